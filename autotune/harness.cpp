@@ -1,0 +1,218 @@
+#include "autotune/harness.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+
+#include "autotune/limit.h"
+#include "support/error.h"
+
+namespace stride0 {
+namespace {
+
+using runtime::Direction;
+
+constexpr int64_t rotated_bytes = 192 << 20;
+constexpr int64_t most_rotations = 256;
+constexpr double least_batch_ns = 1e6;
+constexpr char poison = '\xA5';
+
+std::uint64_t mix(std::uint64_t x) {
+  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
+  x = (x ^ x >> 27) * 0x94D049BB133111EB;
+  return x ^ x >> 31;
+}
+
+/// Floats lie between -2 and 2 and away from 0, where no op is unusually slow.
+std::uint64_t random_part(Element type, std::uint64_t seed) {
+  const std::uint64_t random = mix(seed);
+  if (is(type, Logical)) return encode_integer(type, random);
+  const long double size = 0.25L + static_cast<long double>(random % 4096) * (1.75L / 4096);
+  return encode_float(type, (random >> 32) % 4 == 0 ? -size : size);
+}
+
+/// NaNs count as equal, since their signs depend on the order of operands.
+template <typename Word>
+std::uint64_t digest_words(std::span<const char> bytes, std::uint64_t infinity) {
+  std::uint64_t sum = 0;
+  for (size_t at = 0; at < bytes.size(); at += sizeof(Word)) {
+    Word word = 0;
+    std::memcpy(&word, &bytes[at], sizeof word);
+    const bool nan = infinity != 0 && static_cast<Word>(word << 1) >> 1 > infinity;
+    const std::uint64_t product = ((nan ? 1 : std::uint64_t{word}) ^ at) * (2 * at + 0x9E3779B97F4A7C15);
+    sum += product ^ product >> 32;
+  }
+  return sum;
+}
+
+std::uint64_t digest(const Tensor& tensor) {
+  const Element part = part_of(tensor.element());
+  const std::uint64_t infinity = is(part, Floating) ? encode_float(part, __builtin_infl()) : 0;
+  switch (bytes_of(part)) {
+    case 1: return digest_words<std::uint8_t>(tensor.bytes(), infinity);
+    case 2: return digest_words<std::uint16_t>(tensor.bytes(), infinity);
+    case 4: return digest_words<std::uint32_t>(tensor.bytes(), infinity);
+    default: return digest_words<std::uint64_t>(tensor.bytes(), infinity);
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> make_arguments(const stride0_function& function, const CallShapes& shapes) {
+  // A prime period, so that no two rows or tiles look alike.
+  constexpr int64_t period = 65521;
+  std::vector<Tensor> arguments;
+  for (const auto& [shape, values] : shapes) {
+    const Element type = element_of(function.parameters[arguments.size()]);
+    const Tensor& tensor = arguments.emplace_back(values ? Tensor::of_integers(type, shape, *values) : Tensor(type, shape));
+    if (values) continue;
+    for (int64_t i = 0; i < std::min(tensor.count(), period); ++i) {
+      const std::uint64_t seed = arguments.size() << 32 | 2 * i;
+      tensor.set(i, {random_part(part_of(type), seed), random_part(part_of(type), seed + 1)});
+    }
+    const std::span<char> bytes = tensor.bytes();
+    for (size_t size = period * bytes_of(type), at = size; at < bytes.size(); at += size) std::memcpy(&bytes[at], bytes.data(), std::min(size, bytes.size() - at));
+  }
+  return arguments;
+}
+
+Harness::Harness(const stride0_function& function, const CallShapes& shapes) : device_(function.device), arguments_(shapes.size()) {
+  const std::vector<Shape> results = result_shapes(function, TensorList(function, shapes));
+  host_ = make_arguments(function, shapes);
+  for (const Shape& shape : results) host_.emplace_back(element_of(function.parameters[host_.size()]), shape);
+  const OwnedPlan plan(function, TensorList(host_).data(), runtime::Goal::Nests);
+  for (size_t i = 0; i < host_.size(); ++i)
+    if (plan.plan().tensors[i].used) (i < arguments_ ? read_bytes_ : written_bytes_) += std::ssize(host_[i].bytes());
+  if (device_ == nullptr) {
+    calls_.emplace_back(host_);
+    return;
+  }
+  device_->open(session_);
+  check_status(session_.status);
+  const int64_t copies = device_->tensor_type == kDLCUDA ? std::clamp<int64_t>(rotated_bytes / (bytes() + 1) + 1, 1, most_rotations) : 1;
+  for (int64_t turn = 0; turn < copies; ++turn) {
+    TensorList& call = calls_.emplace_back();
+    for (size_t i = 0; i < host_.size(); ++i) {
+      const Tensor& tensor = host_[i];
+      if (function.parameters[i].gives_extents != 0) {
+        call.add(tensor);
+        continue;
+      }
+      char* const memory = allocate(tensor.bytes().size());
+      if (i < arguments_) copy(Direction::ToDevice, memory, tensor.bytes().data(), tensor.bytes().size());
+      call.add(tensor.element(), tensor.shape(), memory, static_cast<DLDeviceType>(device_->tensor_type));
+    }
+  }
+}
+
+Harness::~Harness() {
+  for (char* const memory : allocations_) device_->release(session_, memory);
+  if (device_ != nullptr) device_->close(session_);
+}
+
+char* Harness::allocate(size_t bytes) {
+  char* const memory = device_->allocate(session_, bytes + 1);
+  check_status(session_.status);
+  return allocations_.emplace_back(memory);
+}
+
+void Harness::copy(Direction direction, void* to, const void* from, size_t bytes) {
+  if (device_ != nullptr && bytes != 0) device_->copy(session_, direction, to, from, bytes);
+  check_status(session_.status);
+}
+
+std::uint64_t Harness::run_on_poison(const stride0_function& function) {
+  for (size_t i = arguments_; i < host_.size(); ++i) {
+    std::ranges::fill(host_[i].bytes(), poison);
+    copy(Direction::ToDevice, tensors()[i]->data, host_[i].bytes().data(), host_[i].bytes().size());
+  }
+  check_status(stride0_call(&function, nullptr, tensors()));
+  std::uint64_t sum = 0;
+  for (size_t i = arguments_; i < host_.size(); ++i) {
+    copy(Direction::ToHost, host_[i].bytes().data(), tensors()[i]->data, host_[i].bytes().size());
+    sum = mix(sum + digest(host_[i]));
+  }
+  return sum;
+}
+
+std::string Harness::compare(const std::vector<Sample>& samples, bool exact) const {
+  std::string first;
+  size_t differing = 0;
+  for (const auto& [result, index, expected] : samples) {
+    const Tensor& tensor = host_.at(arguments_ + result);
+    if (agree(tensor.element(), tensor.at(index), expected, !exact) || differing++ > 0) continue;
+    first = str("result ", result, " is ", describe(tensor.element(), tensor.at(index)), " at ", index, ", not ", describe(tensor.element(), expected));
+  }
+  // A comparison or a rounding after an inexact function may fall either way, rarely.
+  return differing > (exact ? 0 : samples.size() / 100) ? first : "";
+}
+
+template <typename Work>
+double Harness::batch_ns(int64_t calls, Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int64_t i = 0; i < calls; ++i) work();
+  if (device_ != nullptr) device_->synchronise(session_);
+  const std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - start;
+  check_status(session_.status);
+  return elapsed.count() / static_cast<double>(calls);
+}
+
+std::vector<std::vector<double>> Harness::time(const std::vector<const stride0_function*>& functions, int rounds) {
+  const auto batch = [&](size_t which, int64_t calls) {
+    return batch_ns(calls, [&] {
+      if (++turn_ == calls_.size()) turn_ = 0;
+      check_status(stride0_call(functions[which], nullptr, calls_[turn_].data()));
+    });
+  };
+  std::vector<int64_t> calls(functions.size(), 1);
+  for (size_t i = 0; i < functions.size(); ++i) {
+    batch(i, 1);
+    while (batch(i, calls[i]) * static_cast<double>(calls[i]) < least_batch_ns) calls[i] *= 2;
+  }
+  std::vector<std::vector<double>> times(functions.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (size_t turn = 0; turn < functions.size(); ++turn) {
+      const size_t i = (turn + round) % functions.size();
+      // Another function has left the caches and the threads in its own state.
+      if (functions.size() > 1) batch(i, calls[i] / 8 + 1);
+      times[i].push_back(batch(i, calls[i]));
+    }
+  }
+  return times;
+}
+
+double Harness::limit() {
+  const int64_t calls = std::clamp<int64_t>((int64_t{64} << 20) / (bytes() + 1), device_ != nullptr ? 16 : 1, 2000);
+  const auto typical = [&](auto work) {
+    std::vector<double> times(7);
+    for (double& time : times) time = batch_ns(calls, work);
+    return median(times);
+  };
+  if (device_ != nullptr) {
+    char* const from = allocate(bytes() / 2);
+    char* const to = allocate(bytes() / 2);
+    return typical([&] { copy(Direction::WithinDevice, to, from, bytes() / 2); });
+  }
+  const StreamingLoop loop(read_bytes_, written_bytes_);
+  double best = __builtin_inf();
+  for (const StreamingLoop::Manner manner : StreamingLoop::manners) best = std::min(best, typical([&] { loop.run(manner); }));
+  return best;
+}
+
+std::string device_name(const stride0_device* device) {
+  if (device == nullptr) return processor_name();
+  runtime::DeviceSession session;
+  char name[1024] = {};
+  device->open(session);
+  check_status(session.status);
+  device->name(session, name, sizeof name - 1);
+  device->close(session);
+  return name;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+}  // namespace stride0

@@ -1,0 +1,40 @@
+// The problems that a function poses, and its candidates compiled on demand or into a bundle.
+#pragma once
+
+#include "autotune/trials.h"
+#include "generators/executable.h"
+
+namespace stride0 {
+
+/// For each likely pattern, a call in each size class that it can reach. Cached sizes come first.
+std::vector<CallShapes> representative_calls(const Build& build);
+
+class Subjects final : public CandidateSource {
+ public:
+  explicit Subjects(Target target) : target_(std::move(target)) {}
+
+  /// Without `calls`, takes the representative ones.
+  void add(const std::string& label, const Graph& graph, std::vector<CallShapes> calls);
+  [[nodiscard]] const std::vector<TuningProblem>& problems() const { return problems_; }
+
+  /// Writes the runner, the compiled candidates and what they are checked against. A problem with
+  /// more than `most_candidates` keeps those nearest to the families' own guesses.
+  void write_bundle(const Path& folder, size_t most_candidates) const;
+
+  const stride0_function& function(const TuningProblem& problem) override;
+  stride0_variant candidate(const TuningProblem& problem, int index) override;
+  void load(const TuningProblem& problem, int kernel, int index, stride0_variant& variant) override;
+
+ private:
+  [[nodiscard]] Variant variant_of(const TuningProblem& problem, const Candidate& candidate) const;
+
+  Target target_;
+  std::vector<std::unique_ptr<Executable>> functions_;
+  std::vector<TuningProblem> problems_;
+  std::vector<std::unique_ptr<Variant>> loaded_;
+};
+
+/// Positions spread over every result, with both ends, and their right values.
+std::vector<Sample> reference_samples(const Graph& graph, const stride0_function& function, const CallShapes& shapes);
+
+}  // namespace stride0

@@ -1,0 +1,46 @@
+# Nothing here is built by default: see `make bench`, `make bench-peers` and `make bench-gpu`.
+set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
+find_package(benchmark REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS workloads/shapes.txt)
+file(STRINGS workloads/shapes.txt lines REGEX "^[a-z]")
+foreach(line IN LISTS lines)
+  string(REPLACE " " ";" fields "${line}")
+  list(POP_FRONT fields name cached memory odd)
+  list(APPEND modules "${CMAKE_CURRENT_SOURCE_DIR}/workloads/${name}.mlir")
+  list(APPEND gpu_shapes "--shapes=${name}:${memory}")
+  list(APPEND all_shapes "--shapes=${name}:${cached}" "--shapes=${name}:${memory}" "--shapes=${name}:${odd}")
+  string(APPEND rows "STRIDE0_WORKLOAD(${name}, \"${cached}\", \"${memory}\", \"${odd}\")\n")
+endforeach()
+file(CONFIGURE OUTPUT workload_list.inc CONTENT "${rows}")
+
+set(STRIDE0_BENCH_BUDGET 400 CACHE STRING "Seconds for tuning the workloads")
+set(database "${CMAKE_CURRENT_BINARY_DIR}/workloads.db")
+add_custom_command(OUTPUT "${database}" USES_TERMINAL VERBATIM
+  COMMAND "$<TARGET_FILE:stride0>" tune ${modules} ${all_shapes} --budget ${STRIDE0_BENCH_BUDGET}
+          --db "${database}" --report workloads.html)
+stride0_add_library(untuned MODULES ${modules})
+stride0_add_library(tuned MODULES ${modules} DB "${database}")
+stride0_add_library(dynamic MODULES dynamic.mlir)
+
+function(add_bench name)
+  stride0_executable(${name} ${name}.cpp stride0_autotune benchmark::benchmark ${ARGN})
+  target_compile_definitions(${name} PRIVATE STRIDE0_BENCH="${CMAKE_CURRENT_SOURCE_DIR}")
+  target_include_directories(${name} SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()
+add_bench(bench_workloads untuned tuned)
+add_bench(bench_dynamic dynamic)
+add_bench(bench_stock stride0_stock Eigen3::Eigen)
+target_compile_options(bench_stock PRIVATE -O3 -march=native)
+
+# What bench/gpu.py needs on a machine that has only a GPU, Python and the peers.
+set(STRIDE0_GPU_DB "" CACHE FILEPATH "Tuning database for the GPU kit's library")
+set(kit "${CMAKE_CURRENT_BINARY_DIR}/gpu_kit")
+add_custom_target(gpu_kit USES_TERMINAL VERBATIM COMMAND_EXPAND_LISTS
+  COMMAND stride0 bundle ${modules} ${gpu_shapes} --target cuda -o "${kit}/bundle"
+  COMMAND stride0 compile ${modules} --name workloads --target cuda -o "${kit}/library"
+          "$<$<BOOL:${STRIDE0_GPU_DB}>:--db;${STRIDE0_GPU_DB}>"
+  COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/gpu.py"
+          "${CMAKE_CURRENT_SOURCE_DIR}/definitions.py" "${CMAKE_CURRENT_SOURCE_DIR}/timing.py"
+          "${CMAKE_CURRENT_SOURCE_DIR}/workloads/shapes.txt" "${kit}")

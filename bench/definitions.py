@@ -1,0 +1,157 @@
+"""The workloads as array programs, for the peers. workloads/*.mlir are JAX's exports of the same."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+SIZES = ("cache", "memory", "odd")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What NumPy, PyTorch and JAX spell differently. The rest is in `xp`."""
+
+    xp: Any
+    cast: Callable[[Any, str], Any]
+    permute: Callable[[Any, tuple[int, ...]], Any]
+    dense: Callable[[Any], Any]  # a view is not a result
+    relu: Callable[[Any], Any]
+
+
+def numpy_dialect() -> Dialect:
+    def cast(x: Any, name: str) -> Any:
+        return x.astype(getattr(ml_dtypes, name, None) or name)
+
+    return Dialect(np, cast, np.transpose, np.ascontiguousarray, lambda x: np.maximum(x, 0))
+
+
+def torch_dialect(torch: Any) -> Dialect:
+    def cast(x: Any, name: str) -> Any:
+        return x.to(getattr(torch, name))
+
+    return Dialect(torch, cast, torch.permute, lambda x: x.contiguous(), torch.relu)
+
+
+def jax_dialect(jnp: Any) -> Dialect:
+    return Dialect(jnp, lambda x, t: x.astype(t), jnp.transpose, lambda x: x, lambda x: jnp.maximum(x, 0))
+
+
+def programs(d: Dialect) -> dict[str, Callable[..., Any]]:
+    xp = d.xp
+
+    def f32(x: Any) -> Any:
+        return d.cast(x, "float32")
+
+    def planes(x: Any) -> Any:
+        return x[:, None, None]
+
+    def gelu(x: Any, b: Any) -> Any:
+        y = x + b
+        return 0.5 * y * (1 + xp.tanh(0.7978845608 * (y + 0.044715 * y * y * y)))
+
+    def swiglu(gate: Any, up: Any, scale: Any) -> Any:
+        g = f32(gate)
+        return d.cast(g / (1 + xp.exp(-g)) * f32(up) * scale, "bfloat16")
+
+    def transposing(x: Any) -> Any:
+        a, b, c = x.shape
+        moved = d.permute(x, (2, 0, 1))[None, :, :, None, :]
+        return d.dense(xp.broadcast_to(moved, (2, c, a, 4, b)))
+
+    def rope(x: Any, cos: Any, sin: Any) -> Any:
+        low, high = x[..., :32], x[..., 32:]
+        return xp.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
+
+    def adam(p: Any, g: Any, m: Any, v: Any, rate: Any) -> Any:
+        m = 0.9 * m + 0.1 * g
+        v = 0.999 * v * v + 0.001 * g * g
+        return p - rate * m / (xp.sqrt(v) + 1e-8), m, v
+
+    return {
+        "expand_rows": lambda x, n: d.dense(xp.broadcast_to(x, (n.shape[0], 1024))),
+        "row_bias": lambda x, b: x + b,
+        "column_scale": lambda x, s: x * s,
+        "outer_product": lambda a, b: a * b,
+        "narrow_rows": lambda x, s: x * s,
+        "image_normalise": lambda x, mean, scale: (f32(x) - mean) * scale,
+        "image_to_planar": lambda x, mean, scale: (
+            (f32(d.dense(d.permute(x, (0, 3, 1, 2)))) - planes(mean)) * planes(scale)
+        ),
+        "batch_norm_relu": lambda x, mean, v, g, b: d.relu(
+            (x - planes(mean)) * planes(g / xp.sqrt(v * v + 1e-5)) + planes(b)
+        ),
+        "bias_gelu": gelu,
+        "swiglu_bf16": swiglu,
+        "attention_mask": lambda s, keep, slope, far: xp.where(keep, s * 0.125 + slope * far, -1e9),
+        "dequantise": lambda q, zero, scale: (f32(q) - f32(zero)) * scale,
+        "pairwise_difference": lambda a, b: a[:, None] - b[None],
+        "transposing_broadcast": transposing,
+        "alternating_rank6": lambda a, b: a + b,
+        "rope": rope,
+        "adam_step": adam,
+    }
+
+
+# The leading arguments that are not f32.
+ARGUMENT_TYPES = {
+    "expand_rows": ("int32", "int8"),
+    "image_normalise": ("uint8",),
+    "image_to_planar": ("uint8",),
+    "swiglu_bf16": ("bfloat16", "bfloat16"),
+    "attention_mask": ("float32", "bool"),
+    "dequantise": ("int8", "int8"),
+}
+
+
+def read_shapes(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
+    for line in path.read_text().splitlines():
+        if not line.startswith("#"):
+            name, *shapes = line.split()
+            yield name, dict(zip(SIZES, shapes, strict=True))
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
+    """Aligned to a cache line, as PyTorch and JAX allocate, so that all can share it."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def make_arguments(name: str, shapes: str) -> list[Any]:
+    random = np.random.default_rng(0)
+    arguments = []
+    for index, text in enumerate(shapes.split(",")):
+        shape = () if text == "scalar" else tuple(map(int, text.split("x")))
+        kind = (*ARGUMENT_TYPES.get(name, ()), *["float32"] * 8)[index]
+        array = aligned_empty(shape, getattr(ml_dtypes, kind, None) or kind)
+        if "float" in kind:
+            array[...] = random.random(shape, np.float32) * 4 - 2
+        else:
+            array[...] = random.integers(0, 2 if kind == "bool" else 128, shape, np.int8)
+        arguments.append(array)
+    return arguments
+
+
+def to_torch(torch: Any, array: Any) -> Any:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def check_agreement(who: str, results: Any, expected: tuple[Any, ...]) -> None:
+    """Peers may fuse and approximate, so this allows what a few roundings can do."""
+    for got, want in zip(as_tuple(results), expected, strict=True):
+        plain = np.asarray(got.cpu().float() if hasattr(got, "cpu") else got, np.float32)
+        tolerance = 2e-2 if want.dtype.name == "bfloat16" else 1e-4
+        wanted = want.astype(np.float32)
+        if plain.shape != want.shape or not (abs(plain - wanted) <= tolerance * (1 + abs(wanted))).all():
+            raise SystemExit(f"{who} disagrees")

@@ -1,0 +1,38 @@
+// The commands, after their arguments are parsed.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace stride0 {
+
+struct Arguments {
+  std::vector<std::string> modules;
+  std::vector<std::string> files;  // run's inputs, or merge's databases
+  std::string output;
+  std::string function;
+  std::string target = "host";
+  std::string database;
+  std::string processor;
+  std::string schedule;
+  std::string name;
+  std::string report;
+  std::vector<std::string> shapes;
+  double budget = 60;
+  size_t candidates = 32;
+  int variants = 24;
+  bool all_functions = false;
+  bool exhaustive = false;
+  bool json = false;
+  bool reference = false;
+};
+
+void run_command(const Arguments& arguments);
+void compile_command(const Arguments& arguments);
+void tune_command(const Arguments& arguments);
+void bundle_command(const Arguments& arguments);
+void merge_command(const Arguments& arguments);
+void bench_command(const Arguments& arguments);
+void explain_command(const Arguments& arguments);
+
+}  // namespace stride0

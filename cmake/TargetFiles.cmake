@@ -1,0 +1,50 @@
+# What runs on a target machine, for each architecture: the runtime that generated libraries hold,
+# and the runner of sweep bundles. stride0 finds them in ../lib/stride0, beside its own folder.
+
+set(STRIDE0_FILES "${PROJECT_BINARY_DIR}/lib/stride0" CACHE INTERNAL "")
+if(STRIDE0_TARGET_FILES_ONLY)
+  set(STRIDE0_FILES "${STRIDE0_PARENT_FILES}")
+else()
+  # Copies, so that a cross compiler sees none of the host's headers.
+  configure_file(runtime/tables.h "${STRIDE0_FILES}/include/runtime/tables.h" COPYONLY)
+  configure_file("${STRIDE0_DLPACK_INCLUDE}/dlpack/dlpack.h"
+                 "${STRIDE0_FILES}/include/dlpack/dlpack.h" COPYONLY)
+  configure_file("${STRIDE0_HALIDE_ROOT}/include/HalideRuntime.h"
+                 "${STRIDE0_FILES}/include/HalideRuntime.h" COPYONLY)
+endif()
+add_library(stride0_runtime_headers INTERFACE)
+target_include_directories(stride0_runtime_headers SYSTEM INTERFACE "${STRIDE0_FILES}/include")
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+add_library(stride0_shipped_runtime STATIC ${runtime_sources})
+target_link_libraries(stride0_shipped_runtime PUBLIC stride0_warnings stride0_runtime_headers)
+# It must link without libstdc++.
+target_compile_options(stride0_shipped_runtime PRIVATE
+  -O2 -g0 -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
+
+add_executable(stride0_sweep_runner
+  autotune/runner_main.cpp autotune/harness.cpp autotune/limit.cpp autotune/manifest.cpp
+  autotune/progress.cpp autotune/search.cpp autotune/sweep.cpp autotune/trials.cpp autotune/worker.cpp
+  graph/element.cpp graph/tensor.cpp program/calls.cpp schedules/database.cpp)
+stride0_export_runtime(stride0_sweep_runner stride0_shipped_runtime)
+target_link_options(stride0_sweep_runner PRIVATE -static-libstdc++ -static-libgcc -s)
+
+set(folder "${STRIDE0_FILES}/${CMAKE_SYSTEM_PROCESSOR}")
+set_target_properties(stride0_shipped_runtime PROPERTIES
+  OUTPUT_NAME stride0_runtime ARCHIVE_OUTPUT_DIRECTORY "${folder}" EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(stride0_sweep_runner PROPERTIES
+  OUTPUT_NAME sweep RUNTIME_OUTPUT_DIRECTORY "${folder}")
+add_custom_target(stride0_target_files DEPENDS stride0_shipped_runtime stride0_sweep_runner)
+
+find_program(STRIDE0_ARM_COMPILER aarch64-linux-gnu-g++)
+if(STRIDE0_ARM_COMPILER AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND NOT STRIDE0_SANITIZE)
+  include(ExternalProject)
+  string(REPLACE "g++" "gcc" arm_c_compiler "${STRIDE0_ARM_COMPILER}")
+  ExternalProject_Add(stride0_arm_files
+    SOURCE_DIR "${PROJECT_SOURCE_DIR}" BUILD_ALWAYS ON INSTALL_COMMAND ""
+    CMAKE_ARGS -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_BUILD_TYPE=Release
+               "-DCMAKE_C_COMPILER=${arm_c_compiler}" "-DCMAKE_CXX_COMPILER=${STRIDE0_ARM_COMPILER}"
+               "-DCMAKE_CXX_COMPILER_LAUNCHER=${CMAKE_CXX_COMPILER_LAUNCHER}"
+               "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}"
+               -DSTRIDE0_TARGET_FILES_ONLY=ON "-DSTRIDE0_PARENT_FILES=${STRIDE0_FILES}")
+endif()

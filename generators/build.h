@@ -1,0 +1,50 @@
+// Chooses which variants of each kernel a function gets.
+#pragma once
+
+#include "program/probes.h"
+#include "schedules/winners.h"
+
+namespace stride0 {
+
+/// One loop nest of a call.
+struct Nest {
+  int kernel;
+  Pattern pattern;
+  runtime::SizeClass size_class;
+  int64_t bytes;
+};
+/// Refuses shapes that fail the function's checks.
+std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& shapes, bool gpu);
+
+struct LikelyPattern {
+  int kernel;
+  Pattern pattern;
+  bool static_inner;
+  Prober::Pins pins;
+  CallShapes example;
+};
+
+struct BuildOptions {
+  std::vector<Target> targets;
+  Winners winners;
+  std::vector<CallShapes> shapes;  // calls to specialise for, beside the likely ones
+  int most_variants = 24;          // specialised ones, beside those for the likeliest call
+  std::string schedule;            // used wherever it suits, in place of all others
+};
+
+struct Build {
+  Program program;
+  std::vector<LikelyPattern> patterns;         // those that got a variant, for the first target
+  std::vector<std::vector<Variant>> variants;  // for each kernel, in the order of dispatch
+  Device device;
+};
+
+Build plan_build(Program program, BuildOptions& options);
+
+/// The family's own choice with the text's knobs changed; none if that does not suit the problem.
+std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view text);
+
+/// Whether the program gives the pattern's inner extent for every call.
+bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern);
+
+}  // namespace stride0

@@ -1,0 +1,26 @@
+// The C that a library is made of. Text from a module or the command line is always escaped here.
+#pragma once
+
+#include "generators/build.h"
+
+namespace stride0 {
+
+/// Every character that C does not allow becomes '_'; a leading digit gets "n" before it.
+std::string c_identifier(std::string_view name);
+
+struct LibraryFunction {
+  std::string name;  // an identifier, without the library's prefix
+  Build build;
+};
+
+/// Defines `static const stride0_function function0`, `function1`, ... The assembler takes their
+/// constants from the files `constants0`, `constants1`, ...
+std::string c_tables(const std::vector<LibraryFunction>& functions);
+
+std::string c_header(const std::string& library, const std::vector<LibraryFunction>& functions);
+/// Goes after c_tables.
+std::string c_entry_points(const std::string& library, const std::vector<LibraryFunction>& functions);
+/// Refuses names that collide.
+std::vector<std::string> exported_symbols(const std::string& library, const std::vector<LibraryFunction>& functions);
+
+}  // namespace stride0

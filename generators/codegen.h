@@ -1,0 +1,15 @@
+// One variant of a kernel to an object file.
+#pragma once
+
+#include "schedules/variant.h"
+#include "support/system.h"
+
+namespace stride0 {
+
+/// The same for the same code. The entry point is this with "_argv" added.
+std::string symbol_of(const Kernel& kernel, const Variant& variant);
+
+/// With STRIDE0_DUMP set to a folder, also writes the lowered code, assembly and PTX there.
+void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object);
+
+}  // namespace stride0

@@ -1,0 +1,96 @@
+#include "generators/executable.h"
+
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/TargetSelect.h>
+
+#include "generators/codegen.h"
+#include "runtime/machine.h"
+#include "support/error.h"
+
+namespace stride0 {
+namespace {
+
+void check(llvm::Error error) {
+  if (error) throw std::logic_error("cannot load a kernel: " + llvm::toString(std::move(error)));
+}
+
+template <typename T>
+T checked(llvm::Expected<T> value) {
+  check(value.takeError());
+  return std::move(*value);
+}
+
+/// Kernels find the runtime's functions among this executable's exported symbols.
+llvm::orc::LLJIT& jit() {
+  static llvm::orc::LLJIT* const instance = [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    return checked(llvm::orc::LLJITBuilder().create()).release();
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+const stride0_device* runtime_device(Device device) {
+  if (device == Device::Cpu) return nullptr;
+  return device == Device::Cuda ? &stride0_cuda : &stride0_opencl;
+}
+
+void require_runnable(const Target& target) {
+  if (!target.runs_here()) refuse("this machine cannot run code for ", target.name, "; use `stride0 compile` or `stride0 bundle` for it");
+}
+
+KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
+  static std::map<std::string, KernelCode> loaded;
+  const std::string symbol = symbol_of(kernel, variant);
+  KernelCode& code = loaded[symbol];
+  if (code != nullptr) return code;
+  const TemporaryFolder folder;
+  const Path object = folder.path() / "kernel.o";
+  compile_variant(kernel, variant, object);
+  check(jit().addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(read_file(object, INT32_MAX))));
+  return code = checked(jit().lookup(symbol + "_argv")).toPtr<KernelCode>();
+}
+
+Executable::Executable(Build build) : build_(std::move(build)), tables_(build_.program, runtime_device(build_.device)), entries_(build_.variants.size()) {
+  for (size_t kernel = 0; kernel < entries_.size(); ++kernel) {
+    for (const Variant& variant : build_.variants[kernel]) entries_[kernel].push_back(variant.entry());
+    tables_.set_variants(kernel, entries_[kernel]);
+  }
+}
+
+std::vector<const Variant*> Executable::prepare(const DLTensor* const* tensors, bool in_place) {
+  require_runnable(build_.variants[0].back().target);
+  const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, runtime::machine().threads, in_place);
+  std::vector<const Variant*> used;
+  for (const runtime::Step* step : plan.steps()) {
+    std::vector<stride0_variant>& entries = entries_[step->kernel_index];
+    const auto index = static_cast<size_t>(step->variant - entries.data());
+    used.push_back(&build_.variants[step->kernel_index][index]);
+    try {
+      if (entries[index].code == nullptr) entries[index].code = load_variant(build_.program.kernels[step->kernel_index], *used.back());
+    } catch (const InputError& error) {
+      refuse(build_.program.location.say(error.what()));
+    }
+  }
+  return used;
+}
+
+std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments) {
+  TensorList tensors(arguments);
+  std::vector<Tensor> results;
+  for (const Shape& shape : result_shapes(function(), tensors)) {
+    try {
+      tensors.add(results.emplace_back(build_.program.signature.results[results.size()].element, shape));
+    } catch (const InputError& error) {
+      refuse(build_.program.location.say(str("result ", results.size(), ": ", error.what())));
+    }
+  }
+  prepare(tensors.data());
+  check_status(stride0_call(&function(), nullptr, tensors.data()));
+  return results;
+}
+
+}  // namespace stride0

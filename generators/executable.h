@@ -1,0 +1,35 @@
+// A build, callable in this process. It has the tables and the code that a library would have, but
+// compiles a variant only when a call needs it.
+#pragma once
+
+#include "generators/build.h"
+#include "support/system.h"
+
+namespace stride0 {
+
+const stride0_device* runtime_device(Device device);
+
+void require_runnable(const Target& target);
+
+/// Compiles a variant and loads it. The code stays for the life of the process.
+using KernelCode = int (*)(void**);
+KernelCode load_variant(const Kernel& kernel, const Variant& variant);
+
+class Executable {
+ public:
+  explicit Executable(Build build);
+
+  [[nodiscard]] const Build& build() const { return build_; }
+  [[nodiscard]] const stride0_function& function() const { return tables_.function(); }
+
+  /// Makes stride0_call ready for these arguments and results, and says which variants it will use.
+  std::vector<const Variant*> prepare(const DLTensor* const* tensors, bool in_place = false);
+  std::vector<Tensor> run(const std::vector<Tensor>& arguments);
+
+ private:
+  Build build_;
+  Tables tables_;
+  std::vector<std::vector<stride0_variant>> entries_;
+};
+
+}  // namespace stride0

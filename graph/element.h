@@ -1,0 +1,90 @@
+// Element types, and their values as bits.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace stride0 {
+
+enum class Element : std::uint8_t { I1, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128 };
+
+/// A set of these says what an op accepts.
+enum Kind : std::uint8_t {
+  Boolean = 1,
+  Signed = 2,
+  Unsigned = 4,
+  Floating = 8,
+  ComplexKind = 16,
+  Integer = Signed | Unsigned,
+  Logical = Boolean | Integer,
+  Inexact = Floating | ComplexKind,
+  Numeric = Integer | Inexact,
+  AnyKind = Boolean | Numeric,
+};
+
+struct ElementInfo {
+  std::string_view name;
+  Kind kind;
+  int bits;
+  int mantissa;  // stored bits, of a float or of a complex number's part
+  int dlpack_code;
+};
+
+inline constexpr auto element_table = std::to_array<ElementInfo>({
+    {"i1", Boolean, 1, 0, 6},
+    {"i8", Signed, 8, 0, 0},
+    {"i16", Signed, 16, 0, 0},
+    {"i32", Signed, 32, 0, 0},
+    {"i64", Signed, 64, 0, 0},
+    {"ui8", Unsigned, 8, 0, 1},
+    {"ui16", Unsigned, 16, 0, 1},
+    {"ui32", Unsigned, 32, 0, 1},
+    {"ui64", Unsigned, 64, 0, 1},
+    {"f16", Floating, 16, 10, 2},
+    {"bf16", Floating, 16, 7, 4},
+    {"f32", Floating, 32, 23, 2},
+    {"f64", Floating, 64, 52, 2},
+    {"complex<f32>", ComplexKind, 64, 23, 5},
+    {"complex<f64>", ComplexKind, 128, 52, 5},
+});
+
+constexpr const ElementInfo& info(Element element) { return element_table[static_cast<size_t>(element)]; }
+constexpr std::string_view name_of(Element element) { return info(element).name; }
+constexpr bool is(Element element, int kinds) { return (info(element).kind & kinds) != 0; }
+constexpr int bits_of(Element element) { return info(element).bits; }
+constexpr int bytes_of(Element element) { return (bits_of(element) + 7) / 8; }
+
+/// The type of a complex number's parts; any other type itself.
+constexpr Element part_of(Element element) {
+  if (element == Element::C64) return Element::F32;
+  return element == Element::C128 ? Element::F64 : element;
+}
+
+/// `bits` is 1, 8, 16, 32 or 64.
+constexpr Element integer_type(int bits, Kind kind) {
+  for (size_t i = 0; i < element_table.size(); ++i)
+    if (element_table[i].bits == bits && element_table[i].kind == kind) return static_cast<Element>(i);
+  return Element::I1;
+}
+
+/// One element as it is stored, zero-extended.
+struct Bits {
+  std::uint64_t real = 0;
+  std::uint64_t imaginary = 0;
+  friend bool operator==(const Bits&, const Bits&) = default;
+};
+
+/// Rounds once, to nearest even.
+std::uint64_t encode_float(Element type, long double value);
+long double decode_float(Element type, std::uint64_t bits);
+
+constexpr std::uint64_t encode_integer(Element type, std::uint64_t value) {
+  return value << (64 - bits_of(type)) >> (64 - bits_of(type));
+}
+constexpr std::int64_t decode_integer(Element type, std::uint64_t bits) {
+  const int spare = is(type, Signed) ? 64 - bits_of(type) : 0;
+  return static_cast<std::int64_t>(bits << spare) >> spare;
+}
+
+}  // namespace stride0

@@ -1,0 +1,81 @@
+#include "importer/dialects/dialects.h"
+
+#include <mlir/Dialect/Complex/IR/Complex.h>
+#include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/Dialect/SCF/IR/SCF.h>
+#include <mlir/Dialect/Shape/IR/Shape.h>
+#include <mlir/IR/BuiltinDialect.h>
+#include <mlir/IR/DialectImplementation.h>
+
+namespace stride0 {
+namespace {
+
+using namespace mlir;
+
+/// `gather<offset_dims = [0], index_vector_dim = 1>`, as a dictionary.
+Attribute parse_gather_dimensions(DialectAsmParser& parser) {
+  NamedAttrList fields;
+  const auto parse_field = [&]() -> ParseResult {
+    StringRef key;
+    Attribute value;
+    if (parser.parseKeyword(&key) || parser.parseEqual() || parser.parseAttribute(value)) return failure();
+    fields.set(key, value);
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parse_field)) return {};
+  return fields.getDictionary(parser.getContext());
+}
+
+constexpr const char* prefixes[] = {"stablehlo", "mhlo", "chlo", "sdy"};
+
+// NOLINTBEGIN(readability-identifier-naming): MLIR calls these by name
+template <int Index>
+class HloDialect : public Dialect {
+ public:
+  explicit HloDialect(MLIRContext* context) : Dialect(getDialectNamespace(), context, TypeID::get<HloDialect>()) {
+    allowUnknownOperations();
+    allowUnknownTypes();
+  }
+  static StringRef getDialectNamespace() { return prefixes[Index]; }
+  static TypeID resolveTypeID() {
+    static const SelfOwningTypeID id;
+    return id;
+  }
+
+  [[nodiscard]] std::optional<ParseOpHook> getParseOperationHook(StringRef /*name*/) const override { return ParseOpHook(parse_hlo_op); }
+
+  Attribute parseAttribute(DialectAsmParser& parser, Type /*type*/) const override {
+    if (succeeded(parser.parseOptionalKeyword("gather"))) return parse_gather_dimensions(parser);
+    return StringAttr::get(getContext(), parser.getFullSymbolSpec());
+  }
+};
+
+/// `func @f`, from before the func dialect.
+class OldFuncOp : public mlir::Op<OldFuncOp, OpAsmOpInterface::Trait> {
+ public:
+  using Op::Op;
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(OldFuncOp)
+  static StringRef getOperationName() { return "builtin.func"; }
+  static ArrayRef<StringRef> getAttributeNames() { return {}; }
+  static StringRef getDefaultDialect() { return "func"; }
+  static ParseResult parse(OpAsmParser& parser, OperationState& state) {
+    state.name = OperationName(func::FuncOp::getOperationName(), parser.getContext());
+    return func::FuncOp::parse(parser, state);
+  }
+};
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace
+
+void load_dialects(MLIRContext& context) {
+  context.allowUnregisteredDialects();
+  context.loadDialect<arith::ArithDialect, cf::ControlFlowDialect, complex::ComplexDialect, func::FuncDialect, linalg::LinalgDialect,
+                      math::MathDialect, scf::SCFDialect, shape::ShapeDialect, tensor::TensorDialect>();
+  context.loadDialect<HloDialect<0>, HloDialect<1>, HloDialect<2>, HloDialect<3>>();
+  RegisteredOperationName::insert<OldFuncOp>(*context.getLoadedDialect<BuiltinDialect>());
+}
+
+}  // namespace stride0

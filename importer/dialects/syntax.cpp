@@ -1,0 +1,163 @@
+// The printed forms: `op [prefix] operands [, key = value]... [attributes] : types`.
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/OpImplementation.h>
+
+#include "importer/dialects/dialects.h"
+
+namespace stride0 {
+namespace {
+
+using namespace mlir;
+
+class OpParser {
+ public:
+  OpParser(OpAsmParser& parser, OperationState& state) : parser_(parser), state_(state), name_(state.name.stripDialect()) {}
+
+  ParseResult parse() {
+    if (name_ == "constant") return parse_constant();
+    if (name_ == "mesh") {
+      StringAttr symbol;
+      return failure(parser_.parseSymbolName(symbol) || parser_.parseEqual() || skip_sharding() ||
+                     parser_.parseOptionalAttrDict(state_.attributes));
+    }
+    if (name_ == "optimization_barrier" && parser_.parseOptionalAttrDict(state_.attributes)) return failure();
+    if (name_ == "custom_call" ? parse_call() : parse_items()) return failure();
+    if (name_ == "slice" && parse_ranges()) return failure();
+    if (state_.name.getDialectNamespace() == "sdy" && skip_sharding()) return failure();
+    if (parser_.parseOptionalAttrDict(state_.attributes)) return failure();
+    return name_ == "return" && operands_.empty() ? success() : parse_types();
+  }
+
+ private:
+  void set(StringRef key, StringRef text) { state_.attributes.set(key, parser_.getBuilder().getStringAttr(text)); }
+
+  ParseResult parse_constant() {
+    ElementsAttr value;
+    if (parser_.parseOptionalAttrDict(state_.attributes) || parser_.parseAttribute(value)) return failure();
+    state_.attributes.set("value", value);
+    state_.addTypes(value.getType());
+    return success();
+  }
+
+  ParseResult parse_call() {
+    StringAttr target;
+    if (parser_.parseSymbolName(target)) return failure();
+    state_.attributes.set("call_target_name", target);
+    return parser_.parseOperandList(operands_, AsmParser::Delimiter::Paren);
+  }
+
+  ParseResult parse_items() {
+    std::string composite_name;
+    if (name_ == "composite" && parser_.parseString(&composite_name)) return failure();
+    if (name_ == "return") return parser_.parseOperandList(operands_);
+    if (succeeded(parser_.parseOptionalLParen()))
+      return failure(parser_.parseOperandList(operands_) || parser_.parseRParen());
+    do {
+      OpAsmParser::UnresolvedOperand operand;
+      StringRef word;
+      if (const OptionalParseResult parsed = parser_.parseOptionalOperand(operand); parsed.has_value()) {
+        if (failed(*parsed)) return failure();
+        operands_.push_back(operand);
+      } else if (succeeded(parser_.parseOptionalKeyword(&word)) && parse_keyword_item(word)) {
+        return failure();
+      }
+    } while (succeeded(parser_.parseOptionalComma()));
+    return success();
+  }
+
+  ParseResult parse_keyword_item(StringRef word) {
+    if (failed(parser_.parseOptionalEqual())) {
+      if (name_ != "compare") return parser_.emitError(parser_.getCurrentLocation(), "expected '=' after '") << word << "'";
+      set(operands_.empty() ? "comparison_direction" : "compare_type", word);
+      return success();
+    }
+    if (word == "format") {
+      StringRef format;
+      if (parser_.parseKeyword(&format)) return failure();
+      set(word, format);
+      return success();
+    }
+    // A number is parsed by itself, since an attribute would take the `: type` that follows.
+    int64_t number = 0;
+    Attribute value;
+    if (const OptionalParseResult parsed = parser_.parseOptionalInteger(number); parsed.has_value()) {
+      if (failed(*parsed)) return failure();
+      value = parser_.getBuilder().getI64IntegerAttr(number);
+    } else if (parser_.parseAttribute(value)) {
+      return failure();
+    }
+    state_.attributes.set(word, value);
+    return success();
+  }
+
+  /// `[0:4, 1:8:2]`
+  ParseResult parse_ranges() {
+    SmallVector<int64_t> starts;
+    SmallVector<int64_t> limits;
+    SmallVector<int64_t> strides;
+    const auto parse_range = [&] {
+      strides.push_back(1);
+      return failure(parser_.parseInteger(starts.emplace_back()) || parser_.parseColon() || parser_.parseInteger(limits.emplace_back()) ||
+                     (succeeded(parser_.parseOptionalColon()) && parser_.parseInteger(strides.back())));
+    };
+    if (parser_.parseCommaSeparatedList(AsmParser::Delimiter::Square, parse_range)) return failure();
+    mlir::Builder& builder = parser_.getBuilder();
+    state_.attributes.set("start_indices", builder.getDenseI64ArrayAttr(starts));
+    state_.attributes.set("limit_indices", builder.getDenseI64ArrayAttr(limits));
+    state_.attributes.set("strides", builder.getDenseI64ArrayAttr(strides));
+    return success();
+  }
+
+  /// `<@mesh, [{"x"}, {?}]>` says nothing on one device.
+  ParseResult skip_sharding() {
+    if (parser_.parseLess()) return failure();
+    while (failed(parser_.parseOptionalGreater())) {
+      StringAttr symbol;
+      StringRef word;
+      std::string text;
+      int64_t number = 0;
+      const bool skipped = succeeded(parser_.parseOptionalSymbolName(symbol)) || succeeded(parser_.parseOptionalString(&text)) ||
+                           succeeded(parser_.parseOptionalKeyword(&word)) || parser_.parseOptionalInteger(number).has_value() ||
+                           llvm::any_of(std::array{&AsmParser::parseOptionalComma, &AsmParser::parseOptionalEqual, &AsmParser::parseOptionalColon,
+                                                   &AsmParser::parseOptionalQuestion, &AsmParser::parseOptionalLSquare,
+                                                   &AsmParser::parseOptionalRSquare, &AsmParser::parseOptionalLBrace,
+                                                   &AsmParser::parseOptionalRBrace, &AsmParser::parseOptionalLParen, &AsmParser::parseOptionalRParen},
+                                        [&](auto token) { return succeeded((parser_.*token)()); });
+      if (!skipped) return parser_.parseGreater();
+    }
+    return success();
+  }
+
+  ParseResult parse_types() {
+    const SMLoc where = parser_.getCurrentLocation();
+    SmallVector<Type> types;
+    if (parser_.parseColonTypeList(types)) return failure();
+    if (const auto function = dyn_cast<FunctionType>(types[0])) {
+      types.assign(function.getInputs().begin(), function.getInputs().end());
+      state_.addTypes(function.getResults());
+    } else if (succeeded(parser_.parseOptionalArrow())) {
+      if (parser_.parseTypeList(state_.types)) return failure();
+    } else if (name_ == "optimization_barrier") {
+      state_.addTypes(types);
+    } else if (name_ != "return") {
+      // The last type is the result's, and that of every operand not listed.
+      state_.addTypes(types.back());
+      const auto tensor = dyn_cast<ShapedType>(types.back());
+      if (name_ == "complex" && tensor && isa<ComplexType>(tensor.getElementType()))
+        types.back() = tensor.cloneWith(std::nullopt, cast<ComplexType>(tensor.getElementType()).getElementType());
+      types.resize(operands_.size(), Type(types.back()));
+    }
+    return parser_.resolveOperands(operands_, types, where, state_.operands);
+  }
+
+  OpAsmParser& parser_;
+  OperationState& state_;
+  StringRef name_;
+  SmallVector<OpAsmParser::UnresolvedOperand> operands_;
+};
+
+}  // namespace
+
+ParseResult parse_hlo_op(OpAsmParser& parser, OperationState& state) { return OpParser(parser, state).parse(); }
+
+}  // namespace stride0

@@ -1,0 +1,76 @@
+#include "importer/funcs/funcs.h"
+
+#include "importer/funcs/numerics.h"
+#include "support/text.h"
+
+namespace stride0 {
+namespace {
+
+using namespace Halide;
+
+Expr read(const Func& func, const InputBuffer& input, std::vector<Expr> position) {
+  for (int axis = 0; axis < std::ssize(position); ++axis) {
+    if (input.indexing[axis] == Indexing::Omitted) position[axis] = 0;
+    if (input.indexing[axis] == Indexing::Clamped) position[axis] = min(position[axis], input.buffer.dim(axis).extent() - 1);
+  }
+  return func(position);
+}
+
+Expr constant(Element type, std::uint64_t bits) {
+  if (type == Element::I1) return Internal::make_bool(bits != 0);
+  return reinterpret(carrier_of(type), Internal::make_const(UInt(bits_of(type)), bits));
+}
+
+std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs, const std::vector<Expr>& position, const Target& target) {
+  std::vector<Number> values;
+  for (const Scalar& scalar : kernel.scalars) {
+    Number value;
+    if (scalar.kind == Scalar::Load) {
+      value.real = inputs[scalar.payload];
+      if (scalar.element == Element::I1) value.real = value.real != 0;
+    } else if (scalar.kind == Scalar::Constant) {
+      value.real = constant(scalar.element, scalar.payload);
+    } else if (scalar.kind == Scalar::Position) {
+      // The runtime passes a tile's start as the minimum of the last axis, whose extent is 1.
+      value.real = as_unsigned(position.front() + position.back());
+    } else {
+      std::vector<Number> operands(info(scalar.op).arity);
+      for (size_t i = 0; i < operands.size(); ++i) operands[i] = values[scalar.operands[i]];
+      value = lower_op(target, scalar.op, kernel.scalars[scalar.operands[operands.size() - 1]].element, scalar.element, operands);
+    }
+    values.push_back(value);
+  }
+  std::vector<Expr> outputs;
+  outputs.reserve(kernel.outputs.size());
+  for (const int output : kernel.outputs) outputs.push_back(cast(storage_of(kernel.scalars[output].element), values[output].real));
+  return outputs;
+}
+
+}  // namespace
+
+Type storage_of(Element element) { return element == Element::I1 ? UInt(8) : carrier_of(element); }
+
+KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inputs, int rank, bool interleave, const Target& target) {
+  KernelFuncs funcs{{}, {}, Func("result")};
+  for (int axis = 0; axis < rank; ++axis) funcs.axes.emplace_back(str("axis", axis));
+  std::vector<Expr> position(funcs.axes.begin(), funcs.axes.end());
+  const auto count = static_cast<int>(kernel.outputs.size());
+  if (interleave) position[0] /= count;
+  std::vector<Expr> loaded;
+  for (const InputBuffer& input : inputs) {
+    Func& func = funcs.inputs.emplace_back(str("operand", loaded.size()));
+    func(funcs.axes) = input.buffer(funcs.axes);
+    loaded.push_back(read(func, input, position));
+  }
+  std::vector<Expr> outputs = evaluate(kernel, loaded, position, target);
+  if (interleave) {
+    for (Expr& output : outputs) output = reinterpret(outputs[0].type(), output);
+    outputs = {mux(funcs.axes[0] % count, outputs)};
+  }
+  // Halide walks an expression as a tree in places, which sharing would make exponential.
+  for (Expr& output : outputs) output = Internal::common_subexpression_elimination(output);
+  funcs.output(funcs.axes) = Tuple(outputs);
+  return funcs;
+}
+
+}  // namespace stride0

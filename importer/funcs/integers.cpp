@@ -1,0 +1,102 @@
+// Ops on integers and booleans.
+#include "importer/funcs/numerics.h"
+
+namespace stride0 {
+namespace {
+
+using namespace Halide;
+
+Expr constant(const Expr& like, std::uint64_t value) { return Internal::make_const(like.type(), value); }
+
+/// Halide 21 can miscompile the subtraction of a widened value; LLVM turns this back into one.
+Expr subtract(const Expr& a, const Expr& b) { return a + ~b + constant(a, 1); }
+
+Expr on_booleans(Op op, const Expr& a, const Expr& b) {
+  switch (op) {
+    case Op::Add:
+    case Op::Maximum:
+    case Op::Or: return a || b;
+    case Op::Not: return !a;
+    case Op::Xor:
+    case Op::NotEqual: return (a || b) && !(a && b);
+    case Op::Equal: return (a && b) || !(a || b);
+    case Op::Less: return !a && b;
+    case Op::LessEqual: return !a || b;
+    default: return a && b;
+  }
+}
+
+/// All ones for a zero divisor; the most negative number over -1 wraps.
+Expr quotient(const Target& target, bool is_signed, const Expr& a, const Expr& b) {
+  const Expr ones = constant(a, ~0ULL);
+  const Expr by_zero = b == constant(a, 0);
+  const Expr negates = is_signed ? b == ones : Internal::const_false();
+  const Expr safe = select(by_zero || negates, constant(a, 1), b);
+  const Expr x = is_signed ? as_signed(a) : a;
+  const Expr y = is_signed ? as_signed(safe) : safe;
+  Expr plain = as_unsigned(div_round_to_zero(x, y));
+  if (a.type().bits() <= 32 && !Internal::is_const(b) && !target.has_gpu_feature()) {
+    // Processors divide floats a vector at a time, and these quotients truncate exactly.
+    const Type real = Float(a.type().bits() == 32 ? 64 : 32);
+    const Real exact = Real(target, cast(real, x)) / Real(target, cast(real, y));
+    plain = truncate_to(x.type(), exact);
+  }
+  return select(by_zero, ones, negates, subtract(constant(a, 0), a), plain);
+}
+
+Expr power(bool is_signed, const Expr& base, const Expr& exponent) {
+  const auto known = Internal::as_const_uint(exponent);
+  const Expr one = constant(base, 1);
+  Expr result = one;
+  Expr square = base;
+  for (int bit = 0; bit < base.type().bits(); ++bit, square = square * square) {
+    if (!known) {
+      result = result * select((exponent & constant(base, 1ULL << bit)) != 0, square, one);
+    } else if ((*known >> bit & 1) != 0) {
+      result = result * square;
+    }
+  }
+  if (!is_signed) return result;
+  return select(as_signed(exponent) < 0 && base != one && base != constant(base, ~0ULL), constant(base, 0), result);
+}
+
+}  // namespace
+
+Expr lower_integer_op(const Target& target, Op op, Element type, const Expr& a, const Expr& b) {
+  if (type == Element::I1) return on_booleans(op, a, b);
+  const bool is_signed = is(type, Signed);
+  const Expr x = is_signed ? as_signed(a) : a;
+  const Expr y = is_signed ? as_signed(b) : b;
+  const Expr zero = constant(a, 0);
+  const Expr top = constant(a, bits_of(type) - 1);
+  switch (op) {
+    case Op::Add: return a + b;
+    case Op::Subtract: return subtract(a, b);
+    case Op::Multiply: return a * b;
+    case Op::Square: return a * a;
+    case Op::Divide: return quotient(target, is_signed, a, b);
+    case Op::Remainder: return subtract(a, quotient(target, is_signed, a, b) * b);
+    case Op::Power: return power(is_signed, a, b);
+    case Op::Minimum: return as_unsigned(min(x, y));
+    case Op::Maximum: return as_unsigned(max(x, y));
+    case Op::And: return a & b;
+    case Op::Or: return a | b;
+    case Op::Xor: return a ^ b;
+    case Op::Not: return ~a;
+    case Op::Negate: return subtract(zero, a);
+    case Op::Abs: return is_signed ? select(x < 0, subtract(zero, a), a) : a;
+    case Op::Sign: return as_unsigned(is_signed ? clamp(x, -1, 1) : min(x, 1));
+    case Op::ShiftLeft: return select(b <= top, a << (b & top), zero);
+    case Op::ShiftRightLogical: return select(b <= top, a >> (b & top), zero);
+    case Op::ShiftRightArithmetic: return as_unsigned(as_signed(a) >> min(b, top));
+    case Op::Popcount: return popcount(a);
+    case Op::LeadingZeros: return count_leading_zeros(a);
+    case Op::Equal: return a == b;
+    case Op::NotEqual: return a != b;
+    case Op::Less: return x < y;
+    case Op::LessEqual: return x <= y;
+    default: throw std::logic_error("an integer op has no lowering");
+  }
+}
+
+}  // namespace stride0

@@ -1,0 +1,243 @@
+#include "importer/mlir/translator.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+#include <mlir/IR/BuiltinTypes.h>
+#include <mlir/IR/DialectResourceBlobManager.h>
+#include <mlir/Interfaces/FunctionInterfaces.h>
+
+#include <cstring>
+
+#include "graph/movement.h"
+#include "support/limits.h"
+
+namespace stride0 {
+namespace {
+
+template <typename Printable>
+std::string print(Printable printable) {
+  std::string text;
+  llvm::raw_string_ostream(text) << printable;
+  return text.substr(0, 200);
+}
+
+std::optional<Element> element_of(mlir::Type type) {
+  if (type.isIndex()) return Element::I64;
+  std::string name = print(type);
+  if (name.starts_with("si")) name.erase(0, 1);
+  for (size_t i = 0; i < element_table.size(); ++i)
+    if (element_table[i].name == name) return static_cast<Element>(i);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Graph Translator::translate_function(const Source& source, mlir::Operation* op) {
+  auto function = mlir::cast<mlir::FunctionOpInterface>(op);
+  Graph graph;
+  Translator translator(source, graph);
+  Location location = source.locate(op);
+  location.op = "@" + function.getName().str();
+  translator.builder.locate(location);
+  graph.signature.name = function.getName().str();
+  for (const mlir::Type type : function.getResultTypes()) graph.signature.results.push_back(translator.type_of(type));
+  Values arguments;
+  for (const mlir::Type type : function.getArgumentTypes()) {
+    graph.signature.arguments.push_back(translator.type_of(type));
+    arguments.push_back(translator.builder.argument(static_cast<int>(arguments.size()), graph.signature.arguments.back()));
+  }
+  translator.call_stack_.push_back(op);
+  graph.results = translator.inline_region(function.getFunctionBody(), arguments);
+  if (graph.results.size() != graph.signature.results.size())
+    translator.builder.fail("it returns ", counted(graph.results.size(), "value"), ", but declares ", graph.signature.results.size());
+  for (size_t i = 0; i < graph.results.size(); ++i) graph.results[i] = translator.builder.refine(graph.results[i], graph.signature.results[i]);
+  return graph;
+}
+
+Value Translator::lookup(mlir::Value value) const {
+  const auto found = values_.find(value);
+  if (found == values_.end()) builder.fail("an operand is used before it is defined");
+  return found->second;
+}
+
+Values Translator::inline_region(mlir::Region& region, const Values& arguments) {
+  if (!region.hasOneBlock() || region.front().empty()) builder.fail("it needs a body of exactly one block");
+  if (region.getNumArguments() != arguments.size())
+    builder.fail("its body takes ", counted(region.getNumArguments(), "argument"), ", but gets ", arguments.size());
+  const llvm::SaveAndRestore depth(depth_, depth_ + 1);
+  if (depth_ > limits::nesting) builder.fail("calls and regions nest deeper than the limit of ", limits::nesting);
+  const Location outer = builder.location();
+  for (const auto [parameter, argument] : llvm::zip(region.getArguments(), arguments)) values_[parameter] = argument;
+
+  for (mlir::Operation& op : region.front()) {
+    builder.locate(source_.locate(&op));
+    if (++ops_ > limits::ops) builder.fail("with its calls inlined, the function has more than the limit of ", limits::ops, " ops");
+    Values operands;
+    for (const mlir::Value operand : op.getOperands()) operands.push_back(lookup(operand));
+    if (&op == &region.front().back()) {
+      const llvm::StringRef name = op.getName().stripDialect();
+      if (name != "return" && !name.ends_with("yield")) builder.fail("a body must end with a return or a yield");
+      builder.locate(outer);
+      return operands;
+    }
+    const Values results = translate(&op, operands);
+    if (results.size() != op.getNumResults()) builder.fail("it gives ", counted(results.size(), "result"), ", but declares ", op.getNumResults());
+    for (const auto [declared, result] : llvm::zip(op.getResults(), results)) {
+      TensorType type = type_of(declared.getType());
+      if (domain_) type.extents.reset();
+      values_[declared] = builder.refine(result, type);
+    }
+  }
+  return {};
+}
+
+Values Translator::inline_elementwise(mlir::Region& region, const Values& arguments, const Values& extents) {
+  const llvm::SaveAndRestore domain(domain_, std::optional(extents));
+  Values results = inline_region(region, arguments);
+  for (Value& result : results)
+    if (builder.rank(result) == 0) result = fill(builder, result, extents);
+  return results;
+}
+
+Values Translator::inline_call(mlir::Operation* caller, mlir::Attribute callee, const Values& arguments) {
+  const auto symbol = mlir::dyn_cast_or_null<mlir::SymbolRefAttr>(callee);
+  auto function = symbol ? symbols_.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(caller, symbol) : nullptr;
+  if (!function || function.isExternal()) builder.fail("the function that it calls is not defined in this module");
+  if (llvm::is_contained(call_stack_, function.getOperation())) builder.fail("@", function.getName().str(), " is recursive, so it cannot be inlined");
+  call_stack_.push_back(function);
+  Values results = inline_region(function.getFunctionBody(), arguments);
+  call_stack_.pop_back();
+  return results;
+}
+
+Values Translator::translate(mlir::Operation* op, const Values& operands) {
+  const Site site{*this, builder, op, op->getName().stripDialect(), operands};
+  const llvm::StringRef dialect = op->getName().getDialectNamespace();
+  std::optional<Values> results;
+  if (dialect == "stablehlo" || dialect == "mhlo" || dialect == "chlo" || dialect == "sdy") {
+    results = translate_hlo(site);
+  } else if (op->isRegistered()) {
+    const bool scalar = dialect == "arith" || dialect == "math" || dialect == "complex";
+    results = dialect == "linalg" ? translate_linalg(site) : (scalar ? translate_scalar : translate_structural)(site);
+  }
+  if (!results) builder.fail(unsupported_op);
+  return *results;
+}
+
+TensorType Translator::type_of(mlir::Type type) const {
+  if (type.getDialect().getNamespace() == "shape") {
+    const std::string name = print(type);
+    if (name == "!shape.shape") return {Element::I64, Shape{dynamic_extent}};
+    if (name == "!shape.size") return {Element::I64, Shape{}};
+    if (name == "!shape.witness") return {Element::I1, Shape{}};
+  }
+  const auto tensor = mlir::dyn_cast<mlir::TensorType>(type);
+  const std::optional<Element> element = element_of(tensor ? tensor.getElementType() : type);
+  if (!element) builder.fail("the type ", print(type), " is not supported");
+  if (tensor && !tensor.hasRank()) return {*element, std::nullopt};
+  Shape extents;
+  if (tensor)
+    for (const int64_t extent : tensor.getShape()) extents.push_back(mlir::ShapedType::isDynamic(extent) ? dynamic_extent : extent);
+  return {*element, extents};
+}
+
+Tensor Translator::literal(mlir::ElementsAttr attribute, const TensorType& type) {
+  const auto dense = mlir::dyn_cast<mlir::DenseElementsAttr>(attribute);
+  Tensor tensor(type.element, dense && dense.isSplat() ? Shape{} : type.extents.value());
+  if (dense && type.element == Element::I1) {
+    for (int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, {dense.getValues<bool>()[i]});
+    return tensor;
+  }
+  llvm::ArrayRef<char> bytes;
+  if (dense) bytes = dense.getRawData();
+  if (auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(attribute)) bytes = resource.getData();
+  if (bytes.size() != tensor.bytes().size()) builder.fail("the constant's values are missing, elided or sparse; print the module with its constants in full");
+  std::ranges::copy(bytes, tensor.bytes().begin());
+  return tensor;
+}
+
+Value Translator::constant(mlir::Attribute attribute) {
+  if (const auto number = mlir::dyn_cast_or_null<mlir::IntegerAttr>(attribute)) {
+    const Element type = type_of(number.getType()).element;
+    return builder.scalar(type, {number.getValue().getZExtValue()});
+  }
+  if (const auto number = mlir::dyn_cast_or_null<mlir::FloatAttr>(attribute)) {
+    const Element type = type_of(number.getType()).element;
+    return builder.scalar(type, {number.getValue().bitcastToAPInt().getZExtValue()});
+  }
+  const auto elements = mlir::dyn_cast_or_null<mlir::ElementsAttr>(attribute);
+  if (!elements) builder.fail("it needs a 'value' of numbers");
+  const TensorType type = type_of(elements.getShapedType());
+  const Shape& shape = type.extents.value();
+  // A splat takes no memory here, but no call could have a result or an argument to match it.
+  const double limit = elements.isSplat() ? 0x1p38 : static_cast<double>(limits::constant_bytes);
+  double bytes = bytes_of(type.element);
+  for (const int64_t extent : shape) bytes *= static_cast<double>(extent);
+  if (bytes > limit) builder.fail("a constant of type ", to_string(type), " is larger than the limit of ", static_cast<int64_t>(limit) >> 20, " MiB");
+  const Value value = builder.constant(literal(elements, type));
+  const auto rank = static_cast<int>(shape.size());
+  return builder.rank(value) == rank ? value : builder.broadcast(value, builder.integers(shape), rank, {}, {});
+}
+
+const Values& Site::exactly(size_t count) const {
+  if (operands.size() != count) b.fail("expected ", counted(count, "operand"), ", but got ", operands.size());
+  return operands;
+}
+
+TensorType Site::result_type() const {
+  if (op->getNumResults() != 1) b.fail("expected 1 result, but got ", op->getNumResults());
+  return translator.type_of(op->getResultTypes()[0]);
+}
+
+int Site::result_rank() const {
+  const TensorType type = result_type();
+  if (!type.extents) b.fail("its result must be ranked");
+  return static_cast<int>(type.extents->size());
+}
+
+Values Site::result_extents() const {
+  const TensorType type = result_type();
+  if (!type.extents || llvm::is_contained(*type.extents, dynamic_extent))
+    b.fail("its result must have a static shape, but is ", to_string(type), "; use the op's dynamic form");
+  Values extents;
+  for (const int64_t extent : *type.extents) extents.push_back(b.integer(extent));
+  return extents;
+}
+
+mlir::Attribute Site::find(llvm::StringRef key, llvm::StringRef printed) const {
+  if (const auto properties = op->isRegistered() ? nullptr : mlir::dyn_cast_or_null<mlir::DictionaryAttr>(op->getPropertiesAsAttribute()))
+    if (const mlir::Attribute found = properties.get(key)) return found;
+  if (const mlir::Attribute found = op->getAttr(key)) return found;
+  return printed.empty() ? nullptr : op->getAttr(printed);
+}
+
+Axes Site::integers(mlir::Attribute attribute, llvm::StringRef key) const {
+  if (!attribute) b.fail("it needs the attribute '", key.str(), "'");
+  if (const auto array = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute)) return {array.asArrayRef().begin(), array.asArrayRef().end()};
+  Axes values;
+  const auto add = [&](const llvm::APInt& value) { values.push_back(value.trySExtValue().value_or(INT64_MAX)); };
+  const auto dense = mlir::dyn_cast<mlir::DenseIntElementsAttr>(attribute);
+  const auto list = mlir::dyn_cast<mlir::ArrayAttr>(attribute);
+  if (dense && dense.size() <= 4096) {
+    for (const llvm::APInt& value : dense) add(value);
+  } else if (const auto number = mlir::dyn_cast<mlir::IntegerAttr>(attribute)) {
+    add(number.getValue());
+  } else if (list && llvm::all_of(list, llvm::IsaPred<mlir::IntegerAttr>)) {
+    for (const llvm::APInt& value : list.getAsValueRange<mlir::IntegerAttr>()) add(value);
+  } else {
+    b.fail("'", key.str(), "' must be a short list of integers");
+  }
+  return values;
+}
+
+int64_t Site::integer(llvm::StringRef key, llvm::StringRef printed) const {
+  const Axes values = integers(key, printed);
+  if (values.size() != 1) b.fail("'", key.str(), "' must be one integer");
+  return values[0];
+}
+
+std::string Site::text(llvm::StringRef key) const {
+  const auto attribute = mlir::dyn_cast_or_null<mlir::StringAttr>(find(key));
+  return attribute ? attribute.str() : "";
+}
+
+}  // namespace stride0

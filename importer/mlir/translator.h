@@ -1,0 +1,77 @@
+// Walks a function's ops and builds its graph. Each family of dialects has a file of its own.
+#pragma once
+
+#include <mlir/IR/SymbolTable.h>
+
+#include "graph/builder.h"
+#include "importer/mlir/source.h"
+
+namespace stride0 {
+
+class Translator {
+ public:
+  static Graph translate_function(const Source& source, mlir::Operation* function);
+
+  Builder builder;
+
+  [[nodiscard]] Value lookup(mlir::Value value) const;
+  /// Inlines a region of one block, and returns what its terminator yields.
+  Values inline_region(mlir::Region& region, const Values& arguments = {});
+  /// The same where the region's scalars stand for whole tensors of these extents.
+  Values inline_elementwise(mlir::Region& region, const Values& arguments, const Values& extents);
+  Values inline_call(mlir::Operation* caller, mlir::Attribute callee, const Values& arguments);
+  [[nodiscard]] bool is_elementwise() const { return domain_.has_value(); }
+  /// The extents of the enclosing elementwise region.
+  [[nodiscard]] const Values& domain() const { return domain_.value(); }
+
+  /// Scalars, sizes and witnesses have rank 0; `index` is i64.
+  [[nodiscard]] TensorType type_of(mlir::Type type) const;
+  Value constant(mlir::Attribute attribute);
+
+ private:
+  Translator(const Source& source, Graph& graph) : builder(graph), source_(source) {}
+  Values translate(mlir::Operation* op, const Values& operands);
+  Tensor literal(mlir::ElementsAttr attribute, const TensorType& type);
+
+  const Source& source_;
+  mlir::SymbolTableCollection symbols_;
+  llvm::DenseMap<mlir::Value, Value> values_;
+  std::vector<mlir::Operation*> call_stack_;
+  std::optional<Values> domain_;
+  int depth_ = 0;
+  int ops_ = 0;
+};
+
+/// An op with its translated operands. Its accessors refuse what is missing or malformed.
+struct Site {
+  Translator& translator;
+  Builder& b;
+  mlir::Operation* op;
+  llvm::StringRef name;  // without the dialect
+  const Values& operands;
+
+  /// Checks the number of operands.
+  const Values& exactly(size_t count) const;
+  [[nodiscard]] Value only() const { return exactly(1)[0]; }
+  [[nodiscard]] TensorType result_type() const;
+  [[nodiscard]] int result_rank() const;
+  /// The declared result shape, which must be static.
+  [[nodiscard]] Values result_extents() const;
+
+  /// An attribute has a generic name and may have a shorter printed one.
+  [[nodiscard]] mlir::Attribute find(llvm::StringRef key, llvm::StringRef printed = "") const;
+  [[nodiscard]] Axes integers(mlir::Attribute attribute, llvm::StringRef key) const;
+  [[nodiscard]] Axes integers(llvm::StringRef key, llvm::StringRef printed = "") const { return integers(find(key, printed), key); }
+  [[nodiscard]] Axes optional_integers(llvm::StringRef key) const { return find(key) ? integers(key) : Axes{}; }
+  [[nodiscard]] int64_t integer(llvm::StringRef key, llvm::StringRef printed = "") const;
+  /// Empty if absent.
+  [[nodiscard]] std::string text(llvm::StringRef key) const;
+};
+
+// Each gives nothing for an op that it does not know.
+std::optional<Values> translate_hlo(const Site& site);
+std::optional<Values> translate_scalar(const Site& site);      // arith, math, complex
+std::optional<Values> translate_structural(const Site& site);  // func, scf, cf, shape, tensor
+std::optional<Values> translate_linalg(const Site& site);
+
+}  // namespace stride0

@@ -1,0 +1,140 @@
+#include "program/calls.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "support/error.h"
+#include "support/limits.h"
+
+namespace stride0 {
+namespace {
+
+ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
+  const auto numbers = [&](std::string_view list, char separator, int64_t least) {
+    std::vector<int64_t> values;
+    for (const std::string& part : split(list, separator)) {
+      const std::optional<int64_t> value = parse_number<int64_t>(part);
+      if (!value || *value < least)
+        throw UsageError(str("--shapes ", whole, ": cannot read '", text, "'; write a shape as 64x768 or scalar, and values as =4096 or =[7,2]"));
+      values.push_back(*value);
+    }
+    return values;
+  };
+  if (text == "scalar") return {};
+  if (text.starts_with("=[") && text.ends_with("]")) {
+    const std::vector<int64_t> values = numbers(text.substr(2, text.size() - 3), ',', INT64_MIN);
+    return {{std::ssize(values)}, values};
+  }
+  if (text.size() > 1 && text[0] == '=') return {{}, numbers(text.substr(1), '\n', INT64_MIN)};
+  const Shape shape = numbers(text.empty() ? "?" : text, 'x', 0);
+  if (shape.size() > limits::rank) throw UsageError(str("--shapes: rank ", shape.size(), " is above the limit of ", limits::rank));
+  return {shape, std::nullopt};
+}
+
+}  // namespace
+
+std::string to_string(const CallShapes& shapes) {
+  return join(shapes, ",", [](const ArgumentShape& argument) {
+    if (!argument.values) return to_string(argument.shape);
+    return argument.shape.empty() ? str("=", argument.values->front()) : str("=[", join(*argument.values, ","), "]");
+  });
+}
+
+CallShapes parse_shapes(std::string_view text) {
+  std::string plain;
+  bool gap = false;
+  for (const unsigned char c : text) {
+    if (std::isspace(c) != 0) {
+      gap = true;
+      continue;
+    }
+    // "64 768" could be one shape or two, so the space stays and is refused.
+    if (gap && std::isdigit(c) != 0 && !plain.empty() && std::isdigit(static_cast<unsigned char>(plain.back())) != 0) plain += ' ';
+    plain += static_cast<char>(std::tolower(c));
+    gap = false;
+  }
+  for (size_t at = plain.find("×"); at != std::string::npos; at = plain.find("×")) plain.replace(at, std::size("×") - 1, "x");
+  CallShapes shapes;
+  size_t start = 0;
+  bool in_list = false;
+  for (size_t at = 0; at <= plain.size() && !plain.empty(); ++at) {
+    if (plain[at] == '[' || plain[at] == ']') in_list = plain[at] == '[';
+    if (at < plain.size() && (plain[at] != ',' || in_list)) continue;
+    shapes.push_back(parse_argument(std::string_view(plain).substr(start, at - start), text));
+    start = at + 1;
+  }
+  return shapes;
+}
+
+Element element_of(const stride0_parameter& parameter) {
+  const auto* const row = std::ranges::find_if(element_table, [&](const ElementInfo& element) {
+    return element.dlpack_code == parameter.code && std::max(element.bits, 8) == parameter.bits;
+  });
+  return static_cast<Element>(row - element_table.begin());
+}
+
+int64_t next_serial() {
+  static std::atomic<int64_t> last;
+  return ++last;
+}
+
+TensorList::TensorList(const stride0_function& function, const CallShapes& shapes) {
+  if (std::ssize(shapes) != function.arguments)
+    refuse("@", function.name, " takes ", counted(function.arguments, "argument"), ", but the shapes '", to_string(shapes), "' give ", shapes.size());
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const Element element = element_of(function.parameters[i]);
+    const auto& [shape, values] = shapes[i];
+    if (values && !is(element, Logical)) refuse("argument ", i, " of @", function.name, " holds ", name_of(element), ", so it takes a shape, not values");
+    if (!values && function.parameters[i].gives_extents != 0)
+      refuse("argument ", i, " of @", function.name, " gives extents, so it takes values, such as =4096 or =[7,2], not a shape");
+    if (!values) {
+      add(element, shape, nullptr);
+      continue;
+    }
+    for (const int64_t value : *values)
+      if (decode_integer(element, encode_integer(element, value)) != value) refuse("argument ", i, " holds ", name_of(element), ", which cannot be ", value);
+    add(Tensor::of_integers(element, shape, *values));
+  }
+}
+
+TensorList::TensorList(const std::vector<Tensor>& tensors) {
+  for (const Tensor& tensor : tensors) add(tensor);
+}
+
+void TensorList::add(const Tensor& tensor) {
+  add(tensor.element(), tensor.shape(), tensor.bytes().data());
+  entries_.back()->owner = tensor;
+}
+
+void TensorList::add(Element element, const Shape& shape, void* data, DLDeviceType device) {
+  Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
+  entry.shape = shape;
+  const DLDataType type{static_cast<std::uint8_t>(info(element).dlpack_code), static_cast<std::uint8_t>(8 * bytes_of(element)), 1};
+  entry.tensor = {data, {device, 0}, static_cast<int>(shape.size()), type, entry.shape.data(), nullptr, 0};
+  pointers_.push_back(&entry.tensor);
+}
+
+void check_status(int status) {
+  if (status != 0) refuse(stride0_last_error());
+}
+
+std::vector<Shape> result_shapes(const stride0_function& function, const TensorList& arguments) {
+  const OwnedPlan owned(function, arguments.data(), runtime::Goal::Shapes);
+  check_status(owned.status());
+  std::vector<Shape> shapes;
+  for (const runtime::TensorPlan& result : std::span(owned.plan().tensors + function.arguments, function.results))
+    shapes.emplace_back(result.shape.begin(), result.shape.end());
+  return shapes;
+}
+
+OwnedPlan::OwnedPlan(const stride0_function& function, const DLTensor* const* tensors, runtime::Goal goal, int threads, bool in_place)
+    : status_(runtime::make_plan({&function, tensors, goal, threads, in_place}, *arena_, plan_)) {}
+
+std::vector<const runtime::Step*> OwnedPlan::steps() const {
+  check_status(status_);
+  std::vector<const runtime::Step*> all;
+  for (const runtime::Step* step = plan_.steps; step != nullptr; step = step->next) all.push_back(step);
+  return all;
+}
+
+}  // namespace stride0

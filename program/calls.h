@@ -1,0 +1,72 @@
+// Calling the runtime from C++.
+#pragma once
+
+#include "graph/tensor.h"
+#include "runtime/plan.h"
+
+namespace stride0 {
+
+/// One argument of a call, without its data, unless that gives extents.
+struct ArgumentShape {
+  Shape shape;
+  std::optional<std::vector<int64_t>> values;
+  friend auto operator<=>(const ArgumentShape&, const ArgumentShape&) = default;
+};
+using CallShapes = std::vector<ArgumentShape>;
+
+/// As --shapes takes it: "64x768,768", "scalar", "=4096", "=[7,2,19]".
+std::string to_string(const CallShapes& shapes);
+CallShapes parse_shapes(std::string_view text);
+
+Element element_of(const stride0_parameter& parameter);
+
+/// For stride0_function::serial.
+int64_t next_serial();
+
+/// Row-major DLTensors, which keep their shapes and data alive.
+class TensorList {
+ public:
+  TensorList() = default;
+  /// Without data, except for values that give extents: enough to plan a call.
+  TensorList(const stride0_function& function, const CallShapes& shapes);
+  explicit TensorList(const std::vector<Tensor>& tensors);
+
+  void add(const Tensor& tensor);
+  void add(Element element, const Shape& shape, void* data, DLDeviceType device = kDLCPU);
+  [[nodiscard]] const DLTensor* const* data() const { return pointers_.data(); }
+
+ private:
+  struct Entry {
+    DLTensor tensor;
+    Shape shape;
+    std::optional<Tensor> owner;
+  };
+  std::vector<std::unique_ptr<Entry>> entries_;
+  std::vector<const DLTensor*> pointers_;
+};
+
+/// Throws the runtime's message unless the status is 0.
+void check_status(int status);
+
+std::vector<Shape> result_shapes(const stride0_function& function, const TensorList& arguments);
+
+/// A plan and its memory.
+class OwnedPlan {
+ public:
+  OwnedPlan(const stride0_function& function, const DLTensor* const* tensors, runtime::Goal goal, int threads = 1, bool in_place = false);
+  ~OwnedPlan() { arena_->clear(); }
+  OwnedPlan(const OwnedPlan&) = delete;
+  OwnedPlan& operator=(const OwnedPlan&) = delete;
+
+  [[nodiscard]] runtime::Status status() const { return status_; }
+  [[nodiscard]] const runtime::Plan& plan() const { return plan_; }
+  /// Refuses a call that failed its checks.
+  [[nodiscard]] std::vector<const runtime::Step*> steps() const;
+
+ private:
+  std::unique_ptr<runtime::Arena> arena_ = std::make_unique<runtime::Arena>();
+  runtime::Plan plan_{};
+  runtime::Status status_;
+};
+
+}  // namespace stride0

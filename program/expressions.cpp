@@ -1,0 +1,89 @@
+#include "program/expressions.h"
+
+#include <algorithm>
+#include <utility>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace stride0 {
+
+Expression Expressions::intern(const Scalar& scalar) {
+  const auto [place, added] = known_.emplace(scalar, static_cast<Expression>(all_.size()));
+  if (added) all_.push_back(scalar);
+  return place->second;
+}
+
+Expression Expressions::constant(Element type, Bits bits) {
+  if (!is(type, ComplexKind)) return intern({Scalar::Constant, type, bits.real});
+  return apply(Op::Complex, type, {constant(part_of(type), {bits.real}), constant(part_of(type), {bits.imaginary})});
+}
+
+Expression Expressions::apply(Op op, Element type, const std::vector<Expression>& operands) {
+  const Scalar& first = all_[operands[0]];
+  if (op == Op::Convert && first.element == type) return operands[0];
+  if (op == Op::Select && operands[1] == operands[2]) return operands[1];
+  if ((op == Op::Real || op == Op::Imag) && first.kind == Scalar::Apply && first.op == Op::Complex)
+    return first.operands[op == Op::Real ? 0 : 1];
+  Scalar scalar{Scalar::Apply, type, 0, op};
+  std::ranges::copy(operands, scalar.operands.begin());
+  return intern(scalar);
+}
+
+std::vector<Expression> Expressions::reachable(const std::vector<Expression>& roots) const {
+  std::vector<Expression> order;
+  std::unordered_set<Expression> seen;
+  const auto visit = [&](const auto& self, Expression expression) -> void {
+    if (expression < 0 || !seen.insert(expression).second) return;
+    for (const Expression operand : all_[expression].operands) self(self, operand);
+    order.push_back(expression);
+  };
+  for (const Expression root : roots) visit(visit, root);
+  return order;
+}
+
+Expression Expressions::map_loads(Expression root, const std::function<Expression(Element, Register)>& replacement) {
+  std::unordered_map<Expression, Expression> mapped;
+  for (const Expression expression : reachable({root})) {
+    const Scalar scalar = all_[expression];
+    Expression result = expression;
+    if (scalar.kind == Scalar::Load) result = replacement(scalar.element, static_cast<Register>(scalar.payload));
+    if (scalar.kind == Scalar::Apply) {
+      std::vector<Expression> operands(info(scalar.op).arity);
+      for (size_t i = 0; i < operands.size(); ++i) operands[i] = mapped.at(scalar.operands[i]);
+      result = apply(scalar.op, scalar.element, operands);
+    }
+    mapped[expression] = result;
+  }
+  return mapped.at(root);
+}
+
+Expressions::Measure Expressions::measure(const std::vector<Expression>& roots) const {
+  Measure total;
+  for (const Expression expression : reachable(roots)) {
+    const Scalar& scalar = all_[expression];
+    if (scalar.kind == Scalar::Apply) total.cost += std::max(scalar.cost(), 1);
+    if (scalar.kind == Scalar::Load) total.inputs += is(scalar.element, ComplexKind) ? 2 : 1;
+    total.counts |= scalar.kind == Scalar::Position;
+  }
+  return total;
+}
+
+std::pair<Kernel, std::vector<Register>> Expressions::extract(const std::vector<Expression>& roots) const {
+  Kernel kernel;
+  std::vector<Register> views;
+  std::unordered_map<Expression, int> index = {{-1, -1}};
+  for (const Expression expression : reachable(roots)) {
+    Scalar scalar = all_[expression];
+    for (int& operand : scalar.operands) operand = index.at(operand);
+    if (scalar.kind == Scalar::Load) {
+      views.push_back(static_cast<Register>(std::exchange(scalar.payload, kernel.inputs.size())));
+      kernel.inputs.push_back(scalar.element);
+    }
+    index[expression] = static_cast<int>(kernel.scalars.size());
+    kernel.scalars.push_back(scalar);
+  }
+  for (const Expression root : roots) kernel.outputs.push_back(index.at(root));
+  return {kernel, views};
+}
+
+}  // namespace stride0

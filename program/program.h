@@ -1,0 +1,36 @@
+// A function ready for code generation: a shape program for the host, and the kernels it launches.
+#pragma once
+
+#include "graph/graph.h"
+#include "graph/kernel.h"
+#include "runtime/opcode.h"
+
+namespace stride0 {
+
+/// The index of the instruction that defines it.
+using Register = int;
+constexpr Register always = -1;
+
+struct Instruction {
+  runtime::Opcode opcode;
+  Register guard;
+  std::vector<int64_t> operands;
+  int64_t attribute;
+
+  friend auto operator<=>(const Instruction&, const Instruction&) = default;
+};
+
+struct Program {
+  Signature signature;
+  Location location;
+  std::vector<bool> gives_extents;  // for each argument
+  std::vector<Instruction> instructions;
+  std::vector<std::string> messages;
+  std::string constants;
+  std::vector<Kernel> kernels;  // the runtime's copies come first
+};
+
+/// Refuses a graph whose checks fail for every call.
+Program lower(const Graph& graph);
+
+}  // namespace stride0

@@ -1,0 +1,22 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_call NOMINSIZE NB_SUPPRESS_WARNINGS call.cpp)
+target_link_libraries(_call PRIVATE stride0_warnings stride0_runtime_headers)
+
+if(SKBUILD)
+  install(TARGETS _call LIBRARY DESTINATION .)
+  return()
+endif()
+
+# The package as a wheel would lay it out, for tests and benchmarks: PYTHONPATH=build/python.
+set(package "${CMAKE_CURRENT_BINARY_DIR}/stride0")
+set_target_properties(_call PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+file(MAKE_DIRECTORY "${package}")
+file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/stride0" stride0/*.py stride0/*.pyi)
+foreach(file IN LISTS files)
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/stride0/${file}" "${package}/${file}" SYMBOLIC)
+endforeach()
+file(CREATE_LINK "${PROJECT_BINARY_DIR}/bin" "${package}/bin" SYMBOLIC)

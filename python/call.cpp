@@ -1,0 +1,162 @@
+// Calls a generated library's function on Python arrays. It knows nothing of the compiler.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/tables.h"
+
+namespace stride0 {
+namespace {
+
+namespace nb = nanobind;
+
+/// The capsule of DLPack 1.0, which is newer than the header that we build with.
+struct VersionedTensor {
+  uint32_t version[2];
+  void* context;
+  void (*deleter)(VersionedTensor*);
+  uint64_t flags;
+  DLTensor tensor;
+};
+constexpr uint64_t read_only_flag = 1;
+
+DLTensor* tensor_in(PyObject* capsule, bool writes) {
+  if (PyCapsule_IsValid(capsule, "dltensor") != 0) return static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+  auto* const versioned = static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+  if (versioned == nullptr) nb::raise_python_error();
+  if (writes && (versioned->flags & read_only_flag) != 0) throw nb::value_error("an array in out is read-only");
+  return &versioned->tensor;
+}
+
+/// A library function takes one pointer for each tensor. In the C calling conventions of x86-64 and
+/// AArch64 the caller clears the stack, so passing more than it declares is harmless.
+template <size_t Count>
+int call_with(void* function, const void* const* pointers) {
+  return [&]<size_t... Index>(std::index_sequence<Index...>) {
+    return reinterpret_cast<int (*)(decltype((void)Index, static_cast<const void*>(nullptr))...)>(function)(pointers[Index]...);
+  }(std::make_index_sequence<Count>());
+}
+
+constexpr size_t few_pointers = 16;
+constexpr size_t most_pointers = 128;
+
+class Function {
+ public:
+  Function(uintptr_t with, uintptr_t shapes, uintptr_t last_error, size_t arguments, size_t results, nb::object adapter)
+      // NOLINTBEGIN(performance-no-int-to-ptr): ctypes gives addresses as integers
+      : with_(reinterpret_cast<void*>(with)),
+        shapes_(reinterpret_cast<void*>(shapes)),
+        last_error_(reinterpret_cast<const char* (*)()>(last_error)),
+        // NOLINTEND(performance-no-int-to-ptr)
+        arguments_(arguments),
+        results_(results),
+        exporters_(nb::cast<nb::dict>(adapter.attr("exporters"))),
+        adapter_(std::move(adapter)) {
+    if (arguments + results >= most_pointers) throw nb::value_error("from Python, a function may have at most 127 arguments and results");
+  }
+
+  nb::object call(const nb::args& arguments, nb::handle out, int threads, nb::handle stream) const {
+    Frame frame(*this, arguments);
+    const nb::object results = out.is_none() ? allocate(frame, arguments) : nb::borrow(out);
+    const bool several = PyTuple_Check(results.ptr()) || PyList_Check(results.ptr());
+    const size_t given = several ? nb::len(results) : 1;
+    if (given != results_) nb::raise_type_error("out must hold %zu arrays, but holds %zu", results_, given);
+    for (size_t i = 0; i < results_; ++i) frame.add(several ? results[i] : results, true);
+
+    stride0_options options{sizeof options, threads, nullptr, nullptr, nullptr};
+    if (frame.on_device.is_valid()) {
+      const nb::object chosen = stream.is_none() ? adapter_.attr("stream_of")(frame.on_device) : nb::borrow(stream);
+      options.stream = PyLong_AsVoidPtr(chosen.ptr());
+      if (PyErr_Occurred() != nullptr) nb::raise_python_error();
+    }
+    frame.pointers[0] = &options;
+    invoke(with_, frame.pointers.data(), frame.count + 1);
+    return out.is_none() && results_ == 1 ? nb::object(results[0]) : results;
+  }
+
+  std::vector<std::vector<int64_t>> shapes(const nb::args& arguments) const { return shapes_of(Frame(*this, arguments)); }
+
+ private:
+  /// The tensors of one call. Each capsule keeps its array alive, and frees its tensor when it goes.
+  struct Frame {
+    Frame(const Function& function, const nb::args& arguments) : function(function) {
+      if (arguments.size() != function.arguments_) nb::raise_type_error("expected %zu arguments, but got %zu", function.arguments_, arguments.size());
+      std::fill_n(pointers.begin(), few_pointers, nullptr);
+      for (const nb::handle argument : arguments) add(argument, false);
+    }
+    ~Frame() { std::for_each_n(capsules.begin(), count, Py_DecRef); }
+    Frame(const Frame&) = delete;
+    Frame& operator=(const Frame&) = delete;
+
+    void add(nb::handle array, bool writes) {
+      PyObject* const exporter = PyDict_GetItem(function.exporters_.ptr(), array.type().ptr());
+      PyObject* capsule = exporter != nullptr ? PyObject_CallOneArg(exporter, array.ptr()) : nullptr;
+      if (capsule == nullptr) {
+        PyErr_Clear();
+        capsule = function.adapter_.attr("export")(array, count, writes).release().ptr();
+      }
+      capsules[count++] = capsule;
+      const DLTensor* const tensor = tensor_in(capsule, writes);
+      if (tensor->device.device_type == kDLCUDA) on_device = array;
+      pointers[count] = tensor;
+    }
+
+    const Function& function;
+    std::array<const void*, most_pointers + 1> pointers;  // the options, then the tensors
+    std::array<PyObject*, most_pointers> capsules;
+    size_t count = 0;
+    nb::handle on_device;
+  };
+
+  void invoke(void* function, const void* const* pointers, size_t count) const {
+    int status = 0;
+    {
+      const nb::gil_scoped_release unlocked;
+      status = count < few_pointers ? call_with<few_pointers - 1>(function, pointers) : call_with<most_pointers>(function, pointers);
+    }
+    if (status != 0) adapter_.attr("fail")(status, nb::bytes(last_error_()));
+  }
+
+  [[nodiscard]] std::vector<std::vector<int64_t>> shapes_of(const Frame& frame) const {
+    std::vector<stride0_shape> found(results_);
+    std::array<const void*, most_pointers> pointers{};
+    std::copy_n(frame.pointers.begin() + 1, arguments_, pointers.begin());
+    for (size_t i = 0; i < results_; ++i) pointers[arguments_ + i] = &found[i];
+    invoke(shapes_, pointers.data(), arguments_ + results_);
+    std::vector<std::vector<int64_t>> shapes;
+    shapes.reserve(results_);
+    for (const stride0_shape& shape : found) shapes.emplace_back(shape.shape, shape.shape + shape.ndim);
+    return shapes;
+  }
+
+  [[nodiscard]] nb::object allocate(const Frame& frame, const nb::args& arguments) const {
+    return adapter_.attr("allocate")(shapes_of(frame), arguments, frame.on_device.is_valid() ? frame.on_device : nb::none());
+  }
+
+  void* with_;
+  void* shapes_;
+  const char* (*last_error_)();
+  size_t arguments_;
+  size_t results_;
+  nb::dict exporters_;  // by type: what turns such an array into a capsule at once
+  nb::object adapter_;  // arrays.Adapter, for everything else
+};
+
+}  // namespace
+}  // namespace stride0
+
+NB_MODULE(_call, module) {
+  using namespace nanobind::literals;
+  using stride0::Function;
+  namespace nb = nanobind;
+  nb::class_<Function>(module, "Function")
+      .def(nb::init<uintptr_t, uintptr_t, uintptr_t, size_t, size_t, nb::object>())
+      .def("__call__", &Function::call, "arguments"_a, "out"_a = nb::none(), "threads"_a = 0, "stream"_a = nb::none())
+      .def("shapes", &Function::shapes);
+  module.def("mark_bfloat16", [](nb::handle capsule) {
+    stride0::tensor_in(capsule.ptr(), false)->dtype.code = kDLBfloat;
+    return nb::borrow(capsule);
+  });
+}

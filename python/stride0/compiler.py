@@ -1,0 +1,156 @@
+"""Compiling and tuning. Both run the `stride0` command, so a fault there cannot harm the caller."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from stride0._call import Function
+from stride0.command import EXECUTABLE
+from stride0.errors import CompileError, Error
+from stride0.library import load
+
+
+@runtime_checkable
+class Exported(Protocol):
+    """What `jax.export.export` gives."""
+
+    def mlir_module(self) -> str: ...
+
+
+FilePath = str | os.PathLike[str]
+Module = FilePath | Exported
+Shapes = str | Sequence[Sequence[int]]
+
+
+def _source(module: Module) -> tuple[str, bytes]:
+    """The command's argument for a module, and its text. A string with a brace in it is text."""
+    if isinstance(module, Exported):
+        return "-", module.mlir_module().encode()
+    if isinstance(module, str) and ("{" in module or "\n" in module):
+        return "-", module.encode()
+    return os.path.abspath(module), Path(module).read_bytes()
+
+
+def _options(shapes: Iterable[Shapes], **named: object) -> list[str]:
+    def spell(call: Shapes) -> str:
+        if isinstance(call, str):
+            return call
+        return ",".join("x".join(map(str, shape)) or "scalar" for shape in call)
+
+    calls = [shapes] if isinstance(shapes, str) else shapes
+    pairs = [*(("shapes", spell(call)) for call in calls), *named.items()]
+    return [f"--{name}={value}" for name, value in pairs if value is not None]
+
+
+def _check(status: int, message: str) -> None:
+    if status != 0:
+        raise (CompileError if status in (1, 2) else Error)(message.strip())
+    sys.stderr.write(message)
+
+
+def _cache_folder() -> Path:
+    if "STRIDE0_CACHE" in os.environ:
+        return Path(os.environ["STRIDE0_CACHE"])
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "stride0")
+
+
+def _identity() -> str:
+    """This compiler and this processor, since a home folder may be shared between machines."""
+    facts = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
+    model = [fact for fact in facts if fact.startswith(("model", "flags", "Features", "CPU part"))]
+    return f"{EXECUTABLE.stat().st_mtime_ns} {EXECUTABLE.stat().st_size} {model}"
+
+
+def compile(
+    module: Module,
+    *,
+    function: str | None = None,
+    target: str = "host",
+    db: FilePath | None = None,
+    shapes: Iterable[Shapes] = (),
+) -> Function:
+    """Compiles MLIR text, a file or a JAX export to a callable that accepts every valid shape.
+
+    `db` holds tuned schedules; `shapes` lists calls to specialise for, beside the likely ones. The
+    result is cached in $STRIDE0_CACHE, or else in ~/.cache/stride0.
+    """
+    argument, text = _source(module)
+    options = _options(shapes, function=function, target=target, db=db and os.fspath(db))
+    database = Path(db).read_bytes() if db else b""
+    key = repr((_identity(), os.path.basename(argument), options, text, database))
+    folder = _cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            built = Path(scratch, "library")
+            done = subprocess.run(
+                [str(EXECUTABLE), "compile", argument, "--name=kernels", f"--output={built}", *options],
+                input=text,
+                capture_output=True,
+                check=False,
+            )
+            _check(done.returncode, done.stderr.decode(errors="replace"))
+            try:
+                built.rename(folder)
+            except OSError:
+                if not folder.exists():  # else another process has built the same
+                    raise
+    return load(folder).default
+
+
+def _show(event: dict[str, Any]) -> None:
+    erase = "\r\033[K" if sys.stderr.isatty() else ""
+    if event["event"] == "candidate" and erase:
+        sys.stderr.write(f"{erase}{event['seconds_left']:.0f} s left: {event['schedule']}"[:80])
+    elif event["event"] == "result":
+        times = f"{event['untuned_ns'] / 1000:.4g} -> {event['ns'] / 1000:.4g} us"
+        outcome = event["failure"] or f"{times} with '{event['schedule']}'"
+        sys.stderr.write(f"{erase}{event['shapes']}: {outcome}\n")
+    sys.stderr.flush()
+
+
+def tune(
+    module: Module,
+    db: FilePath,
+    *,
+    shapes: Iterable[Shapes] = (),
+    budget: float = 60,
+    function: str | None = None,
+    target: str = "host",
+    report: FilePath | None = None,
+    progress: bool = True,
+) -> list[dict[str, Any]]:
+    """Tunes for `budget` seconds, adds to the database `db`, and returns each pattern's outcome."""
+    argument, text = _source(module)
+    options = _options(
+        shapes,
+        db=os.fspath(db),
+        budget=budget,
+        function=function,
+        target=target,
+        report=report and os.fspath(report),
+    )
+    results = []
+    with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
+        source.write(text)
+        source.seek(0)
+        command = [str(EXECUTABLE), "tune", argument, "--json", *options]
+        with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE, stderr=errors) as tuner:
+            try:
+                for event in map(json.loads, tuner.stdout or ()):
+                    if progress:
+                        _show(event)
+                    if event["event"] == "result":
+                        results.append(event)
+            except BaseException:
+                tuner.kill()  # the database already holds all that was measured
+                raise
+        errors.seek(0)
+        _check(tuner.returncode, errors.read().decode(errors="replace"))
+    return results

@@ -1,0 +1,87 @@
+"""Loading what `stride0 compile` wrote."""
+
+import ctypes
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from stride0._call import Function
+from stride0.arrays import Adapter
+from stride0.errors import Error
+
+MANIFEST_FORMAT = 1
+
+
+class Library(Mapping[str, Function]):
+    """A library's functions, by name or as attributes. Calling it calls `main`, or the only one."""
+
+    def __init__(self, functions: dict[str, Function]) -> None:
+        self._functions = functions
+
+    def __getitem__(self, name: str) -> Function:
+        return self._functions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def __getattr__(self, name: str) -> Function:
+        if name.startswith("_") or name not in self._functions:
+            raise AttributeError(f"the library has no function '{name}'")
+        return self._functions[name]
+
+    @property
+    def default(self) -> Function:
+        if "main" not in self and len(self) != 1:
+            raise Error(f"the library has no 'main'; choose one of: {', '.join(self)}")
+        return self["main" if "main" in self else next(iter(self))]
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.default(*arguments, **options)
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    """The loader knows libraries by path, so a rebuilt one is opened through its descriptor."""
+    descriptor = os.open(path, os.O_RDONLY)  # stays open, so that its number is never reused
+    return ctypes.CDLL(f"/proc/self/fd/{descriptor}")
+
+
+_libraries: dict[tuple[int, int], ctypes.CDLL] = {}
+
+
+def load(folder: str | os.PathLike[str], name: str | None = None) -> Library:
+    """Loads a folder that `stride0 compile` wrote. `name` picks one of several libraries in it."""
+    found = {path.stem: path for path in sorted(Path(folder, "share/stride0").glob("*.json"))}
+    if name is None and len(found) == 1:
+        (name,) = found
+    if name not in found:
+        problem = f"choose one of: {', '.join(found)}" if found else "`stride0 compile` writes one"
+        raise Error(f"{folder} holds no library{f' called {name}' if name else ''}; {problem}")
+    manifest = json.loads(found[name].read_text())
+    if manifest["format"] > MANIFEST_FORMAT:
+        raise Error(f"{found[name]} has format {manifest['format']}; use a newer stride0")
+
+    path = Path(folder, "lib", f"lib{name}.so")
+    identity = (path.stat().st_dev, path.stat().st_ino)
+    if identity not in _libraries:
+        _libraries[identity] = _open(path)
+
+    def address(symbol: str) -> int:
+        return ctypes.cast(_libraries[identity][f"{name}_{symbol}"], ctypes.c_void_p).value or 0
+
+    def bind(function: dict[str, Any]) -> Function:
+        arguments, results = ([t["element"] for t in function[k]] for k in ("arguments", "results"))
+        return Function(
+            address(f"{function['name']}_with"),
+            address(f"{function['name']}_shapes"),
+            address("last_error"),
+            len(arguments),
+            len(results),
+            Adapter(arguments, results),
+        )
+
+    return Library({function["name"]: bind(function) for function in manifest["functions"]})

@@ -1,0 +1,58 @@
+// GPUs. Halide's host code for a GPU kernel calls a few functions of Halide's runtime; cuda.cpp
+// and opencl.cpp supply them, so that a library needs only the driver.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstddef>
+
+#include "runtime/plan.h"
+
+namespace stride0::runtime {
+
+/// One call's use of a device. A failed operation sets `status`, and later ones do nothing.
+struct DeviceSession {
+  Status status = Done;
+  int device_id = 0;
+  void* stream = nullptr;
+  void* context = nullptr;
+  bool pushed_context = false;
+};
+
+/// The session in which this thread is launching kernels.
+DeviceSession*& current_session();
+
+struct DeviceCall {
+  const stride0_function& function;
+  const Plan& plan;
+  const DLTensor* const* tensors;
+  char** bases;
+  void* stream;
+  bool in_place;
+};
+Status execute_on_device(const DeviceCall& call);
+
+/// Finds a function of a driver, or clears `complete`.
+template <typename Function>
+void bind(void* library, const char* name, Function*& function, bool& complete) {
+  function = reinterpret_cast<Function*>(dlsym(library, name));
+  complete &= function != nullptr;
+}
+
+enum class Direction : std::uint8_t { ToDevice, ToHost, WithinDevice };
+
+}  // namespace stride0::runtime
+
+/// All operations are ordered on the session's stream.
+struct stride0_device {  // NOLINT(readability-identifier-naming)
+  using Session = stride0::runtime::DeviceSession;
+  int tensor_type;  // the DLDeviceType that it takes without copying
+  void (*open)(Session&);
+  void (*close)(Session&);
+  char* (*allocate)(Session&, size_t bytes);
+  void (*release)(Session&, char* memory);
+  /// When this returns, host memory at either end is free to use.
+  void (*copy)(Session&, stride0::runtime::Direction, void* to, const void* from, size_t bytes);
+  void (*synchronise)(Session&);
+  void (*name)(Session&, char* text, int size);
+};

@@ -1,0 +1,128 @@
+// Running a plan's steps.
+#pragma once
+
+#include <HalideRuntime.h>
+
+#include "runtime/plan.h"
+
+namespace stride0::runtime {
+
+/// Stack space that each thread uses for staged operands.
+constexpr std::int64_t block_memory = 72 << 10;
+
+#ifdef __x86_64__
+constexpr bool can_stream = true;
+#else
+constexpr bool can_stream = false;
+#endif
+
+/// The first element of each source, indexed by Operand::source, which may be negative.
+using Bases = char* const*;
+
+Status execute_on_cpu(const stride0_function& function, const Plan& plan, char** bases,
+                      const stride0_options& options);
+
+/// Visits a range of a step's tiles.
+class TileCursor {
+ public:
+  TileCursor(const Step& step, Bases bases, int64_t first) : step_(step) {
+    for (int i = 0; i < step.operand_count(); ++i)
+      pointers[i] = bases[step.operands[i].source] + step.operands[i].offset;
+    for (int axis = 0; axis < max_kernel_rank; ++axis) extents[axis] = 1;
+    for (int axis = 0; axis < step.rank; ++axis) {
+      index_[axis] = 0;
+      extents[axis] = step.extents[axis];
+      if (step.tiles[axis] == 1) continue;
+      move(axis, first % step.tiles[axis]);
+      first /= step.tiles[axis];
+    }
+  }
+
+  void advance() {
+    for (int axis = 0; axis < step_.rank; ++axis) {
+      if (step_.tiles[axis] == 1) continue;
+      const bool wraps = index_[axis] + 1 == step_.tiles[axis];
+      move(axis, wraps ? 0 : index_[axis] + 1);
+      if (!wraps) return;
+    }
+  }
+
+  [[nodiscard]] int64_t first_column() const { return index_[0] * step_.tile[0]; }
+  [[nodiscard]] int64_t elements() const {
+    int64_t count = 1;
+    for (int axis = 0; axis < step_.rank; ++axis) count *= extents[axis];
+    return count;
+  }
+
+  char* pointers[max_operands];
+  int64_t extents[STRIDE0_MAX_RANK];
+
+ private:
+  void move(int axis, int64_t to) {
+    const int64_t distance = (to - index_[axis]) * step_.tile[axis];
+    for (int i = 0; i < step_.operand_count(); ++i)
+      pointers[i] += distance * step_.operands[i].strides[axis];
+    index_[axis] = to;
+    const bool last = to + 1 == step_.tiles[axis];
+    extents[axis] = last ? step_.extents[axis] - to * step_.tile[axis] : step_.tile[axis];
+  }
+
+  const Step& step_;
+  int64_t index_[STRIDE0_MAX_RANK];
+};
+
+/// The buffers that a variant's code takes. It reads only their addresses and dimensions.
+class KernelCall {
+ public:
+  explicit KernelCall(const Step& step) : step_(step), rank_(step.variant->rank) {
+    for (int i = 0; i < step.operand_count(); ++i) {
+      const Operand& operand = step.operands[i];
+      const int shift = __builtin_ctz(operand.bytes);
+      arguments_[i] = &buffer(i);
+      buffer(i).dim = &dimension(i, 0);
+      buffer(i).flags = 0;
+      buffer(i).device = 0;
+      // The clamped index form tells an expanding axis by its extent.
+      for (int axis = 0; axis < rank_; ++axis)
+        dimension(i, axis) = {0, operand.strides[axis] == 0 ? 1 : INT32_MAX,
+                              static_cast<int32_t>(operand.strides[axis] >> shift)};
+    }
+  }
+
+  halide_buffer_t& buffer(int operand) {
+    return reinterpret_cast<halide_buffer_t*>(buffers_)[operand];
+  }
+  halide_dimension_t& dimension(int operand, int axis) {
+    return reinterpret_cast<halide_dimension_t*>(dimensions_)[operand * rank_ + axis];
+  }
+
+  void point_at(const TileCursor& tile) {
+    for (int i = 0; i < step_.operand_count(); ++i) set_address(i, tile.pointers[i]);
+  }
+  void set_address(int operand, char* address) {
+    buffer(operand).host = reinterpret_cast<uint8_t*>(address);
+  }
+
+  void run(const int64_t* extents, int64_t first_column) {
+    const int first = step_.kernel->inputs;
+    for (int i = first; i < step_.operand_count(); ++i)
+      for (int axis = 0; axis < rank_; ++axis)
+        dimension(i, axis).extent = static_cast<int32_t>(extents[axis]);
+    if (step_.variant->path == Interleaving) dimension(first, 0).extent *= step_.kernel->outputs;
+    // A counting kernel has one axis; its starting point rides in the minimum of the last.
+    if (step_.kernel->counts != 0)
+      for (int i = first; i < step_.operand_count(); ++i)
+        dimension(i, rank_ - 1).min = static_cast<int32_t>(first_column);
+    step_.variant->code(arguments_);
+  }
+
+ private:
+  const Step& step_;
+  int rank_;
+  void* arguments_[max_operands];
+  // Raw storage, because these types' constructors would clear all of it on every call.
+  alignas(halide_buffer_t) char buffers_[sizeof(halide_buffer_t) * max_operands];
+  alignas(halide_dimension_t) char dimensions_[sizeof(halide_dimension_t) * max_operands * max_kernel_rank];
+};
+
+}  // namespace stride0::runtime

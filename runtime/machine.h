@@ -1,0 +1,48 @@
+// What the runtime needs to know about the processor.
+#pragma once
+
+#include <cstdint>
+
+namespace stride0::runtime {
+
+enum CpuLevel : std::uint8_t { Baseline, Avx2, Avx512 };
+
+struct Machine {
+  CpuLevel level;
+  int threads;  // allowed by the affinity mask and the container's quota
+  std::int64_t cache_bytes;
+};
+
+Machine machine();
+
+/// Gives kernels IEEE's default rounding, subnormals and masked traps, then restores the caller's
+/// settings and flags.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
+  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
+#ifdef __x86_64__
+  DefaultFloatEnvironment() : saved_(__builtin_ia32_stmxcsr()) {
+    if ((saved_ & ~0x3FU) != 0x1F80) __builtin_ia32_ldmxcsr(0x1F80);
+  }
+  ~DefaultFloatEnvironment() { __builtin_ia32_ldmxcsr(saved_); }
+
+ private:
+  unsigned saved_;
+#else
+  DefaultFloatEnvironment() {
+    asm volatile("mrs %0, fpcr\n mrs %1, fpsr" : "=r"(control_), "=r"(status_));
+    if (control_ != 0) asm volatile("msr fpcr, xzr");
+  }
+  ~DefaultFloatEnvironment() {
+    if (control_ != 0) asm volatile("msr fpcr, %0" : : "r"(control_));
+    asm volatile("msr fpsr, %0" : : "r"(status_));
+  }
+
+ private:
+  std::uint64_t control_ = 0;
+  std::uint64_t status_ = 0;
+#endif
+};
+
+}  // namespace stride0::runtime

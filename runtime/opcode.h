@@ -1,0 +1,47 @@
+// The shape program's instruction set. A register holds a list of integers (a scalar is a list of
+// one) or a view. Operands are registers unless stated.
+#pragma once
+
+#include <cstdint>
+
+namespace stride0::runtime {
+
+enum class Opcode : std::uint8_t {
+  Constant,         // the operands are the values
+  ArgumentShape,    // of argument `attribute`
+  ArgumentValues,   // of argument `attribute`, in row-major order
+  Element,          // (list) at `attribute`
+  Join,             // (rows, lists...): concatenates each of the lists' rows
+  Length,           // (list)
+  Count,            // (shape): its elements; -1 if an extent is negative or there are too many
+  Sequence,         // (n): 0 to n - 1
+  Arithmetic,       // (lists...): see integers.h; a scalar goes with a list of any length
+  SameLists,        // (a, b)
+  Broadcastable,    // (a, b)
+  BroadcastShapes,  // (a, b)
+  Choose,           // (condition, a, b)
+  Read,             // (view of a list): its values in row-major order
+  Check,            // (condition, values...): else refuse with message `attribute`
+
+  ArgumentView,  // of argument `attribute`
+  ResultView,    // (shape, must be dense) of result `attribute`
+  ScratchView,   // (shape) with elements of `attribute` bytes
+  ConstantView,  // (shape, element bytes) at offset `attribute`
+  ListView,      // (list, shape)
+  Component,     // (view of complex numbers): part `attribute`
+  Broadcast,     // (view, shape[, axes]); without axes, they are the trailing ones
+  Reshape,       // (view, shape)
+  Slice,         // (view, starts, shape, steps)
+  Gather,        // (view, indices, batch shape, indexed axes, slice shape)
+
+  Stage,    // (inputs..., outputs...) of kernel `attribute`
+  Release,  // (scratch view): nothing reads it any more
+};
+
+constexpr int copy_kernel_count = 4;
+constexpr int max_inputs = 32;
+constexpr int max_outputs = 8;
+constexpr int max_operands = max_inputs + max_outputs;
+constexpr int max_parameters = 1024;
+
+}  // namespace stride0::runtime

@@ -1,0 +1,62 @@
+#include "schedules/family.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace stride0 {
+
+int Problem::lanes() const {
+  int widest = 1;
+  for (const Scalar& scalar : kernel.scalars) {
+    const Element part = part_of(scalar.element);
+    const bool computed_as_f32 = is(part, Floating) && scalar.kind == Scalar::Apply;
+    widest = std::max({widest, bytes_of(part), computed_as_f32 ? 4 : 1});
+  }
+  return target.vector_bytes / widest;
+}
+
+std::string Problem::any_rows() const {
+  std::string access = pattern.access;
+  for (size_t i = 1; i < access.size(); i += 2) access[i] = '*';
+  return access;
+}
+
+std::span<const Family* const> families() {
+  static const Family* const all[] = {&tiles_family(), &short_rows_family(), &rows_family(), &blocks_family(), &shared_tiles_family(), &grid_family()};
+  return all;
+}
+
+const Family& family_named(std::string_view name) {
+  const auto found = std::ranges::find(families(), name, &Family::name);
+  if (found == families().end())
+    throw UsageError(str("'", name, "' is not a schedule family; they are ", join(families(), ", ", [](const Family* family) { return family->name(); })));
+  return **found;
+}
+
+std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass size) {
+  std::vector<Schedule> space;
+  for (const Family* const family : families()) {
+    if (!family->applies(problem)) continue;
+    std::vector<Knob> knobs = family->knobs(problem);
+    std::ranges::copy(launch_knobs(problem, *family, size), std::back_inserter(knobs));
+    std::vector<Schedule> own = {family->start(problem)};
+    for (const auto& [member, values] : knobs) {
+      for (const Schedule& base : std::vector(own))
+        for (const int value : values)
+          if (value != base.*member) own.emplace_back(base).*member = value;
+    }
+    std::ranges::copy_if(own, std::back_inserter(space), [&](const Schedule& schedule) {
+      const bool idle_block = schedule.block_bytes != 0 && schedule.stream != runtime::On && family != &blocks_family();
+      return family->allows(problem, schedule) && !idle_block && (schedule.task_kib == 0 || schedule.threads != runtime::Off);
+    });
+  }
+  return space;
+}
+
+bool is_valid(const Problem& problem, const Schedule& schedule) {
+  const std::vector<Schedule> space = search_space(problem, runtime::Tiny);
+  return std::ranges::count(space, schedule.code_only(), &Schedule::code_only) > 0;
+}
+
+}  // namespace stride0

@@ -1,0 +1,81 @@
+// Schedule families. Each says which patterns it suits, what its knobs are, what its code needs
+// from a call, and how to schedule the Funcs. To add one: a file in families/, and a line in
+// family.cpp.
+#pragma once
+
+#include "graph/kernel.h"
+#include "runtime/tables.h"
+#include "schedules/pattern.h"
+#include "schedules/schedule.h"
+#include "schedules/target.h"
+
+namespace stride0 {
+
+struct KernelFuncs;
+
+struct Problem {
+  const Kernel& kernel;
+  Pattern pattern;
+  const Target& target;
+
+  /// The elements of the widest type that the kernel computes with that fill a vector.
+  [[nodiscard]] int lanes() const;
+  /// Bound by arithmetic rather than by loads and stores.
+  [[nodiscard]] bool is_costly() const { return kernel.cost() > 24; }
+  [[nodiscard]] bool inputs_among(std::string_view steps) const { return pattern.steps_among(0, kernel.inputs.size(), steps); }
+  [[nodiscard]] bool outputs_among(std::string_view steps) const { return pattern.steps_among(kernel.inputs.size(), pattern.operands(), steps); }
+  /// Whether a row has at least this many elements.
+  [[nodiscard]] bool row_holds(int count) const { return count <= (pattern.inner == 0 ? runtime::longest_short_row : pattern.inner); }
+  /// The pattern's steps, with any rows.
+  [[nodiscard]] std::string any_rows() const;
+};
+
+/// What a variant's code assumes. See stride0_variant.
+struct Layout {
+  std::string access;
+  runtime::Path path = runtime::Direct;
+  int rank = 4;
+  int columns = 1;
+  int rows = 1;
+  int inner = 0;  // exactly; 0: any
+  bool aligned = false;
+
+  friend auto operator<=>(const Layout&, const Layout&) = default;
+};
+
+class Family {
+ public:
+  virtual ~Family() = default;
+  [[nodiscard]] virtual std::string_view name() const = 0;
+  /// For `explain`.
+  [[nodiscard]] virtual std::string_view purpose() const = 0;
+  [[nodiscard]] virtual bool applies(const Problem& problem) const = 0;
+  /// The family's best guess.
+  [[nodiscard]] virtual Schedule start(const Problem& problem) const = 0;
+  [[nodiscard]] virtual std::vector<Knob> knobs(const Problem& problem) const = 0;
+  /// Whether a combination of knobs makes sense.
+  [[nodiscard]] virtual bool allows(const Problem& /*problem*/, const Schedule& /*schedule*/) const { return true; }
+  [[nodiscard]] virtual Layout layout(const Problem& problem, const Schedule& schedule) const = 0;
+  virtual void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& layout) const = 0;
+};
+
+const Family& blocks_family();
+const Family& rows_family();
+const Family& short_rows_family();
+const Family& tiles_family();
+const Family& grid_family();
+const Family& shared_tiles_family();
+
+std::span<const Family* const> families();
+/// Throws UsageError.
+const Family& family_named(std::string_view name);
+
+/// Threads, task size, streaming stores and block size, where they can matter.
+std::vector<Knob> launch_knobs(const Problem& problem, const Family& family, runtime::SizeClass size);
+
+/// Every schedule that the tuner may try.
+std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass size);
+/// Whether the schedule's code is one that its family offers for the problem.
+bool is_valid(const Problem& problem, const Schedule& schedule);
+
+}  // namespace stride0

@@ -1,0 +1,147 @@
+#include "schedules/passes.h"
+
+#include <Halide.h>
+
+namespace stride0 {
+namespace {
+
+using namespace Halide;
+using namespace Halide::Internal;
+
+/// Halide turns a branch on a vector into one for each lane. This takes one for the whole vector.
+class BranchOnAnyLane : public IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const Call* op) override {
+    Expr mutated = IRMutator::visit(op);
+    const Call* branch = Call::as_intrinsic(mutated, {Call::if_then_else});
+    if (branch == nullptr || branch->args.size() != 3 || branch->args[0].type().is_scalar()) return mutated;
+    const std::string condition_name = unique_name('c');
+    const std::string usual_name = unique_name('u');
+    const Expr condition = Variable::make(branch->args[0].type(), condition_name);
+    const Expr usual = Variable::make(op->type, usual_name);
+    const Expr any = VectorReduce::make(VectorReduce::Or, condition, 1);
+    const Expr result = Call::make(op->type, Call::if_then_else, {any, select(condition, branch->args[1], usual), usual}, Call::PureIntrinsic);
+    return Let::make(condition_name, branch->args[0], Let::make(usual_name, branch->args[2], result));
+  }
+};
+
+/// GPUs divide slowly. A fused index is divided by extents that the host knows, so the host
+/// computes their reciprocals. Indices are never negative.
+class DivideByReciprocal : public IRMutator {
+  using IRMutator::visit;
+
+  Stmt visit(const For* op) override {
+    const bool outermost = !in_kernel_ && is_gpu(op->for_type);
+    const ScopedValue<bool> inside(in_kernel_, in_kernel_ || outermost);
+    if (in_kernel_) varying_.push(op->name);
+    Stmt loop = IRMutator::visit(op);
+    if (!outermost) return loop;
+    for (const auto& [divisor, name] : divisors_) {
+      const Expr positive = cast<uint32_t>(max(divisor, 1));
+      const Expr shift = Expr(32U) - count_leading_zeros(positive - 1);
+      const Expr multiplier = (Expr(uint64_t{1}) << (shift + 31)) / cast<uint64_t>(positive) + 1;
+      loop = LetStmt::make(name + ".shift", shift, LetStmt::make(name + ".multiplier", cast<uint32_t>(multiplier), loop));
+    }
+    divisors_.clear();
+    return loop;
+  }
+
+  template <typename LetNode>
+  void note(const LetNode* op) {
+    if (!in_kernel_) return;
+    if (op->value.type() == Int(32) && is_pure(op->value) && !expr_uses_vars(op->value, varying_)) {
+      uniform_[op->name] = substitute(uniform_, op->value);
+    } else {
+      varying_.push(op->name);
+    }
+  }
+  Stmt visit(const LetStmt* op) override {
+    note(op);
+    return IRMutator::visit(op);
+  }
+  Expr visit(const Let* op) override {
+    note(op);
+    return IRMutator::visit(op);
+  }
+
+  /// Undefined if the division is not of that kind.
+  Expr quotient(const Expr& a, const Expr& b) {
+    if (!in_kernel_ || a.type() != Int(32) || is_const(b) || expr_uses_vars(b, varying_)) return {};
+    const std::string& name = divisors_.try_emplace(substitute(uniform_, b), unique_name('r')).first->second;
+    const Expr product = cast<uint64_t>(reinterpret<uint32_t>(mutate(a)) << 1) * cast<uint64_t>(Variable::make(UInt(32), name + ".multiplier"));
+    return reinterpret<int32_t>(cast<uint32_t>(product >> 32) >> Variable::make(UInt(32), name + ".shift"));
+  }
+  Expr visit(const Div* op) override {
+    const Expr result = quotient(op->a, op->b);
+    return result.defined() ? result : IRMutator::visit(op);
+  }
+  Expr visit(const Mod* op) override {
+    const Expr result = quotient(op->a, op->b);
+    return result.defined() ? mutate(op->a) - result * op->b : IRMutator::visit(op);
+  }
+
+  bool in_kernel_ = false;
+  Scope<> varying_;
+  std::map<std::string, Expr> uniform_;
+  std::map<Expr, std::string, IRDeepCompare> divisors_;
+};
+
+/// Halide's CUDA back end makes a 128-bit access only of four 32-bit lanes, at an index that it can
+/// prove aligned. This says every dense access in whole words.
+class AccessWholeWords : public IRMutator {
+  using IRMutator::visit;
+
+  Stmt visit(const LetStmt* op) override {
+    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body)) : IRMutator::visit(op);
+  }
+  Expr visit(const Let* op) override {
+    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body)) : IRMutator::visit(op);
+  }
+
+  struct Words {
+    Type word;
+    int lanes;  // in each
+    int count;
+    Expr first;
+  };
+  std::optional<Words> words_of(Type type, const Expr& index, const Expr& predicate) {
+    const Ramp* ramp = index.as<Ramp>();
+    if (ramp == nullptr || !is_const_one(ramp->stride) || !is_const_one(predicate)) return std::nullopt;
+    const int lanes = std::min(type.lanes(), 128 / type.bits());
+    return Words{UInt(lanes * type.bits()), lanes, type.lanes() / lanes, mutate(ramp->base) / lanes};
+  }
+
+  Expr visit(const Load* op) override {
+    const auto words = words_of(op->type, op->index, op->predicate);
+    if (!words) return IRMutator::visit(op);
+    std::vector<Expr> parts(words->count);
+    for (int i = 0; i < words->count; ++i)
+      parts[i] = Reinterpret::make(op->type.with_lanes(words->lanes), Load::make(words->word, op->name, words->first + i, op->image, op->param, const_true(), {}));
+    return Shuffle::make_concat(parts);
+  }
+
+  Stmt visit(const Store* op) override {
+    const auto words = words_of(op->value.type(), op->index, op->predicate);
+    if (!words) return IRMutator::visit(op);
+    const std::string name = unique_name('w');
+    std::vector<Stmt> parts(words->count);
+    for (int i = 0; i < words->count; ++i) {
+      const Expr part = Shuffle::make_slice(Variable::make(op->value.type(), name), i * words->lanes, 1, words->lanes);
+      parts[i] = Store::make(op->name, Reinterpret::make(words->word, part), words->first + i, op->param, const_true(), {});
+    }
+    return LetStmt::make(name, mutate(op->value), Block::make(parts));
+  }
+};
+
+}  // namespace
+
+void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned) {
+  // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns them
+  pipeline.add_custom_lowering_pass(new BranchOnAnyLane);
+  if (aligned) pipeline.add_custom_lowering_pass(new AccessWholeWords);
+  if (target.has_gpu_feature()) pipeline.add_custom_lowering_pass(new DivideByReciprocal);
+  // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
+}
+
+}  // namespace stride0

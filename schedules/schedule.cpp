@@ -1,0 +1,60 @@
+#include "schedules/schedule.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace stride0 {
+namespace {
+
+struct KnobName {
+  std::string_view name;
+  int Schedule::* member;
+  int most;
+  std::string_view words;  // for the values from 0, if they are not numbers
+};
+
+constexpr KnobName knob_names[] = {
+    {"form", &Schedule::form, 1, "stride0 clamp"},
+    {"vector", &Schedule::vector, 256, ""},
+    {"unroll", &Schedule::unroll, 16, ""},
+    {"rows", &Schedule::rows, 64, ""},
+    {"tail", &Schedule::tail, 1, "shift mask"},
+    {"fixed", &Schedule::fixed, 1, "no yes"},
+    {"group", &Schedule::group, 1024, ""},
+    {"threads", &Schedule::threads, 2, "auto off on"},
+    {"stream", &Schedule::stream, 2, "auto off on"},
+    {"task_kib", &Schedule::task_kib, 1 << 20, ""},
+    {"block_bytes", &Schedule::block_bytes, 1 << 16, ""},
+};
+
+}  // namespace
+
+std::string Schedule::text() const {
+  std::string text = family;
+  for (const KnobName& knob : knob_names) {
+    const int value = this->*knob.member;
+    if (value != Schedule{}.*knob.member) text += str(" ", knob.name, "=", knob.words.empty() ? str(value) : split(knob.words, ' ')[value]);
+  }
+  return text;
+}
+
+void Schedule::update(std::string_view text) {
+  for (const std::string& word : split(text, ' ')) {
+    const std::vector<std::string> sides = split(word, '=');
+    if (sides.size() == 1) family = word;
+    if (sides.size() < 2) continue;
+    const auto* const knob = std::ranges::find(knob_names, sides[0], &KnobName::name);
+    if (knob == std::end(knob_names) || sides.size() > 2)
+      throw UsageError(str("'", word, "' is not a knob; they are ", join(knob_names, ", ", [](const KnobName& k) { return k.name; })));
+    const std::vector<std::string> words = split(knob->words, ' ');
+    const int64_t value = words.empty() ? parse_number<int>(sides[1]).value_or(-1) : std::ranges::find(words, sides[1]) - words.begin();
+    if (value < Schedule{}.*knob->member || value > knob->most)
+      throw UsageError(str("'", word, "': ", knob->name, " must be ", words.empty() ? str("from ", Schedule{}.*knob->member, " to ", knob->most) : join(words, " or ")));
+    this->*knob->member = static_cast<int>(value);
+  }
+}
+
+Schedule Schedule::code_only() const { return {family, form, vector, unroll, rows, tail, fixed, group}; }
+
+}  // namespace stride0

@@ -1,0 +1,46 @@
+// A schedule as a value: a family and its knobs. A knob that a family does not use keeps its default.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/pattern.h"
+
+namespace stride0 {
+
+struct Schedule {
+  enum Form : std::uint8_t { Stride0, Clamp };
+  enum Tail : std::uint8_t { Shift, Mask };
+
+  std::string family;
+  // These shape the code.
+  int form = Stride0;
+  int vector = 1;
+  int unroll = 1;
+  int rows = 1;
+  int tail = Shift;
+  int fixed = 0;  // built for the pattern's own inner extent
+  int group = 0;  // threads in a GPU block
+  // These only steer the runtime.
+  int threads = runtime::Automatic;
+  int stream = runtime::Automatic;
+  int task_kib = 0;
+  int block_bytes = 0;
+
+  /// "rows vector=8 unroll=4 stream=on".
+  [[nodiscard]] std::string text() const;
+  /// Sets the family and the knobs that the text names. Throws UsageError.
+  void update(std::string_view text);
+  [[nodiscard]] Schedule code_only() const;
+
+  friend auto operator<=>(const Schedule&, const Schedule&) = default;
+};
+
+/// A knob and the values worth trying.
+struct Knob {
+  int Schedule::* member;
+  std::vector<int> values;
+};
+
+}  // namespace stride0

@@ -1,0 +1,37 @@
+// A variant: a schedule, and the calls that it serves. Also the choice without tuning.
+#pragma once
+
+#include "schedules/family.h"
+
+namespace stride0 {
+
+struct Variant {
+  Schedule schedule;
+  Layout layout;
+  Target target;
+  // It serves the calls that suit its layout and also these.
+  std::string access;
+  int least_inner = 0;
+  int most_inner = 0;
+  int most_axes = 0;
+  int size_class = -1;
+
+  /// Serves every call that its code is right for.
+  static Variant make(const Problem& problem, const Schedule& schedule);
+  /// Serves only the problem's own pattern, in one size class.
+  static Variant tuned(const Problem& problem, const Schedule& schedule, runtime::SizeClass size);
+  /// Serves every call.
+  static Variant general(const Kernel& kernel, const Target& target);
+
+  /// The same for variants with the same code.
+  [[nodiscard]] std::string code_key() const;
+  /// Points into this object. The code is left null.
+  [[nodiscard]] stride0_variant entry() const;
+  [[nodiscard]] std::string serves() const;
+};
+
+/// What a pattern gets without tuning, best first: a later one takes the calls that an earlier
+/// one must leave, such as unaligned ones. With `static_inner`, the inner extent never changes.
+std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner);
+
+}  // namespace stride0

@@ -1,0 +1,31 @@
+// The tuned schedules that a build may use.
+#pragma once
+
+#include <map>
+
+#include "schedules/database.h"
+#include "schedules/variant.h"
+
+namespace stride0 {
+
+/// What a kernel is called in the database.
+std::string kernel_id(const Kernel& kernel);
+
+class Winners {
+ public:
+  Winners() = default;
+  /// An empty `processor` means this machine's for a target that runs on its CPU, and otherwise the
+  /// only one that the database has for the target.
+  Winners(const Database& database, const std::vector<Target>& targets, const std::string& processor);
+
+  /// Notes a record that this version cannot build.
+  std::vector<Variant> variants(const Kernel& kernel, const Target& target);
+
+  /// What the user should know about records that are not used, or not from this machine.
+  std::vector<std::string> notes;
+
+ private:
+  std::vector<Record> winners_;
+};
+
+}  // namespace stride0
