@@ -15,8 +15,11 @@ std::string types_in(const std::vector<TensorType>& types) {
 
 void print_checks(const Program& program) {
   std::cout << "\nChecks at each call" << (program.messages.empty() ? ": only the types, the ranks and the results' shapes\n" : ", and what each says when it fails ({0} is a value):\n");
-  constexpr size_t longest = 220;
-  for (const std::string& message : program.messages) std::cout << "  " << message.substr(0, longest) << (message.size() > longest ? "..." : "") << "\n";
+  for (const std::string& message : program.messages) {
+    // JAX appends the whole signature to each of its messages.
+    const std::string brief = message.substr(0, message.find(" Using the following polymorphic"));
+    std::cout << "  " << brief << "\n";
+  }
 }
 
 void print_kernel(const Build& build, int index) {

@@ -22,7 +22,7 @@ std::vector<LikelyPattern> likely_patterns(const Program& program, const std::ve
   const auto add = [&](const CallShapes& shapes, const Prober::Pins& pins, bool is_given) {
     for (const Nest& nest : nests_of(prober.function(), shapes, gpu))
       if (seen.emplace(nest.kernel, nest.pattern).second)
-        patterns.push_back({nest.kernel, nest.pattern, is_given || (pins.empty() && has_static_inner(prober, nest.kernel, nest.pattern)), pins, shapes});
+        patterns.push_back({nest.kernel, nest.pattern, is_given || (pins.empty() && has_static_inner(prober, nest.kernel, nest.pattern)), nest.bytes < 1024, pins, shapes});
   };
   for (const CallShapes& shapes : given) add(shapes, {}, true);
   std::vector<Prober::Pins> all = prober.likely_pins();
@@ -64,7 +64,7 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
       ++count;
       total_cost += problem.kernel.cost();
     }
-    if (served && first_target && (essential || (build.patterns.size() < most_patterns && likely.pattern.inner != 1))) build.patterns.push_back(likely);
+    if (served && first_target && (essential || (build.patterns.size() < most_patterns && !likely.trivial))) build.patterns.push_back(likely);
   }
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];

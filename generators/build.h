@@ -20,6 +20,7 @@ struct LikelyPattern {
   int kernel;
   Pattern pattern;
   bool static_inner;
+  bool trivial;  // only calls of a few elements have it
   Prober::Pins pins;
   CallShapes example;
 };

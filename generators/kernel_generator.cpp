@@ -14,8 +14,8 @@ namespace step = runtime::step;
 using Halide::Expr;
 
 /// Tells Halide what the layout promises about one operand.
-void constrain(Halide::OutputImageParam buffer, std::string_view letters, const Layout& layout, bool keeps_last_min) {
-  for (int axis = 0; axis < layout.rank - (keeps_last_min ? 1 : 0); ++axis) buffer.dim(axis).set_min(0);
+void constrain(Halide::OutputImageParam buffer, std::string_view letters, const Layout& layout, int zero_mins) {
+  for (int axis = 0; axis < zero_mins; ++axis) buffer.dim(axis).set_min(0);
   Expr stride;
   if (letters[0] >= step::dense && letters[0] <= '4') stride = letters[0] - '0';
   if (letters[0] == step::reversed) stride = -1;
@@ -57,7 +57,7 @@ void VariantGenerator<Derived>::define() {
   std::vector<InputBuffer> buffers;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     buffers.push_back({*inputs_[i], indexing_of(letters(i), layout, kernel_.counts())});
-    constrain(buffers.back().buffer, letters(i), layout, false);
+    constrain(buffers.back().buffer, letters(i), layout, layout.rank);
   }
   const bool interleave = layout.path == runtime::Interleaving;
   KernelFuncs funcs = make_funcs(kernel_, buffers, layout.rank, interleave, target);
@@ -65,7 +65,9 @@ void VariantGenerator<Derived>::define() {
   *output_ = funcs.output;
 
   std::vector<Halide::OutputImageParam> outputs = funcs.output.output_buffers();
-  for (size_t i = 0; i < outputs.size(); ++i) constrain(outputs[i], letters(inputs_.size() + i), layout, kernel_.counts());
+  // Later outputs take their bounds from the first.
+  const int zero_mins = layout.rank - (kernel_.counts() ? 1 : 0);
+  for (size_t i = 0; i < outputs.size(); ++i) constrain(outputs[i], letters(inputs_.size() + i), layout, i == 0 ? zero_mins : 0);
   const int turns = interleave ? static_cast<int>(kernel_.outputs.size()) : 1;
   if (layout.inner != 0) outputs[0].dim(0).set_extent(layout.inner * turns);
   if (layout.inner != 0) funcs.output.bound(funcs.axes[0], 0, layout.inner * turns);
@@ -97,6 +99,8 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   // The runtime makes every check and owns the threads.
   target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
   if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0) target.set_feature(Feature::StrictFloat);
+  // On a stack of Halide's own, an exception would end the process.
+  Halide::set_compiler_stack_size(0);
   const auto generator = KernelGenerator::create(Halide::GeneratorContext(target));
   generator->kernel = &kernel;
   generator->variant = &variant;

@@ -162,9 +162,9 @@ Value Builder::refine(Value value, const TensorType& type) {
 
 Value Builder::shape_of(Value value) { return add({.kind = NodeKind::ShapeOf, .rank = 1, .inputs = {value}}); }
 
-Value Builder::extent(Value value, int64_t axis) {
+Value Builder::extent(Value value, int64_t axis, Element type) {
   check_axes({axis}, rank(value), "the dimension");
-  return add({.kind = NodeKind::Extent, .inputs = {value}, .axis = static_cast<int>(axis)});
+  return add({.kind = NodeKind::Extent, .element = type, .inputs = {value}, .axis = static_cast<int>(axis)});
 }
 
 Values Builder::extents(Value value) {

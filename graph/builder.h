@@ -53,7 +53,8 @@ class Builder {
   Value refine(Value value, const TensorType& type);
 
   Value shape_of(Value value);
-  Value extent(Value value, int64_t axis);
+  /// For a narrower type, the caller must first require that the extent fits.
+  Value extent(Value value, int64_t axis, Element type = Element::I64);
   Values extents(Value value);
   /// Rank-0 integers as a shape.
   Value vector(const Values& scalars);

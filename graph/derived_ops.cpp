@@ -1,5 +1,7 @@
 #include "graph/derived_ops.h"
 
+#include <cmath>
+
 namespace stride0 {
 namespace {
 
@@ -75,7 +77,9 @@ Value reduce_precision(Builder& b, Value value, int64_t exponent_bits, int64_t m
     const Value underflows = b.map(Op::LessEqual, {field, bits.constant((bias - reduced_bias) << mantissa)});
     x = b.map(Op::Select, {overflows, b.map(Op::Or, {bits.sign(x), infinity}), b.map(Op::Select, {underflows, bits.sign(x), x})});
   }
-  return b.map(Op::Select, {b.map(Op::NotEqual, {value, value}), value, b.reinterpret(x, bits.real)});
+  // A format without a mantissa has no NaN.
+  const Value for_nan = mantissa_bits == 0 ? b.number(INFINITY, value) : value;
+  return b.map(Op::Select, {b.map(Op::NotEqual, {value, value}), for_nan, b.reinterpret(x, bits.real)});
 }
 
 Value copy_sign(Builder& b, Value magnitude, Value sign) {

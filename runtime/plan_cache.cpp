@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "runtime/integers.h"
+#include "runtime/machine.h"
 #include "runtime/tensors.h"
 
 namespace stride0::runtime {
@@ -103,6 +104,7 @@ PlanLease::PlanLease(const Request& request) {
   const size_t bytes = key.size * sizeof(int64_t);
   if (key.size != 0 && slot_->key.size == key.size && std::memcmp(slot_->key.words, key.words, bytes) == 0)
     return;
+  const DefaultFloatEnvironment environment;  // its estimates would raise flags
   slot_->arena.clear();
   status_ = make_plan(request, slot_->arena, slot_->plan);
   slot_->key.size = status_ == Done ? key.size : 0;

@@ -55,8 +55,12 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
     if (shared_tiles_family().applies(problem)) schedules.push_back(shared_tiles_family().start(problem));
     Problem unaligned = problem;
     unaligned.pattern.inner = 1;
-    schedules.push_back(grid_family().start(problem));
-    if (schedules.back().vector > 1) schedules.push_back(grid_family().start(unaligned));
+    // A narrower vector is worth a variant only where the rows never allow the widest.
+    Problem long_rows = problem;
+    long_rows.pattern.inner = 0;
+    const Schedule wide = grid_family().start(problem);
+    if (wide.vector > 1 && (static_inner || wide == grid_family().start(long_rows))) schedules.push_back(wide);
+    schedules.push_back(grid_family().start(unaligned));
     return schedules;
   }
   const int inner = problem.pattern.inner;

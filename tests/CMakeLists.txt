@@ -1,0 +1,48 @@
+find_package(GTest REQUIRED)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_library(test_support STATIC support.cpp ulp.cpp)
+target_link_libraries(test_support PUBLIC stride0_cli GTest::gmock)
+target_compile_definitions(test_support PUBLIC STRIDE0_SOURCE="${PROJECT_SOURCE_DIR}")
+stride0_executable(unit_tests "${unit_sources}" test_support GTest::gtest_main)
+foreach(shard 0 1)
+  add_test(NAME unit_${shard} COMMAND unit_tests --gtest_brief=1)
+  # Halide and LLVM keep their caches until the process ends.
+  set_tests_properties(unit_${shard} PROPERTIES ENVIRONMENT
+    "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard};ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:allow_user_poisoning=0")
+endforeach()
+
+if(STRIDE0_SANITIZE)
+  add_custom_target(fuzzers)
+  foreach(name module npy database shapes)
+    stride0_executable(fuzz_${name} fuzz/${name}.cpp test_support)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+  endforeach()
+  return()
+endif()
+
+# Only compiled here, so that the linters see them.
+file(GLOB fuzz_sources fuzz/*.cpp)
+add_library(fuzz_objects OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+target_link_libraries(fuzz_objects PRIVATE test_support)
+
+stride0_executable(measure_ulp measure_ulp.cpp test_support)
+stride0_executable(large_tests large_tests.cpp test_support GTest::gtest_main)
+set_target_properties(measure_ulp large_tests PROPERTIES EXCLUDE_FROM_ALL ON)
+
+add_library(race_runtime OBJECT ${runtime_sources})
+set_target_properties(race_runtime PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(race_runtime PUBLIC stride0_warnings stride0_runtime_headers)
+target_compile_options(race_runtime PUBLIC -fsanitize=thread -O1 -g1)
+add_executable(race_test race_test.cpp)
+target_link_libraries(race_test PRIVATE race_runtime GTest::gtest_main)
+target_link_options(race_test PRIVATE -fsanitize=thread)
+add_test(NAME races COMMAND race_test)
+
+foreach(part commands library tuning gpu python)
+  add_test(NAME ${part} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND
+    "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider tests/end_to_end/test_${part}.py)
+  set_tests_properties(${part} PROPERTIES ENVIRONMENT
+    "STRIDE0_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endforeach()

@@ -65,7 +65,8 @@ Real operator/(const Real& a, const RealOperand& b) {
 }
 Real operator-(const Real& a) { return a.from_bits(a.bits() ^ a.word(1ULL << (a.expr().type().bits() - 1))); }
 Expr operator<(const Real& a, const RealOperand& b) { return strict(Call::strict_lt, a, b, true); }
-Expr operator<=(const Real& a, const RealOperand& b) { return strict(Call::strict_le, a, b, true); }
+// Halide's x86 back end turns even a strict <= into "not >", which is true for a NaN.
+Expr operator<=(const Real& a, const RealOperand& b) { return a < b || equals(a, b); }
 Expr equals(const Real& a, const RealOperand& b) { return strict(Call::strict_eq, a, b, true); }
 
 Real choose(const Expr& condition, const RealOperand& a, const Real& b) { return b.with(Halide::select(condition, a.like(b).expr(), b.expr())); }

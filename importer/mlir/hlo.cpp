@@ -167,9 +167,10 @@ Value dynamic_update_slice(const Site& s) {
 }
 
 Value dimension_size(const Site& s) {
-  const Value extent = s.b.extent(s.only(), s.integer("dimension", "dim"));
+  const int64_t axis = s.integer("dimension", "dim");
+  const Value extent = s.b.extent(s.only(), axis);
   s.b.require(s.b.map(Op::LessEqual, {extent, s.b.integer(INT32_MAX)}), "the extent {0} does not fit the i32 that the module holds it in", {extent});
-  return s.b.convert(extent, Element::I32);
+  return s.b.extent(s.only(), axis, Element::I32);
 }
 
 Value reduced_precision(const Site& s) {

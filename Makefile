@@ -1,0 +1,105 @@
+# Each target installs what it needs, then builds with CMake and Ninja in build/.
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Lets other checkouts, and the builds of wheels, share compiled objects.
+export CCACHE_NOHASHDIR := 1
+
+BUILD := cmake --build --preset release --target
+PYTHON := PYTHONPATH=$(CURDIR)/build/python python
+# The peers' best case: an allocator that keeps its pages.
+KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
+
+.PHONY: all configure demo test test-sanitize test-large test-install fuzz ulp lint format \
+        bench bench-peers bench-stock bench-gpu stock stock-tune package wheel clean
+
+all: configure
+	$(BUILD) stride0 stride0-generator
+
+setup-%:
+	@tools/setup.sh $*
+
+configure: setup-build
+	@test -f build/build.ninja || cmake --preset release
+
+demo: all
+	examples/demo/run.sh build/bin/stride0 build/demo
+
+# Configured again when the test set-up has just brought the cross compiler and nanobind.
+build/tests.stamp: tools/requirements/test.txt | setup-build setup-test
+	cmake --preset release
+	@touch $@
+
+test: build/tests.stamp setup-test
+	$(BUILD) all
+	ctest --preset release --parallel 2
+
+test-sanitize: setup-build setup-test
+	cmake --preset sanitize
+	cmake --build --preset sanitize --target unit_tests fuzzers
+	ctest --test-dir build/sanitize --output-on-failure --parallel 2
+
+test-large: configure
+	$(BUILD) large_tests
+	build/bin/large_tests
+
+test-install: build/tests.stamp
+	$(BUILD) all
+	tests/install.sh
+
+FUZZ_SECONDS := 600
+fuzz: setup-build setup-test
+	cmake --preset sanitize
+	cmake --build --preset sanitize --target fuzzers
+	tests/fuzz/run.sh build/sanitize $(FUZZ_SECONDS)
+
+ulp: configure
+	$(BUILD) measure_ulp
+	build/bin/measure_ulp
+
+SOURCES = $(shell git ls-files '*.cpp' '*.h' '*.c')
+lint: build/tests.stamp setup-lint
+	clang-format-22 --dry-run --Werror $(SOURCES)
+	ruff check .
+	ruff format --check .
+	mypy
+	$(BUILD) bench_headers
+	run-clang-tidy-22 -p build -quiet -j 2 '^$(CURDIR)/(?!build/|\.venv/)'
+
+format: setup-lint
+	clang-format-22 -i $(SOURCES)
+	ruff check --fix --quiet --exit-zero .
+	ruff format .
+
+bench: configure
+	$(BUILD) bench_dynamic bench_workloads
+	build/bin/bench_dynamic
+	build/bin/bench_workloads
+
+bench-peers: build/tests.stamp setup-peers
+	$(BUILD) _call tuned_generate
+	$(KEEP_PAGES) $(PYTHON) bench/peers.py build/bench/tuned.stride0
+
+bench-stock: build/tests.stamp setup-frameworks
+	$(BUILD) _call bench_stock
+	build/bin/bench_stock
+	$(KEEP_PAGES) $(PYTHON) bench/stock_peers.py build/stock/stride0_stock.stride0
+
+bench-gpu: configure
+	$(BUILD) gpu_kit
+	@echo "Copy build/bench/gpu_kit to the GPU machine, and there run: python3 gpu.py"
+
+stock: configure
+	$(BUILD) stride0_stock_generate
+	@echo "The library is in build/stock/stride0_stock.stride0"
+
+stock-tune: configure
+	$(BUILD) stock_tune
+	$(MAKE) stock
+
+package: configure
+	$(BUILD) package
+
+wheel: setup-build
+	pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf build dist

@@ -1,0 +1,26 @@
+// Prints each math function's worst error: unary f32 over all 2^32 inputs, the others over a sample.
+// usage: measure_ulp [NAME...]
+#include <algorithm>
+#include <iostream>
+
+#include "support/text.h"
+#include "tests/ulp.h"
+
+int main(int argc, char** argv) {
+  using namespace stride0;
+  const std::vector<std::string_view> names(argv + 1, argv + argc);
+  const auto wanted = [&](Op op) { return names.empty() || std::ranges::count(names, info(op).name) > 0; };
+  double worst = 0;
+  const auto report = [&](Op op, Element type, const WorstError& error) {
+    std::cout << info(op).name << " " << name_of(type) << ": " << str(std::fixed, std::setprecision(2), error.ulp) << " ULP at " << std::hexfloat << error.x << "\n" << std::flush;
+    worst = std::max(worst, error.ulp);
+  };
+  constexpr int64_t samples = 10'000'000;
+  for (const Op op : own_unary_f32)
+    if (wanted(op)) report(op, Element::F32, sweep_f32(op, 1));
+  for (const Op op : own_binary_f32)
+    if (wanted(op)) report(op, Element::F32, sample(op, Element::F32, samples));
+  for (const Op op : own_unary_f64)
+    if (wanted(op)) report(op, Element::F64, sample(op, Element::F64, samples));
+  return worst <= 3 ? 0 : 1;
+}

@@ -1,0 +1,101 @@
+// Every row of the op table, in every type that it accepts, against the reference evaluator.
+#include "graph/reference.h"
+#include "tests/support.h"
+#include "tests/ulp.h"
+
+namespace stride0 {
+namespace {
+
+std::vector<Element> elements_of(int kinds) {
+  std::vector<Element> elements;
+  for (size_t i = 0; i < element_table.size(); ++i)
+    if (is(static_cast<Element>(i), kinds)) elements.push_back(static_cast<Element>(i));
+  return elements;
+}
+
+std::string vector_of(Element element) { return str("?x", name_of(element)); }
+
+std::string module_for(const OpInfo& row, Element type) {
+  std::vector<std::string> operands(row.arity, vector_of(type));
+  if (row.op == Op::Select) operands[0] = "?xi1";
+  Element result = row.yields == Yields::Bool ? Element::I1 : type;
+  if (row.yields == Yields::Part) result = part_of(type);
+  if (row.yields == Yields::Pair) result = type == Element::F32 ? Element::C64 : Element::C128;
+  const std::string list = std::string("%a0, %a1, %a2").substr(0, 5 * row.arity - 2);
+  return one_op(str("stablehlo.", row.name, row.name.starts_with("compare") ? ", " : " ", list), operands, vector_of(result));
+}
+
+/// Functions with zeros or poles that cancel, and complex ones, are held to an absolute error.
+bool is_close(Op op, Element type, Element result, Bits got, Bits expected) {
+  if (is_exact(op, type)) return agree(result, got, expected);
+  if (is(type, Floating) && op < Op::ErfInv) return ulp_error(result, decode_float(result, got.real), decode_float(result, expected.real)) <= 3;
+  return agree(result, got, expected, true);
+}
+
+class EachOp : public ::testing::TestWithParam<OpInfo> {};
+
+TEST_P(EachOp, MatchesTheReference) {
+  const OpInfo& row = GetParam();
+  Random random(static_cast<int>(row.op));
+  for (const Element type : elements_of(row.kinds)) {
+    if (row.yields == Yields::Pair && bits_of(type) < 32) continue;
+    const std::string text = module_for(row, type);
+    const Graph graph = import_text(text);
+    // Their infinities and NaNs are a matter of convention.
+    const bool tame = !is_exact(row.op, type) && (is(type, ComplexKind) || row.op >= Op::Zeta);
+    std::vector<Tensor> arguments;
+    for (const TensorType& argument : graph.signature.arguments) {
+      const Tensor& tensor = arguments.emplace_back(random_tensor(argument.element, {701}, random));
+      const auto part = [&] { return encode_float(part_of(type), std::uniform_real_distribution<double>(-3, 3)(random)); };
+      for (int64_t i = 0; i < tensor.count() && tame; ++i)
+        tensor.set(i, {row.op >= Op::Zeta && arguments.size() == 1 ? encode_float(type, i % 5) : (row.op >= Op::Zeta ? encode_float(type, 0.25L + i / 64.0L) : part()), part()});
+    }
+    const Tensor got = compile_text(text)->run(arguments)[0];
+    const Tensor expected = Reference(graph, arguments).result(0);
+    for (int64_t i = 0; i < got.count(); ++i) {
+      if (is_close(row.op, type, got.element(), got.at(i), expected.at(i))) continue;
+      ADD_FAILURE() << row.name << " of " << name_of(type) << " " << join(arguments, ", ", [&](const Tensor& t) { return describe(t.element(), t.at(i)); }) << " is "
+                    << describe(got.element(), got.at(i)) << ", not " << describe(got.element(), expected.at(i));
+      break;
+    }
+  }
+}
+
+std::vector<OpInfo> plain_ops() {
+  std::vector<OpInfo> rows;
+  std::ranges::copy_if(op_table, std::back_inserter(rows), [](const OpInfo& row) { return row.yields != Yields::Given; });
+  return rows;
+}
+
+INSTANTIATE_TEST_SUITE_P(Ops, EachOp, ::testing::ValuesIn(plain_ops()), [](const auto& test) { return join(split(test.param.name, ' '), "_"); });
+
+TEST(Ops, EveryConversionMatchesTheReference) {
+  Random random(1);
+  // Without F16C, f16 takes another path.
+  for (const std::string& target : {std::string("host"), std::string(Target::parse("host").arm ? "arm-64-linux" : "x86-64-linux")}) {
+    for (const Element from : elements_of(target == "host" ? int{AnyKind} : int{Floating})) {
+      const std::vector<Element> targets = elements_of(AnyKind);
+      const std::string types = join(targets, ", ", [](Element to) { return str("tensor<", vector_of(to), ">"); });
+      std::string text = str("func.func @main(%a: tensor<", vector_of(from), ">) -> (", types, ") {\n");
+      for (const Element to : targets)
+        text += str("  %", static_cast<int>(to), " = stablehlo.convert %a : (tensor<", vector_of(from), ">) -> tensor<", vector_of(to), ">\n");
+      text += str("  return ", join(targets, ", ", [](Element to) { return str("%", static_cast<int>(to)); }), " : ", types, "\n}");
+      EXPECT_EQ(check_call(*compile_text(text, {{Target::parse(target)}}), import_text(text), {random_tensor(from, {2001}, random)}, true), "") << name_of(from) << " on " << target;
+    }
+  }
+}
+
+TEST(Ops, TheManualListsEachOpWithItsTypes) {
+  const std::string manual = read_file(STRIDE0_SOURCE "/docs/ops.md", 1 << 20);
+  for (const OpInfo& row : op_table) {
+    const size_t at = manual.find(str("`", split(row.name, ' ')[0], "`"));
+    ASSERT_NE(at, std::string::npos) << row.name;
+    if (row.yields == Yields::Given) continue;
+    std::string columns;
+    for (const int kind : {int{Boolean}, int{Integer}, int{Floating}, int{ComplexKind}}) columns += (row.kinds & kind) != 0 ? "| yes " : "| - ";
+    EXPECT_THAT(manual.substr(at, manual.find('\n', at) - at), ::testing::EndsWith(columns + "|")) << row.name;
+  }
+}
+
+}  // namespace
+}  // namespace stride0
