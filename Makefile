@@ -62,7 +62,8 @@ lint: build/tests.stamp setup-lint
 	ruff format --check .
 	mypy
 	$(BUILD) bench_headers
-	run-clang-tidy-22 -p build -quiet -j 2 '^$(CURDIR)/(?!build/|\.venv/)'
+	run-clang-tidy-22 -p build -quiet -j 2 -extra-arg=-isystem$(CURDIR)/build/bench/headers/include \
+	  '^$(CURDIR)/(?!build/|\.venv/)'
 
 format: setup-lint
 	clang-format-22 -i $(SOURCES)

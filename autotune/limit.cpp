@@ -23,10 +23,11 @@ using Line [[gnu::vector_size(64), gnu::may_alias]] = std::uint64_t;
 /// Reads and writes lines in step with each other, as a kernel does.
 STRIDE0_FOR_EACH_CPU void move_lines(const Line* source, int64_t reads, Line* target, int64_t writes, bool around_caches) {
   constexpr int group = 4;
-  Line value = {};
+  // Some processors write zeros at twice the speed, so the values must be like real ones.
+  Line value = Line{} + 0x3F8012343F805678;
   int64_t credit = 0;
   for (int64_t written = 0; written < writes; written += group) {
-    for (credit += reads; credit >= writes; credit -= writes, source += group) value ^= source[0] ^ source[1] ^ source[2] ^ source[3];
+    for (credit += reads; credit >= writes; credit -= writes, source += group) value += source[0] + source[1] + source[2] + source[3];
     for (int i = 0; i < group; ++i) {
       Line* const line = target + written + i;
 #ifdef __x86_64__

@@ -15,7 +15,7 @@ foreach(line IN LISTS lines)
 endforeach()
 file(CONFIGURE OUTPUT workload_list.inc CONTENT "${rows}")
 
-set(STRIDE0_BENCH_BUDGET 400 CACHE STRING "Seconds for tuning the workloads")
+set(STRIDE0_BENCH_BUDGET 300 CACHE STRING "Seconds for tuning the workloads")
 set(database "${CMAKE_CURRENT_BINARY_DIR}/workloads.db")
 add_custom_command(OUTPUT "${database}" USES_TERMINAL VERBATIM
   COMMAND "$<TARGET_FILE:stride0>" tune ${modules} ${all_shapes} --budget ${STRIDE0_BENCH_BUDGET}
@@ -44,3 +44,12 @@ add_custom_target(gpu_kit USES_TERMINAL VERBATIM COMMAND_EXPAND_LISTS
   COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/gpu.py"
           "${CMAKE_CURRENT_SOURCE_DIR}/definitions.py" "${CMAKE_CURRENT_SOURCE_DIR}/timing.py"
           "${CMAKE_CURRENT_SOURCE_DIR}/workloads/shapes.txt" "${kit}")
+
+# The linters need these libraries' headers, but not their code.
+set(headers "${CMAKE_CURRENT_BINARY_DIR}/headers")
+add_custom_target(bench_headers VERBATIM
+  COMMAND stride0 compile ${modules} --name tuned --header-only -o "${headers}"
+  COMMAND stride0 compile ${modules} --name untuned --header-only -o "${headers}"
+  COMMAND stride0 compile "${CMAKE_CURRENT_SOURCE_DIR}/dynamic.mlir" --header-only -o "${headers}"
+  COMMAND stride0 compile "${PROJECT_BINARY_DIR}/stock/stock.mlir" --header-only -o "${headers}"
+  COMMAND stride0 compile "${PROJECT_SOURCE_DIR}/examples/add.mlir" --header-only -o "${headers}")

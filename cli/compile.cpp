@@ -24,6 +24,7 @@ void compile_command(const Arguments& arguments) {
     functions.push_back({c_identifier(takes_stem ? label : graph.signature.name), plan_build(std::move(program), options)});
   }
   print_notes(options);
+  if (arguments.header_only) return write_headers(name, functions, arguments.output);
   write_library(name, functions, options.targets[0], arguments.output);
   for (const auto& [function, build] : functions) {
     size_t variants = 0;

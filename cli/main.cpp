@@ -29,6 +29,7 @@ class CommandLine {
     CLI::App& compile = add("compile", "Build a C library", compile_command, true);
     add_output(compile, "Folder for include/ and lib/");
     compile.add_option("--name", arguments_.name, "The library's name (default: the first file's stem)");
+    compile.add_flag("--header-only", arguments_.header_only, "Write only include/, as editors and linters need");
     add_shapes(compile);
     add_schedule_sources(compile);
 

@@ -92,6 +92,11 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
   return objects;
 }
 
+void write_headers(const std::string& name, const std::vector<LibraryFunction>& functions, const Path& folder) {
+  write_file(folder / "include" / (name + ".h"), c_header(name, functions));
+  write_file(folder / "include/dlpack/dlpack.h", read_file(installed_file("include/dlpack/dlpack.h"), INT32_MAX));
+}
+
 void write_library(const std::string& name, const std::vector<LibraryFunction>& functions, const Target& target, const Path& folder) {
   const Toolchain tools(target);
   const std::string runtime = tools.installed("libstride0_runtime.a");
@@ -111,8 +116,7 @@ void write_library(const std::string& name, const std::vector<LibraryFunction>& 
   create_folder(lib);
   run_program({tools.tool("ar"), "rcsD", lib / str("lib", name, ".a"), object});
   tools.cc({"-shared", str("-Wl,-soname,lib", name, ".so"), "-Wl,-z,defs", "-Wl,-z,noexecstack", "-o", lib / str("lib", name, ".so")}, {object, "-lm"});
-  write_file(staged.path() / "include" / (name + ".h"), c_header(name, functions));
-  write_file(staged.path() / "include/dlpack/dlpack.h", read_file(installed_file("include/dlpack/dlpack.h"), INT32_MAX));
+  write_headers(name, functions, staged.path());
   write_file(lib / "cmake" / name / (name + "Config.cmake"), join(split(cmake_package, '@'), name));
   write_file(lib / "pkgconfig" / (name + ".pc"), join(split(pkg_config, '@'), name));
   write_file(staged.path() / "share/stride0" / (name + ".json"), manifest(name, functions, target));

@@ -23,6 +23,8 @@ class Toolchain {
   std::string prefix_;
 };
 
+void write_headers(const std::string& name, const std::vector<LibraryFunction>& functions, const Path& folder);
+
 /// `name` is a C identifier. Nothing in `folder` changes unless all goes well.
 void write_library(const std::string& name, const std::vector<LibraryFunction>& functions, const Target& target, const Path& folder);
 

@@ -106,6 +106,8 @@ Real on_floats(Op op, Real x, Real y) {
     case Op::Square: return a * a;
     case Op::Sqrt: return std::sqrt(a);
     case Op::Remainder: return std::fmod(a, b);
+    // glibc's powl gets the sign of huge exponents wrong for an infinite base.
+    case Op::Power: return std::isinf(x) ? std::pow(a, b) : std::pow(x, y);
     case Op::Minimum: return std::isnan(x) || x < y || (x == y && std::signbit(x)) ? x : y;
     case Op::Maximum: return std::isnan(x) || x > y || (x == y && !std::signbit(x)) ? x : y;
     case Op::Sign: return x == 0 || std::isnan(x) ? x : std::copysign(1.0L, x);

@@ -15,6 +15,7 @@ constexpr int64_t largest_tile = 1 << 30;
 
 constexpr double least_threaded_ns = 3'000;
 constexpr double least_waking_ns = 40'000;
+constexpr int most_streamed_cost = 40;
 constexpr int default_stream_block = 4096;
 constexpr int default_gather_block = 8192;
 constexpr int default_task_kib = 2048;
@@ -127,7 +128,8 @@ bool outputs_fill_stretch(const Step& step) {
 bool wants_streaming(const Step& step) {
   if (!can_stream) return false;
   if (step.variant->stream != Automatic) return step.variant->stream == On;
-  return step.bytes_touched > 2 * machine().cache_bytes && step.outputs()[0].source != scratch_source;
+  // Ordinary stores overlap with long arithmetic; streaming a block afterwards does not.
+  return step.bytes_touched > 2 * machine().cache_bytes && step.kernel->cost <= most_streamed_cost && step.outputs()[0].source != scratch_source;
 }
 
 bool recomputes_or_rereads(const Step& step) {

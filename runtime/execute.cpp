@@ -37,13 +37,45 @@ void run_direct(const Step& step, TileCursor& tile, int64_t count) {
   }
 }
 
-/// Memory is idle while a block is computed and streamed, unless the next one is on its way.
-void prefetch_following(const Step& step, const TileCursor& tile, int64_t elements) {
-  for (int i = 0; i < step.kernel->inputs; ++i) {
-    const Operand& input = step.operands[i];
-    const int64_t bytes = elements * input.bytes;
-    if (input.strides[step.rank - 1] == 0 || !box_of(step, i, tile).is_compact()) continue;
-    for (int64_t at = bytes; at < 2 * bytes; at += 64) __builtin_prefetch(tile.pointers[i] + at);
+/// The stretches of memory that the next tile will read. Without fetching them, memory would be
+/// idle while a block is computed and streamed.
+class Upcoming {
+ public:
+  Upcoming(const Step& step, const TileCursor& tile) {
+    const int64_t elements = tile.elements();
+    for (int i = 0; i < step.kernel->inputs; ++i) {
+      const Operand& input = step.operands[i];
+      int64_t span = input.bytes;
+      for (int axis = 0; axis < step.rank; ++axis) span += input.strides[axis] * (tile.extents[axis] - 1);
+      // Pieces of one tensor share a stretch; an operand that repeats is in the cache already.
+      const bool shared = count_ > 0 && std::abs(tile.pointers[i] + span - starts_[count_ - 1]) < span;
+      if (input.strides[step.rank - 1] == 0 || span > 4 * elements * input.bytes || shared) continue;
+      starts_[count_] = tile.pointers[i] + span;
+      spans_[count_++] = span;
+    }
+  }
+
+  /// Requests the part between two fractions of `whole`.
+  void fetch(int64_t from, int64_t to, int64_t whole) const {
+    for (int i = 0; i < count_; ++i)
+      for (int64_t at = spans_[i] * from / whole, end = spans_[i] * to / whole; at < end; at += 64) __builtin_prefetch(starts_[i] + at);
+  }
+
+ private:
+  const char* starts_[max_inputs];
+  int64_t spans_[max_inputs];
+  int count_ = 0;
+};
+
+/// Reads and writes take turns, so that both directions of the memory bus stay busy.
+void stream_while_fetching(char* target, const char* block, int64_t bytes, const Upcoming& upcoming) {
+  constexpr int parts = 8;
+  int64_t done = 0;
+  for (int part = 1; part <= parts; ++part) {
+    const int64_t end = part == parts ? bytes : bytes * part / parts / 64 * 64;
+    upcoming.fetch(part - 1, part, parts);
+    stream_out(target + done, block + done, end - done);
+    done = end;
   }
 }
 
@@ -66,16 +98,15 @@ void prefetch_following(const Step& step, const TileCursor& tile, int64_t elemen
     }
     call.run(tile.extents, tile.first_column());
 
-    const int64_t elements = tile.elements();
-    if (step.stream) prefetch_following(step, tile, elements);
     if (step.staging == Staging::Joint) {
-      const int64_t bytes = elements * step.kernel->outputs * step.operands[first].bytes;
+      const int64_t bytes = tile.elements() * step.kernel->outputs * step.operands[first].bytes;
       if (step.stream) {
-        stream_out(lowest, blocks.memory, bytes);
+        stream_while_fetching(lowest, blocks.memory, bytes, Upcoming(step, tile));
       } else {
         std::memcpy(lowest, blocks.memory, bytes);
       }
     } else {
+      if (step.stream) Upcoming(step, tile).fetch(0, 1, 1);
       for (int i = first; i < step.operand_count(); ++i)
         scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.stream);
     }
@@ -109,7 +140,7 @@ void prefetch_following(const Step& step, const TileCursor& tile, int64_t elemen
     }
     const int64_t flat[max_kernel_rank] = {padded, 1, 1, 1, 1, 1};
     call.run(flat, tile.first_column());
-    if (step.stream) prefetch_following(step, tile, elements);
+    if (step.stream) Upcoming(step, tile).fetch(0, 1, 1);
     for (int i = first; i < step.operand_count(); ++i)
       if (staged[i]) scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.stream);
   }

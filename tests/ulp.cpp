@@ -23,7 +23,7 @@ T exact(Op op, T x, T y) {
     case Op::Cos: return std::cos(x);
     case Op::Atan: return std::atan(x);
     case Op::Cbrt: return std::cbrt(x);
-    case Op::Power: return std::pow(x, y);
+    case Op::Power: return std::pow(static_cast<double>(x), static_cast<double>(y));  // only for f32
     case Op::Atan2: return std::atan2(x, y);
     default: return 1 / std::sqrt(x);
   }

@@ -73,7 +73,7 @@ Expr float_to_integer(const Real& x, Element to) {
 Expr truncate_to(Type integer, const Real& value) {
   // Halide would drop a signed cast that an unsigned or narrower one follows; the inversions hide it.
   const Expr whole = cast(integer.bits() < 32 ? Int(32) : integer, value.expr());
-  return ~cast(UInt(integer.bits()), ~whole);
+  return inverted(cast(UInt(integer.bits()), inverted(whole)));
 }
 
 Real widen(const Target& target, const Expr& value, Element type) {

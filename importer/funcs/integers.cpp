@@ -9,7 +9,10 @@ using namespace Halide;
 Expr constant(const Expr& like, std::uint64_t value) { return Internal::make_const(like.type(), value); }
 
 /// Halide 21 can miscompile the subtraction of a widened value; LLVM turns this back into one.
-Expr subtract(const Expr& a, const Expr& b) { return a + ~b + constant(a, 1); }
+Expr subtract(const Expr& a, const Expr& b) { return a + inverted(b) + constant(a, 1); }
+
+/// Halide's OpenCL back end lacks these. The argument's type picks the overload.
+Expr opencl_builtin(const std::string& name, const Expr& a) { return Internal::Call::make(a.type(), name, {a}, Internal::Call::PureExtern); }
 
 Expr on_booleans(Op op, const Expr& a, const Expr& b) {
   switch (op) {
@@ -82,15 +85,15 @@ Expr lower_integer_op(const Target& target, Op op, Element type, const Expr& a, 
     case Op::And: return a & b;
     case Op::Or: return a | b;
     case Op::Xor: return a ^ b;
-    case Op::Not: return ~a;
+    case Op::Not: return inverted(a);
     case Op::Negate: return subtract(zero, a);
     case Op::Abs: return is_signed ? select(x < 0, subtract(zero, a), a) : a;
     case Op::Sign: return as_unsigned(is_signed ? clamp(x, -1, 1) : min(x, 1));
     case Op::ShiftLeft: return select(b <= top, a << (b & top), zero);
     case Op::ShiftRightLogical: return select(b <= top, a >> (b & top), zero);
     case Op::ShiftRightArithmetic: return as_unsigned(as_signed(a) >> min(b, top));
-    case Op::Popcount: return popcount(a);
-    case Op::LeadingZeros: return count_leading_zeros(a);
+    case Op::Popcount: return target.has_feature(Target::OpenCL) ? opencl_builtin("popcount", a) : popcount(a);
+    case Op::LeadingZeros: return target.has_feature(Target::OpenCL) ? opencl_builtin("clz", a) : count_leading_zeros(a);
     case Op::Equal: return a == b;
     case Op::NotEqual: return a != b;
     case Op::Less: return x < y;

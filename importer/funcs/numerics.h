@@ -33,6 +33,8 @@ Expr narrow(const Real& value, Element type);
 /// The bits of a float in the integer type's range, rounded toward zero.
 Expr truncate_to(Halide::Type integer, const Real& value);
 
+/// Halide simplifies the operand of its own ~ twice, which is exponential in a chain.
+inline Expr inverted(const Expr& bits) { return bits ^ Halide::Internal::make_const(bits.type(), -1); }
 inline Expr as_signed(const Expr& bits) { return Halide::cast(Halide::Int(bits.type().bits()), bits); }
 inline Expr as_unsigned(const Expr& value) { return Halide::cast(Halide::UInt(value.type().bits()), value); }
 

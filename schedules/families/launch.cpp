@@ -12,7 +12,7 @@ std::vector<Knob> launch_knobs(const Problem& problem, const Family& family, run
   const bool streams = size >= runtime::Large && !problem.target.arm;
   if (streams) knobs.push_back({&Schedule::stream, {Off, On}});
   if (size >= runtime::Large) knobs.push_back({&Schedule::task_kib, {256, 16384}});
-  if (streams || &family == &blocks_family()) knobs.push_back({&Schedule::block_bytes, {1024, 2048, 16384}});
+  if (streams || &family == &blocks_family()) knobs.push_back({&Schedule::block_bytes, {2048, 8192, 16384}});
   return knobs;
 }
 

@@ -24,9 +24,9 @@ class Rows final : public Family {
     const int lanes = problem.lanes();
     const int inner = problem.pattern.inner;
     if (inner != 0) return {.family = "rows", .vector = std::min<int>(lanes, std::bit_floor<unsigned>(inner))};
-    // Two vectors at once hide the latency of a long chain of arithmetic.
-    if (problem.is_costly()) return {.family = "rows", .vector = std::min(lanes * (problem.kernel.cost() > 150 ? 1 : 2), 64)};
-    return {.family = "rows", .vector = std::min(lanes * 4, 64)};
+    // Several vectors at once hide the latency of a chain of arithmetic, until they cost too much code.
+    const int cost = problem.kernel.cost();
+    return {.family = "rows", .vector = std::min(lanes * (cost <= 100 ? 4 : (cost <= 200 ? 2 : 1)), 64)};
   }
 
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {

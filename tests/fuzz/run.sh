@@ -6,7 +6,7 @@ build=$1 seconds=$2
 shift 2
 corpus=$build/corpus
 mkdir -p "$corpus"/{module,npy,database,shapes}
-cp "$root"/tests/modules/*.mlir "$root"/bench/workloads/{expand_rows,rope}.mlir "$corpus/module"
+cp "$root"/{tests/modules,examples}/*.mlir "$root"/bench/workloads/{expand_rows,rope}.mlir "$corpus/module"
 cp "$root"/tests/modules/*.db "$corpus/database"
 printf '64x768,scalar,=4096,=[7,2]' >"$corpus/shapes/seed"
 "$root/.venv/bin/python" - "$corpus/npy" <<'PYTHON'

@@ -68,7 +68,7 @@ TEST(Importer, RefusesTheOldMeaningOfLinalgBroadcast) {
 }
 
 TEST(Importer, AnAssertionKeepsItsOwnMessage) {
-  EXPECT_THAT(refusal([] { nests(workload_text("row_bias"), "4x8,9"); }), HasSubstr("args[1].shape[0] (= 9) and the specification 'n' (= 8)"));
+  EXPECT_THAT(refusal([] { nests(workload_text("row_bias"), "4x8,9"); }), HasSubstr("args[1].shape[0] (= 9) and the specification 'm' (= 8)"));
 }
 
 TEST(Fusion, ATransposingBroadcastIsOneNestHoweverItIsSpelled) {

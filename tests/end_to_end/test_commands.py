@@ -1,0 +1,152 @@
+"""The commands as users type them, with input as they really have it."""
+
+import json
+import resource
+
+import numpy as np
+import pytest
+from tools import ADD, ROOT, WORKLOADS, save, stride0
+
+A = np.arange(6, dtype=np.float32).reshape(2, 3)
+B = np.array([[10], [20]], np.float32)
+
+
+def result_of(module, inputs, folder, *more, **options):
+    stride0("run", module, *inputs, "-o", folder / "out", *more, **options)
+    return np.load(folder / "out/out0.npy")
+
+
+def test_text_as_people_save_it(tmp_path):
+    folder = tmp_path / "a folder"
+    folder.mkdir()
+    module = folder / "my module.mlir"
+    module.write_bytes(b"\xef\xbb\xbf" + ADD.read_bytes().rstrip().replace(b"\n", b"\r\n"))
+    inputs = save(folder, A, B)
+    assert (result_of(module, inputs, folder) == A + B).all()
+    assert (result_of("-", inputs, folder, input=ADD.read_text()) == A + B).all()
+    assert (result_of(module, inputs, folder, "--reference") == A + B).all()
+
+
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+def test_npy_of_every_version_order_and_endianness(tmp_path, version):
+    inputs = save(tmp_path, A, B)
+    with inputs[0].open("wb") as file:
+        np.lib.format.write_array(file, np.asfortranarray(A.astype(">f4")), version)
+    assert (result_of(ADD, inputs, tmp_path) == A + B).all()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ([A], "add.mlir:1:1: @main: it takes 2 inputs (tensor<?x?xf32>, tensor<?x?xf32>), but got 1"),
+        ([A, B.astype(float)], "in1.npy holds tensor<2x1xf64>"),
+        ([A, A.T], "add.mlir:2:8: chlo.broadcast_add: the shapes [2, 3] and [3, 2] do not broadcast"),
+    ],
+)
+def test_wrong_inputs_are_refused_and_nothing_is_written(tmp_path, arrays, message):
+    done = stride0("run", ADD, *save(tmp_path, *arrays), "-o", tmp_path / "out", status=1)
+    assert message in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [
+        (b"ML\xefR\rMLIR23.0.0git\0", "this is MLIR bytecode"),
+        (b"ML\xefR\rStableHLO_v1.15.0\0", "StableHLO portable artifact"),
+        ("func".encode("utf-16"), "save it as UTF-8"),
+        (b"", "there is no public function"),
+    ],
+)
+def test_other_kinds_of_file_are_named(tmp_path, start, message):
+    (tmp_path / "m").write_bytes(start)
+    assert message in stride0("explain", tmp_path / "m", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", ADD], "--output is required"),
+        (["explain", ADD, "--shapes", "4y4"], "write a shape as 64x768"),
+        (["explain", ADD, "--target", "tpu"], "expected host, cuda, opencl"),
+        (["explain", ADD, "--schedule", "fast"], "is not a schedule family"),
+        (["compile", ADD, "-o", "unused", "--name", "a;b"], "is not a C identifier"),
+    ],
+)
+def test_bad_usage(arguments, message):
+    assert message in stride0(*arguments, status=2).stderr
+
+
+def test_explain_shows_checks_patterns_variants_and_schedules():
+    text = stride0("explain", ADD, "--shapes", "64 X 768, 64x1").stdout
+    assert "do not broadcast" in text
+    assert "any call: blocks" in text
+    assert "pattern 1p,0p,1p/long: long rows; input 0 is dense; input 1 expands along each row" in text
+    assert "untuned schedule 'rows vector=" in text
+
+
+def test_bench_takes_values_for_extents():
+    module = ROOT / "bench/dynamic.mlir"
+    done = stride0("bench", module, "--function=unannotated", "--shapes", "=7,1x1024", "--json")
+    assert json.loads(done.stdout)["bytes"] == 8 * 4096
+    refused = stride0("bench", module, "--function=annotated", "--shapes", "=7,3x1024", status=1)
+    assert "is 3, but is declared as expanding" in refused.stderr
+    assert "GB/s" in stride0("bench", WORKLOADS / "outer_product.mlir").stdout
+
+
+def function(name, body, kind="tensor<4xf32>"):
+    return f"func.func {name}(%x: {kind}) -> {kind} {{\n{body}\nreturn %y : {kind}\n}}\n"
+
+
+def call(callee, result="%y", argument="%x"):
+    return f"{result} = func.call @{callee}({argument}) : (tensor<4xf32>) -> tensor<4xf32>\n"
+
+
+def call_chain(length, calls):
+    body = {1: lambda f: call(f), 2: lambda f: call(f, "%t") + call(f, "%y", "%t")}[calls]
+    chain = "".join(function(f"private @f{i}", body(f"f{i + 1}")) for i in range(length))
+    last = function(f"private @f{length}", "%y = stablehlo.abs %x : tensor<4xf32>")
+    return function("@main", call("f0")) + chain + last
+
+
+SPLAT = "tensor<1000000x1000000xf32>"
+LIMITS = {
+    "brackets nest deeper than the limit of 256": "module attributes {a = " + "[" * 100_000,
+    "is recursive": function("@main", call("main")),
+    "calls and regions nest deeper": call_chain(300, 1),
+    "more than the limit of 200000 ops": call_chain(60, 2),
+    "rank 65 is above the limit of 64": function("@main", "%y = stablehlo.abs %x : tensor<*xf32>").replace(
+        "4x", "1x" * 65
+    ).replace("*x", "1x" * 65),
+    "is larger than the limit of 262144 MiB": function(
+        "@main", f"%y = stablehlo.constant dense<1.0> : {SPLAT}", SPLAT
+    ),
+}
+SMALL_MACHINE = {"limits": [(resource.RLIMIT_AS, 2 << 30)], "timeout": 60}
+
+
+@pytest.mark.parametrize("message", LIMITS)
+def test_limits_are_refused_in_little_memory(tmp_path, message):
+    (tmp_path / "m.mlir").write_text(LIMITS[message])
+    assert message in stride0("explain", tmp_path / "m.mlir", status=1, **SMALL_MACHINE).stderr
+
+
+def test_a_huge_file_and_a_huge_result_are_refused(tmp_path):
+    with (tmp_path / "m.mlir").open("wb") as file:
+        file.truncate(1 << 40)
+    done = stride0("explain", tmp_path / "m.mlir", status=1, **SMALL_MACHINE)
+    assert "larger than the limit of 512 MiB" in done.stderr
+    inputs = save(tmp_path, np.ones((10**6, 1), np.float32), np.ones((1, 10**6), np.float32))
+    done = stride0("run", ADD, *inputs, "-o", tmp_path / "out", status=1, **SMALL_MACHINE)
+    assert "result 0: a tensor of shape 1000000x1000000 is larger than the limit" in done.stderr
+
+
+def test_a_chain_of_thousands_of_ops(tmp_path):
+    ops = [("add", np.add), ("multiply", np.multiply), ("xor", np.bitwise_xor)]
+    x = np.arange(1, 40, dtype=np.int32)
+    body, expected = "%v0 = stablehlo.abs %x : tensor<?xi32>\n", x
+    for i in range(3000):
+        body += f"%v{i + 1} = stablehlo.{ops[i % 3][0]} %v{i}, %x : tensor<?xi32>\n"
+        expected = ops[i % 3][1](expected, x)
+    (tmp_path / "m.mlir").write_text(function("@main", body.replace("%v3000", "%y"), "tensor<?xi32>"))
+    assert (result_of(tmp_path / "m.mlir", save(tmp_path, x), tmp_path) == expected).all()

@@ -1,0 +1,64 @@
+"""OpenCL runs on the CPU through PoCL. CUDA is assembled and inspected, since CI has no GPU."""
+
+import ctypes.util
+import os
+import re
+import shutil
+
+import pytest
+from tools import ADD, ADD_OUTPUT, EXAMPLES, WORKLOADS, records, run, stride0
+
+needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not on the PATH")
+
+
+def example_with(target, folder):
+    stride0("compile", ADD, "--target", target, "--variants", 2, "-o", folder)
+    run("cc", EXAMPLES / "add.c", f"-I{folder}/include", folder / "lib/libadd.a", "-lm", "-o", folder / "app")
+    return folder / "app"
+
+
+def ptx_of(folder, *arguments):
+    """Each variant's description and the file with its PTX."""
+    environment = {**os.environ, "STRIDE0_DUMP": str(folder)}
+    stride0("compile", *arguments, "--target", "cuda", "-o", folder / "out", env=environment)
+    return [(text.read_text(), text.with_suffix(".ptx")) for text in folder.glob("*.txt")]
+
+
+def test_an_opencl_library_runs_from_c(tmp_path):
+    assert run(example_with("opencl", tmp_path)).stdout == ADD_OUTPUT
+
+
+def test_opencl_is_tuned_and_benchmarked(tmp_path):
+    options = (ADD, "--target", "opencl", "--shapes", "64x99,1x99", "--db", tmp_path / "a.db")
+    stride0("tune", *options, "--budget", 1)
+    *measured, winner = records(tmp_path / "a.db")
+    assert {record["outcome"] for record in measured} == {"ok"}
+    assert winner["schedule"] in stride0("bench", *options).stdout
+
+
+@pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="this machine has a CUDA driver")
+def test_a_missing_cuda_driver_is_an_error(tmp_path):
+    assert "no CUDA driver" in run(example_with("cuda", tmp_path), status=1).stderr
+    done = stride0("tune", ADD, "--target=cuda", "--shapes=4x4,4x4", "--db", tmp_path / "a.db", status=1)
+    assert "no CUDA driver" in done.stderr
+
+
+def test_aligned_patterns_move_128_bits(tmp_path):
+    names = ("row_bias", "column_scale", "outer_product", "swiglu_bf16")
+    variants = ptx_of(tmp_path, *(WORKLOADS / f"{name}.mlir" for name in names), "--variants", 0)
+    wide = [(text, path.read_text()) for text, path in variants if "vector=" in text]
+    assert {re.search(r" ([01*]{6,}) ", text)[1] for text, _ in wide} == {"1*1*1*", "1*0*1*", "0*1*1*", "1*1*1*1*"}
+    for text, ptx in wide:
+        assert re.search(r"ld\.global(\.nc)?\.(v4\.[bfu]32|v2\.[bu]64)", ptx), text
+        assert set(re.findall(r"st\.global\.(v4\.[bfu]32|v2\.[bu]64|\S+)", ptx)) <= {"v4.b32", "v2.b64"}, text
+        assert ".ftz" not in ptx
+        assert ".approx" not in ptx
+
+
+@needs_ptxas
+def test_every_workload_assembles_without_spills(tmp_path):
+    variants = ptx_of(tmp_path, *sorted(WORKLOADS.glob("*.mlir")))
+    assert len(variants) > 17
+    for text, path in variants:
+        done = run("ptxas", "-arch=sm_90", "-v", path, "-o", tmp_path / "kernel.cubin")
+        assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}, text

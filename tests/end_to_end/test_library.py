@@ -1,0 +1,126 @@
+"""What `stride0 compile` writes, linked and run as users do."""
+
+import os
+import platform
+import re
+import resource
+import shutil
+import signal
+import subprocess
+
+import pytest
+from tools import ADD, ADD_OUTPUT, EXAMPLES, ROOT, STRIDE0, WORKLOADS, contents, run, stride0
+
+FEW = ("--variants", 2)
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a library")
+    stride0("compile", ADD, "-o", folder, *FEW)
+    return folder
+
+
+def link_example(folder, program, compiler="cc", *more):
+    run(compiler, EXAMPLES / "add.c", f"-I{folder}/include", folder / "lib/libadd.a", "-lm", *more, "-o", program)
+    return program
+
+
+def test_the_archive_needs_only_libm(library, tmp_path):
+    assert run(link_example(library, tmp_path / "app")).stdout == ADD_OUTPUT
+    needed = re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", library / "lib/libadd.so").stdout)
+    assert set(needed) <= {"libc", "libm", "ld"}
+
+
+def test_only_the_library_s_names_are_exported(library):
+    for flag, file in (("-g", "libadd.a"), ("-D", "libadd.so")):
+        symbols = run("nm", flag, "--defined-only", "-j", library / "lib" / file).stdout.split()
+        assert set(symbols) == {"add_last_error", "add_main", "add_main_shapes", "add_main_with"}
+
+
+@pytest.mark.parametrize("language", [("-xc", "-std=c99"), ("-xc++", "-std=c++11")])
+def test_the_header_is_clean_and_documents_the_types(library, language):
+    header = library / "include/add.h"
+    run("cc", *language, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{library}/include", header)
+    assert "result0: tensor<?x?xf32>" in header.read_text()
+
+
+def test_calls_do_not_allocate_and_dlclose_ends_the_threads(library, tmp_path):
+    run("cc", ROOT / "tests/end_to_end/host.c", f"-I{library}/include", "-rdynamic", "-o", tmp_path / "host")
+    done = run(tmp_path / "host", library / "lib/libadd.so")
+    assert done.stdout == "status 0, 0 allocations, 3 threads, then 1\n"
+
+
+def test_the_same_inputs_give_the_same_bytes_from_any_folder(library, tmp_path):
+    shutil.copy(ADD, tmp_path)
+    stride0("compile", "add.mlir", "-o", "again", *FEW, cwd=tmp_path)
+    assert contents(tmp_path / "again") == contents(library)
+
+
+def test_the_folder_serves_cmake_and_pkg_config(library, tmp_path):
+    moved = shutil.copytree(library, tmp_path / "moved")
+    (tmp_path / "CMakeLists.txt").write_text(
+        f"cmake_minimum_required(VERSION 3.20)\nproject(p C)\nfind_package(add REQUIRED)\n"
+        f'add_executable(app "{EXAMPLES}/add.c")\ntarget_link_libraries(app add::shared)\n'
+    )
+    run("cmake", "-S", tmp_path, "-B", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={moved}")
+    run("cmake", "--build", tmp_path / "b")
+    assert run(tmp_path / "b/app").stdout == ADD_OUTPUT
+    environment = {**os.environ, "PKG_CONFIG_PATH": f"{moved}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{moved}/lib"}
+    flags = run("pkg-config", "--cflags", "--libs", "add", env=environment).stdout.split()
+    run("cc", EXAMPLES / "add.c", *flags, "-o", tmp_path / "app")
+    assert run(tmp_path / "app", env=environment).stdout == ADD_OUTPUT
+
+
+def test_the_demo_links_two_libraries_statically_and_shared(tmp_path):
+    assert "All results are right" in run(EXAMPLES / "demo/run.sh", STRIDE0, tmp_path, 1).stdout
+    lib = tmp_path / "lib"
+    shared = (f"-L{lib}", f"-Wl,-rpath,{lib}", "-lgate", "-lclamped")
+    run("cc", "-O1", EXAMPLES / "demo/demo.c", f"-I{tmp_path}/include", *shared, "-o", tmp_path / "shared")
+    assert "All results are right" in run(tmp_path / "shared").stdout
+
+
+def test_names_and_messages_stay_text(tmp_path):
+    module = tmp_path / '2 "$(x)" ??).mlir'
+    text = (WORKLOADS / "expand_rows.mlir").read_text().replace("@main", '@"a*/b"')
+    module.write_text(text.replace("Input shapes", r"\22); %s %n \\ ??/ \0A"))
+    stride0("compile", module, "-o", tmp_path, "--variants", 0)
+    assert "int n2____x_______a__b(" in (tmp_path / "include/n2____x______.h").read_text()
+    assert b'"); %s %n \\ ??/ \n' in (tmp_path / "lib/libn2____x______.so").read_bytes()
+
+
+def test_several_modules_take_their_stems_and_collisions_are_refused(tmp_path):
+    stride0("compile", ADD, WORKLOADS / "expand_rows.mlir", "-o", tmp_path, "--name", "k", "--variants", 0)
+    assert {"k_add", "k_expand_rows"} <= set(re.findall(r"int (\w+)\(", (tmp_path / "include/k.h").read_text()))
+    assert "two things called add_add" in stride0("compile", ADD, ADD, "-o", tmp_path, status=1).stderr
+
+
+def test_a_failure_or_a_kill_leaves_the_good_library(library, tmp_path):
+    folder = shutil.copytree(library, tmp_path / "out")
+    full_disk = [(resource.RLIMIT_FSIZE, 30_000)]
+    assert "File too large" in stride0("compile", ADD, "-o", folder, *FEW, status=1, limits=full_disk).stderr
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen([STRIDE0, "compile", ADD, "-o", folder], env=environment) as compiler:
+        while not list(tmp_path.glob(".stride0-*/stride0_kernel*")):
+            assert compiler.poll() is None
+        compiler.send_signal(signal.SIGKILL)
+    assert contents(folder) == contents(library)
+    assert "cannot create this folder" in stride0("compile", ADD, "-o", ADD / "x", *FEW, status=1).stderr
+
+
+@on_x86
+def test_one_library_picks_its_instructions_when_it_runs(tmp_path):
+    targets = "x86-64-linux-avx512_skylake,x86-64-linux-avx2"
+    stride0("compile", ADD, "-o", tmp_path, "--target", targets, *FEW)
+    assert "zmm" in run("objdump", "-d", tmp_path / "lib/libadd.so").stdout
+    program = link_example(tmp_path, tmp_path / "app")
+    assert run("qemu-x86_64", "-cpu", "Haswell", program).stdout == ADD_OUTPUT
+    assert "instructions that this one lacks" in run("qemu-x86_64", "-cpu", "Nehalem", program, status=1).stderr
+
+
+@on_x86
+def test_a_library_for_arm(tmp_path):
+    stride0("compile", ADD, "-o", tmp_path, "--target", "arm-64-linux", *FEW)
+    program = link_example(tmp_path, tmp_path / "app", "aarch64-linux-gnu-gcc")
+    assert run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", program).stdout == ADD_OUTPUT

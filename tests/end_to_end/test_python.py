@@ -1,0 +1,137 @@
+"""The Python package, with the real NumPy, PyTorch and JAX."""
+
+import os
+import sys
+import threading
+
+import ml_dtypes
+import numpy as np
+import pytest
+import stride0
+from tools import ADD, EXAMPLES, ROOT, WORKLOADS, run
+from tools import stride0 as command
+
+A = np.arange(6, dtype=np.float32).reshape(2, 3)
+B = np.array([[10], [20]], np.float32)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cache(tmp_path_factory):
+    os.environ["STRIDE0_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def add(cache):
+    return stride0.compile(ADD)
+
+
+def framework(name):
+    return pytest.importorskip(name, reason=f"{name} is missing; `make setup-frameworks` installs it")
+
+
+def test_numpy_views_are_used_as_they_are(add):
+    assert (add(A, B) == A + B).all()
+    assert (add(A.T[::-1], np.broadcast_to(B.T, (3, 2))) == A.T[::-1] + B.T).all()
+    assert add.shapes(B, A[:1]) == [[2, 3]]
+    wide = np.zeros((2, 6), np.float32)
+    out = wide[:, ::2]
+    assert add(A, B, out=out) is out
+    assert (wide[:, ::2] == A + B).all()
+    assert not wide[:, 1::2].any()
+
+
+def test_refusals_carry_the_library_s_message(add):
+    with pytest.raises(stride0.CallError, match=r"add.mlir:2:8: .* \[2, 3\] and \[3, 2\] do not broadcast"):
+        add(A, A.T)
+    with pytest.raises(stride0.CallError, match="argument 1 must have elements of type f32, but has f64"):
+        add(A, B.astype(float))
+    with pytest.raises(TypeError, match="expected 2 arguments, but got 1"):
+        add(A)
+    with pytest.raises(TypeError, match="argument 1 is a list"):
+        add(A, [[1.0]])
+    with pytest.raises(ValueError, match="read-only"):
+        add(A, B, out=np.broadcast_to(A.copy(), (2, 3)))
+    with pytest.raises(stride0.CompileError, match=r"<stdin>:1:21: .*oops"):
+        stride0.compile("func.func @main() { oops }")
+
+
+def test_several_results_python_scalars_and_bfloat16():
+    p, g, m, v = np.random.default_rng(0).random((4, 37), np.float32)
+    _, new_m, _ = stride0.compile(WORKLOADS / "adam_step.mlir")(p, g, m, v, 0.01)
+    assert (new_m == np.float32(0.9) * m + np.float32(0.1) * g).all()
+    halves = stride0.compile(ADD.read_text().replace("f32", "bf16"))
+    a, b = A.astype(ml_dtypes.bfloat16), B.astype(ml_dtypes.bfloat16)
+    assert halves(a, b).dtype == a.dtype
+    assert (halves(a, b) == a + b).all()
+
+
+def test_a_second_compile_comes_from_the_cache(add, monkeypatch):
+    monkeypatch.setattr("subprocess.run", None)
+    assert (stride0.compile(ADD)(A, B) == A + B).all()
+
+
+def test_load_sees_a_library_that_was_built_again(tmp_path):
+    for op, expected in (("add", A + B), ("subtract", A - B)):
+        command("compile", "-", "-o", tmp_path, "--variants=0", input=ADD.read_text().replace("add", op))
+        assert (stride0.load(tmp_path).main(A, B) == expected).all()
+    with pytest.raises(stride0.Error, match="holds no library"):
+        stride0.load(tmp_path / "lib")
+
+
+def test_a_call_releases_the_gil(add):
+    big, out = np.ones((4000, 4000), np.float32), np.zeros((4000, 4000), np.float32)
+    finished = []
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # so that only a release lets this thread run again
+
+    def work():
+        for _ in range(20):
+            add(big, big, out=out, threads=1)
+        finished.append(True)
+
+    caller = threading.Thread(target=work)
+    caller.start()
+    ran_meanwhile = not finished
+    caller.join()
+    sys.setswitchinterval(interval)
+    assert ran_meanwhile
+
+
+def test_tune_shows_progress_and_feeds_compile(tmp_path, capsys):
+    (result,) = stride0.tune(ADD, tmp_path / "a.db", shapes=[[(64, 99), (1, 99)]], budget=1)
+    assert result["schedule"] in capsys.readouterr().err
+    assert (stride0.compile(ADD, db=tmp_path / "a.db")(A, B) == A + B).all()
+
+
+def test_the_stock_library_s_functions(tmp_path):
+    text = (ROOT / "stock/stock.mlir.in").read_text().replace("${T}", "i32")
+    command("compile", "-", "-o", tmp_path, "--variants=0", input=text)
+    stock = stride0.load(tmp_path)
+    a, b = np.arange(1, 9, dtype=np.int32).reshape(2, 1, 4), np.array([[1], [2], [3]], np.int32)
+    special = {"divide": np.floor_divide, "select": None, "broadcast_to": None}
+    for name in stock:
+        if peer := special.get(name[:-4], getattr(np, name[:-4], None)):
+            assert (stock[name](a, b) == peer(a, b)).all(), name
+    assert (stock.select_i32(a > 3, a, b) == np.where(a > 3, a, b)).all()
+    assert np.array_equal(stock.broadcast_to_i32(b, np.array([2, 3, 4])), np.broadcast_to(b, (2, 3, 4)))
+    with pytest.raises(stride0.CallError, match="must be equal"):
+        stock.broadcast_to_i32(b, np.array([1, 4]))
+
+
+def test_pytorch(add):
+    torch = framework("torch")
+    assert "agrees with PyTorch" in run(sys.executable, EXAMPLES / "pytorch_tensors.py").stdout
+    with pytest.raises(stride0.CallError, match="resolve_neg"):
+        add(torch.ones(2, 2, dtype=torch.complex64).conj().imag, A)
+    assert torch.equal(add(torch.from_numpy(A), B), torch.from_numpy(A + B))
+
+
+def test_jax(add, tmp_path):
+    jax = framework("jax")
+    assert "agrees with JAX" in run(sys.executable, EXAMPLES / "jax_to_library.py", tmp_path).stdout
+    with pytest.raises(TypeError, match="JAX array, which cannot be written"):
+        add(A, B, out=jax.numpy.zeros((2, 3)))
+    exported = jax.export.export(jax.jit(lambda x: x @ x.T))(A)
+    with pytest.raises(stride0.CompileError, match=r"dot_general.*traced from .*test_python\.py:\d+"):
+        stride0.compile(exported)

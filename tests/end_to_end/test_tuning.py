@@ -1,0 +1,89 @@
+"""Sweeps, here and through bundles."""
+
+import json
+import os
+import platform
+import pty
+import signal
+import subprocess
+import time
+
+import pytest
+from tools import ADD, STRIDE0, WORKLOADS, contents, records, run, stride0
+
+SHAPES = ("--shapes", "64x99,1x99")
+
+
+def winners(database):
+    return [record for record in records(database) if record["outcome"] == "winner"]
+
+
+def test_a_winner_is_stored_reported_and_built_in(tmp_path):
+    database, report = tmp_path / "new/a.db", tmp_path / "a.html"
+    done = stride0("tune", ADD, *SHAPES, "--db", database, "--budget", 3, "--json", "--report", report)
+    *candidates, result, last = map(json.loads, done.stdout.splitlines())
+    assert len(candidates) >= 2
+    assert {candidate["outcome"] for candidate in candidates} == {"ok"}
+    assert last["tuned"] == 1
+    assert [winner["schedule"] for winner in winners(database)] == [result["schedule"]]
+    assert result["schedule"] in report.read_text()
+    explained = stride0("explain", ADD, "--db", database, "--shapes", "70x120,1x120").stdout
+    assert f"    tuned schedule '{result['schedule']}'" in explained
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
+    reader, terminal = pty.openpty()
+    subprocess.run([STRIDE0, "tune", ADD, *SHAPES, "--db", tmp_path / "a.db", "--budget", "1"], stdout=terminal, check=True)
+    assert b" s left" in os.read(reader, 1 << 16)
+
+
+def test_two_writers_and_a_kill_lose_nothing_and_a_rerun_resumes(tmp_path):
+    database = tmp_path / "a.db"
+    command = [STRIDE0, "tune", ADD, "--db", database, "--exhaustive", "--shapes"]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    tuners = [subprocess.Popen([*command, s], env=environment) for s in ("64x99,1x99", "64x99,64x1")]
+    while not database.exists() or database.read_text().count("64x99,1x99") < 4:
+        assert tuners[0].poll() is None
+        time.sleep(0.02)
+    for tuner, how in zip(tuners, (signal.SIGKILL, signal.SIGINT), strict=True):
+        tuner.send_signal(how)
+        tuner.wait()
+    measured = sum(record["shapes"] == "64x99,1x99" for record in records(database))
+    done = stride0("tune", ADD, *SHAPES, "--db", database, "--budget", 1)
+    assert f"{measured} resumed" in done.stdout
+    assert done.stderr == ""
+
+
+def test_a_bundle_runs_in_an_empty_environment_and_changes_the_library(tmp_path):
+    bundle, merged = tmp_path / "bundle", tmp_path / "all.db"
+    stride0("bundle", ADD, *SHAPES, "--shapes", "999x3,1x3", "--candidates", 6, "-o", bundle)
+    assert "stdc++" not in run("readelf", "-d", bundle / "sweep", bundle / "candidates.so").stdout
+    shards = [tmp_path / f"{i}.db" for i in range(2)]
+    for i, shard in enumerate(shards):
+        run(bundle / "sweep", "--db", shard, "--shard", f"{i}/2", "--budget", 5, env={}, cwd="/")
+    assert [winners(shard)[0]["shapes"] for shard in shards] == ["64x99,1x99", "999x3,1x3"]
+    assert "expected I/N" in run(bundle / "sweep", "--shard", "2/2", status=2).stderr
+
+    stride0("merge", *shards, "--db", merged)
+    assert "Added 0 records" in stride0("merge", *shards, "--db", merged).stdout
+    assert len(records(merged)) == sum(len(records(shard)) for shard in shards)
+    stride0("compile", ADD, "--variants", 0, "-o", tmp_path / "plain")
+    assert "2 of them tuned" in stride0("compile", ADD, "--variants", 0, "--db", merged, "-o", tmp_path / "tuned").stdout
+    assert contents(tmp_path / "tuned") != contents(tmp_path / "plain")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
+def test_a_bundle_for_arm_checks_its_candidates(tmp_path):
+    calls = {
+        "swiglu_bf16": "3x99,3x99,99",
+        "batch_norm_relu": "2x9x7x7,9,9,9,9",
+        "image_normalise": "1x9x9x3,3,3",
+        "transposing_broadcast": "2x67x17",
+    }
+    modules = [WORKLOADS / f"{name}.mlir" for name in calls]
+    shapes = [f"--shapes={name}:{call}" for name, call in calls.items()]
+    stride0("bundle", *modules, *shapes, "--target", "arm-64-linux", "--candidates", 3, "-o", tmp_path)
+    run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", tmp_path / "sweep", "--db", tmp_path / "a.db", "--exhaustive")
+    assert {record["outcome"] for record in records(tmp_path / "a.db")} <= {"ok", "unused", "winner"}
+    assert len(winners(tmp_path / "a.db")) == 5
+    assert "not using 5 schedules tuned on another machine" in stride0("explain", ADD, "--db", tmp_path / "a.db").stderr
