@@ -1,6 +1,7 @@
 # Each target installs what it needs, then builds with CMake and Ninja in build/.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Lets other checkouts, and the builds of wheels, share compiled objects.
+export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
 BUILD := cmake --build --preset release --target
@@ -23,7 +24,7 @@ configure: setup-build
 demo: all
 	examples/demo/run.sh build/bin/stride0 build/demo
 
-# Configured again when the test set-up has just brought the cross compiler and nanobind.
+# Configured again when the test set-up has just brought the cross compiler.
 build/tests.stamp: tools/requirements/test.txt | setup-build setup-test
 	cmake --preset release
 	@touch $@

@@ -39,7 +39,8 @@ std::uint64_t digest_words(std::span<const char> bytes, std::uint64_t infinity) 
     Word word = 0;
     std::memcpy(&word, &bytes[at], sizeof word);
     const bool nan = infinity != 0 && static_cast<Word>(word << 1) >> 1 > infinity;
-    const std::uint64_t product = ((nan ? 1 : std::uint64_t{word}) ^ at) * (2 * at + 0x9E3779B97F4A7C15);
+    const std::uint64_t product =
+        ((nan ? 1 : std::uint64_t{word}) ^ at) * (2 * at + 0x9E3779B97F4A7C15);
     sum += product ^ product >> 32;
   }
   return sum;
@@ -64,32 +65,40 @@ std::vector<Tensor> make_arguments(const stride0_function& function, const CallS
   std::vector<Tensor> arguments;
   for (const auto& [shape, values] : shapes) {
     const Element type = element_of(function.parameters[arguments.size()]);
-    const Tensor& tensor = arguments.emplace_back(values ? Tensor::of_integers(type, shape, *values) : Tensor(type, shape));
+    const Tensor& tensor = arguments.emplace_back(values ? Tensor::of_integers(type, shape, *values)
+                                                         : Tensor(type, shape));
     if (values) continue;
     for (int64_t i = 0; i < std::min(tensor.count(), period); ++i) {
       const std::uint64_t seed = arguments.size() << 32 | 2 * i;
       tensor.set(i, {random_part(part_of(type), seed), random_part(part_of(type), seed + 1)});
     }
     const std::span<char> bytes = tensor.bytes();
-    for (size_t size = period * bytes_of(type), at = size; at < bytes.size(); at += size) std::memcpy(&bytes[at], bytes.data(), std::min(size, bytes.size() - at));
+    for (size_t size = period * bytes_of(type), at = size; at < bytes.size(); at += size)
+      std::memcpy(&bytes[at], bytes.data(), std::min(size, bytes.size() - at));
   }
   return arguments;
 }
 
-Harness::Harness(const stride0_function& function, const CallShapes& shapes) : device_(function.device), arguments_(shapes.size()) {
+Harness::Harness(const stride0_function& function, const CallShapes& shapes)
+    : device_(function.device), arguments_(shapes.size()) {
   const std::vector<Shape> results = result_shapes(function, TensorList(function, shapes));
   host_ = make_arguments(function, shapes);
-  for (const Shape& shape : results) host_.emplace_back(element_of(function.parameters[host_.size()]), shape);
+  for (const Shape& shape : results)
+    host_.emplace_back(element_of(function.parameters[host_.size()]), shape);
   const OwnedPlan plan(function, TensorList(host_).data(), runtime::Goal::Nests);
   for (size_t i = 0; i < host_.size(); ++i)
-    if (plan.plan().tensors[i].used) (i < arguments_ ? read_bytes_ : written_bytes_) += std::ssize(host_[i].bytes());
+    if (plan.plan().tensors[i].used)
+      (i < arguments_ ? read_bytes_ : written_bytes_) += std::ssize(host_[i].bytes());
   if (device_ == nullptr) {
     calls_.emplace_back(host_);
     return;
   }
   device_->open(session_);
   check_status(session_.status);
-  const int64_t copies = device_->tensor_type == kDLCUDA ? std::clamp<int64_t>(rotated_bytes / (bytes() + 1) + 1, 1, most_rotations) : 1;
+  const int64_t copies =
+      device_->tensor_type == kDLCUDA
+          ? std::clamp<int64_t>(rotated_bytes / (bytes() + 1) + 1, 1, most_rotations)
+          : 1;
   for (int64_t turn = 0; turn < copies; ++turn) {
     TensorList& call = calls_.emplace_back();
     for (size_t i = 0; i < host_.size(); ++i) {
@@ -99,8 +108,10 @@ Harness::Harness(const stride0_function& function, const CallShapes& shapes) : d
         continue;
       }
       char* const memory = allocate(tensor.bytes().size());
-      if (i < arguments_) copy(Direction::ToDevice, memory, tensor.bytes().data(), tensor.bytes().size());
-      call.add(tensor.element(), tensor.shape(), memory, static_cast<DLDeviceType>(device_->tensor_type));
+      if (i < arguments_)
+        copy(Direction::ToDevice, memory, tensor.bytes().data(), tensor.bytes().size());
+      call.add(tensor.element(), tensor.shape(), memory,
+               static_cast<DLDeviceType>(device_->tensor_type));
     }
   }
 }
@@ -141,7 +152,8 @@ std::string Harness::compare(const std::vector<Sample>& samples, bool exact) con
   for (const auto& [result, index, expected] : samples) {
     const Tensor& tensor = host_.at(arguments_ + result);
     if (agree(tensor.element(), tensor.at(index), expected, !exact) || differing++ > 0) continue;
-    first = str("result ", result, " is ", describe(tensor.element(), tensor.at(index)), " at ", index, ", not ", describe(tensor.element(), expected));
+    first = str("result ", result, " is ", describe(tensor.element(), tensor.at(index)), " at ",
+                index, ", not ", describe(tensor.element(), expected));
   }
   // A comparison or a rounding after an inexact function may fall either way, rarely.
   return differing > (exact ? 0 : samples.size() / 100) ? first : "";
@@ -157,7 +169,8 @@ double Harness::batch_ns(int64_t calls, Work work) {
   return elapsed.count() / static_cast<double>(calls);
 }
 
-std::vector<std::vector<double>> Harness::time(const std::vector<const stride0_function*>& functions, int rounds) {
+std::vector<std::vector<double>> Harness::time(
+    const std::vector<const stride0_function*>& functions, int rounds) {
   const auto batch = [&](size_t which, int64_t calls) {
     return batch_ns(calls, [&] {
       if (++turn_ == calls_.size()) turn_ = 0;
@@ -182,7 +195,8 @@ std::vector<std::vector<double>> Harness::time(const std::vector<const stride0_f
 }
 
 double Harness::limit() {
-  const int64_t calls = std::clamp<int64_t>((int64_t{64} << 20) / (bytes() + 1), device_ != nullptr ? 16 : 1, 2000);
+  const int64_t calls =
+      std::clamp<int64_t>((int64_t{64} << 20) / (bytes() + 1), device_ != nullptr ? 16 : 1, 2000);
   const auto typical = [&](auto work) {
     std::vector<double> times(7);
     for (double& time : times) time = batch_ns(calls, work);
@@ -195,7 +209,8 @@ double Harness::limit() {
   }
   const StreamingLoop loop(read_bytes_, written_bytes_);
   double best = __builtin_inf();
-  for (const StreamingLoop::Manner manner : StreamingLoop::manners) best = std::min(best, typical([&] { loop.run(manner); }));
+  for (const StreamingLoop::Manner manner : StreamingLoop::manners)
+    best = std::min(best, typical([&] { loop.run(manner); }));
   return best;
 }
 

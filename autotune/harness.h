@@ -22,7 +22,8 @@ class Harness {
   [[nodiscard]] std::string compare(const std::vector<Sample>& samples, bool exact) const;
 
   /// Nanoseconds for each call, by function and then by round. The functions take turns.
-  std::vector<std::vector<double>> time(const std::vector<const stride0_function*>& functions, int rounds);
+  std::vector<std::vector<double>> time(const std::vector<const stride0_function*>& functions,
+                                        int rounds);
   /// Nanoseconds to move as many bytes as a call reads and writes.
   double limit();
   [[nodiscard]] int64_t bytes() const { return read_bytes_ + written_bytes_; }

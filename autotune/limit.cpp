@@ -21,18 +21,22 @@ namespace {
 using Line [[gnu::vector_size(64), gnu::may_alias]] = std::uint64_t;
 
 /// Reads and writes lines in step with each other, as a kernel does.
-STRIDE0_FOR_EACH_CPU void move_lines(const Line* source, int64_t reads, Line* target, int64_t writes, bool around_caches) {
+STRIDE0_FOR_EACH_CPU void move_lines(const Line* source, int64_t reads, Line* target,
+                                     int64_t writes, bool around_caches) {
   constexpr int group = 4;
   // Some processors write zeros at twice the speed, so the values must be like real ones.
   Line value = Line{} + 0x3F8012343F805678;
   int64_t credit = 0;
   for (int64_t written = 0; written < writes; written += group) {
-    for (credit += reads; credit >= writes; credit -= writes, source += group) value += source[0] + source[1] + source[2] + source[3];
+    for (credit += reads; credit >= writes; credit -= writes, source += group)
+      value += source[0] + source[1] + source[2] + source[3];
     for (int i = 0; i < group; ++i) {
       Line* const line = target + written + i;
 #ifdef __x86_64__
       if (around_caches) {
-        for (int part = 0; part < 4; ++part) _mm_stream_si128(reinterpret_cast<__m128i*>(line) + part, _mm_set1_epi64x(static_cast<int64_t>(value[0])));
+        for (int part = 0; part < 4; ++part)
+          _mm_stream_si128(reinterpret_cast<__m128i*>(line) + part,
+                           _mm_set1_epi64x(static_cast<int64_t>(value[0])));
         continue;
       }
 #endif
@@ -47,7 +51,8 @@ STRIDE0_FOR_EACH_CPU void move_lines(const Line* source, int64_t reads, Line* ta
 }  // namespace
 
 StreamingLoop::StreamingLoop(int64_t read_bytes, int64_t written_bytes)
-    : source_(Element::U8, {runtime::round_up(read_bytes, 256)}), target_(Element::U8, {runtime::round_up(written_bytes + 1, 256)}) {
+    : source_(Element::U8, {runtime::round_up(read_bytes, 256)}),
+      target_(Element::U8, {runtime::round_up(written_bytes + 1, 256)}) {
   std::ranges::fill(source_.bytes(), 1);
   std::ranges::fill(target_.bytes(), 1);
 }
@@ -58,14 +63,17 @@ void StreamingLoop::run(Manner manner) const {
     if (index >= tasks) return;
     const int64_t reads = source_.count() / 256 / tasks * 4;
     const int64_t writes = target_.count() / 256 / tasks * 4;
-    move_lines(reinterpret_cast<const Line*>(source_.bytes().data()) + index * reads, reads, reinterpret_cast<Line*>(target_.bytes().data()) + index * writes,
-               writes, manner.around_caches);
+    move_lines(reinterpret_cast<const Line*>(source_.bytes().data()) + index * reads, reads,
+               reinterpret_cast<Line*>(target_.bytes().data()) + index * writes, writes,
+               manner.around_caches);
   };
   if (threads == 1) {
     task(0);
     return;
   }
-  runtime::run_on_pool({[](void* closure, int64_t index) { (*static_cast<decltype(task)*>(closure))(index); }, &task, threads, threads, false});
+  runtime::run_on_pool(
+      {[](void* closure, int64_t index) { (*static_cast<decltype(task)*>(closure))(index); }, &task,
+       threads, threads, false});
 }
 
 }  // namespace stride0

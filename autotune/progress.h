@@ -1,4 +1,5 @@
-// What a sweep prints: a bar on a terminal, plain lines otherwise, or one JSON object for each event.
+// What a sweep prints: a bar on a terminal, plain lines otherwise, or one JSON object for each
+// event.
 #pragma once
 
 #include <chrono>

@@ -39,15 +39,22 @@ std::string speed_plot(const ProblemOutcome& o) {
     double ns;
     const char* colour;
   };
-  const Bar bars[] = {{"untuned", o.untuned_ns, "#8fa9d6"}, {"tuned", o.tuned_ns, "#1f57b8"}, {"limit", o.limit.ns, "#b4bac4"}};
-  const double fastest = std::min({o.untuned_ns, o.tuned_ns, o.limit.ns > 0 ? o.limit.ns : o.tuned_ns});
-  std::string svg = "<svg width='460' height='130' role='img' aria-label='Speed'>" + label(0, 14, "Speed; longer is faster");
+  const Bar bars[] = {{"untuned", o.untuned_ns, "#8fa9d6"},
+                      {"tuned", o.tuned_ns, "#1f57b8"},
+                      {"limit", o.limit.ns, "#b4bac4"}};
+  const double fastest =
+      std::min({o.untuned_ns, o.tuned_ns, o.limit.ns > 0 ? o.limit.ns : o.tuned_ns});
+  std::string svg = "<svg width='460' height='130' role='img' aria-label='Speed'>" +
+                    label(0, 14, "Speed; longer is faster");
   double y = 26;
   for (const Bar& bar : bars) {
     if (bar.ns <= 0) continue;
     const double width = 250 * fastest / bar.ns;
-    svg += str(label(54, y + 16, bar.name, "end"), "<rect x='60' y='", y, "' width='", width, "' height='24' fill='", bar.colour, "'/>",
-               label(66 + width, y + 16, str(std::fixed, std::setprecision(1), o.limit.bytes / bar.ns, " GB/s, ", duration_text(bar.ns))));
+    svg += str(label(54, y + 16, bar.name, "end"), "<rect x='60' y='", y, "' width='", width,
+               "' height='24' fill='", bar.colour, "'/>",
+               label(66 + width, y + 16,
+                     str(std::fixed, std::setprecision(1), o.limit.bytes / bar.ns, " GB/s, ",
+                         duration_text(bar.ns))));
     y += 31;
   }
   return svg + "</svg>";
@@ -57,18 +64,23 @@ std::string search_plot(const std::vector<double>& ratios) {
   if (ratios.empty()) return "";
   const double top = std::max(1 / std::ranges::min(ratios), 1.0) * 1.1;
   const auto height = [&](double speedup) { return 110 - 88 * speedup / top; };
-  std::string svg = str("<svg width='420' height='130' role='img' aria-label='Search'>", label(0, 14, "Each candidate's speed over the untuned choice; line: best so far"),
-                        "<line x1='30' x2='415' y1='110' y2='110'/><line x1='30' x2='415' y1='", height(1), "' y2='", height(1), "' stroke-dasharray='3'/>",
-                        label(26, height(1) + 4, "1x", "end"), label(26, 114, "0", "end"), label(415, 126, counted(ratios.size(), "candidate"), "end"));
+  std::string svg =
+      str("<svg width='420' height='130' role='img' aria-label='Search'>",
+          label(0, 14, "Each candidate's speed over the untuned choice; line: best so far"),
+          "<line x1='30' x2='415' y1='110' y2='110'/><line x1='30' x2='415' y1='", height(1),
+          "' y2='", height(1), "' stroke-dasharray='3'/>", label(26, height(1) + 4, "1x", "end"),
+          label(26, 114, "0", "end"), label(415, 126, counted(ratios.size(), "candidate"), "end"));
   std::string line;
   double best = 1;
   for (size_t i = 0; i < ratios.size(); ++i) {
     const double x = 30 + 385 * (static_cast<double>(i) + 0.5) / static_cast<double>(ratios.size());
     best = std::max(best, 1 / ratios[i]);
     line += str(x, ",", height(best), " ");
-    svg += str("<circle r='2.5' cx='", x, "' cy='", height(1 / ratios[i]), "' fill='", std::isfinite(ratios[i]) ? "#8fa9d6" : "#c2410c", "'/>");
+    svg += str("<circle r='2.5' cx='", x, "' cy='", height(1 / ratios[i]), "' fill='",
+               std::isfinite(ratios[i]) ? "#8fa9d6" : "#c2410c", "'/>");
   }
-  return str(svg, "<polyline fill='none' stroke='#1f57b8' stroke-width='2' points='", line, "'/></svg>");
+  return str(svg, "<polyline fill='none' stroke='#1f57b8' stroke-width='2' points='", line,
+             "'/></svg>");
 }
 
 }  // namespace
@@ -76,12 +88,16 @@ std::string search_plot(const std::vector<double>& ratios) {
 std::string html_report(const std::vector<ProblemOutcome>& outcomes) {
   std::string page(page_start);
   if (!outcomes.empty())
-    page += str("<p>", escaped(outcomes[0].key.processor), ", <code>", escaped(outcomes[0].key.target),
-                "</code>.</p><p>The limit is a loop that only reads and writes as many bytes. An orange candidate failed, or did not suit the shapes.</p>\n");
+    page +=
+        str("<p>", escaped(outcomes[0].key.processor), ", <code>", escaped(outcomes[0].key.target),
+            "</code>.</p><p>The limit is a loop that only reads and writes as many bytes. An "
+            "orange candidate failed, or did not suit the shapes.</p>\n");
   for (const ProblemOutcome& o : outcomes) {
-    page += str("<section><h2>", escaped(o.label), " ", escaped(o.shapes), "</h2><p>Pattern <code>", escaped(o.key.pattern), "</code>, size class ", escaped(o.key.size_class), ": ");
+    page += str("<section><h2>", escaped(o.label), " ", escaped(o.shapes), "</h2><p>Pattern <code>",
+                escaped(o.key.pattern), "</code>, size class ", escaped(o.key.size_class), ": ");
     if (o.winner.empty()) {
-      page += str("not tuned; ", o.failure.empty() ? "the budget ran out" : escaped(o.failure), ".</p>");
+      page += str("not tuned; ", o.failure.empty() ? "the budget ran out" : escaped(o.failure),
+                  ".</p>");
     } else {
       page += str("<code>", escaped(o.winner), "</code></p>", speed_plot(o), search_plot(o.ratios));
     }

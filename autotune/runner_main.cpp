@@ -12,7 +12,8 @@
 namespace stride0 {
 namespace {
 
-constexpr std::string_view usage = R"(usage: sweep [--db FILE] [--budget SECONDS] [--shard I/N] [--exhaustive] [--json]
+constexpr std::string_view usage =
+    R"(usage: sweep [--db FILE] [--budget SECONDS] [--shard I/N] [--exhaustive] [--json]
   --db FILE         where the records go (default: sweep.db); an existing file is resumed
   --budget SECONDS  default: 60
   --shard I/N       do only part I of N, counting from 0
@@ -27,13 +28,19 @@ class BundledCandidates final : public CandidateSource {
     if (handle == nullptr) refuse("cannot load the candidates: ", dlerror());
     functions_ = static_cast<const stride0_function* const*>(dlsym(handle, "sweep_functions"));
     candidates_ = static_cast<const stride0_function* const*>(dlsym(handle, "sweep_candidates"));
-    if (functions_ == nullptr || candidates_ == nullptr) refuse(library.string(), " does not hold a sweep's candidates");
+    if (functions_ == nullptr || candidates_ == nullptr)
+      refuse(library.string(), " does not hold a sweep's candidates");
   }
-  const stride0_function& function(const TuningProblem& problem) override { return *functions_[problem.function]; }
+  const stride0_function& function(const TuningProblem& problem) override {
+    return *functions_[problem.function];
+  }
   stride0_variant candidate(const TuningProblem& problem, int index) override {
-    return candidates_[problem.function]->kernels[problem.kernel].variants[problem.candidates[index].variant];
+    return candidates_[problem.function]
+        ->kernels[problem.kernel]
+        .variants[problem.candidates[index].variant];
   }
-  void load(const TuningProblem& /*problem*/, int /*kernel*/, int /*index*/, stride0_variant& /*variant*/) override {}
+  void load(const TuningProblem& /*problem*/, int /*kernel*/, int /*index*/,
+            stride0_variant& /*variant*/) override {}
 
  private:
   const stride0_function* const* functions_;
@@ -44,15 +51,21 @@ std::pair<size_t, size_t> parse_shard(const std::string& text) {
   const std::vector<std::string> parts = split(text, '/');
   const size_t count = parts.size() == 2 ? parse_number<size_t>(parts[1]).value_or(0) : 0;
   const size_t index = count > 0 ? parse_number<size_t>(parts[0]).value_or(count) : 0;
-  if (index >= count) throw UsageError(str("--shard ", text, ": expected I/N, with I from 0 to N - 1"));
+  if (index >= count)
+    throw UsageError(str("--shard ", text, ": expected I/N, with I from 0 to N - 1"));
   return {index, count};
 }
 
 int run(int argc, char** argv) {
   SweepOptions options{.database = "sweep.db"};
   std::pair<size_t, size_t> shard = {0, 1};
-  const option known[] = {{"db", required_argument, nullptr, 'd'}, {"budget", required_argument, nullptr, 'b'}, {"shard", required_argument, nullptr, 's'},
-                          {"exhaustive", no_argument, nullptr, 'e'}, {"json", no_argument, nullptr, 'j'}, {"help", no_argument, nullptr, 'h'}, {}};
+  const option known[] = {{"db", required_argument, nullptr, 'd'},
+                          {"budget", required_argument, nullptr, 'b'},
+                          {"shard", required_argument, nullptr, 's'},
+                          {"exhaustive", no_argument, nullptr, 'e'},
+                          {"json", no_argument, nullptr, 'j'},
+                          {"help", no_argument, nullptr, 'h'},
+                          {}};
   for (int letter = 0; (letter = getopt_long(argc, argv, "", known, nullptr)) != -1;) {
     switch (letter) {
       case 'd': options.database = optarg; break;
@@ -65,7 +78,8 @@ int run(int argc, char** argv) {
     }
   }
   if (optind < argc) throw UsageError(str(usage));
-  if (!(options.budget_seconds > 0)) throw UsageError("--budget must be a positive number of seconds");
+  if (!(options.budget_seconds > 0))
+    throw UsageError("--budget must be a positive number of seconds");
 
   // Under an emulator, /proc/self/exe is still this program.
   const std::filesystem::path folder = std::filesystem::canonical("/proc/self/exe").parent_path();
@@ -81,7 +95,9 @@ int run(int argc, char** argv) {
 }  // namespace
 }  // namespace stride0
 
-int main(int argc, char** argv) try { return stride0::run(argc, argv); } catch (const std::exception& error) {
+int main(int argc, char** argv) try {
+  return stride0::run(argc, argv);
+} catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return stride0::exit_status(error);
 }

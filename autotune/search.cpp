@@ -15,12 +15,14 @@ constexpr double contender_ratio = 1.3;
 
 }  // namespace
 
-Search::Search(const std::vector<Candidate>& candidates, bool exhaustive) : candidates_(candidates), exhaustive_(exhaustive) {
+Search::Search(const std::vector<Candidate>& candidates, bool exhaustive)
+    : candidates_(candidates), exhaustive_(exhaustive) {
   for (const Candidate& candidate : candidates) {
     Knobs& knobs = knobs_.emplace_back();
     for (const std::string& word : split(candidate.schedule, ' ')) {
       const size_t equals = word.find('=');
-      knobs[equals == std::string::npos ? "family" : word.substr(0, equals)] = word.substr(equals + 1);
+      knobs[equals == std::string::npos ? "family" : word.substr(0, equals)] =
+          word.substr(equals + 1);
     }
   }
 }
@@ -38,7 +40,8 @@ std::vector<int> Search::ranking() const {
 std::vector<std::string> Search::changes(int from, int to) const {
   std::vector<std::string> changed;
   for (const auto& [name, value] : knobs_[to])
-    if (const auto old = knobs_[from].find(name); old == knobs_[from].end() || old->second != value) changed.push_back(str(name, "=", value));
+    if (const auto old = knobs_[from].find(name); old == knobs_[from].end() || old->second != value)
+      changed.push_back(str(name, "=", value));
   for (const auto& [name, value] : knobs_[from])
     if (!knobs_[to].contains(name)) changed.push_back(name);
   return changed;
@@ -47,7 +50,9 @@ std::vector<std::string> Search::changes(int from, int to) const {
 std::optional<int> Search::next() const {
   const auto count = static_cast<int>(candidates_.size());
   for (int candidate = 0; candidate < count; ++candidate)
-    if (!ratios_.contains(candidate) && (exhaustive_ || candidate == 0 || candidates_[candidate].starts_family)) return candidate;
+    if (!ratios_.contains(candidate) &&
+        (exhaustive_ || candidate == 0 || candidates_[candidate].starts_family))
+      return candidate;
 
   // What each single change has done, wherever it was tried.
   const std::vector<int> ranked = ranking();
@@ -68,12 +73,17 @@ std::optional<int> Search::next() const {
     const double behind = ratios_.at(centre) / ratios_.at(ranked[0]);
     if (behind > contender_ratio || !families.insert(knobs_[centre].at("family")).second) continue;
     for (int candidate = 0; candidate < count; ++candidate) {
-      if (ratios_.contains(candidate) || knobs_[candidate].at("family") != knobs_[centre].at("family")) continue;
+      if (ratios_.contains(candidate) ||
+          knobs_[candidate].at("family") != knobs_[centre].at("family"))
+        continue;
       const std::vector<std::string> changed = changes(centre, candidate);
       // An untried change is given the benefit of the doubt; a second change must earn its place.
       double promise = std::log(behind) + 0.08 * static_cast<double>(changed.size() - 1);
-      for (const std::string& change : changed) promise += effects.contains(change) ? effects[change].first / effects[change].second : -0.05;
-      if (changed.size() > farthest_neighbour || promise >= best_promise || promise > 0.25) continue;
+      for (const std::string& change : changed)
+        promise +=
+            effects.contains(change) ? effects[change].first / effects[change].second : -0.05;
+      if (changed.size() > farthest_neighbour || promise >= best_promise || promise > 0.25)
+        continue;
       best = candidate;
       best_promise = promise;
     }

@@ -35,6 +35,7 @@ class Subjects final : public CandidateSource {
 };
 
 /// Positions spread over every result, with both ends, and their right values.
-std::vector<Sample> reference_samples(const Graph& graph, const stride0_function& function, const CallShapes& shapes);
+std::vector<Sample> reference_samples(const Graph& graph, const stride0_function& function,
+                                      const CallShapes& shapes);
 
 }  // namespace stride0

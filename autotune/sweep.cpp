@@ -16,7 +16,8 @@ constexpr int final_rounds = 15;
 constexpr size_t challengers = 4;
 constexpr double least_margin = 0.02;
 
-std::vector<double> ratios_of(const std::vector<double>& times, const std::vector<double>& yardstick) {
+std::vector<double> ratios_of(const std::vector<double>& times,
+                              const std::vector<double>& yardstick) {
   std::vector<double> ratios(times.size());
   std::ranges::transform(times, yardstick, ratios.begin(), std::divides());
   return ratios;
@@ -24,22 +25,31 @@ std::vector<double> ratios_of(const std::vector<double>& times, const std::vecto
 
 class ProblemSweep {
  public:
-  ProblemSweep(const TuningProblem& problem, CandidateSource& source, const SweepOptions& options, Progress& progress, ProblemOutcome& outcome)
-      : problem_(problem), options_(options), progress_(progress), outcome_(outcome), trials_(problem, source, options.trial_seconds),
+  ProblemSweep(const TuningProblem& problem, CandidateSource& source, const SweepOptions& options,
+               Progress& progress, ProblemOutcome& outcome)
+      : problem_(problem),
+        options_(options),
+        progress_(progress),
+        outcome_(outcome),
+        trials_(problem, source, options.trial_seconds),
         search_(problem.candidates, options.exhaustive) {}
 
   void resume(const Database& database) {
     std::string latest;
     for (const Record& record : database.records) {
       if (record.key != outcome_.key) continue;
-      const auto found = std::ranges::find(problem_.candidates, record.schedule, &Candidate::schedule);
+      const auto found =
+          std::ranges::find(problem_.candidates, record.schedule, &Candidate::schedule);
       if (found == problem_.candidates.end()) continue;
       const auto index = static_cast<int>(found - problem_.candidates.begin());
       if (record.outcome == "winner" && record.time >= latest) {
         latest = record.time;
         incumbent_ = index;
-      } else if (record.outcome != "winner" && record.shapes == outcome_.shapes && (index != 0 || record.outcome == "ok")) {
-        search_.report(index, record.outcome == "ok" && record.untuned_ns > 0 ? record.ns / record.untuned_ns : INFINITY);
+      } else if (record.outcome != "winner" && record.shapes == outcome_.shapes &&
+                 (index != 0 || record.outcome == "ok")) {
+        search_.report(index, record.outcome == "ok" && record.untuned_ns > 0
+                                  ? record.ns / record.untuned_ns
+                                  : INFINITY);
       }
     }
     outcome_.resumed = search_.measured();
@@ -51,7 +61,9 @@ class ProblemSweep {
     double quickest_trial = 0;
     for (std::optional<int> next = search_.next(); next; next = search_.next()) {
       const double start = progress_.elapsed();
-      if (!options_.exhaustive && search_.measured() >= 2 && start + finals_in_trials * quickest_trial > deadline) break;
+      if (!options_.exhaustive && search_.measured() >= 2 &&
+          start + finals_in_trials * quickest_trial > deadline)
+        break;
       measure(*next);
       if (!outcome_.failure.empty()) return;
       quickest_trial = last_timing_seconds_;
@@ -61,8 +73,11 @@ class ProblemSweep {
   }
 
  private:
-  void store(int candidate, const std::string& verdict, double ns, double untuned_ns, const std::string& detail) {
-    const Record record{outcome_.key, outcome_.shapes, problem_.candidates[candidate].schedule, verdict, ns, untuned_ns, current_time()};
+  void store(int candidate, const std::string& verdict, double ns, double untuned_ns,
+             const std::string& detail) {
+    const Record record{
+        outcome_.key, outcome_.shapes, problem_.candidates[candidate].schedule, verdict, ns,
+        untuned_ns,   current_time()};
     Database::append(options_.database, {record});
     if (verdict != "winner") progress_.measured(problem_.label, record, detail);
   }
@@ -85,7 +100,8 @@ class ProblemSweep {
     if (incumbent_ != 0) finalists.push_back(0);
     const size_t most = finalists.size() + challengers;
     for (const int candidate : search_.ranking())
-      if (finalists.size() < most && std::ranges::count(finalists, candidate) == 0) finalists.push_back(candidate);
+      if (finalists.size() < most && std::ranges::count(finalists, candidate) == 0)
+        finalists.push_back(candidate);
     const Trials::Result result = trials_.run(finalists, final_rounds);
     if (result.outcome != "ok") {
       outcome_.failure = result.detail;
@@ -127,7 +143,8 @@ size_t choose_finalist(const std::vector<std::vector<double>>& times) {
     const double ratio = median(deviations);
     for (double& deviation : deviations) deviation = std::abs(deviation - ratio);
     // About two standard errors of the median.
-    const double noise = 3.7 * median(deviations) / std::sqrt(static_cast<double>(deviations.size()));
+    const double noise =
+        3.7 * median(deviations) / std::sqrt(static_cast<double>(deviations.size()));
     if (ratio >= best || ratio > 1 - std::max(least_margin, noise)) continue;
     winner = i;
     best = ratio;
@@ -135,19 +152,24 @@ size_t choose_finalist(const std::vector<std::vector<double>>& times) {
   return winner;
 }
 
-std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems, CandidateSource& source, const SweepOptions& options) {
+std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems,
+                                  CandidateSource& source, const SweepOptions& options) {
   const Database database = Database::read(options.database, false);
   for (const std::string& warning : database.warnings) std::cerr << warning << "\n";
   Database::append(options.database, {});
   if (problems.empty()) return {};
   const std::string processor = processor_of(problems[0], source);
-  const auto foreign = std::ranges::count_if(database.records, [&](const Record& record) { return record.key.processor != processor; });
-  if (foreign > 0) std::cerr << "note: the database has " << counted(foreign, "record") << " from another machine, which this sweep keeps but does not use\n";
+  const auto foreign = std::ranges::count_if(
+      database.records, [&](const Record& record) { return record.key.processor != processor; });
+  if (foreign > 0)
+    std::cerr << "note: the database has " << counted(foreign, "record")
+              << " from another machine, which this sweep keeps but does not use\n";
 
   std::vector<ProblemOutcome> outcomes;
   size_t candidates = 0;
   for (const TuningProblem& problem : problems) {
-    ProblemOutcome& outcome = outcomes.emplace_back(ProblemOutcome{problem.label, problem.key, to_string(problem.shapes)});
+    ProblemOutcome& outcome = outcomes.emplace_back(
+        ProblemOutcome{problem.label, problem.key, to_string(problem.shapes)});
     outcome.key.processor = processor;
     candidates += outcome.candidates = problem.candidates.size();
   }
@@ -155,7 +177,9 @@ std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems, Ca
   std::vector<size_t> order(problems.size());
   for (size_t i = 0; i < order.size(); ++i) order[i] = i;
   std::ranges::stable_partition(order, [&](size_t i) {
-    return std::ranges::none_of(database.records, [&](const Record& record) { return record.outcome == "winner" && record.key == outcomes[i].key; });
+    return std::ranges::none_of(database.records, [&](const Record& record) {
+      return record.outcome == "winner" && record.key == outcomes[i].key;
+    });
   });
 
   Progress progress(options, candidates);
@@ -163,7 +187,8 @@ std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems, Ca
     const double left = options.budget_seconds - progress.elapsed();
     if (left <= 0 && done > 0 && !options.exhaustive) break;
     // Below a few seconds, a problem's share would go to setting it up.
-    const double share = std::min(left, std::max(left / static_cast<double>(order.size() - done), 2.0));
+    const double share =
+        std::min(left, std::max(left / static_cast<double>(order.size() - done), 2.0));
     ProblemSweep problem(problems[order[done]], source, options, progress, outcomes[order[done]]);
     problem.resume(database);
     problem.run(progress.elapsed() + share);

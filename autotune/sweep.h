@@ -27,7 +27,8 @@ struct ProblemOutcome {
   std::string failure;
 };
 
-std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems, CandidateSource& source, const SweepOptions& options);
+std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems,
+                                  CandidateSource& source, const SweepOptions& options);
 
 /// Which of the timed candidates wins. The first is the incumbent, and stays unless another beats
 /// it by more than the noise in their ratio.

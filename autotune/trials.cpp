@@ -24,11 +24,14 @@ constexpr int general = -1;
 
 class Trials::Bench {
  public:
-  Bench(const TuningProblem& problem, CandidateSource& source) : problem_(problem), source_(source), harness_(source.function(problem), problem.shapes) {
+  Bench(const TuningProblem& problem, CandidateSource& source)
+      : problem_(problem), source_(source), harness_(source.function(problem), problem.shapes) {
     // The samples tie the general variant to the reference; its digest then covers every element.
     digest_ = harness_.run_on_poison(rig(general)->function);
-    if (const std::string difference = harness_.compare(problem.samples, problem.exact); !difference.empty())
-      throw std::logic_error("the general variant disagrees with the reference evaluator: " + difference);
+    if (const std::string difference = harness_.compare(problem.samples, problem.exact);
+        !difference.empty())
+      throw std::logic_error("the general variant disagrees with the reference evaluator: " +
+                             difference);
   }
 
   std::string run(const std::vector<int>& candidates, int rounds) {
@@ -38,7 +41,8 @@ class Trials::Bench {
       if (!rigged.fault.empty()) return rigged.fault;
       functions.push_back(&rigged.function);
     }
-    return "ok " + join(harness_.time(functions, rounds), " ", [](const std::vector<double>& times) { return join(times, " "); });
+    return "ok " + join(harness_.time(functions, rounds), " ",
+                        [](const std::vector<double>& times) { return join(times, " "); });
   }
 
   std::string limit() { return str(harness_.limit(), " ", harness_.bytes()); }
@@ -50,17 +54,20 @@ class Trials::Bench {
     stride0_function& function = rigged->function;
     rigged->kernels.assign(function.kernels, function.kernels + function.kernel_count);
     for (stride0_kernel& kernel : rigged->kernels) {
-      auto& variants = rigged->variants.emplace_back(kernel.variants, kernel.variants + kernel.variant_count);
+      auto& variants =
+          rigged->variants.emplace_back(kernel.variants, kernel.variants + kernel.variant_count);
       const bool tuned = &kernel == &rigged->kernels[problem_.kernel];
       if (tuned) variants.erase(variants.begin(), variants.end() - 1);
-      if (tuned && candidate != general) variants.insert(variants.begin(), source_.candidate(problem_, candidate));
+      if (tuned && candidate != general)
+        variants.insert(variants.begin(), source_.candidate(problem_, candidate));
       kernel.variants = variants.data();
       kernel.variant_count = static_cast<int>(variants.size());
     }
     function.kernels = rigged->kernels.data();
     function.serial = next_serial();
 
-    const OwnedPlan plan(function, harness_.tensors(), runtime::Goal::Launch, runtime::machine().threads);
+    const OwnedPlan plan(function, harness_.tensors(), runtime::Goal::Launch,
+                         runtime::machine().threads);
     for (const runtime::Step* step : plan.steps()) {
       std::vector<stride0_variant>& variants = rigged->variants[step->kernel_index];
       const auto index = static_cast<int>(step->variant - variants.data());
@@ -68,8 +75,10 @@ class Trials::Bench {
       if (tuned && index == 0 && candidate != general) {
         rigged->uses_candidate = true;
       } else {
-        const int usual_count = source_.function(problem_).kernels[step->kernel_index].variant_count;
-        source_.load(problem_, step->kernel_index, tuned ? usual_count - 1 : index, variants[index]);
+        const int usual_count =
+            source_.function(problem_).kernels[step->kernel_index].variant_count;
+        source_.load(problem_, step->kernel_index, tuned ? usual_count - 1 : index,
+                     variants[index]);
       }
     }
     return rigged;
@@ -84,7 +93,9 @@ class Trials::Bench {
       rigged->fault = "unused it does not suit these shapes";
     } else if (harness_.run_on_poison(rigged->function) != digest_) {
       const std::string difference = harness_.compare(problem_.samples, problem_.exact);
-      rigged->fault = "wrong " + (difference.empty() ? "its results differ from the general variant's" : difference);
+      rigged->fault =
+          "wrong " +
+          (difference.empty() ? "its results differ from the general variant's" : difference);
     }
     return *rigged;
   }
@@ -97,7 +108,10 @@ class Trials::Bench {
 };
 
 Trials::Trials(const TuningProblem& problem, CandidateSource& source, double seconds_for_each)
-    : problem_(problem), source_(source), seconds_(seconds_for_each), worker_([this](const std::string& request) { return answer(request); }) {}
+    : problem_(problem),
+      source_(source),
+      seconds_(seconds_for_each),
+      worker_([this](const std::string& request) { return answer(request); }) {}
 
 Trials::~Trials() = default;
 
@@ -111,12 +125,14 @@ std::string Trials::answer(const std::string& request) {
 }
 
 Trials::Result Trials::run(const std::vector<int>& candidates, int rounds) {
-  const Worker::Reply reply = worker_.ask(str(rounds, " ", join(candidates, " ")), seconds_ * static_cast<double>(candidates.size()) / 2);
+  const Worker::Reply reply = worker_.ask(str(rounds, " ", join(candidates, " ")),
+                                          seconds_ * static_cast<double>(candidates.size()) / 2);
   if (reply.outcome != "ok") return {reply.outcome, reply.text, {}};
   std::istringstream in(reply.text);
   Result result;
   in >> result.outcome;
-  if (result.outcome != "ok") return {result.outcome, reply.text.substr(result.outcome.size() + 1), {}};
+  if (result.outcome != "ok")
+    return {result.outcome, reply.text.substr(result.outcome.size() + 1), {}};
   result.times.assign(candidates.size(), std::vector<double>(rounds));
   for (std::vector<double>& times : result.times)
     for (double& time : times) in >> time;

@@ -14,7 +14,8 @@ class CandidateSource {
   virtual const stride0_function& function(const TuningProblem& problem) = 0;
   virtual stride0_variant candidate(const TuningProblem& problem, int index) = 0;
   /// Gives code to one of the usual variants, if it has none.
-  virtual void load(const TuningProblem& problem, int kernel, int index, stride0_variant& variant) = 0;
+  virtual void load(const TuningProblem& problem, int kernel, int index,
+                    stride0_variant& variant) = 0;
 };
 
 class Trials {

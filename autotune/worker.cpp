@@ -19,12 +19,15 @@ namespace {
 std::string receive(int socket) {
   std::string message(1 << 16, '\0');
   ssize_t size = 0;
-  while ((size = recv(socket, message.data(), message.size(), 0)) < 0 && errno == EINTR) {}
+  while ((size = recv(socket, message.data(), message.size(), 0)) < 0 && errno == EINTR) {
+  }
   message.resize(size < 0 ? 0 : size);
   return message;
 }
 
-void transmit(int socket, const std::string& message) { send(socket, message.data(), message.size(), MSG_NOSIGNAL); }
+void transmit(int socket, const std::string& message) {
+  send(socket, message.data(), message.size(), MSG_NOSIGNAL);
+}
 
 }  // namespace
 
@@ -64,12 +67,15 @@ Worker::Reply Worker::ask(const std::string& request, double seconds) {
   transmit(socket_, request);
   pollfd readable{socket_, POLLIN, 0};
   int ready = 0;
-  while ((ready = poll(&readable, 1, static_cast<int>(std::min(seconds, 1e6) * 1000))) < 0 && errno == EINTR) {}
+  while ((ready = poll(&readable, 1, static_cast<int>(std::min(seconds, 1e6) * 1000))) < 0 &&
+         errno == EINTR) {
+  }
   const std::string message = ready > 0 ? receive(socket_) : "";
   if (message.starts_with("+")) return {"ok", message.substr(1)};
   const int status = stop();
   if (ready == 0) return {"timeout", str("no answer in ", seconds, " s")};
-  if (message.empty()) return {"crashed", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited"};
+  if (message.empty())
+    return {"crashed", WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited"};
   return {"failed", message.substr(1)};
 }
 

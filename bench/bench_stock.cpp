@@ -21,7 +21,8 @@ void add_sum(const std::string& shapes) {
     };
     Matrix sum = matrix(2);
     const auto expanded = [&](const Matrix& operand) {
-      return operand.broadcast(Eigen::array<Eigen::Index, 2>{sum.dimension(0) / operand.dimension(0), sum.dimension(1) / operand.dimension(1)});
+      return operand.broadcast(Eigen::array<Eigen::Index, 2>{
+          sum.dimension(0) / operand.dimension(0), sum.dimension(1) / operand.dimension(1)});
     };
     const Matrix a = matrix(0);
     const Matrix b = matrix(1);
@@ -34,7 +35,9 @@ void add_sum(const std::string& shapes) {
         target = expanded(a) + expanded(b);
       }
     };
-    contest(state, {call.of("stock", stock_add_f32), {"eigen", [&] { eigen(sum); }}, {"eigen", [&] { eigen(sum.device(threads)); }}});
+    contest(state, {call.of("stock", stock_add_f32),
+                    {"eigen", [&] { eigen(sum); }},
+                    {"eigen", [&] { eigen(sum.device(threads)); }}});
   });
 }
 
@@ -42,6 +45,8 @@ void add_sum(const std::string& shapes) {
 }  // namespace stride0
 
 int main(int argc, char** argv) {
-  for (const char* const shapes : {"64x768,1x768", "64x768,64x1", "256x1,1x256", "16384x3,1x3", "16384x2048,1x2048", "16384x2048,16384x1"}) stride0::add_sum(shapes);
+  for (const char* const shapes : {"64x768,1x768", "64x768,64x1", "256x1,1x256", "16384x3,1x3",
+                                   "16384x2048,1x2048", "16384x2048,16384x1"})
+    stride0::add_sum(shapes);
   return stride0::run_contests(argc, argv);
 }

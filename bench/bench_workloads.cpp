@@ -9,13 +9,15 @@ namespace stride0 {
 namespace {
 
 template <typename Function>
-void add_workload(const std::string& name, Function tuned, Function untuned, const char* size, const std::string& shapes) {
+void add_workload(const std::string& name, Function tuned, Function untuned, const char* size,
+                  const std::string& shapes) {
   add_contest(str(name, "/", size), [=](benchmark::State& state) {
     const Call call(str(STRIDE0_BENCH "/workloads/", name, ".mlir"), "", shapes);
     const Harness& harness = call.harness();
     const StreamingLoop loop(harness.bytes() - harness.written_bytes(), harness.written_bytes());
     std::vector<Contender> contenders = {call.of("tuned", tuned), call.of("untuned", untuned)};
-    for (const StreamingLoop::Manner manner : StreamingLoop::manners) contenders.push_back({"limit", [&, manner] { loop.run(manner); }});
+    for (const StreamingLoop::Manner manner : StreamingLoop::manners)
+      contenders.push_back({"limit", [&, manner] { loop.run(manner); }});
     contest(state, contenders);
   });
 }

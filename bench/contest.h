@@ -24,7 +24,8 @@ inline void contest(benchmark::State& state, const std::vector<Contender>& conte
   const auto seconds_each = [](const Contender& contender, int64_t calls) {
     const auto start = std::chrono::steady_clock::now();
     for (int64_t i = 0; i < calls; ++i) contender.work();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(calls);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+           static_cast<double>(calls);
   };
   int64_t calls = 1;
   while (seconds_each(contenders[0], calls) * static_cast<double>(calls) < 1e-3) calls *= 2;
@@ -48,20 +49,26 @@ inline void contest(benchmark::State& state, const std::vector<Contender>& conte
 template <typename Body>
 void add_contest(const std::string& name, Body body) {
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it
-  benchmark::RegisterBenchmark(name.c_str(), body)->UseManualTime()->Iterations(21)->Unit(benchmark::kMicrosecond);
+  benchmark::RegisterBenchmark(name.c_str(), body)
+      ->UseManualTime()
+      ->Iterations(21)
+      ->Unit(benchmark::kMicrosecond);
 }
 
 /// The arguments and results of one call of a module's function.
 class Call {
  public:
   Call(const std::string& module, const std::string& function, const std::string& shapes)
-      : program_(lower(Module::read(module).import(function))), tables_(program_), harness_(tables_.function(), parse_shapes(shapes)) {}
+      : program_(lower(Module::read(module).import(function))),
+        tables_(program_),
+        harness_(tables_.function(), parse_shapes(shapes)) {}
 
   template <typename... Tensors>
   Contender of(std::string name, int (*function)(Tensors...)) const {
     return {std::move(name), [function, tensors = harness_.tensors()] {
               [&]<size_t... Index>(std::index_sequence<Index...>) {
-                if (function(tensors[Index]...) != 0) throw std::runtime_error("a benchmark's call was refused");
+                if (function(tensors[Index]...) != 0)
+                  throw std::runtime_error("a benchmark's call was refused");
               }(std::index_sequence_for<Tensors...>());
             }};
   }

@@ -37,7 +37,9 @@ def torch_dialect(torch: Any) -> Dialect:
 
 
 def jax_dialect(jnp: Any) -> Dialect:
-    return Dialect(jnp, lambda x, t: x.astype(t), jnp.transpose, lambda x: x, lambda x: jnp.maximum(x, 0))
+    return Dialect(
+        jnp, lambda x, t: x.astype(t), jnp.transpose, lambda x: x, lambda x: jnp.maximum(x, 0)
+    )
 
 
 def programs(d: Dialect) -> dict[str, Callable[..., Any]]:
@@ -153,5 +155,8 @@ def check_agreement(who: str, results: Any, expected: tuple[Any, ...]) -> None:
         plain = np.asarray(got.cpu().float() if hasattr(got, "cpu") else got, np.float32)
         tolerance = 2e-2 if want.dtype.name == "bfloat16" else 1e-4
         wanted = want.astype(np.float32)
-        if plain.shape != want.shape or not (abs(plain - wanted) <= tolerance * (1 + abs(wanted))).all():
+        if (
+            plain.shape != want.shape
+            or not (abs(plain - wanted) <= tolerance * (1 + abs(wanted))).all()
+        ):
             raise SystemExit(f"{who} disagrees")

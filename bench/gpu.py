@@ -36,7 +36,10 @@ class Call:
 
     def __init__(self, library: ctypes.CDLL, name: str, tensors: Sequence[Any]) -> None:
         pointer_in = ctypes.pythonapi.PyCapsule_GetPointer
-        pointer_in.restype, pointer_in.argtypes = ctypes.c_void_p, (ctypes.py_object, ctypes.c_char_p)
+        pointer_in.restype, pointer_in.argtypes = (
+            ctypes.c_void_p,
+            (ctypes.py_object, ctypes.c_char_p),
+        )
         self._capsules = [torch.utils.dlpack.to_dlpack(tensor) for tensor in tensors]
         options = Options(ctypes.sizeof(Options), stream=torch.cuda.current_stream().cuda_stream)
         pointers = (ctypes.c_void_p(pointer_in(c, b"dltensor")) for c in self._capsules)
@@ -49,7 +52,9 @@ class Call:
             raise SystemExit(self._last_error().decode())
 
 
-def check(library: ctypes.CDLL, name: str, arguments: list[Any]) -> tuple[Call, list[Any], tuple[Any, ...]]:
+def check(
+    library: ctypes.CDLL, name: str, arguments: list[Any]
+) -> tuple[Call, list[Any], tuple[Any, ...]]:
     """Returns the checked call, its tensors, and NumPy's results."""
     program = definitions.programs(definitions.numpy_dialect())[name]
     expected = definitions.as_tuple(program(*arguments))
@@ -95,7 +100,10 @@ def main() -> None:
         for name, shapes in workloads:
             for size in ("cache", "odd"):
                 check(library, name, definitions.make_arguments(name, shapes[size]))
-    print(f"All {len(workloads)} workloads agree with NumPy on {torch.cuda.get_device_name()}", flush=True)
+    print(
+        f"All {len(workloads)} workloads agree with NumPy on {torch.cuda.get_device_name()}",
+        flush=True,
+    )
     if options.check_only:
         return
     if options.budget > 0:

@@ -41,7 +41,9 @@ def peers_for(name: str, arguments: list[Any]) -> dict[str, Work]:
     eager = definitions.programs(definitions.torch_dialect(torch))[name]
     torch.compiler.reset()
     arrays = [jax.numpy.asarray(array) for array in arguments]
-    jitted = jax.jit(definitions.programs(definitions.jax_dialect(jax.numpy))[name], keep_unused=True)
+    jitted = jax.jit(
+        definitions.programs(definitions.jax_dialect(jax.numpy))[name], keep_unused=True
+    )
 
     def xla() -> Any:
         results = jitted(*arrays)
@@ -63,7 +65,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("library", type=Path, help="the workloads, from `stride0 compile`")
     parser.add_argument("--match", default="", help="only workloads whose name holds this")
-    parser.add_argument("--sizes", nargs="+", default=["cache", "memory"], choices=definitions.SIZES)
+    parser.add_argument(
+        "--sizes", nargs="+", default=["cache", "memory"], choices=definitions.SIZES
+    )
     options = parser.parse_args()
     library = stride0.load(options.library)
     # XLA is faster at small sizes when it need not hand each call to another thread.
@@ -76,7 +80,9 @@ def main() -> None:
                 continue
             arguments = definitions.make_arguments(name, shapes[size])
             expected = definitions.as_tuple(library[name](*arguments))
-            out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in expected)
+            out = tuple(
+                definitions.aligned_empty(result.shape, result.dtype) for result in expected
+            )
             contenders = peers_for(name, arguments)
             contenders["stride0"] = partial(library[name], *arguments, out=out)
             for who, work in contenders.items():

@@ -14,7 +14,14 @@ SHAPES = ("8x64,64", "64x768,768", "64x768,64x1", "256x1,1x256", "16384x3,3", "1
 
 def main() -> None:
     stock = stride0.load(sys.argv[1])
-    print_header("µs, each into `out`", "stride0", "on PyTorch tensors", "NumPy", "PyTorch", "best peer / stride0")
+    print_header(
+        "µs, each into `out`",
+        "stride0",
+        "on PyTorch tensors",
+        "NumPy",
+        "PyTorch",
+        "best peer / stride0",
+    )
     for op in ("add", "maximum"):
         for shapes in SHAPES:
             arrays = definitions.make_arguments(op, shapes)

@@ -18,23 +18,36 @@ void bench_command(const Arguments& arguments) {
     likeliest.patterns.resize(std::min<size_t>(build.patterns.size(), 1));
     calls = representative_calls(likeliest);
   }
-  if (calls.empty()) refuse(build.program.location.say("cannot make up shapes for which it runs a kernel; give some with --shapes"));
+  if (calls.empty())
+    refuse(build.program.location.say(
+        "cannot make up shapes for which it runs a kernel; give some with --shapes"));
   Executable executable(std::move(build));
   const stride0_function& function = executable.function();
   for (const CallShapes& shapes : calls) {
     Harness harness(function, shapes);
-    const std::string schedules = join(executable.prepare(harness.tensors()), "; ", [](const Variant* variant) { return variant->schedule.text(); });
+    const std::string schedules =
+        join(executable.prepare(harness.tensors()), "; ",
+             [](const Variant* variant) { return variant->schedule.text(); });
     harness.run_on_poison(function);
-    if (const std::string difference = harness.compare(reference_samples(graph, function, shapes), is_exact(graph)); !difference.empty())
+    if (const std::string difference =
+            harness.compare(reference_samples(graph, function, shapes), is_exact(graph));
+        !difference.empty())
       throw std::logic_error("the kernel disagrees with the reference evaluator: " + difference);
     const double ns = median(harness.time({&function}, 21)[0]);
     const double limit = harness.limit();
     if (arguments.json) {
-      llvm::json::Object line{{"shapes", to_string(shapes)}, {"ns", ns}, {"limit_ns", limit}, {"bytes", harness.bytes()}, {"schedules", schedules}};
+      llvm::json::Object line{{"shapes", to_string(shapes)},
+                              {"ns", ns},
+                              {"limit_ns", limit},
+                              {"bytes", harness.bytes()},
+                              {"schedules", schedules}};
       std::cout << llvm::formatv("{0}\n", llvm::json::Value(std::move(line))).str();
     } else {
-      std::cout << to_string(shapes) << ": " << duration_text(ns) << str(std::fixed, std::setprecision(1), ", ", static_cast<double>(harness.bytes()) / ns, " GB/s")
-                << " (only moving the bytes: " << duration_text(limit) << ") with '" << schedules << "'\n";
+      std::cout << to_string(shapes) << ": " << duration_text(ns)
+                << str(std::fixed, std::setprecision(1), ", ",
+                       static_cast<double>(harness.bytes()) / ns, " GB/s")
+                << " (only moving the bytes: " << duration_text(limit) << ") with '" << schedules
+                << "'\n";
     }
   }
 }

@@ -9,9 +9,11 @@ namespace stride0 {
 
 void compile_command(const Arguments& arguments) {
   BuildOptions options = build_options(arguments);
-  const std::string name = c_identifier(arguments.name.empty() ? stem_of(arguments.modules[0]) : arguments.name);
+  const std::string name =
+      c_identifier(arguments.name.empty() ? stem_of(arguments.modules[0]) : arguments.name);
   if (!arguments.name.empty() && name != arguments.name)
-    throw UsageError(str("--name '", arguments.name, "' is not a C identifier; '", name, "' would be"));
+    throw UsageError(
+        str("--name '", arguments.name, "' is not a C identifier; '", name, "' would be"));
 
   std::vector<LibraryFunction> functions;
   for (const auto& [file, label, graph, calls] : import_functions(arguments, true)) {
@@ -21,7 +23,8 @@ void compile_command(const Arguments& arguments) {
       if (message.starts_with(file)) message.replace(0, file.size(), Path(file).filename());
     options.shapes = calls;
     const bool takes_stem = graph.signature.name == "main" && arguments.modules.size() > 1;
-    functions.push_back({c_identifier(takes_stem ? label : graph.signature.name), plan_build(std::move(program), options)});
+    functions.push_back({c_identifier(takes_stem ? label : graph.signature.name),
+                         plan_build(std::move(program), options)});
   }
   print_notes(options);
   if (arguments.header_only) return write_headers(name, functions, arguments.output);
@@ -31,9 +34,11 @@ void compile_command(const Arguments& arguments) {
     size_t tuned = 0;
     for (const std::vector<Variant>& own : build.variants) {
       variants += own.size();
-      tuned += std::ranges::count_if(own, [](const Variant& variant) { return variant.size_class >= 0; });
+      tuned += std::ranges::count_if(
+          own, [](const Variant& variant) { return variant.size_class >= 0; });
     }
-    std::cout << name << "_" << function << ": " << counted(variants, "variant") << ", " << tuned << " of them tuned\n";
+    std::cout << name << "_" << function << ": " << counted(variants, "variant") << ", " << tuned
+              << " of them tuned\n";
   }
 }
 

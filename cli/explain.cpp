@@ -14,7 +14,10 @@ std::string types_in(const std::vector<TensorType>& types) {
 }
 
 void print_checks(const Program& program) {
-  std::cout << "\nChecks at each call" << (program.messages.empty() ? ": only the types, the ranks and the results' shapes\n" : ", and what each says when it fails ({0} is a value):\n");
+  std::cout << "\nChecks at each call"
+            << (program.messages.empty()
+                    ? ": only the types, the ranks and the results' shapes\n"
+                    : ", and what each says when it fails ({0} is a value):\n");
   for (const std::string& message : program.messages) {
     // JAX appends the whole signature to each of its messages.
     const std::string brief = message.substr(0, message.find(" Using the following polymorphic"));
@@ -30,9 +33,12 @@ void print_kernel(const Build& build, int index) {
   std::cout << "  Likely patterns:\n";
   for (const LikelyPattern& likely : build.patterns)
     if (likely.kernel == index)
-      std::cout << "    " << likely.pattern.text() << ": " << likely.pattern.in_words(kernel.inputs.size()) << " (as in " << to_string(likely.example) << ")\n";
+      std::cout << "    " << likely.pattern.text() << ": "
+                << likely.pattern.in_words(kernel.inputs.size()) << " (as in "
+                << to_string(likely.example) << ")\n";
   std::cout << "  Variants; a call takes the first that suits it:\n";
-  for (const Variant& variant : build.variants[index]) std::cout << "    " << variant.serves() << ": " << variant.schedule.text() << "\n";
+  for (const Variant& variant : build.variants[index])
+    std::cout << "    " << variant.serves() << ": " << variant.schedule.text() << "\n";
 }
 
 void print_call(const Executable& executable, const CallShapes& shapes) {
@@ -41,16 +47,24 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
   const OwnedPlan plan(executable.function(), tensors.data(), runtime::Goal::Nests);
   const std::vector<const runtime::Step*> steps = plan.steps();
   std::cout << "\nFor " << to_string(shapes) << " the results are "
-            << join(result_shapes(executable.function(), tensors), ", ", [](const Shape& shape) { return to_string(shape); }) << ", from "
-            << counted(steps.size(), "loop nest") << " and " << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
+            << join(result_shapes(executable.function(), tensors), ", ",
+                    [](const Shape& shape) { return to_string(shape); })
+            << ", from " << counted(steps.size(), "loop nest") << " and "
+            << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
   for (const runtime::Step* step : steps) {
     const Kernel& kernel = build.program.kernels[step->kernel_index];
     const Pattern pattern = Pattern::of(step->pattern, build.device != Device::Cpu);
-    const Variant& variant = *std::ranges::find_if(build.variants[step->kernel_index], [&](const Variant& v) { return runtime::suits(v.entry(), *step, nullptr); });
-    std::cout << "  Kernel " << kernel_id(kernel) << " over " << join(std::span(step->extents, step->rank) | std::views::reverse, "x")
+    const Variant& variant = *std::ranges::find_if(
+        build.variants[step->kernel_index],
+        [&](const Variant& v) { return runtime::suits(v.entry(), *step, nullptr); });
+    std::cout << "  Kernel " << kernel_id(kernel) << " over "
+              << join(std::span(step->extents, step->rank) | std::views::reverse, "x")
               << ", size class '" << size_class_names[step->pattern.size_class] << "'\n"
-              << "    pattern " << pattern.text() << ": " << pattern.in_words(kernel.inputs.size()) << "\n"
-              << "    " << (variant.size_class >= 0 ? "tuned" : "untuned") << " schedule '" << variant.schedule.text() << "': " << family_named(variant.schedule.family).purpose() << "\n";
+              << "    pattern " << pattern.text() << ": " << pattern.in_words(kernel.inputs.size())
+              << "\n"
+              << "    " << (variant.size_class >= 0 ? "tuned" : "untuned") << " schedule '"
+              << variant.schedule.text() << "': " << family_named(variant.schedule.family).purpose()
+              << "\n";
   }
 }
 
@@ -61,16 +75,23 @@ void explain_command(const Arguments& arguments) {
   const Executable executable(std::move(planned));
   const Build& build = executable.build();
   const std::vector<CallShapes>& calls = imported.calls;
-  for (const CallShapes& shapes : calls) nests_of(executable.function(), shapes, false);  // a refusal comes before any output
+  for (const CallShapes& shapes : calls)
+    nests_of(executable.function(), shapes, false);  // a refusal comes before any output
 
   const Signature& signature = build.program.signature;
-  std::cout << "@" << signature.name << types_in(signature.arguments) << " -> " << types_in(signature.results) << "\nTarget: " << build.variants[0][0].target.name << "\n";
+  std::cout << "@" << signature.name << types_in(signature.arguments) << " -> "
+            << types_in(signature.results) << "\nTarget: " << build.variants[0][0].target.name
+            << "\n";
   print_checks(build.program);
   std::set<int64_t> kernels;
   for (const Instruction& instruction : build.program.instructions)
-    if (instruction.opcode == runtime::Opcode::Stage && kernels.insert(instruction.attribute).second) print_kernel(build, static_cast<int>(instruction.attribute));
-  std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 expands, 2 to 4 that stride, r reversed,\n"
-               "t transposed, i interleaved, s any stride. From row to row: = repeats, p packed, x apart. * is anything.\n";
+    if (instruction.opcode == runtime::Opcode::Stage &&
+        kernels.insert(instruction.attribute).second)
+      print_kernel(build, static_cast<int>(instruction.attribute));
+  std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "
+               "expands, 2 to 4 that stride, r reversed,\n"
+               "t transposed, i interleaved, s any stride. From row to row: = repeats, p packed, x "
+               "apart. * is anything.\n";
   for (const CallShapes& shapes : calls) print_call(executable, shapes);
 }
 

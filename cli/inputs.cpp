@@ -8,21 +8,30 @@
 
 namespace stride0 {
 
-std::string stem_of(const std::string& module) { return module == "-" ? "kernels" : Path(module).stem().string(); }
+std::string stem_of(const std::string& module) {
+  return module == "-" ? "kernels" : Path(module).stem().string();
+}
 
 std::vector<Imported> import_functions(const Arguments& arguments, bool all) {
   std::vector<Imported> functions;
   for (const std::string& file : arguments.modules) {
     const Module module = Module::read(file);
-    const std::vector<std::string> names = all && arguments.function.empty() ? module.public_functions() : std::vector{arguments.function};
-    for (const std::string& name : names) functions.push_back({file, name == "main" || names.size() == 1 ? stem_of(file) : name, module.import(name)});
+    const std::vector<std::string> names = all && arguments.function.empty()
+                                               ? module.public_functions()
+                                               : std::vector{arguments.function};
+    for (const std::string& name : names)
+      functions.push_back(
+          {file, name == "main" || names.size() == 1 ? stem_of(file) : name, module.import(name)});
   }
   for (const std::string& text : arguments.shapes) {
     const size_t colon = text.rfind(':');
     const CallShapes shapes = parse_shapes(text.substr(colon + 1));
-    const auto takes = [&](const Imported& function) { return colon == std::string::npos || text.substr(0, colon) == function.label; };
+    const auto takes = [&](const Imported& function) {
+      return colon == std::string::npos || text.substr(0, colon) == function.label;
+    };
     if (std::ranges::none_of(functions, takes))
-      throw UsageError(str("--shapes ", text, ": the name before the colon must be one of ", join(functions, ", ", [](const Imported& f) { return f.label; })));
+      throw UsageError(str("--shapes ", text, ": the name before the colon must be one of ",
+                           join(functions, ", ", [](const Imported& f) { return f.label; })));
     for (Imported& function : functions)
       if (takes(function)) function.calls.push_back(shapes);
   }
@@ -31,7 +40,9 @@ std::vector<Imported> import_functions(const Arguments& arguments, bool all) {
 
 BuildOptions build_options(const Arguments& arguments) {
   BuildOptions options{Target::parse_list(arguments.target)};
-  if (!arguments.database.empty()) options.winners = Winners(Database::read(arguments.database, true), options.targets, arguments.processor);
+  if (!arguments.database.empty())
+    options.winners =
+        Winners(Database::read(arguments.database, true), options.targets, arguments.processor);
   options.most_variants = arguments.variants;
   options.schedule = arguments.schedule;
   if (!options.schedule.empty()) {

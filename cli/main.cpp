@@ -24,20 +24,27 @@ class CommandLine {
     run.add_option("inputs", arguments_.files, "One .npy file for each argument");
     add_output(run, "Folder for out0.npy, out1.npy, ...");
     add_schedule_sources(run);
-    run.add_flag("--reference", arguments_.reference, "Use the slow reference evaluator in place of kernels");
+    run.add_flag("--reference", arguments_.reference,
+                 "Use the slow reference evaluator in place of kernels");
 
     CLI::App& compile = add("compile", "Build a C library", compile_command, true);
     add_output(compile, "Folder for include/ and lib/");
-    compile.add_option("--name", arguments_.name, "The library's name (default: the first file's stem)");
-    compile.add_flag("--header-only", arguments_.header_only, "Write only include/, as editors and linters need");
+    compile.add_option("--name", arguments_.name,
+                       "The library's name (default: the first file's stem)");
+    compile.add_flag("--header-only", arguments_.header_only,
+                     "Write only include/, as editors and linters need");
     add_shapes(compile);
     add_schedule_sources(compile);
 
     CLI::App& tune = add("tune", "Find the fastest schedules on this machine", tune_command, true);
     add_sweep_options(tune);
-    tune.add_option("--db", arguments_.database, "Tuning database; an existing one is resumed")->required();
-    tune.add_option("--budget", arguments_.budget, "Seconds for the whole sweep")->check(CLI::PositiveNumber)->capture_default_str();
-    tune.add_flag("--exhaustive", arguments_.exhaustive, "Measure every candidate, whatever the budget");
+    tune.add_option("--db", arguments_.database, "Tuning database; an existing one is resumed")
+        ->required();
+    tune.add_option("--budget", arguments_.budget, "Seconds for the whole sweep")
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+    tune.add_flag("--exhaustive", arguments_.exhaustive,
+                  "Measure every candidate, whatever the budget");
     tune.add_flag("--json", arguments_.json, "Print one JSON object for each event");
     tune.add_option("--report", arguments_.report, "Write an HTML page with plots");
 
@@ -46,14 +53,20 @@ class CommandLine {
     add_schedule_sources(bench);
     bench.add_flag("--json", arguments_.json, "Print one JSON object for each call");
 
-    CLI::App& explain = add("explain", "Show a module's checks, patterns, variants and schedules", explain_command, false);
+    CLI::App& explain = add("explain", "Show a module's checks, patterns, variants and schedules",
+                            explain_command, false);
     add_shapes(explain);
     add_schedule_sources(explain);
 
-    CLI::App& bundle = add("bundle", "Export a sweep for a machine that has no toolchain", bundle_command, true);
+    CLI::App& bundle =
+        add("bundle", "Export a sweep for a machine that has no toolchain", bundle_command, true);
     add_output(bundle, "Folder for the bundle");
     add_sweep_options(bundle);
-    bundle.add_option("--candidates", arguments_.candidates, "At most this many for each pattern and size")->check(CLI::Range(1, 100'000))->capture_default_str();
+    bundle
+        .add_option("--candidates", arguments_.candidates,
+                    "At most this many for each pattern and size")
+        ->check(CLI::Range(1, 100'000))
+        ->capture_default_str();
 
     CLI::App& merge = *app_.add_subcommand("merge", "Add other databases' records to one");
     merge.callback([this] { command_ = merge_command; });
@@ -68,7 +81,8 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     if (!module_.empty()) arguments_.modules = {module_};
-    if (arguments_.modules.empty() && command_ != merge_command) throw UsageError("the module's name is empty");
+    if (arguments_.modules.empty() && command_ != merge_command)
+      throw UsageError("the module's name is empty");
     command_(arguments_);
     return 0;
   }
@@ -77,28 +91,44 @@ class CommandLine {
   CLI::App& add(const char* name, const char* purpose, Command command, bool several_modules) {
     CLI::App& sub = *app_.add_subcommand(name, purpose);
     sub.callback([this, command] { command_ = command; });
-    (several_modules ? sub.add_option("modules", arguments_.modules, "MLIR text files; - is standard input")
-                     : sub.add_option("module", module_, "An MLIR text file; - is standard input"))->required();
-    sub.add_option("--function", arguments_.function, "The function (default: main, else the only public one; compile takes all)");
-    sub.add_option("--target", arguments_.target, "host, cuda, opencl, or a Halide target")->capture_default_str();
+    (several_modules
+         ? sub.add_option("modules", arguments_.modules, "MLIR text files; - is standard input")
+         : sub.add_option("module", module_, "An MLIR text file; - is standard input"))
+        ->required();
+    sub.add_option("--function", arguments_.function,
+                   "The function (default: main, else the only public one; compile takes all)");
+    sub.add_option("--target", arguments_.target, "host, cuda, opencl, or a Halide target")
+        ->capture_default_str();
     return sub;
   }
-  void add_output(CLI::App& sub, const char* purpose) { sub.add_option("-o,--output", arguments_.output, purpose)->required(); }
+  void add_output(CLI::App& sub, const char* purpose) {
+    sub.add_option("-o,--output", arguments_.output, purpose)->required();
+  }
   void add_shapes(CLI::App& sub) {
-    sub.add_option("--shapes", arguments_.shapes, "One call's arguments, as in 64x768,768 or =4096,scalar; may be repeated")->allow_extra_args(false);
+    sub.add_option("--shapes", arguments_.shapes,
+                   "One call's arguments, as in 64x768,768 or =4096,scalar; may be repeated")
+        ->allow_extra_args(false);
   }
   void add_sweep_options(CLI::App& sub) {
     add_shapes(sub);
-    sub.add_flag("--all-functions", arguments_.all_functions, "Take every public function, as compile does")->excludes("--function");
+    sub.add_flag("--all-functions", arguments_.all_functions,
+                 "Take every public function, as compile does")
+        ->excludes("--function");
   }
   void add_schedule_sources(CLI::App& sub) {
     sub.add_option("--db", arguments_.database, "Tuning database to take schedules from");
-    sub.add_option("--processor", arguments_.processor, "Take the schedules that were tuned on this processor");
-    sub.add_option("--variants", arguments_.variants, "At most this many untuned variants for a function")->check(CLI::Range(0, 1000))->capture_default_str();
-    sub.add_option("--schedule", arguments_.schedule, "Force a schedule wherever it suits, as in 'rows form=clamp'");
+    sub.add_option("--processor", arguments_.processor,
+                   "Take the schedules that were tuned on this processor");
+    sub.add_option("--variants", arguments_.variants,
+                   "At most this many untuned variants for a function")
+        ->check(CLI::Range(0, 1000))
+        ->capture_default_str();
+    sub.add_option("--schedule", arguments_.schedule,
+                   "Force a schedule wherever it suits, as in 'rows form=clamp'");
   }
 
-  CLI::App app_{"Compiles broadcast and elementwise MLIR graphs to tuned CPU and GPU kernels.", "stride0"};
+  CLI::App app_{"Compiles broadcast and elementwise MLIR graphs to tuned CPU and GPU kernels.",
+                "stride0"};
   Arguments arguments_;
   std::string module_;
   Command command_ = nullptr;
@@ -115,13 +145,17 @@ void catch_faults() {
   const stack_t stack{.ss_sp = handler_stack, .ss_flags = 0, .ss_size = sizeof handler_stack};
   sigaltstack(&stack, nullptr);
   struct sigaction action{};
-  action.sa_handler = [](int) { die("stride0: internal fault: it crashed; please report this with the module\n", 3); };
+  action.sa_handler = [](int) {
+    die("stride0: internal fault: it crashed; please report this with the module\n", 3);
+  };
   action.sa_flags = SA_ONSTACK;
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) sigaction(fault, &action, nullptr);
+  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+    sigaction(fault, &action, nullptr);
   // Failed writes are reported where they happen.
   for (const int quiet : {SIGPIPE, SIGXFSZ}) std::signal(quiet, SIG_IGN);
   std::set_new_handler([] { die("stride0: out of memory\n", 1); });
-  llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { die("stride0: out of memory\n", 1); });
+  llvm::install_bad_alloc_error_handler(
+      [](void*, const char*, bool) { die("stride0: out of memory\n", 1); });
 }
 
 int run(int argc, char** argv) try {
@@ -138,6 +172,8 @@ int run(int argc, char** argv) try {
 int main(int argc, char** argv) {
   // Long chains of ops recurse deeply, here and in MLIR.
   int status = 0;
-  llvm::thread(std::optional<unsigned>(256 << 20), [&] { status = stride0::run(argc, argv); }).join();
+  llvm::thread(std::optional<unsigned>(128 << 20), [&] {
+    status = stride0::run(argc, argv);
+  }).join();
   return status;
 }

@@ -12,9 +12,12 @@ namespace {
 
 std::unique_ptr<Subjects> subjects_of(const Arguments& arguments) {
   const std::vector<Target> targets = Target::parse_list(arguments.target);
-  if (targets.size() > 1) throw UsageError("--target: tune one target at a time; a database can hold several");
+  if (targets.size() > 1)
+    throw UsageError("--target: tune one target at a time; a database can hold several");
   auto subjects = std::make_unique<Subjects>(targets[0]);
-  for (const auto& [file, label, graph, calls] : import_functions(arguments, arguments.all_functions)) subjects->add(label, graph, calls);
+  for (const auto& [file, label, graph, calls] :
+       import_functions(arguments, arguments.all_functions))
+    subjects->add(label, graph, calls);
   return subjects;
 }
 
@@ -23,23 +26,31 @@ std::unique_ptr<Subjects> subjects_of(const Arguments& arguments) {
 void tune_command(const Arguments& arguments) {
   const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
   require_runnable(Target::parse(arguments.target));
-  const SweepOptions options{.database = arguments.database, .budget_seconds = arguments.budget, .exhaustive = arguments.exhaustive, .json = arguments.json};
+  const SweepOptions options{.database = arguments.database,
+                             .budget_seconds = arguments.budget,
+                             .exhaustive = arguments.exhaustive,
+                             .json = arguments.json};
   const std::vector<ProblemOutcome> outcomes = sweep(subjects->problems(), *subjects, options);
-  if (outcomes.empty() && !arguments.json) std::cout << "There is nothing to tune: these calls run no kernel\n";
+  if (outcomes.empty() && !arguments.json)
+    std::cout << "There is nothing to tune: these calls run no kernel\n";
   if (!arguments.report.empty()) write_file(arguments.report, html_report(outcomes));
   for (const ProblemOutcome& outcome : outcomes)
-    if (!outcome.failure.empty()) throw std::runtime_error(str("could not tune ", outcome.label, " for ", outcome.shapes, ": ", outcome.failure));
+    if (!outcome.failure.empty())
+      throw std::runtime_error(
+          str("could not tune ", outcome.label, " for ", outcome.shapes, ": ", outcome.failure));
 }
 
 void bundle_command(const Arguments& arguments) {
   const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
   subjects->write_bundle(arguments.output, arguments.candidates);
-  std::cout << "Wrote a sweep of " << counted(subjects->problems().size(), "problem") << ". Copy " << arguments.output << " to the target and run its program 'sweep'\n";
+  std::cout << "Wrote a sweep of " << counted(subjects->problems().size(), "problem") << ". Copy "
+            << arguments.output << " to the target and run its program 'sweep'\n";
 }
 
 void merge_command(const Arguments& arguments) {
   std::set<std::string> known;
-  for (const Record& record : Database::read(arguments.database, false).records) known.insert(record.line());
+  for (const Record& record : Database::read(arguments.database, false).records)
+    known.insert(record.line());
   std::vector<Record> added;
   for (const std::string& file : arguments.files) {
     const Database database = Database::read(file, true);

@@ -2,7 +2,9 @@
 #include <add.h>
 #include <stdio.h>
 
-static DLTensor matrix(float* data, int64_t* shape) { return (DLTensor){data, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape, NULL, 0}; }
+static DLTensor matrix(float* data, int64_t* shape) {
+  return (DLTensor){data, {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape, NULL, 0};
+}
 
 int main(void) {
   float column[] = {10, 20}, row[] = {1, 2, 3}, sum[6];

@@ -19,7 +19,9 @@ def main() -> None:
     folder = Path(sys.argv[1])
     rows, columns = jax.export.symbolic_shape("rows, columns")
     shapes = ((rows, columns), (rows, 1), (columns,))
-    exported = jax.export.export(jax.jit(gate))(*(jax.ShapeDtypeStruct(s, np.float32) for s in shapes))
+    exported = jax.export.export(jax.jit(gate))(
+        *(jax.ShapeDtypeStruct(s, np.float32) for s in shapes)
+    )
 
     # For C: save the text, and run `stride0 compile`.
     folder.mkdir(parents=True, exist_ok=True)
@@ -31,7 +33,9 @@ def main() -> None:
     random = np.random.default_rng(0)
     for kernel in (stride0.load(folder), stride0.compile(exported)):
         for m, n in ((4, 3), (100, 257)):
-            arguments = [jax.numpy.asarray(random.random(s, np.float32)) for s in ((m, n), (m, 1), (n,))]
+            arguments = [
+                jax.numpy.asarray(random.random(s, np.float32)) for s in ((m, n), (m, 1), (n,))
+            ]
             np.testing.assert_allclose(kernel(*arguments), gate(*arguments), rtol=1e-6)
     print("The library agrees with JAX")
 

@@ -15,14 +15,18 @@ constexpr size_t probing_effort = 2'000'000;
 /// Patterns that share their variants with earlier ones are listed up to this many.
 constexpr size_t most_patterns = 32;
 
-std::vector<LikelyPattern> likely_patterns(const Program& program, const std::vector<CallShapes>& given, bool gpu) {
+std::vector<LikelyPattern> likely_patterns(const Program& program,
+                                           const std::vector<CallShapes>& given, bool gpu) {
   const Prober prober(program);
   std::vector<LikelyPattern> patterns;
   std::set<std::pair<int, Pattern>> seen;
   const auto add = [&](const CallShapes& shapes, const Prober::Pins& pins, bool is_given) {
     for (const Nest& nest : nests_of(prober.function(), shapes, gpu))
       if (seen.emplace(nest.kernel, nest.pattern).second)
-        patterns.push_back({nest.kernel, nest.pattern, is_given || (pins.empty() && has_static_inner(prober, nest.kernel, nest.pattern)), nest.bytes < 1024, pins, shapes});
+        patterns.push_back(
+            {nest.kernel, nest.pattern,
+             is_given || (pins.empty() && has_static_inner(prober, nest.kernel, nest.pattern)),
+             nest.bytes < 1024, pins, shapes});
   };
   for (const CallShapes& shapes : given) add(shapes, {}, true);
   std::vector<Prober::Pins> all = prober.likely_pins();
@@ -35,7 +39,9 @@ std::vector<LikelyPattern> likely_patterns(const Program& program, const std::ve
 /// A variant goes before those that would take its calls.
 auto specificity(const Variant& variant) {
   const int axes = variant.most_axes == 0 ? runtime::max_kernel_rank : variant.most_axes;
-  return std::tuple(variant.most_inner != 0, variant.layout.rows, std::max(variant.least_inner, variant.layout.columns), -axes, -std::ranges::count(variant.access, '*'));
+  return std::tuple(variant.most_inner != 0, variant.layout.rows,
+                    std::max(variant.least_inner, variant.layout.columns), -axes,
+                    -std::ranges::count(variant.access, '*'));
 }
 
 void add_variants(Build& build, const Target& target, BuildOptions& options) {
@@ -44,19 +50,25 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   const bool first_target = &target == &options.targets.front();
   int count = 0;
   int total_cost = 0;
-  for (const LikelyPattern& likely : likely_patterns(build.program, options.shapes, target.is_gpu())) {
+  for (const LikelyPattern& likely :
+       likely_patterns(build.program, options.shapes, target.is_gpu())) {
     const Problem problem{kernels[likely.kernel], likely.pattern, target};
     std::vector<Schedule> schedules = untuned_schedules(problem, likely.static_inner);
-    if (const auto forced = options.schedule.empty() ? std::nullopt : forced_schedule(problem, options.schedule)) schedules = {*forced};
+    if (const auto forced =
+            options.schedule.empty() ? std::nullopt : forced_schedule(problem, options.schedule))
+      schedules = {*forced};
     // The likeliest call is never left to the general path, however long the program.
     const bool essential = likely.pins.empty();
     bool served = true;
     for (const Schedule& schedule : schedules) {
       const Variant variant = Variant::make(problem, schedule);
       std::vector<Variant>& own = untuned[likely.kernel];
-      if (variant.layout.path == runtime::Blocks && schedule == Variant::general(problem.kernel, target).schedule) continue;
+      if (variant.layout.path == runtime::Blocks &&
+          schedule == Variant::general(problem.kernel, target).schedule)
+        continue;
       if (std::ranges::count(own, variant.code_key(), &Variant::code_key) > 0) continue;
-      if (!essential && (count >= options.most_variants || total_cost + problem.kernel.cost() > most_total_cost)) {
+      if (!essential && (count >= options.most_variants ||
+                         total_cost + problem.kernel.cost() > most_total_cost)) {
         served = false;
         continue;
       }
@@ -64,11 +76,14 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
       ++count;
       total_cost += problem.kernel.cost();
     }
-    if (served && first_target && (essential || (build.patterns.size() < most_patterns && !likely.trivial))) build.patterns.push_back(likely);
+    if (served && first_target &&
+        (essential || (build.patterns.size() < most_patterns && !likely.trivial)))
+      build.patterns.push_back(likely);
   }
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
-    if (options.schedule.empty()) std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
+    if (options.schedule.empty())
+      std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
     std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
     std::ranges::copy(untuned[kernel], std::back_inserter(all));
     all.push_back(Variant::general(kernels[kernel], target));
@@ -82,17 +97,22 @@ std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& s
   const OwnedPlan plan(function, tensors.data(), runtime::Goal::Nests);
   std::vector<Nest> nests;
   for (const runtime::Step* step : plan.steps())
-    nests.push_back({step->kernel_index, Pattern::of(step->pattern, gpu), step->pattern.size_class, step->bytes_touched});
+    nests.push_back({step->kernel_index, Pattern::of(step->pattern, gpu), step->pattern.size_class,
+                     step->bytes_touched});
   return nests;
 }
 
 bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern) {
   // An extent that follows the arguments cannot be the same for two different sizes.
   return pattern.inner != 0 && std::ranges::all_of(std::array{192, 160}, [&](int usual) {
-    const std::optional<CallShapes> shapes = prober.solve({}, usual);
-    return shapes && std::ranges::any_of(nests_of(prober.function(), *shapes, pattern.axes != 0),
-                                         [&](const Nest& nest) { return nest.kernel == kernel && nest.pattern.inner == pattern.inner; });
-  });
+           const std::optional<CallShapes> shapes = prober.solve({}, usual);
+           return shapes &&
+                  std::ranges::any_of(nests_of(prober.function(), *shapes, pattern.axes != 0),
+                                      [&](const Nest& nest) {
+                                        return nest.kernel == kernel &&
+                                               nest.pattern.inner == pattern.inner;
+                                      });
+         });
 }
 
 std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view text) {

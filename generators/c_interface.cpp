@@ -23,7 +23,8 @@ struct Prototypes {
   Prototypes(const std::string& library, const LibraryFunction& function) {
     const Signature& signature = function.build.program.signature;
     tensors = numbered("arg", signature.arguments.size());
-    std::vector<std::string> parameters = numbered("const DLTensor *arg", signature.arguments.size());
+    std::vector<std::string> parameters =
+        numbered("const DLTensor *arg", signature.arguments.size());
     std::vector<std::string> queries = parameters;
     for (const std::string& result : numbered("result", signature.results.size())) {
       tensors.push_back(result);
@@ -31,7 +32,8 @@ struct Prototypes {
       queries.push_back(str(library, "_shape *", result));
     }
     const auto declare = [&](std::string_view suffix, const std::vector<std::string>& list) {
-      return str("int ", library, "_", function.name, suffix, "(", list.empty() ? "void" : join(list), ")");
+      return str("int ", library, "_", function.name, suffix, "(",
+                 list.empty() ? "void" : join(list), ")");
     };
     plain = declare("", parameters);
     shapes = declare("_shapes", queries);
@@ -44,8 +46,12 @@ std::string documentation(const LibraryFunction& function) {
   const Program& program = function.build.program;
   std::string text = "/*\n";
   for (size_t i = 0; i < program.signature.arguments.size(); ++i)
-    text += str(" * arg", i, ": ", to_string(program.signature.arguments[i]), program.gives_extents[i] ? "; its values give extents, so it must be on the host" : "", "\n");
-  for (size_t i = 0; i < program.signature.results.size(); ++i) text += str(" * result", i, ": ", to_string(program.signature.results[i]), "\n");
+    text +=
+        str(" * arg", i, ": ", to_string(program.signature.arguments[i]),
+            program.gives_extents[i] ? "; its values give extents, so it must be on the host" : "",
+            "\n");
+  for (size_t i = 0; i < program.signature.results.size(); ++i)
+    text += str(" * result", i, ": ", to_string(program.signature.results[i]), "\n");
   return text + " */\n";
 }
 
@@ -97,7 +103,8 @@ const char *@_last_error(void);
 
 std::string c_identifier(std::string_view name) {
   std::string identifier = name.empty() || (name[0] >= '0' && name[0] <= '9') ? "n" : "";
-  for (const unsigned char c : name) identifier += c < 128 && std::isalnum(c) != 0 ? static_cast<char>(c) : '_';
+  for (const unsigned char c : name)
+    identifier += c < 128 && std::isalnum(c) != 0 ? static_cast<char>(c) : '_';
   return identifier;
 }
 
@@ -105,36 +112,48 @@ std::string c_header(const std::string& library, const std::vector<LibraryFuncti
   std::string text = join(split(header_start, '@'), library);
   for (const LibraryFunction& function : functions) {
     const Prototypes prototypes(library, function);
-    text += str("\n", documentation(function), prototypes.plain, ";\n", prototypes.with, ";\n", prototypes.shapes, ";\n");
+    text += str("\n", documentation(function), prototypes.plain, ";\n", prototypes.with, ";\n",
+                prototypes.shapes, ";\n");
   }
   return text + "\n#ifdef __cplusplus\n}\n#endif\n#endif\n";
 }
 
-std::string c_entry_points(const std::string& library, const std::vector<LibraryFunction>& functions) {
-  std::string text = str(c_header(library, functions), "const char *", library, "_last_error(void) { return stride0_last_error(); }\n");
+std::string c_entry_points(const std::string& library,
+                           const std::vector<LibraryFunction>& functions) {
+  std::string text = str(c_header(library, functions), "const char *", library,
+                         "_last_error(void) { return stride0_last_error(); }\n");
   for (size_t n = 0; n < functions.size(); ++n) {
     const Prototypes prototypes(library, functions[n]);
     const std::span tensors(prototypes.tensors);
     const size_t arguments = functions[n].build.program.signature.arguments.size();
     const auto array = [](std::span<const std::string> names, std::string_view cast = "") {
-      return str("{", join(names, "", [&](const std::string& name) { return str(cast, name, ", "); }), "0};\n");
+      return str("{",
+                 join(names, "", [&](const std::string& name) { return str(cast, name, ", "); }),
+                 "0};\n");
     };
-    text += str(prototypes.plain, " {\n  const DLTensor *tensors[] = ", array(tensors), "  return stride0_call(&function", n, ", 0, tensors);\n}\n",
-                prototypes.with, " {\n  const DLTensor *tensors[] = ", array(tensors), "  return stride0_call(&function", n, ", (const stride0_options *)options, tensors);\n}\n",
-                prototypes.shapes, " {\n  const DLTensor *tensors[] = ", array(tensors.first(arguments)),
-                "  stride0_shape *shapes[] = ", array(tensors.subspan(arguments), "(stride0_shape *)"), "  return stride0_shapes(&function", n, ", tensors, shapes);\n}\n");
+    text +=
+        str(prototypes.plain, " {\n  const DLTensor *tensors[] = ", array(tensors),
+            "  return stride0_call(&function", n, ", 0, tensors);\n}\n", prototypes.with,
+            " {\n  const DLTensor *tensors[] = ", array(tensors), "  return stride0_call(&function",
+            n, ", (const stride0_options *)options, tensors);\n}\n", prototypes.shapes,
+            " {\n  const DLTensor *tensors[] = ", array(tensors.first(arguments)),
+            "  stride0_shape *shapes[] = ", array(tensors.subspan(arguments), "(stride0_shape *)"),
+            "  return stride0_shapes(&function", n, ", tensors, shapes);\n}\n");
   }
   return text;
 }
 
-std::vector<std::string> exported_symbols(const std::string& library, const std::vector<LibraryFunction>& functions) {
+std::vector<std::string> exported_symbols(const std::string& library,
+                                          const std::vector<LibraryFunction>& functions) {
   std::vector<std::string> symbols = {library + "_last_error"};
   std::set<std::string> taken = {"last_error", "options", "shape"};
   for (const LibraryFunction& function : functions) {
     for (const char* const suffix : {"", "_with", "_shapes"}) {
       symbols.push_back(str(library, "_", function.name, suffix));
       if (!taken.insert(function.name + suffix).second)
-        refuse(function.build.program.location.say(str("the library would have two things called ", symbols.back(), "; rename this function or its file")));
+        refuse(function.build.program.location.say(str("the library would have two things called ",
+                                                       symbols.back(),
+                                                       "; rename this function or its file")));
     }
   }
   return symbols;

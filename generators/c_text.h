@@ -19,8 +19,10 @@ std::string c_tables(const std::vector<LibraryFunction>& functions);
 
 std::string c_header(const std::string& library, const std::vector<LibraryFunction>& functions);
 /// Goes after c_tables.
-std::string c_entry_points(const std::string& library, const std::vector<LibraryFunction>& functions);
+std::string c_entry_points(const std::string& library,
+                           const std::vector<LibraryFunction>& functions);
 /// Refuses names that collide.
-std::vector<std::string> exported_symbols(const std::string& library, const std::vector<LibraryFunction>& functions);
+std::vector<std::string> exported_symbols(const std::string& library,
+                                          const std::vector<LibraryFunction>& functions);
 
 }  // namespace stride0

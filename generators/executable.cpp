@@ -39,7 +39,9 @@ const stride0_device* runtime_device(Device device) {
 }
 
 void require_runnable(const Target& target) {
-  if (!target.runs_here()) refuse("this machine cannot run code for ", target.name, "; use `stride0 compile` or `stride0 bundle` for it");
+  if (!target.runs_here())
+    refuse("this machine cannot run code for ", target.name,
+           "; use `stride0 compile` or `stride0 bundle` for it");
 }
 
 KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
@@ -54,23 +56,30 @@ KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
   return code = checked(jit().lookup(symbol + "_argv")).toPtr<KernelCode>();
 }
 
-Executable::Executable(Build build) : build_(std::move(build)), tables_(build_.program, runtime_device(build_.device)), entries_(build_.variants.size()) {
+Executable::Executable(Build build)
+    : build_(std::move(build)),
+      tables_(build_.program, runtime_device(build_.device)),
+      entries_(build_.variants.size()) {
   for (size_t kernel = 0; kernel < entries_.size(); ++kernel) {
-    for (const Variant& variant : build_.variants[kernel]) entries_[kernel].push_back(variant.entry());
+    for (const Variant& variant : build_.variants[kernel])
+      entries_[kernel].push_back(variant.entry());
     tables_.set_variants(kernel, entries_[kernel]);
   }
 }
 
 std::vector<const Variant*> Executable::prepare(const DLTensor* const* tensors, bool in_place) {
   require_runnable(build_.variants[0].back().target);
-  const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, runtime::machine().threads, in_place);
+  const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, runtime::machine().threads,
+                       in_place);
   std::vector<const Variant*> used;
   for (const runtime::Step* step : plan.steps()) {
     std::vector<stride0_variant>& entries = entries_[step->kernel_index];
     const auto index = static_cast<size_t>(step->variant - entries.data());
     used.push_back(&build_.variants[step->kernel_index][index]);
     try {
-      if (entries[index].code == nullptr) entries[index].code = load_variant(build_.program.kernels[step->kernel_index], *used.back());
+      if (entries[index].code == nullptr)
+        entries[index].code =
+            load_variant(build_.program.kernels[step->kernel_index], *used.back());
     } catch (const InputError& error) {
       refuse(build_.program.location.say(error.what()));
     }
@@ -83,7 +92,8 @@ std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments) {
   std::vector<Tensor> results;
   for (const Shape& shape : result_shapes(function(), tensors)) {
     try {
-      tensors.add(results.emplace_back(build_.program.signature.results[results.size()].element, shape));
+      tensors.add(
+          results.emplace_back(build_.program.signature.results[results.size()].element, shape));
     } catch (const InputError& error) {
       refuse(build_.program.location.say(str("result ", results.size(), ": ", error.what())));
     }

@@ -5,7 +5,9 @@
 
 HALIDE_REGISTER_GENERATOR(stride0::ModuleGenerator, stride0_kernel)
 
-int main(int argc, char** argv) try { return Halide::Internal::generate_filter_main(argc, argv); } catch (const std::exception& error) {
+int main(int argc, char** argv) try {
+  return Halide::Internal::generate_filter_main(argc, argv);
+} catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;
 }

@@ -14,21 +14,26 @@ namespace step = runtime::step;
 using Halide::Expr;
 
 /// Tells Halide what the layout promises about one operand.
-void constrain(Halide::OutputImageParam buffer, std::string_view letters, const Layout& layout, int zero_mins) {
+void constrain(Halide::OutputImageParam buffer, std::string_view letters, const Layout& layout,
+               int zero_mins) {
   for (int axis = 0; axis < zero_mins; ++axis) buffer.dim(axis).set_min(0);
   Expr stride;
   if (letters[0] >= step::dense && letters[0] <= '4') stride = letters[0] - '0';
   if (letters[0] == step::reversed) stride = -1;
-  if (letters[0] == step::interleaved || letters[0] == 'b' || layout.path == runtime::Blocks) stride = 1;
+  if (letters[0] == step::interleaved || letters[0] == 'b' || layout.path == runtime::Blocks)
+    stride = 1;
   buffer.dim(0).set_stride(stride);
   if (letters[0] == step::transposed) buffer.dim(1).set_stride(1);
-  if (letters[1] == runtime::row::packed) buffer.dim(1).set_stride(letters[0] == step::expands ? 1 : layout.inner);
+  if (letters[1] == runtime::row::packed)
+    buffer.dim(1).set_stride(letters[0] == step::expands ? 1 : layout.inner);
 }
 
 std::vector<Indexing> indexing_of(std::string_view letters, const Layout& layout, bool counts) {
-  std::vector<Indexing> indexing(layout.rank, letters[0] == 'b' ? Indexing::Clamped : Indexing::Plain);
+  std::vector<Indexing> indexing(layout.rank,
+                                 letters[0] == 'b' ? Indexing::Clamped : Indexing::Plain);
   if (letters[0] == step::expands) indexing[0] = Indexing::Omitted;
-  if (letters[1] == runtime::row::repeats) indexing[letters[0] == step::transposed ? 2 : 1] = Indexing::Omitted;
+  if (letters[1] == runtime::row::repeats)
+    indexing[letters[0] == step::transposed ? 2 : 1] = Indexing::Omitted;
   if (counts) indexing.back() = Indexing::Omitted;
   return indexing;
 }
@@ -41,10 +46,12 @@ void VariantGenerator<Derived>::declare(const Kernel& kernel, const Variant& var
   variant_ = variant;
   const int rank = variant.layout.rank;
   for (const Element input : kernel.inputs)
-    inputs_.push_back(this->template add_input<Halide::Buffer<>>(str("input", inputs_.size()), storage_of(input), rank));
+    inputs_.push_back(this->template add_input<Halide::Buffer<>>(str("input", inputs_.size()),
+                                                                 storage_of(input), rank));
   std::vector<Halide::Type> types;
   types.reserve(kernel.outputs.size());
-  for (const int output : kernel.outputs) types.push_back(storage_of(kernel.scalars[output].element));
+  for (const int output : kernel.outputs)
+    types.push_back(storage_of(kernel.scalars[output].element));
   if (variant.layout.path == runtime::Interleaving) types.resize(1);
   output_ = this->template add_output<Halide::Buffer<>>("output", types, rank);
 }
@@ -53,7 +60,9 @@ template <typename Derived>
 void VariantGenerator<Derived>::define() {
   const Layout& layout = variant_.layout;
   const Halide::Target target = this->get_target();
-  const auto letters = [&](size_t operand) { return std::string_view(layout.access).substr(2 * operand, 2); };
+  const auto letters = [&](size_t operand) {
+    return std::string_view(layout.access).substr(2 * operand, 2);
+  };
   std::vector<InputBuffer> buffers;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     buffers.push_back({*inputs_[i], indexing_of(letters(i), layout, kernel_.counts())});
@@ -67,7 +76,8 @@ void VariantGenerator<Derived>::define() {
   std::vector<Halide::OutputImageParam> outputs = funcs.output.output_buffers();
   // Later outputs take their bounds from the first.
   const int zero_mins = layout.rank - (kernel_.counts() ? 1 : 0);
-  for (size_t i = 0; i < outputs.size(); ++i) constrain(outputs[i], letters(inputs_.size() + i), layout, i == 0 ? zero_mins : 0);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    constrain(outputs[i], letters(inputs_.size() + i), layout, i == 0 ? zero_mins : 0);
   const int turns = interleave ? static_cast<int>(kernel_.outputs.size()) : 1;
   if (layout.inner != 0) outputs[0].dim(0).set_extent(layout.inner * turns);
   if (layout.inner != 0) funcs.output.bound(funcs.axes[0], 0, layout.inner * turns);
@@ -81,24 +91,32 @@ template class VariantGenerator<ModuleGenerator>;
 void ModuleGenerator::configure() {
   const Program program = lower(Module::read(module.value()).import(function.value()));
   const stride0::Target own = stride0::Target::parse(get_target().to_string());
-  const std::vector<Nest> nests = nests_of(Tables(program).function(), parse_shapes(shapes.value()), own.is_gpu());
-  if (nests.size() != 1) refuse(program.location.say(str("a generator builds one loop nest, and these shapes need ", nests.size())));
+  const std::vector<Nest> nests =
+      nests_of(Tables(program).function(), parse_shapes(shapes.value()), own.is_gpu());
+  if (nests.size() != 1)
+    refuse(program.location.say(
+        str("a generator builds one loop nest, and these shapes need ", nests.size())));
   const Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');
-  const std::optional<Schedule> schedule = text.empty() ? untuned_schedules(problem, false).back() : forced_schedule(problem, text);
-  if (!schedule) refuse("the schedule '", text, "' does not suit the pattern ", problem.pattern.text());
+  const std::optional<Schedule> schedule =
+      text.empty() ? untuned_schedules(problem, false).back() : forced_schedule(problem, text);
+  if (!schedule)
+    refuse("the schedule '", text, "' does not suit the pattern ", problem.pattern.text());
   declare(problem.kernel, Variant::make(problem, *schedule));
 }
 
-std::string symbol_of(const Kernel& kernel, const Variant& variant) { return "stride0_kernel_" + short_hash(kernel.text() + variant.code_key()); }
+std::string symbol_of(const Kernel& kernel, const Variant& variant) {
+  return "stride0_kernel_" + short_hash(kernel.text() + variant.code_key());
+}
 
 void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object) {
   using Feature = Halide::Target;
   Halide::Target target(variant.target.name);
   // The runtime makes every check and owns the threads.
   target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
-  if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0) target.set_feature(Feature::StrictFloat);
+  if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0)
+    target.set_feature(Feature::StrictFloat);
   // On a stack of Halide's own, an exception would end the process.
   Halide::set_compiler_stack_size(0);
   const auto generator = KernelGenerator::create(Halide::GeneratorContext(target));
@@ -111,7 +129,8 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
     write_file(Path(folder) / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
     files[Halide::OutputFileType::stmt] = Path(folder) / (symbol + ".stmt");
     files[Halide::OutputFileType::assembly] = Path(folder) / (symbol + ".s");
-    if (variant.target.device == Device::Cuda) files[Halide::OutputFileType::device_code] = Path(folder) / (symbol + ".ptx");
+    if (variant.target.device == Device::Cuda)
+      files[Halide::OutputFileType::device_code] = Path(folder) / (symbol + ".ptx");
   }
   generator->build_module(symbol).compile(files);
 }

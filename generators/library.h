@@ -14,7 +14,9 @@ class Toolchain {
   /// One of the files that are installed for this architecture.
   [[nodiscard]] Path installed(const std::string& name) const;
   /// Compiles the functions' variants, their tables and `more_c`, and returns the object files.
-  [[nodiscard]] std::vector<std::string> compile(const std::vector<LibraryFunction>& functions, const std::string& more_c, const Path& folder) const;
+  [[nodiscard]] std::vector<std::string> compile(const std::vector<LibraryFunction>& functions,
+                                                 const std::string& more_c,
+                                                 const Path& folder) const;
   void cc(std::vector<std::string> arguments, const std::vector<std::string>& inputs) const;
   [[nodiscard]] std::string tool(const std::string& name) const { return prefix_ + name; }
 
@@ -23,9 +25,11 @@ class Toolchain {
   std::string prefix_;
 };
 
-void write_headers(const std::string& name, const std::vector<LibraryFunction>& functions, const Path& folder);
+void write_headers(const std::string& name, const std::vector<LibraryFunction>& functions,
+                   const Path& folder);
 
 /// `name` is a C identifier. Nothing in `folder` changes unless all goes well.
-void write_library(const std::string& name, const std::vector<LibraryFunction>& functions, const Target& target, const Path& folder);
+void write_library(const std::string& name, const std::vector<LibraryFunction>& functions,
+                   const Target& target, const Path& folder);
 
 }  // namespace stride0

@@ -42,7 +42,8 @@ class Builder {
   Value reinterpret(Value value, Element type);
 
   Value iota(Value count);
-  Value broadcast(Value value, Value shape, int result_rank, Axes axes, std::vector<AxisRule> rules);
+  Value broadcast(Value value, Value shape, int result_rank, Axes axes,
+                  std::vector<AxisRule> rules);
   Value broadcast_like_numpy(Value value, Value shape, int result_rank);
   Value reshape(Value value, Value shape, int result_rank);
   Value slice(Value value, Value starts, Value limits, Value steps);

@@ -13,20 +13,30 @@ struct FloatBits {
   int width;
 
   FloatBits(Builder& builder, Value like)
-      : b(builder), real(b.element(like)), type(integer_type(bits_of(real), Signed)), width(bits_of(real)) {
+      : b(builder),
+        real(b.element(like)),
+        type(integer_type(bits_of(real), Signed)),
+        width(bits_of(real)) {
     if (!is(real, Floating)) b.fail("it is not defined for elements of type ", name_of(real));
   }
   [[nodiscard]] Value of(Value value) const {
     if (b.element(value) != real) b.fail("the operands have different element types");
     return b.reinterpret(value, type);
   }
-  [[nodiscard]] Value constant(std::uint64_t value) const { return b.integer(static_cast<int64_t>(value), type); }
-  [[nodiscard]] Value sign(Value bits) const { return b.map(Op::And, {bits, constant(1ULL << (width - 1))}); }
-  [[nodiscard]] Value size(Value bits) const { return b.map(Op::And, {bits, constant((1ULL << (width - 1)) - 1)}); }
+  [[nodiscard]] Value constant(std::uint64_t value) const {
+    return b.integer(static_cast<int64_t>(value), type);
+  }
+  [[nodiscard]] Value sign(Value bits) const {
+    return b.map(Op::And, {bits, constant(1ULL << (width - 1))});
+  }
+  [[nodiscard]] Value size(Value bits) const {
+    return b.map(Op::And, {bits, constant((1ULL << (width - 1)) - 1)});
+  }
   /// An integer that orders floats as IEEE's totalOrder does.
   [[nodiscard]] Value key(Value value) const {
     const Value bits = of(value);
-    return b.map(Op::Xor, {bits, size(b.map(Op::ShiftRightArithmetic, {bits, constant(width - 1)}))});
+    return b.map(Op::Xor,
+                 {bits, size(b.map(Op::ShiftRightArithmetic, {bits, constant(width - 1)}))});
   }
 };
 
@@ -48,23 +58,30 @@ Value compare(Builder& builder, std::string_view direction, Value a, Value b, bo
 Value next_after(Builder& b, Value from, Value toward) {
   const FloatBits bits(b, from);
   const Value zero = b.number(0, from);
-  const Value grows = b.map(Op::Equal, {b.map(Op::Less, {from, toward}), b.map(Op::Less, {zero, from})});
-  const Value stepped = b.map(Op::Add, {bits.of(from), b.map(Op::Select, {grows, bits.constant(1), bits.constant(~0ULL)})});
+  const Value grows =
+      b.map(Op::Equal, {b.map(Op::Less, {from, toward}), b.map(Op::Less, {zero, from})});
+  const Value stepped = b.map(
+      Op::Add, {bits.of(from), b.map(Op::Select, {grows, bits.constant(1), bits.constant(~0ULL)})});
   const Value smallest = b.map(Op::Or, {bits.sign(bits.of(toward)), bits.constant(1)});
-  const Value moved = b.reinterpret(b.map(Op::Select, {b.map(Op::Equal, {from, zero}), smallest, stepped}), bits.real);
-  const Value unordered = b.map(Op::Or, {b.map(Op::NotEqual, {from, from}), b.map(Op::NotEqual, {toward, toward})});
-  return b.map(Op::Select, {unordered, b.map(Op::Add, {from, toward}), b.map(Op::Select, {b.map(Op::Equal, {from, toward}), toward, moved})});
+  const Value moved = b.reinterpret(
+      b.map(Op::Select, {b.map(Op::Equal, {from, zero}), smallest, stepped}), bits.real);
+  const Value unordered =
+      b.map(Op::Or, {b.map(Op::NotEqual, {from, from}), b.map(Op::NotEqual, {toward, toward})});
+  return b.map(Op::Select, {unordered, b.map(Op::Add, {from, toward}),
+                            b.map(Op::Select, {b.map(Op::Equal, {from, toward}), toward, moved})});
 }
 
 Value reduce_precision(Builder& b, Value value, int64_t exponent_bits, int64_t mantissa_bits) {
-  if (exponent_bits < 1 || mantissa_bits < 0) b.fail("it needs at least 1 exponent bit and 0 mantissa bits");
+  if (exponent_bits < 1 || mantissa_bits < 0)
+    b.fail("it needs at least 1 exponent bit and 0 mantissa bits");
   const FloatBits bits(b, value);
   const int mantissa = info(bits.real).mantissa;
   const int exponent = bits.width - 1 - mantissa;
   Value x = bits.of(value);
   if (mantissa_bits < mantissa) {
     const int64_t dropped = mantissa - mantissa_bits;
-    const Value odd = b.map(Op::And, {b.map(Op::ShiftRightLogical, {x, bits.constant(dropped)}), bits.constant(1)});
+    const Value odd = b.map(
+        Op::And, {b.map(Op::ShiftRightLogical, {x, bits.constant(dropped)}), bits.constant(1)});
     const Value bias = b.map(Op::Add, {odd, bits.constant((1ULL << (dropped - 1)) - 1)});
     x = b.map(Op::And, {b.map(Op::Add, {x, bias}), bits.constant(~0ULL << dropped)});
   }
@@ -73,18 +90,23 @@ Value reduce_precision(Builder& b, Value value, int64_t exponent_bits, int64_t m
     const std::uint64_t reduced_bias = (1ULL << (exponent_bits - 1)) - 1;
     const Value infinity = bits.constant(((1ULL << exponent) - 1) << mantissa);
     const Value field = b.map(Op::And, {x, infinity});
-    const Value overflows = b.map(Op::Less, {bits.constant((bias + reduced_bias) << mantissa), field});
-    const Value underflows = b.map(Op::LessEqual, {field, bits.constant((bias - reduced_bias) << mantissa)});
-    x = b.map(Op::Select, {overflows, b.map(Op::Or, {bits.sign(x), infinity}), b.map(Op::Select, {underflows, bits.sign(x), x})});
+    const Value overflows =
+        b.map(Op::Less, {bits.constant((bias + reduced_bias) << mantissa), field});
+    const Value underflows =
+        b.map(Op::LessEqual, {field, bits.constant((bias - reduced_bias) << mantissa)});
+    x = b.map(Op::Select, {overflows, b.map(Op::Or, {bits.sign(x), infinity}),
+                           b.map(Op::Select, {underflows, bits.sign(x), x})});
   }
   // A format without a mantissa has no NaN.
   const Value for_nan = mantissa_bits == 0 ? b.number(INFINITY, value) : value;
-  return b.map(Op::Select, {b.map(Op::NotEqual, {value, value}), for_nan, b.reinterpret(x, bits.real)});
+  return b.map(Op::Select,
+               {b.map(Op::NotEqual, {value, value}), for_nan, b.reinterpret(x, bits.real)});
 }
 
 Value copy_sign(Builder& b, Value magnitude, Value sign) {
   const FloatBits bits(b, magnitude);
-  return b.reinterpret(b.map(Op::Or, {bits.size(bits.of(magnitude)), bits.sign(bits.of(sign))}), bits.real);
+  return b.reinterpret(b.map(Op::Or, {bits.size(bits.of(magnitude)), bits.sign(bits.of(sign))}),
+                       bits.real);
 }
 
 }  // namespace stride0

@@ -21,8 +21,10 @@ std::uint64_t encode_float(Element type, long double value) {
   if (std::isinf(value)) return sign | infinity;
   const int lowest = 1 - exponent_bias(type);
   const int exponent = value == 0 ? lowest : std::max(std::ilogb(value), lowest);
-  const auto steps = static_cast<std::uint64_t>(std::nearbyint(std::ldexp(std::fabs(value), mantissa - exponent)));
-  return sign | std::min((static_cast<std::uint64_t>(exponent - lowest) << mantissa) + steps, infinity);
+  const auto steps =
+      static_cast<std::uint64_t>(std::nearbyint(std::ldexp(std::fabs(value), mantissa - exponent)));
+  return sign |
+         std::min((static_cast<std::uint64_t>(exponent - lowest) << mantissa) + steps, infinity);
 }
 
 long double decode_float(Element type, std::uint64_t bits) {

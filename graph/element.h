@@ -7,7 +7,23 @@
 
 namespace stride0 {
 
-enum class Element : std::uint8_t { I1, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128 };
+enum class Element : std::uint8_t {
+  I1,
+  I8,
+  I16,
+  I32,
+  I64,
+  U8,
+  U16,
+  U32,
+  U64,
+  F16,
+  BF16,
+  F32,
+  F64,
+  C64,
+  C128
+};
 
 /// A set of these says what an op accepts.
 enum Kind : std::uint8_t {
@@ -49,7 +65,9 @@ inline constexpr auto element_table = std::to_array<ElementInfo>({
     {"complex<f64>", ComplexKind, 128, 52, 5},
 });
 
-constexpr const ElementInfo& info(Element element) { return element_table[static_cast<size_t>(element)]; }
+constexpr const ElementInfo& info(Element element) {
+  return element_table[static_cast<size_t>(element)];
+}
 constexpr std::string_view name_of(Element element) { return info(element).name; }
 constexpr bool is(Element element, int kinds) { return (info(element).kind & kinds) != 0; }
 constexpr int bits_of(Element element) { return info(element).bits; }
@@ -64,7 +82,8 @@ constexpr Element part_of(Element element) {
 /// `bits` is 1, 8, 16, 32 or 64.
 constexpr Element integer_type(int bits, Kind kind) {
   for (size_t i = 0; i < element_table.size(); ++i)
-    if (element_table[i].bits == bits && element_table[i].kind == kind) return static_cast<Element>(i);
+    if (element_table[i].bits == bits && element_table[i].kind == kind)
+      return static_cast<Element>(i);
   return Element::I1;
 }
 

@@ -12,27 +12,27 @@ using Value = int;
 constexpr Value no_value = -1;
 
 enum class NodeKind : std::uint8_t {
-  Argument,         // number `axis`
-  Constant,         // `literal`
-  Iota,             // (n): 0 to n - 1, as i32
-  Map,              // (operands...): `op` on equal shapes; a rank-0 operand goes with any shape
-  Broadcast,        // (x, shape): x's axes go to `axes`, under `rules`
+  Argument,            // number `axis`
+  Constant,            // `literal`
+  Iota,                // (n): 0 to n - 1, as i32
+  Map,                 // (operands...): `op` on equal shapes; a rank-0 operand goes with any shape
+  Broadcast,           // (x, shape): x's axes go to `axes`, under `rules`
   BroadcastLikeNumpy,  // (x, shape): x's axes go last; the shapes are already checked
-  Reshape,          // (x, shape)
-  Slice,            // (x, starts, limits, steps)
-  Reverse,          // (x): along `axes`
-  Concatenate,      // (operands...): along `axis`
-  Gather,           // (x, indices, slice shape): for each row of the indices, the slice that
-                    // starts there on `axes`; its shape is the rows' and then the slice's
-  Refine,           // (x): checks that its shape is `axes`, where that is static
-  ShapeOf,          // (x)
-  Extent,           // (x): of `axis`
-  Count,            // (shape): its elements
-  SameShapes,       // (a, b)
-  Broadcastable,    // (a, b)
-  BroadcastShapes,  // (a, b)
-  Assert,           // (condition, values...): else refuses with `message`, where {0} is a value
-  Choose,           // (condition, a, b): a whole tensor, chosen on the host
+  Reshape,             // (x, shape)
+  Slice,               // (x, starts, limits, steps)
+  Reverse,             // (x): along `axes`
+  Concatenate,         // (operands...): along `axis`
+  Gather,              // (x, indices, slice shape): for each row of the indices, the slice that
+                       // starts there on `axes`; its shape is the rows' and then the slice's
+  Refine,              // (x): checks that its shape is `axes`, where that is static
+  ShapeOf,             // (x)
+  Extent,              // (x): of `axis`
+  Count,               // (shape): its elements
+  SameShapes,          // (a, b)
+  Broadcastable,       // (a, b)
+  BroadcastShapes,     // (a, b)
+  Assert,              // (condition, values...): else refuses with `message`, where {0} is a value
+  Choose,              // (condition, a, b): a whole tensor, chosen on the host
 };
 
 /// What the module promises about one axis of a broadcast's operand.

@@ -24,7 +24,9 @@ int Kernel::cost() const {
   return total;
 }
 
-bool Kernel::counts() const { return std::ranges::count(scalars, Scalar::Position, &Scalar::kind) > 0; }
+bool Kernel::counts() const {
+  return std::ranges::count(scalars, Scalar::Position, &Scalar::kind) > 0;
+}
 
 std::string Kernel::text() const {
   std::ostringstream out;
@@ -35,10 +37,12 @@ std::string Kernel::text() const {
     if (scalar.kind == Scalar::Position) out << "position";
     if (scalar.kind == Scalar::Constant) {
       out << describe(scalar.element, {scalar.payload});
-      if (is(scalar.element, Floating)) out << " (0x" << std::hex << scalar.payload << std::dec << ")";
+      if (is(scalar.element, Floating))
+        out << " (0x" << std::hex << scalar.payload << std::dec << ")";
     }
     if (scalar.kind == Scalar::Apply)
-      out << info(scalar.op).name << " %" << join(std::span(scalar.operands).first(info(scalar.op).arity), ", %");
+      out << info(scalar.op).name << " %"
+          << join(std::span(scalar.operands).first(info(scalar.op).arity), ", %");
     out << "\n";
   }
   out << "output %" << join(outputs, ", %") << "\n";

@@ -19,7 +19,9 @@ struct Scalar {
 
   friend auto operator<=>(const Scalar&, const Scalar&) = default;
   /// In vector instructions for each vector of results, roughly.
-  [[nodiscard]] int cost() const { return kind != Apply ? 0 : info(op).cost * (is(element, ComplexKind) ? 3 : 1); }
+  [[nodiscard]] int cost() const {
+    return kind != Apply ? 0 : info(op).cost * (is(element, ComplexKind) ? 3 : 1);
+  }
 };
 
 struct Kernel {

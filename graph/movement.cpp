@@ -13,12 +13,14 @@ Value fill_beside(Builder& b, Value filler, Value value, int64_t axis, Value ext
 }
 
 Value pad_interior(Builder& b, Value value, Value filler, int64_t axis, Value gap) {
-  b.require(b.map(Op::LessEqual, {b.integer(0), gap}), "the interior padding {0} is negative", {gap});
+  b.require(b.map(Op::LessEqual, {b.integer(0), gap}), "the interior padding {0} is negative",
+            {gap});
   Values extents = b.extents(value);
   Values split = extents;
   split.insert(split.begin() + axis + 1, b.integer(1));
   const Value column = reshape_to(b, value, split);
-  const Value spread = b.concatenate({column, fill_beside(b, filler, column, axis + 1, gap)}, axis + 1);
+  const Value spread =
+      b.concatenate({column, fill_beside(b, filler, column, axis + 1, gap)}, axis + 1);
   extents[axis] = b.map(Op::Multiply, {extents[axis], b.map(Op::Add, {gap, b.integer(1)})});
   const Value limit = b.map(Op::Maximum, {b.map(Op::Subtract, {extents[axis], gap}), b.integer(0)});
   return slice_axis(b, reshape_to(b, spread, extents), axis, b.integer(0), limit);
@@ -27,7 +29,8 @@ Value pad_interior(Builder& b, Value value, Value filler, int64_t axis, Value ga
 Value append_axis(Builder& b, Value value, int64_t extent) {
   Values extents = b.extents(value);
   extents.push_back(b.integer(extent));
-  return b.broadcast(value, b.vector(extents), b.rank(value) + 1, axis_range(b.rank(value)), {AxisRule::Checked});
+  return b.broadcast(value, b.vector(extents), b.rank(value) + 1, axis_range(b.rank(value)),
+                     {AxisRule::Checked});
 }
 
 /// The entries of the last axis, each without that axis.
@@ -35,10 +38,13 @@ Values split_last_axis(Builder& b, Value value, int64_t count) {
   const int last = b.rank(value) - 1;
   Values extents = b.extents(value);
   if (last < 0) b.fail("the operand needs a last dimension of extent ", count);
-  b.require(b.map(Op::Equal, {extents[last], b.integer(count)}), str("the last dimension must be ", count, ", but is {0}"), {extents[last]});
+  b.require(b.map(Op::Equal, {extents[last], b.integer(count)}),
+            str("the last dimension must be ", count, ", but is {0}"), {extents[last]});
   extents.pop_back();
   Values parts;
-  for (int64_t i = 0; i < count; ++i) parts.push_back(reshape_to(b, slice_axis(b, value, last, b.integer(i), b.integer(i + 1)), extents));
+  for (int64_t i = 0; i < count; ++i)
+    parts.push_back(
+        reshape_to(b, slice_axis(b, value, last, b.integer(i), b.integer(i + 1)), extents));
   return parts;
 }
 
@@ -51,7 +57,9 @@ Value merge_last_axes(Builder& b, Value value) {
 }
 
 Value bitcast_from_complex(Builder& b, Value value, Element type) {
-  const Value parts = b.concatenate({append_axis(b, b.map(Op::Real, {value}), 1), append_axis(b, b.map(Op::Imag, {value}), 1)}, b.rank(value));
+  const Value parts = b.concatenate(
+      {append_axis(b, b.map(Op::Real, {value}), 1), append_axis(b, b.map(Op::Imag, {value}), 1)},
+      b.rank(value));
   const Value cast = bitcast(b, parts, type);
   return b.rank(cast) > b.rank(parts) ? merge_last_axes(b, cast) : cast;
 }
@@ -82,12 +90,14 @@ Value fill(Builder& b, Value scalar, const Values& extents) {
 Value iota_along(Builder& b, const Values& extents, int64_t axis, Element type) {
   const auto rank = static_cast<int>(extents.size());
   b.check_axes({axis}, rank, "the iota dimension");
-  return b.broadcast(b.convert(b.iota(extents[axis]), type), b.vector(extents), rank, {axis}, {AxisRule::Checked});
+  return b.broadcast(b.convert(b.iota(extents[axis]), type), b.vector(extents), rank, {axis},
+                     {AxisRule::Checked});
 }
 
 Value transpose(Builder& b, Value value, const Axes& permutation) {
   const int rank = b.rank(value);
-  if (std::ssize(permutation) != rank) b.fail("the permutation [", join(permutation), "] does not suit rank ", rank);
+  if (std::ssize(permutation) != rank)
+    b.fail("the permutation [", join(permutation), "] does not suit rank ", rank);
   b.check_axes(permutation, rank, "the permutation");
   Values extents(rank);
   Axes inverse(rank);
@@ -102,7 +112,8 @@ Value reshape_to(Builder& b, Value value, const Values& extents) {
   return b.reshape(value, b.vector(extents), static_cast<int>(extents.size()));
 }
 
-Value slice_by(Builder& b, Value value, const Values& starts, const Values& limits, const Values& steps) {
+Value slice_by(Builder& b, Value value, const Values& starts, const Values& limits,
+               const Values& steps) {
   return b.slice(value, b.vector(starts), b.vector(limits), b.vector(steps));
 }
 
@@ -119,14 +130,17 @@ Values broadcast_together(Builder& b, Values operands) {
   int rank = b.rank_or_unranked(operands[0]);
   for (size_t i = 1; i < operands.size(); ++i) {
     const Values pair = {shape, b.shape_of(operands[i])};
-    b.require(b.on_shapes(NodeKind::Broadcastable, pair), "the shapes [{0}] and [{1}] do not broadcast", pair);
+    b.require(b.on_shapes(NodeKind::Broadcastable, pair),
+              "the shapes [{0}] and [{1}] do not broadcast", pair);
     shape = b.on_shapes(NodeKind::BroadcastShapes, pair);
     const int own = b.rank_or_unranked(operands[i]);
     rank = rank == unranked || own == unranked ? unranked : std::max(rank, own);
   }
   for (Value& operand : operands) {
     operand = rank == unranked ? b.broadcast_like_numpy(operand, shape, rank)
-                               : b.broadcast(operand, shape, rank, axis_range(b.rank(operand), rank - b.rank(operand)), {AxisRule::Checked});
+                               : b.broadcast(operand, shape, rank,
+                                             axis_range(b.rank(operand), rank - b.rank(operand)),
+                                             {AxisRule::Checked});
   }
   return operands;
 }
@@ -137,40 +151,52 @@ Value pad_axis(Builder& b, Value value, Value filler, int64_t axis, const Paddin
   Value high = padding.high;
   if (padding.may_crop) {
     // Negative padding may eat the whole operand, and then some of the other side's padding.
-    const auto clamp = [&](Value least, Value x, Value most) { return b.map(Op::Minimum, {b.map(Op::Maximum, {x, least}), most}); };
+    const auto clamp = [&](Value least, Value x, Value most) {
+      return b.map(Op::Minimum, {b.map(Op::Maximum, {x, least}), most});
+    };
     const Value zero = b.integer(0);
     const Value extent = b.extent(value, axis);
     const Value total = b.map(Op::Add, {b.map(Op::Add, {low, extent}), high});
-    b.require(b.map(Op::LessEqual, {zero, total}), str("the padding leaves dimension ", axis, " with the extent {0}"), {total});
+    b.require(b.map(Op::LessEqual, {zero, total}),
+              str("the padding leaves dimension ", axis, " with the extent {0}"), {total});
     const Value start = clamp(zero, b.map(Op::Negate, {low}), extent);
     const Value limit = clamp(start, b.map(Op::Add, {extent, high}), extent);
     value = slice_axis(b, value, axis, start, limit);
     low = clamp(zero, low, total);
     high = b.map(Op::Subtract, {b.map(Op::Subtract, {total, low}), b.extent(value, axis)});
   }
-  return b.concatenate({fill_beside(b, filler, value, axis, low), value, fill_beside(b, filler, value, axis, high)}, axis);
+  return b.concatenate(
+      {fill_beside(b, filler, value, axis, low), value, fill_beside(b, filler, value, axis, high)},
+      axis);
 }
 
-Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape, const GatherDimensions& dimensions) {
+Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
+                    const GatherDimensions& dimensions) {
   if (dimensions.index_vector_dim == b.rank(indices)) indices = append_axis(b, indices, 1);
   b.check_axes({dimensions.index_vector_dim}, b.rank(indices), "index_vector_dim");
   b.check_axes(dimensions.collapsed_slice_dims, b.rank(value), "collapsed_slice_dims");
   Axes order = axis_range(b.rank(indices));
-  std::rotate(order.begin() + dimensions.index_vector_dim, order.begin() + dimensions.index_vector_dim + 1, order.end());
-  const Value slices = b.gather(value, transpose(b, indices, order), dimensions.start_index_map, slice_shape);
+  std::rotate(order.begin() + dimensions.index_vector_dim,
+              order.begin() + dimensions.index_vector_dim + 1, order.end());
+  const Value slices =
+      b.gather(value, transpose(b, indices, order), dimensions.start_index_map, slice_shape);
 
   const int batch_rank = b.rank(indices) - 1;
   Values kept;
   for (int axis = 0; axis < b.rank(slices); ++axis)
-    if (std::ranges::count(dimensions.collapsed_slice_dims, axis - batch_rank) == 0) kept.push_back(b.extent(slices, axis));
+    if (std::ranges::count(dimensions.collapsed_slice_dims, axis - batch_rank) == 0)
+      kept.push_back(b.extent(slices, axis));
   if (std::ssize(dimensions.offset_dims) != std::ssize(kept) - batch_rank)
-    b.fail("offset_dims and collapsed_slice_dims must together have one entry for each of the operand's dimensions");
+    b.fail(
+        "offset_dims and collapsed_slice_dims must together have one entry for each of the "
+        "operand's dimensions");
   b.check_axes(dimensions.offset_dims, static_cast<int>(kept.size()), "offset_dims");
   Axes placement(kept.size());
   int64_t next_batch = 0;
   int64_t next_offset = batch_rank;
   for (int64_t axis = 0; axis < std::ssize(kept); ++axis)
-    placement[axis] = std::ranges::count(dimensions.offset_dims, axis) > 0 ? next_offset++ : next_batch++;
+    placement[axis] =
+        std::ranges::count(dimensions.offset_dims, axis) > 0 ? next_offset++ : next_batch++;
   return transpose(b, reshape_to(b, slices, kept), placement);
 }
 
@@ -179,7 +205,9 @@ Value bitcast(Builder& b, Value value, Element type) {
   if (source == type) return value;
   if (is(source, ComplexKind) && is(type, ComplexKind)) {
     // Through the narrower type's parts, four of which make one wide number.
-    if (source == Element::C64) return bitcast_to_complex(b, merge_last_axes(b, bitcast_from_complex(b, value, Element::F32)), type);
+    if (source == Element::C64)
+      return bitcast_to_complex(b, merge_last_axes(b, bitcast_from_complex(b, value, Element::F32)),
+                                type);
     const Value flat = bitcast_from_complex(b, value, Element::F32);
     Values extents = b.extents(value);
     extents.insert(extents.end(), 2, b.integer(2));
@@ -195,13 +223,16 @@ Value bitcast(Builder& b, Value value, Element type) {
   const Element narrow = integer_type(std::min(from, to), Unsigned);
   if (from > to) {
     const Value spread = append_axis(b, b.reinterpret(value, wide), from / to);
-    const Value shifts = b.map(Op::Multiply, {iota_along(b, b.extents(spread), b.rank(value), wide), b.integer(to, wide)});
-    const Value pieces = b.map(Op::And, {b.map(Op::ShiftRightLogical, {spread, shifts}), b.integer((int64_t{1} << to) - 1, wide)});
+    const Value shifts = b.map(
+        Op::Multiply, {iota_along(b, b.extents(spread), b.rank(value), wide), b.integer(to, wide)});
+    const Value pieces = b.map(Op::And, {b.map(Op::ShiftRightLogical, {spread, shifts}),
+                                         b.integer((int64_t{1} << to) - 1, wide)});
     return b.reinterpret(b.convert(pieces, narrow), type);
   }
   Value whole = b.integer(0, wide);
   int shift = 0;
-  for (const Value piece : split_last_axis(b, b.convert(b.reinterpret(value, narrow), wide), to / from)) {
+  for (const Value piece :
+       split_last_axis(b, b.convert(b.reinterpret(value, narrow), wide), to / from)) {
     whole = b.map(Op::Or, {whole, b.map(Op::ShiftLeft, {piece, b.integer(shift, wide)})});
     shift += from;
   }

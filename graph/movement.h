@@ -14,7 +14,8 @@ Value iota_along(Builder& builder, const Values& extents, int64_t axis, Element 
 Value transpose(Builder& builder, Value value, const Axes& permutation);
 Value reshape_to(Builder& builder, Value value, const Values& extents);
 /// `starts`, `limits` and `steps` have a scalar for each axis.
-Value slice_by(Builder& builder, Value value, const Values& starts, const Values& limits, const Values& steps);
+Value slice_by(Builder& builder, Value value, const Values& starts, const Values& limits,
+               const Values& steps);
 Value slice_axis(Builder& builder, Value value, int64_t axis, Value start, Value limit);
 
 /// Broadcasts the operands against each other as NumPy does.
@@ -34,7 +35,8 @@ struct GatherDimensions {
   Axes start_index_map;
   int64_t index_vector_dim = 0;
 };
-Value gather_slices(Builder& builder, Value value, Value indices, Value slice_shape, const GatherDimensions& dimensions);
+Value gather_slices(Builder& builder, Value value, Value indices, Value slice_shape,
+                    const GatherDimensions& dimensions);
 
 /// Also between widths, which adds or removes the last axis.
 Value bitcast(Builder& builder, Value value, Element type);

@@ -98,7 +98,8 @@ struct OpInfo {
 };
 
 inline constexpr auto op_table = std::to_array<OpInfo>({
-#define STRIDE0_ROW(op, name, arity, kinds, yields, cost, exact) {Op::op, name, arity, kinds, Yields::yields, cost, exact},
+#define STRIDE0_ROW(op, name, arity, kinds, yields, cost, exact) \
+  {Op::op, name, arity, kinds, Yields::yields, cost, exact},
     STRIDE0_OPS(STRIDE0_ROW)
 #undef STRIDE0_ROW
 });
@@ -113,7 +114,8 @@ constexpr std::optional<Op> op_named(std::string_view name) {
 
 /// Whether every correct implementation gives the same bits for operands of this type.
 constexpr bool is_exact(Op op, Element operand) {
-  if (is(operand, ComplexKind) && (op == Op::Divide || op == Op::Abs || op == Op::Sign || op == Op::Sqrt || op == Op::Square))
+  if (is(operand, ComplexKind) &&
+      (op == Op::Divide || op == Op::Abs || op == Op::Sign || op == Op::Sqrt || op == Op::Square))
     return false;
   return info(op).exact || is(operand, Logical);
 }

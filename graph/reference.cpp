@@ -7,12 +7,14 @@ namespace stride0 {
 namespace {
 
 int64_t product(const Shape& shape) {
-  return static_cast<int64_t>(std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies<std::uint64_t>()));
+  return static_cast<int64_t>(std::accumulate(shape.begin(), shape.end(), std::uint64_t{1},
+                                              std::multiplies<std::uint64_t>()));
 }
 
 Shape position_of(int64_t index, const Shape& shape) {
   Shape position(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) position[axis] = index % shape[axis];
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+    position[axis] = index % shape[axis];
   return position;
 }
 
@@ -37,7 +39,10 @@ bool is_exact(const Graph& graph) {
 }
 
 Reference::Reference(const Graph& graph, std::vector<Tensor> arguments)
-    : graph_(graph), arguments_(std::move(arguments)), shapes_(graph.nodes.size()), known_(graph.nodes.size()) {}
+    : graph_(graph),
+      arguments_(std::move(arguments)),
+      shapes_(graph.nodes.size()),
+      known_(graph.nodes.size()) {}
 
 Tensor Reference::result(int index) {
   const Value value = graph_.results[index];
@@ -60,7 +65,8 @@ const Shape& Reference::shape(Value value) {
 
 Shape Reference::integers(Value value) {
   Shape values(product(shape(value)));
-  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = decode_integer(graph_.nodes[value].element, at(value, i).real);
+  for (int64_t i = 0; i < std::ssize(values); ++i)
+    values[i] = decode_integer(graph_.nodes[value].element, at(value, i).real);
   return values;
 }
 
@@ -81,7 +87,8 @@ Shape Reference::compute_shape(const Node& node) {
       const Shape starts = integers(in[1]);
       const Shape steps = integers(in[3]);
       Shape result = integers(in[2]);
-      for (size_t axis = 0; axis < result.size(); ++axis) result[axis] = (result[axis] - starts[axis] + steps[axis] - 1) / steps[axis];
+      for (size_t axis = 0; axis < result.size(); ++axis)
+        result[axis] = (result[axis] - starts[axis] + steps[axis] - 1) / steps[axis];
       return result;
     }
     case NodeKind::Reverse:
@@ -106,7 +113,8 @@ Shape Reference::compute_shape(const Node& node) {
 
 Bits Reference::at(Value value, const Shape& position) {
   int64_t index = 0;
-  for (size_t axis = 0; axis < position.size(); ++axis) index = index * shape(value)[axis] + position[axis];
+  for (size_t axis = 0; axis < position.size(); ++axis)
+    index = index * shape(value)[axis] + position[axis];
   return at(value, index);
 }
 
@@ -131,15 +139,18 @@ Bits Reference::compute(Value value, int64_t index) {
     case NodeKind::Iota: return from_integer(index);
     case NodeKind::Map: {
       Bits operands[3];
-      for (size_t i = 0; i < in.size(); ++i) operands[i] = at(in[i], shape(in[i]).empty() ? 0 : index);
-      return evaluate_op(node.op, graph_.nodes[in.back()].element, node.element, {operands, in.size()});
+      for (size_t i = 0; i < in.size(); ++i)
+        operands[i] = at(in[i], shape(in[i]).empty() ? 0 : index);
+      return evaluate_op(node.op, graph_.nodes[in.back()].element, node.element,
+                         {operands, in.size()});
     }
     case NodeKind::Broadcast:
     case NodeKind::BroadcastLikeNumpy: {
       const Shape position = position_of(index, shape(value));
       Shape source = shape(in[0]);
       for (size_t axis = 0; axis < source.size(); ++axis) {
-        const size_t to = node.kind == NodeKind::Broadcast ? node.axes[axis] : position.size() - source.size() + axis;
+        const size_t to = node.kind == NodeKind::Broadcast ? node.axes[axis]
+                                                           : position.size() - source.size() + axis;
         source[axis] = source[axis] == 1 ? 0 : position[to];
       }
       return at(in[0], source);
@@ -150,7 +161,8 @@ Bits Reference::compute(Value value, int64_t index) {
       const Shape starts = integers(in[1]);
       const Shape steps = integers(in[3]);
       Shape position = position_of(index, shape(value));
-      for (size_t axis = 0; axis < position.size(); ++axis) position[axis] = starts[axis] + position[axis] * steps[axis];
+      for (size_t axis = 0; axis < position.size(); ++axis)
+        position[axis] = starts[axis] + position[axis] * steps[axis];
       return at(in[0], position);
     }
     case NodeKind::Reverse: {
@@ -161,7 +173,8 @@ Bits Reference::compute(Value value, int64_t index) {
     case NodeKind::Concatenate: {
       Shape position = position_of(index, shape(value));
       size_t operand = 0;
-      while (position[node.axis] >= shape(in[operand])[node.axis]) position[node.axis] -= shape(in[operand++])[node.axis];
+      while (position[node.axis] >= shape(in[operand])[node.axis])
+        position[node.axis] -= shape(in[operand++])[node.axis];
       return at(in[operand], position);
     }
     case NodeKind::Gather: {
@@ -179,8 +192,10 @@ Bits Reference::compute(Value value, int64_t index) {
     case NodeKind::Extent: return from_integer(shape(in[0])[node.axis]);
     case NodeKind::Count: return from_integer(product(integers(in[0])));
     case NodeKind::SameShapes: return from_integer(integers(in[0]) == integers(in[1]));
-    case NodeKind::Broadcastable: return from_integer(broadcast_shapes(integers(in[0]), integers(in[1])).has_value());
-    case NodeKind::BroadcastShapes: return from_integer(broadcast_shapes(integers(in[0]), integers(in[1])).value()[index]);
+    case NodeKind::Broadcastable:
+      return from_integer(broadcast_shapes(integers(in[0]), integers(in[1])).has_value());
+    case NodeKind::BroadcastShapes:
+      return from_integer(broadcast_shapes(integers(in[0]), integers(in[1])).value()[index]);
     case NodeKind::Choose: return at(in[at(in[0], 0).real != 0 ? 1 : 2], index);
     case NodeKind::Assert: break;
   }

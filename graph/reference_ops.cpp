@@ -18,7 +18,8 @@ __extension__ using Wide = __int128;
 
 constexpr Real pi = std::numbers::pi_v<Real>;
 // B(2), B(4), ...
-constexpr Real bernoulli[] = {1.0L / 6, -1.0L / 30, 1.0L / 42, -1.0L / 30, 5.0L / 66, -691.0L / 2730, 7.0L / 6};
+constexpr Real bernoulli[] = {1.0L / 6,  -1.0L / 30,     1.0L / 42, -1.0L / 30,
+                              5.0L / 66, -691.0L / 2730, 7.0L / 6};
 
 Real erf_inv(Real y) {
   if (!(std::fabs(y) < 1)) return std::fabs(y) == 1 ? y * INFINITY : NAN;
@@ -26,15 +27,18 @@ Real erf_inv(Real y) {
   const Real size = std::fabs(y);
   Real x = 0;
   for (int i = 0; i < 100; ++i)
-    x += (size < 0.5L ? size - std::erf(x) : std::erfc(x) - (1 - size)) * std::exp(x * x) * std::sqrt(pi) / 2;
+    x += (size < 0.5L ? size - std::erf(x) : std::erfc(x) - (1 - size)) * std::exp(x * x) *
+         std::sqrt(pi) / 2;
   return std::copysign(x, y);
 }
 
 Real digamma(Real x) {
-  if (x <= 0) return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::round(x)));
+  if (x <= 0)
+    return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::round(x)));
   Real sum = 0;
   for (; x < 30; ++x) sum -= 1 / x;
-  for (int k = 1; k <= std::ssize(bernoulli); ++k) sum -= bernoulli[k - 1] / (2 * k * std::pow(x, 2 * k));
+  for (int k = 1; k <= std::ssize(bernoulli); ++k)
+    sum -= bernoulli[k - 1] / (2 * k * std::pow(x, 2 * k));
   return sum + std::log(x) - 1 / (2 * x);
 }
 
@@ -65,7 +69,8 @@ Real zeta(Real s, Real q) {
 
 Real polygamma(Real n, Real x) {
   if (!(n >= 0) || n != std::floor(n)) return NAN;
-  return n == 0 ? digamma(x) : (std::fmod(n, 2) == 0 ? -1 : 1) * std::tgamma(n + 1) * zeta(n + 1, x);
+  return n == 0 ? digamma(x)
+                : (std::fmod(n, 2) == 0 ? -1 : 1) * std::tgamma(n + 1) * zeta(n + 1, x);
 }
 
 /// The functions that real and complex numbers share.
@@ -95,7 +100,8 @@ T analytic(Op op, T x, T y) {
 }
 
 Real on_floats(Op op, Real x, Real y) {
-  // Rounding to double and then to a narrower type is harmless for these; from extended to double it is not.
+  // Rounding to double and then to a narrower type is harmless for these; from extended to double
+  // it is not.
   const auto a = static_cast<double>(x);
   const auto b = static_cast<double>(y);
   switch (op) {
@@ -133,17 +139,22 @@ Real on_floats(Op op, Real x, Real y) {
   }
 }
 
-bool precedes(Complex x, Complex y) { return x.real() < y.real() || (x.real() == y.real() && x.imag() < y.imag()); }
+bool precedes(Complex x, Complex y) {
+  return x.real() < y.real() || (x.real() == y.real() && x.imag() < y.imag());
+}
 
 Complex on_complex(Op op, Element part, Complex x, Complex y) {
-  const auto rounded = [&](Op real_op, Real a, Real b) { return decode_float(part, encode_float(part, on_floats(real_op, a, b))); };
+  const auto rounded = [&](Op real_op, Real a, Real b) {
+    return decode_float(part, encode_float(part, on_floats(real_op, a, b)));
+  };
   const Complex i(0, 1);
   switch (op) {
     case Op::Add:
     case Op::Subtract: return {rounded(op, x.real(), y.real()), rounded(op, x.imag(), y.imag())};
     case Op::Multiply:
-      return {rounded(Op::Subtract, rounded(op, x.real(), y.real()), rounded(op, x.imag(), y.imag())),
-              rounded(Op::Add, rounded(op, x.real(), y.imag()), rounded(op, x.imag(), y.real()))};
+      return {
+          rounded(Op::Subtract, rounded(op, x.real(), y.real()), rounded(op, x.imag(), y.imag())),
+          rounded(Op::Add, rounded(op, x.real(), y.imag()), rounded(op, x.imag(), y.real()))};
     case Op::Divide: return x / y;
     case Op::Square: return x * x;
     case Op::Minimum: return precedes(x, y) ? x : y;
@@ -153,8 +164,10 @@ Complex on_complex(Op op, Element part, Complex x, Complex y) {
     case Op::Real: return x.real();
     case Op::Imag: return x.imag();
     case Op::Cbrt: return x == Complex{} ? x : std::exp(std::log(x) / 3.0L);
-    case Op::Expm1: return std::abs(x) < 1 ? 2.0L * std::exp(x / 2.0L) * std::sinh(x / 2.0L) : std::exp(x) - 1.0L;
-    case Op::Log1p: return std::abs(x) < 0.5L ? 2.0L * std::atanh(x / (2.0L + x)) : std::log(1.0L + x);
+    case Op::Expm1:
+      return std::abs(x) < 1 ? 2.0L * std::exp(x / 2.0L) * std::sinh(x / 2.0L) : std::exp(x) - 1.0L;
+    case Op::Log1p:
+      return std::abs(x) < 0.5L ? 2.0L * std::atanh(x / (2.0L + x)) : std::log(1.0L + x);
     case Op::Atan2: return -i * std::log((y + i * x) / std::sqrt(x * x + y * y));
     default: return analytic(op, x, y);
   }
@@ -169,7 +182,8 @@ Wide on_integers(Op op, Element type, Wide a, Wide b) {
   switch (op) {
     case Op::Add: return width == 1 ? a | b : a + b;
     case Op::Subtract: return a - b;
-    case Op::Multiply: return static_cast<uint64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+    case Op::Multiply:
+      return static_cast<uint64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
     case Op::Square: return on_integers(Op::Multiply, type, a, a);
     case Op::Divide: return b == 0 ? -1 : a / b;
     case Op::Remainder: return b == 0 ? a : a % b;
@@ -190,14 +204,17 @@ Wide on_integers(Op op, Element type, Wide a, Wide b) {
     case Op::Sign: return std::clamp<Wide>(a, -1, 1);
     case Op::ShiftLeft: return in_range ? bits << shift : 0;
     case Op::ShiftRightLogical: return in_range ? bits >> shift : 0;
-    case Op::ShiftRightArithmetic: return decode_integer(integer_type(width, Signed), bits) >> (in_range ? shift : 63);
+    case Op::ShiftRightArithmetic:
+      return decode_integer(integer_type(width, Signed), bits) >> (in_range ? shift : 63);
     case Op::Popcount: return std::popcount(bits);
     case Op::LeadingZeros: return std::countl_zero(bits) - (64 - width);
     default: throw std::logic_error("the reference evaluator lacks an op");
   }
 }
 
-Wide to_integer(Element type, Bits bits) { return is(type, Signed) ? Wide{decode_integer(type, bits.real)} : Wide{bits.real}; }
+Wide to_integer(Element type, Bits bits) {
+  return is(type, Signed) ? Wide{decode_integer(type, bits.real)} : Wide{bits.real};
+}
 
 /// Exact: extended precision holds every 64-bit integer.
 Complex to_complex(Element type, Bits bits) {
@@ -206,7 +223,8 @@ Complex to_complex(Element type, Bits bits) {
 }
 
 Bits from_complex(Element type, Complex value) {
-  return {encode_float(part_of(type), value.real()), is(type, ComplexKind) ? encode_float(part_of(type), value.imag()) : 0};
+  return {encode_float(part_of(type), value.real()),
+          is(type, ComplexKind) ? encode_float(part_of(type), value.imag()) : 0};
 }
 
 Bits convert(Element from, Element to, Bits bits) {
@@ -216,7 +234,8 @@ Bits convert(Element from, Element to, Bits bits) {
   if (is(from, Logical)) return {encode_integer(to, to_integer(from, bits))};
   if (std::isnan(value.real())) return {};
   const Real range = std::ldexp(1.0L, bits_of(to) - (is(to, Signed) ? 1 : 0));
-  return {encode_integer(to, static_cast<Wide>(std::clamp(value.real(), is(to, Signed) ? -range : 0, range - 1)))};
+  return {encode_integer(
+      to, static_cast<Wide>(std::clamp(value.real(), is(to, Signed) ? -range : 0, range - 1)))};
 }
 
 }  // namespace
@@ -239,10 +258,12 @@ Bits evaluate_op(Op op, Element type, Element result, std::span<const Bits> oper
     case Op::IsFinite: return {std::isfinite(x.real())};
     default: break;
   }
-  if (is(type, Logical)) return {encode_integer(type, on_integers(op, type, to_integer(type, a), to_integer(type, b)))};
+  if (is(type, Logical))
+    return {encode_integer(type, on_integers(op, type, to_integer(type, a), to_integer(type, b)))};
   if (op == Op::Negate) return {a.real ^ sign, is(type, ComplexKind) ? a.imaginary ^ sign : 0};
   if (is(type, ComplexKind)) return from_complex(result, on_complex(op, part_of(type), x, y));
-  return op == Op::Abs ? Bits{a.real & ~sign} : from_complex(result, on_floats(op, x.real(), y.real()));
+  return op == Op::Abs ? Bits{a.real & ~sign}
+                       : from_complex(result, on_floats(op, x.real(), y.real()));
 }
 
 }  // namespace stride0

@@ -14,7 +14,8 @@ namespace stride0 {
 
 std::string to_string(const TensorType& type) {
   std::string text = type.extents ? "tensor<" : "tensor<*x";
-  for (const int64_t extent : type.extents.value_or(Shape{})) text += extent == dynamic_extent ? "?x" : str(extent, "x");
+  for (const int64_t extent : type.extents.value_or(Shape{}))
+    text += extent == dynamic_extent ? "?x" : str(extent, "x");
   return str(text, name_of(type.element), ">");
 }
 
@@ -23,13 +24,17 @@ std::string to_string(const Shape& shape) { return shape.empty() ? "scalar" : jo
 Tensor::Tensor(Element element, Shape shape) : element_(element), shape_(std::move(shape)) {
   if (std::ranges::count(shape_, 0) > 0) count_ = 0;
   for (const int64_t extent : shape_)
-    if (extent < 0 || __builtin_mul_overflow(count_, extent, &count_) || count_ > limits::tensor_bytes / bytes_of(element))
-      refuse("a tensor of shape ", to_string(shape_), " is larger than the limit of ", limits::tensor_bytes >> 30, " GiB");
+    if (extent < 0 || __builtin_mul_overflow(count_, extent, &count_) ||
+        count_ > limits::tensor_bytes / bytes_of(element))
+      refuse("a tensor of shape ", to_string(shape_), " is larger than the limit of ",
+             limits::tensor_bytes >> 30, " GiB");
   constexpr size_t huge_page = 2 << 20;
   const size_t size = bytes().size();
   const size_t alignment = size >= 2 * huge_page ? huge_page : 64;
-  data_ = {static_cast<char*>(std::aligned_alloc(alignment, (size / alignment + 1) * alignment)), std::free};
-  if (data_ == nullptr) refuse("there is not enough memory for a tensor of shape ", to_string(shape_));
+  data_ = {static_cast<char*>(std::aligned_alloc(alignment, (size / alignment + 1) * alignment)),
+           std::free};
+  if (data_ == nullptr)
+    refuse("there is not enough memory for a tensor of shape ", to_string(shape_));
   // As NumPy does, so that timings carry over.
   if (alignment == huge_page) madvise(data_.get(), size, MADV_HUGEPAGE);
 }
@@ -58,8 +63,11 @@ void Tensor::set(int64_t index, Bits value) const {
 
 std::string describe(Element element, Bits value) {
   if (is(element, ComplexKind))
-    return str("(", describe(part_of(element), {value.real}), ", ", describe(part_of(element), {value.imaginary}), ")");
-  if (is(element, Floating)) return str(std::setprecision(element == Element::F64 ? 17 : 9), decode_float(element, value.real));
+    return str("(", describe(part_of(element), {value.real}), ", ",
+               describe(part_of(element), {value.imaginary}), ")");
+  if (is(element, Floating))
+    return str(std::setprecision(element == Element::F64 ? 17 : 9),
+               decode_float(element, value.real));
   return is(element, Signed) ? str(decode_integer(element, value.real)) : str(value.real);
 }
 
@@ -70,8 +78,10 @@ bool agree(Element element, Bits a, Bits b, bool approximately) {
     const long double x = decode_float(part, first);
     const long double y = decode_float(part, second);
     if (first == second || (std::isnan(x) && std::isnan(y))) return true;
-    const long double tolerance = std::ldexp(bits_of(part) == 16 ? 4.0L : 256.0L, -info(part).mantissa);
-    return approximately && std::isfinite(y) && std::fabs(x - y) <= tolerance * std::max(std::fabs(y), 1.0L);
+    const long double tolerance =
+        std::ldexp(bits_of(part) == 16 ? 4.0L : 256.0L, -info(part).mantissa);
+    return approximately && std::isfinite(y) &&
+           std::fabs(x - y) <= tolerance * std::max(std::fabs(y), 1.0L);
   };
   return parts_agree(a.real, b.real) && parts_agree(a.imaginary, b.imaginary);
 }

@@ -36,7 +36,9 @@ class Tensor {
   [[nodiscard]] Element element() const { return element_; }
   [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] int64_t count() const { return count_; }
-  [[nodiscard]] std::span<char> bytes() const { return {data_.get(), static_cast<size_t>(count_ * bytes_of(element_))}; }
+  [[nodiscard]] std::span<char> bytes() const {
+    return {data_.get(), static_cast<size_t>(count_ * bytes_of(element_))};
+  }
 
   [[nodiscard]] Bits at(int64_t index) const;
   void set(int64_t index, Bits value) const;

@@ -12,9 +12,11 @@ Register Assembler::intern(Instruction instruction, int64_t length) {
   const auto next = static_cast<Register>(program_.instructions.size());
   if (instruction.opcode != Opcode::ScratchView && instruction.opcode != Opcode::Stage) {
     const Register guard = std::exchange(instruction.guard, always);
-    if (const auto unguarded = written_.find(instruction); unguarded != written_.end()) return unguarded->second;
+    if (const auto unguarded = written_.find(instruction); unguarded != written_.end())
+      return unguarded->second;
     instruction.guard = guard;
-    if (const auto [place, added] = written_.emplace(instruction, next); !added) return place->second;
+    if (const auto [place, added] = written_.emplace(instruction, next); !added)
+      return place->second;
   }
   program_.instructions.push_back(std::move(instruction));
   lengths_.push_back(length);
@@ -22,7 +24,8 @@ Register Assembler::intern(Instruction instruction, int64_t length) {
   return next;
 }
 
-Register Assembler::emit(Opcode opcode, const Registers& operands, int64_t attribute, int64_t length) {
+Register Assembler::emit(Opcode opcode, const Registers& operands, int64_t attribute,
+                         int64_t length) {
   return intern({opcode, guard_, {operands.begin(), operands.end()}, attribute}, length);
 }
 
@@ -48,7 +51,8 @@ Register Assembler::representative(Register scalar) {
 
 std::optional<int64_t> Assembler::value_of(Register scalar) {
   const Instruction& instruction = program_.instructions[representative(scalar)];
-  if (instruction.opcode != Opcode::Constant || instruction.operands.size() != 1) return std::nullopt;
+  if (instruction.opcode != Opcode::Constant || instruction.operands.size() != 1)
+    return std::nullopt;
   return instruction.operands[0];
 }
 
@@ -60,7 +64,9 @@ Register Assembler::list(const Registers& scalars) {
     operands.push_back(representative(entry));
     if (const auto value = value_of(entry)) values.push_back(*value);
   }
-  return values.size() == scalars.size() ? constant(values) : emit(Opcode::Join, operands, /*of scalars*/ 1, std::ssize(scalars));
+  return values.size() == scalars.size()
+             ? constant(values)
+             : emit(Opcode::Join, operands, /*of scalars*/ 1, std::ssize(scalars));
 }
 
 Registers Assembler::spread(Register list, int64_t count) {
@@ -125,7 +131,8 @@ std::optional<Register> Assembler::fold(runtime::Arithmetic op, const Registers&
     case IntegerOp::And:
     case IntegerOp::Or:
       // One known truth value either decides the result or drops out.
-      if (op.bits == 1 && (a || b)) return operands[((a ? a : b) == (op.op == IntegerOp::Or ? 1 : 0)) == a.has_value() ? 0 : 1];
+      if (op.bits == 1 && (a || b))
+        return operands[((a ? a : b) == (op.op == IntegerOp::Or ? 1 : 0)) == a.has_value() ? 0 : 1];
       break;
     default: break;
   }
@@ -137,8 +144,10 @@ Register Assembler::arithmetic(runtime::Arithmetic op, Registers operands) {
   int64_t length = 1;
   for (const Register operand : operands)
     if (lengths_[operand] != 1 && length != unknown_length) length = lengths_[operand];
-  const bool uneven = std::ranges::any_of(operands, [&](Register r) { return lengths_[r] != 1 && lengths_[r] != length; });
-  if (length == unknown_length || length > limits::rank || uneven) return emit(Opcode::Arithmetic, operands, op.pack(), length);
+  const bool uneven = std::ranges::any_of(
+      operands, [&](Register r) { return lengths_[r] != 1 && lengths_[r] != length; });
+  if (length == unknown_length || length > limits::rank || uneven)
+    return emit(Opcode::Arithmetic, operands, op.pack(), length);
   if (length == 1) {
     for (Register& operand : operands) operand = representative(operand);
     const auto folded = fold(op, operands);
@@ -146,7 +155,8 @@ Register Assembler::arithmetic(runtime::Arithmetic op, Registers operands) {
   }
   std::vector<Registers> columns(length);
   for (const Register operand : operands) {
-    const Registers scalars = lengths_[operand] == 1 ? Registers(length, operand) : spread(operand, length);
+    const Registers scalars =
+        lengths_[operand] == 1 ? Registers(length, operand) : spread(operand, length);
     for (int64_t i = 0; i < length; ++i) columns[i].push_back(scalars[i]);
   }
   Registers results;
@@ -155,7 +165,8 @@ Register Assembler::arithmetic(runtime::Arithmetic op, Registers operands) {
 }
 
 Register Assembler::length(Register list) {
-  return lengths_[list] != unknown_length ? scalar(lengths_[list]) : emit(Opcode::Length, {list}, 0, 1);
+  return lengths_[list] != unknown_length ? scalar(lengths_[list])
+                                          : emit(Opcode::Length, {list}, 0, 1);
 }
 
 Register Assembler::count(Register shape) {
@@ -170,7 +181,8 @@ Register Assembler::same_lists(Register a, Register b) {
   if (!first || !second) return a == b ? scalar(1) : emit(Opcode::SameLists, {a, b}, 0, 1);
   Register same = scalar(first->size() == second->size() ? 1 : 0);
   for (size_t i = 0; i < std::min(first->size(), second->size()); ++i)
-    same = arithmetic({IntegerOp::And, 1}, {same, (*this)(IntegerOp::Equal, {(*first)[i], (*second)[i]})});
+    same = arithmetic({IntegerOp::And, 1},
+                      {same, (*this)(IntegerOp::Equal, {(*first)[i], (*second)[i]})});
   return same;
 }
 
@@ -191,9 +203,12 @@ Register Assembler::broadcastable(Register a, Register b) {
   if (!pairs) return emit(Opcode::Broadcastable, {a, b}, 0, 1);
   Register all = scalar(1);
   for (const auto& [x, y] : *pairs) {
-    const Register either_is_one =
-        arithmetic({IntegerOp::Or, 1}, {(*this)(IntegerOp::Equal, {x, scalar(1)}), (*this)(IntegerOp::Equal, {y, scalar(1)})});
-    all = arithmetic({IntegerOp::And, 1}, {all, arithmetic({IntegerOp::Or, 1}, {(*this)(IntegerOp::Equal, {x, y}), either_is_one})});
+    const Register either_is_one = arithmetic(
+        {IntegerOp::Or, 1},
+        {(*this)(IntegerOp::Equal, {x, scalar(1)}), (*this)(IntegerOp::Equal, {y, scalar(1)})});
+    all = arithmetic(
+        {IntegerOp::And, 1},
+        {all, arithmetic({IntegerOp::Or, 1}, {(*this)(IntegerOp::Equal, {x, y}), either_is_one})});
   }
   return all;
 }
@@ -204,7 +219,8 @@ Register Assembler::broadcast_shapes(Register a, Register b) {
   Registers extents;
   for (auto [x, y] : *pairs) {
     if (value_of(y)) std::swap(x, y);
-    extents.push_back((*this)(IntegerOp::Select, {(*this)(IntegerOp::Equal, {x, scalar(1)}), y, x}));
+    extents.push_back(
+        (*this)(IntegerOp::Select, {(*this)(IntegerOp::Equal, {x, scalar(1)}), y, x}));
   }
   return list(extents);
 }
@@ -234,12 +250,14 @@ void Assembler::check(Register condition, const std::string& message, Registers 
   if (value_of(condition) == 0 && guard_ == always) {
     std::string filled = message;
     for (size_t i = 0; i < values.size(); ++i) {
-      const std::string text = join(entries(values[i]).value_or(Registers{}), ", ", [&](Register entry) {
-        const auto value = value_of(entry);
-        return value ? str(*value) : "?";
-      });
+      const std::string text =
+          join(entries(values[i]).value_or(Registers{}), ", ", [&](Register entry) {
+            const auto value = value_of(entry);
+            return value ? str(*value) : "?";
+          });
       const std::string mark = str("{", i, "}");
-      for (size_t at = filled.find(mark); at != std::string::npos; at = filled.find(mark, at)) filled.replace(at, mark.size(), text);
+      for (size_t at = filled.find(mark); at != std::string::npos; at = filled.find(mark, at))
+        filled.replace(at, mark.size(), text);
     }
     refuse(filled);
   }
@@ -252,12 +270,15 @@ void Assembler::check(Register condition, const std::string& message, Registers 
 void Assembler::finish() {
   std::vector<Instruction> all = std::move(program_.instructions);
   const auto registers_of = [](Instruction& instruction) {
-    return instruction.opcode == Opcode::Constant ? std::span<int64_t>{} : std::span(instruction.operands);
+    return instruction.opcode == Opcode::Constant ? std::span<int64_t>{}
+                                                  : std::span(instruction.operands);
   };
   std::vector<bool> needed(all.size());
   for (size_t i = all.size(); i-- > 0;) {
     const Opcode opcode = all[i].opcode;
-    if (!needed[i] && opcode != Opcode::Check && opcode != Opcode::Stage && opcode != Opcode::ResultView) continue;
+    if (!needed[i] && opcode != Opcode::Check && opcode != Opcode::Stage &&
+        opcode != Opcode::ResultView)
+      continue;
     needed[i] = true;
     if (all[i].guard != always) needed[all[i].guard] = true;
     for (const int64_t operand : registers_of(all[i])) needed[operand] = true;
@@ -268,7 +289,8 @@ void Assembler::finish() {
   for (int64_t i = 0; i < std::ssize(all); ++i) {
     const Opcode opcode = all[i].opcode;
     if (opcode == Opcode::ScratchView) scratch_of[i] = i;
-    if (opcode >= Opcode::Component && opcode <= Opcode::Gather) scratch_of[i] = scratch_of[all[i].operands[0]];
+    if (opcode >= Opcode::Component && opcode <= Opcode::Gather)
+      scratch_of[i] = scratch_of[all[i].operands[0]];
     if (opcode != Opcode::Stage) continue;
     for (const int64_t view : all[i].operands)
       if (scratch_of[view] >= 0) last_stage[scratch_of[view]] = i;

@@ -20,7 +20,10 @@ class Assembler {
   /// Instructions written during its life run only when `guard` is true.
   class Guarded {
    public:
-    Guarded(Assembler& assembler, Register guard) : assembler_(assembler), outer_(assembler.guard_) { assembler.guard_ = guard; }
+    Guarded(Assembler& assembler, Register guard)
+        : assembler_(assembler), outer_(assembler.guard_) {
+      assembler.guard_ = guard;
+    }
     ~Guarded() { assembler_.guard_ = outer_; }
     Guarded(const Guarded&) = delete;
     Guarded& operator=(const Guarded&) = delete;
@@ -32,7 +35,8 @@ class Assembler {
   Register both_guards(Register a, Register b);
 
   static constexpr int64_t unknown_length = -1;
-  Register emit(Opcode opcode, const Registers& operands, int64_t attribute = 0, int64_t length = unknown_length);
+  Register emit(Opcode opcode, const Registers& operands, int64_t attribute = 0,
+                int64_t length = unknown_length);
 
   Register constant(std::vector<int64_t> values);
   Register scalar(int64_t value) { return constant({value}); }
@@ -46,7 +50,9 @@ class Assembler {
   Register simplest(Register list);
 
   Register arithmetic(runtime::Arithmetic op, Registers operands);
-  Register operator()(IntegerOp op, Registers operands) { return arithmetic({op}, std::move(operands)); }
+  Register operator()(IntegerOp op, Registers operands) {
+    return arithmetic({op}, std::move(operands));
+  }
   Register length(Register list);
   Register count(Register shape);
   Register same_lists(Register a, Register b);

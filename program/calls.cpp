@@ -15,7 +15,9 @@ ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
     for (const std::string& part : split(list, separator)) {
       const std::optional<int64_t> value = parse_number<int64_t>(part);
       if (!value || *value < least)
-        throw UsageError(str("--shapes ", whole, ": cannot read '", text, "'; write a shape as 64x768 or scalar, and values as =4096 or =[7,2]"));
+        throw UsageError(
+            str("--shapes ", whole, ": cannot read '", text,
+                "'; write a shape as 64x768 or scalar, and values as =4096 or =[7,2]"));
       values.push_back(*value);
     }
     return values;
@@ -27,7 +29,8 @@ ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
   }
   if (text.size() > 1 && text[0] == '=') return {{}, numbers(text.substr(1), '\n', INT64_MIN)};
   const Shape shape = numbers(text.empty() ? "?" : text, 'x', 0);
-  if (shape.size() > limits::rank) throw UsageError(str("--shapes: rank ", shape.size(), " is above the limit of ", limits::rank));
+  if (shape.size() > limits::rank)
+    throw UsageError(str("--shapes: rank ", shape.size(), " is above the limit of ", limits::rank));
   return {shape, std::nullopt};
 }
 
@@ -36,7 +39,8 @@ ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
 std::string to_string(const CallShapes& shapes) {
   return join(shapes, ",", [](const ArgumentShape& argument) {
     if (!argument.values) return to_string(argument.shape);
-    return argument.shape.empty() ? str("=", argument.values->front()) : str("=[", join(*argument.values, ","), "]");
+    return argument.shape.empty() ? str("=", argument.values->front())
+                                  : str("=[", join(*argument.values, ","), "]");
   });
 }
 
@@ -49,11 +53,14 @@ CallShapes parse_shapes(std::string_view text) {
       continue;
     }
     // "64 768" could be one shape or two, so the space stays and is refused.
-    if (gap && std::isdigit(c) != 0 && !plain.empty() && std::isdigit(static_cast<unsigned char>(plain.back())) != 0) plain += ' ';
+    if (gap && std::isdigit(c) != 0 && !plain.empty() &&
+        std::isdigit(static_cast<unsigned char>(plain.back())) != 0)
+      plain += ' ';
     plain += static_cast<char>(std::tolower(c));
     gap = false;
   }
-  for (size_t at = plain.find("×"); at != std::string::npos; at = plain.find("×")) plain.replace(at, std::size("×") - 1, "x");
+  for (size_t at = plain.find("×"); at != std::string::npos; at = plain.find("×"))
+    plain.replace(at, std::size("×") - 1, "x");
   CallShapes shapes;
   size_t start = 0;
   bool in_list = false;
@@ -80,19 +87,24 @@ int64_t next_serial() {
 
 TensorList::TensorList(const stride0_function& function, const CallShapes& shapes) {
   if (std::ssize(shapes) != function.arguments)
-    refuse("@", function.name, " takes ", counted(function.arguments, "argument"), ", but the shapes '", to_string(shapes), "' give ", shapes.size());
+    refuse("@", function.name, " takes ", counted(function.arguments, "argument"),
+           ", but the shapes '", to_string(shapes), "' give ", shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i) {
     const Element element = element_of(function.parameters[i]);
     const auto& [shape, values] = shapes[i];
-    if (values && !is(element, Logical)) refuse("argument ", i, " of @", function.name, " holds ", name_of(element), ", so it takes a shape, not values");
+    if (values && !is(element, Logical))
+      refuse("argument ", i, " of @", function.name, " holds ", name_of(element),
+             ", so it takes a shape, not values");
     if (!values && function.parameters[i].gives_extents != 0)
-      refuse("argument ", i, " of @", function.name, " gives extents, so it takes values, such as =4096 or =[7,2], not a shape");
+      refuse("argument ", i, " of @", function.name,
+             " gives extents, so it takes values, such as =4096 or =[7,2], not a shape");
     if (!values) {
       add(element, shape, nullptr);
       continue;
     }
     for (const int64_t value : *values)
-      if (decode_integer(element, encode_integer(element, value)) != value) refuse("argument ", i, " holds ", name_of(element), ", which cannot be ", value);
+      if (decode_integer(element, encode_integer(element, value)) != value)
+        refuse("argument ", i, " holds ", name_of(element), ", which cannot be ", value);
     add(Tensor::of_integers(element, shape, *values));
   }
 }
@@ -109,8 +121,10 @@ void TensorList::add(const Tensor& tensor) {
 void TensorList::add(Element element, const Shape& shape, void* data, DLDeviceType device) {
   Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
   entry.shape = shape;
-  const DLDataType type{static_cast<std::uint8_t>(info(element).dlpack_code), static_cast<std::uint8_t>(8 * bytes_of(element)), 1};
-  entry.tensor = {data, {device, 0}, static_cast<int>(shape.size()), type, entry.shape.data(), nullptr, 0};
+  const DLDataType type{static_cast<std::uint8_t>(info(element).dlpack_code),
+                        static_cast<std::uint8_t>(8 * bytes_of(element)), 1};
+  entry.tensor = {
+      data, {device, 0}, static_cast<int>(shape.size()), type, entry.shape.data(), nullptr, 0};
   pointers_.push_back(&entry.tensor);
 }
 
@@ -122,18 +136,21 @@ std::vector<Shape> result_shapes(const stride0_function& function, const TensorL
   const OwnedPlan owned(function, arguments.data(), runtime::Goal::Shapes);
   check_status(owned.status());
   std::vector<Shape> shapes;
-  for (const runtime::TensorPlan& result : std::span(owned.plan().tensors + function.arguments, function.results))
+  for (const runtime::TensorPlan& result :
+       std::span(owned.plan().tensors + function.arguments, function.results))
     shapes.emplace_back(result.shape.begin(), result.shape.end());
   return shapes;
 }
 
-OwnedPlan::OwnedPlan(const stride0_function& function, const DLTensor* const* tensors, runtime::Goal goal, int threads, bool in_place)
+OwnedPlan::OwnedPlan(const stride0_function& function, const DLTensor* const* tensors,
+                     runtime::Goal goal, int threads, bool in_place)
     : status_(runtime::make_plan({&function, tensors, goal, threads, in_place}, *arena_, plan_)) {}
 
 std::vector<const runtime::Step*> OwnedPlan::steps() const {
   check_status(status_);
   std::vector<const runtime::Step*> all;
-  for (const runtime::Step* step = plan_.steps; step != nullptr; step = step->next) all.push_back(step);
+  for (const runtime::Step* step = plan_.steps; step != nullptr; step = step->next)
+    all.push_back(step);
   return all;
 }
 

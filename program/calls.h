@@ -53,7 +53,8 @@ std::vector<Shape> result_shapes(const stride0_function& function, const TensorL
 /// A plan and its memory.
 class OwnedPlan {
  public:
-  OwnedPlan(const stride0_function& function, const DLTensor* const* tensors, runtime::Goal goal, int threads = 1, bool in_place = false);
+  OwnedPlan(const stride0_function& function, const DLTensor* const* tensors, runtime::Goal goal,
+            int threads = 1, bool in_place = false);
   ~OwnedPlan() { arena_->clear(); }
   OwnedPlan(const OwnedPlan&) = delete;
   OwnedPlan& operator=(const OwnedPlan&) = delete;

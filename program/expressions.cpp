@@ -1,9 +1,9 @@
 #include "program/expressions.h"
 
 #include <algorithm>
-#include <utility>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace stride0 {
 
@@ -15,7 +15,8 @@ Expression Expressions::intern(const Scalar& scalar) {
 
 Expression Expressions::constant(Element type, Bits bits) {
   if (!is(type, ComplexKind)) return intern({Scalar::Constant, type, bits.real});
-  return apply(Op::Complex, type, {constant(part_of(type), {bits.real}), constant(part_of(type), {bits.imaginary})});
+  return apply(Op::Complex, type,
+               {constant(part_of(type), {bits.real}), constant(part_of(type), {bits.imaginary})});
 }
 
 Expression Expressions::apply(Op op, Element type, const std::vector<Expression>& operands) {
@@ -41,12 +42,14 @@ std::vector<Expression> Expressions::reachable(const std::vector<Expression>& ro
   return order;
 }
 
-Expression Expressions::map_loads(Expression root, const std::function<Expression(Element, Register)>& replacement) {
+Expression Expressions::map_loads(Expression root,
+                                  const std::function<Expression(Element, Register)>& replacement) {
   std::unordered_map<Expression, Expression> mapped;
   for (const Expression expression : reachable({root})) {
     const Scalar scalar = all_[expression];
     Expression result = expression;
-    if (scalar.kind == Scalar::Load) result = replacement(scalar.element, static_cast<Register>(scalar.payload));
+    if (scalar.kind == Scalar::Load)
+      result = replacement(scalar.element, static_cast<Register>(scalar.payload));
     if (scalar.kind == Scalar::Apply) {
       std::vector<Expression> operands(info(scalar.op).arity);
       for (size_t i = 0; i < operands.size(); ++i) operands[i] = mapped.at(scalar.operands[i]);
@@ -68,7 +71,8 @@ Expressions::Measure Expressions::measure(const std::vector<Expression>& roots) 
   return total;
 }
 
-std::pair<Kernel, std::vector<Register>> Expressions::extract(const std::vector<Expression>& roots) const {
+std::pair<Kernel, std::vector<Register>> Expressions::extract(
+    const std::vector<Expression>& roots) const {
   Kernel kernel;
   std::vector<Register> views;
   std::unordered_map<Expression, int> index = {{-1, -1}};

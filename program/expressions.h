@@ -12,14 +12,17 @@ using Expression = int;
 
 class Expressions {
  public:
-  Expression load(Element type, Register view) { return intern({Scalar::Load, type, static_cast<std::uint64_t>(view)}); }
+  Expression load(Element type, Register view) {
+    return intern({Scalar::Load, type, static_cast<std::uint64_t>(view)});
+  }
   Expression constant(Element type, Bits bits);
   Expression position() { return intern({Scalar::Position, Element::I32}); }
   Expression apply(Op op, Element type, const std::vector<Expression>& operands);
   [[nodiscard]] Element element(Expression expression) const { return all_[expression].element; }
 
   /// Replaces every load.
-  Expression map_loads(Expression root, const std::function<Expression(Element, Register)>& replacement);
+  Expression map_loads(Expression root,
+                       const std::function<Expression(Element, Register)>& replacement);
 
   struct Measure {
     int cost = 0;
@@ -29,7 +32,8 @@ class Expressions {
   [[nodiscard]] Measure measure(const std::vector<Expression>& roots) const;
 
   /// The kernel for real-valued roots over real loads, and the view of each of its inputs.
-  [[nodiscard]] std::pair<Kernel, std::vector<Register>> extract(const std::vector<Expression>& roots) const;
+  [[nodiscard]] std::pair<Kernel, std::vector<Register>> extract(
+      const std::vector<Expression>& roots) const;
 
  private:
   Expression intern(const Scalar& scalar);

@@ -36,7 +36,12 @@ bool needs_dense_destination(const Pieces& pieces) {
 class Fusion {
  public:
   Fusion(const Graph& graph, Program& program)
-      : graph_(graph), program_(program), code_(program), shapes_(graph, code_), stages_(program, code_, expressions_), fused_(graph.nodes.size()) {}
+      : graph_(graph),
+        program_(program),
+        code_(program),
+        shapes_(graph, code_),
+        stages_(program, code_, expressions_),
+        fused_(graph.nodes.size()) {}
 
   void run() {
     const std::vector<bool> live = values_that_results_read();
@@ -64,19 +69,24 @@ class Fusion {
       for (size_t i = 0; i < node.inputs.size() && live[value]; ++i) {
         const bool all = node.kind == NodeKind::Map || node.kind == NodeKind::Concatenate;
         const bool first = node.kind >= NodeKind::Broadcast && node.kind <= NodeKind::Refine;
-        if (all || (first && i == 0) || (node.kind == NodeKind::Choose && i > 0)) live[node.inputs[i]] = true;
+        if (all || (first && i == 0) || (node.kind == NodeKind::Choose && i > 0))
+          live[node.inputs[i]] = true;
       }
     }
     return live;
   }
 
-  Pieces whole(Value value, Expression expression) { return {{shapes_.guard(value), {}, shapes_.shape(value), expression}}; }
+  Pieces whole(Value value, Expression expression) {
+    return {{shapes_.guard(value), {}, shapes_.shape(value), expression}};
+  }
   [[nodiscard]] bool is_whole(Value value) const { return fused_[value].size() == 1; }
 
   Pieces fuse(Value value) {
     const Node& node = graph_.nodes[value];
     switch (node.kind) {
-      case NodeKind::Argument: return whole(value, expressions_.load(node.element, code_.emit(Opcode::ArgumentView, {}, node.axis)));
+      case NodeKind::Argument:
+        return whole(value, expressions_.load(node.element,
+                                              code_.emit(Opcode::ArgumentView, {}, node.axis)));
       case NodeKind::Constant: return whole(value, constant(node, node.literal.value()));
       case NodeKind::Iota: return whole(value, iota(value));
       case NodeKind::Map: return map(value);
@@ -91,9 +101,12 @@ class Fusion {
       case NodeKind::Choose: return choose(value);
       default: {
         const Register values = shapes_.values(value);
-        if (const auto known = code_.value_of(values)) return whole(value, expressions_.constant(node.element, {encode_integer(node.element, *known)}));
+        if (const auto known = code_.value_of(values))
+          return whole(value,
+                       expressions_.constant(node.element, {encode_integer(node.element, *known)}));
         const Register view = code_.emit(Opcode::ListView, {values, shapes_.shape(value)});
-        return whole(value, expressions_.apply(Op::Convert, node.element, {expressions_.load(Element::I64, view)}));
+        return whole(value, expressions_.apply(Op::Convert, node.element,
+                                               {expressions_.load(Element::I64, view)}));
       }
     }
   }
@@ -101,15 +114,19 @@ class Fusion {
   Expression constant(const Node& node, const Tensor& literal) {
     if (literal.count() == 1) return expressions_.constant(literal.element(), literal.at(0));
     std::string& constants = program_.constants;
-    const auto [place, added] = constant_offsets_.emplace(std::string(literal.bytes().begin(), literal.bytes().end()), constants.size());
+    const auto [place, added] = constant_offsets_.emplace(
+        std::string(literal.bytes().begin(), literal.bytes().end()), constants.size());
     if (added) {
       constants += place->first;
       constants.resize(runtime::round_up(std::ssize(constants), 64));
       if (std::ssize(constants) > limits::constant_bytes)
-        refuse(graph_.locations[node.location].say(str("the constants are larger than the limit of ", limits::constant_bytes >> 20, " MiB")));
+        refuse(graph_.locations[node.location].say(str(
+            "the constants are larger than the limit of ", limits::constant_bytes >> 20, " MiB")));
     }
-    const Registers operands = {code_.constant(literal.shape()), code_.scalar(bytes_of(literal.element()))};
-    return expressions_.load(literal.element(), code_.emit(Opcode::ConstantView, operands, place->second));
+    const Registers operands = {code_.constant(literal.shape()),
+                                code_.scalar(bytes_of(literal.element()))};
+    return expressions_.load(literal.element(),
+                             code_.emit(Opcode::ConstantView, operands, place->second));
   }
 
   Expression iota(Value value) {
@@ -128,14 +145,16 @@ class Fusion {
   void add_stores(std::vector<Store>& stores, Value value, Register destination) {
     for (const Piece& piece : fused_[value]) {
       const Assembler::Guarded guarded(code_, piece.guard);
-      stores.push_back({piece.guard, piece.shape, place(destination, piece.placement), piece.expression});
+      stores.push_back(
+          {piece.guard, piece.shape, place(destination, piece.placement), piece.expression});
     }
   }
 
   void materialise(Value value) {
     const Assembler::Guarded guarded(code_, shapes_.guard(value));
     const Element type = graph_.nodes[value].element;
-    const Register scratch = code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(type));
+    const Register scratch =
+        code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(type));
     std::vector<Store> stores;
     add_stores(stores, value, scratch);
     stages_.add(stores);
@@ -145,9 +164,13 @@ class Fusion {
   /// The whole value, seen through changes of view.
   Expression viewed(Value value, const std::vector<ViewOp>& ops) {
     // A kernel knows its position only along a single, unmoved axis.
-    if (!is_whole(value) || (!ops.empty() && expressions_.measure({fused_[value][0].expression}).counts)) materialise(value);
+    if (!is_whole(value) ||
+        (!ops.empty() && expressions_.measure({fused_[value][0].expression}).counts))
+      materialise(value);
     if (ops.empty()) return fused_[value][0].expression;
-    return expressions_.map_loads(fused_[value][0].expression, [&](Element type, Register view) { return expressions_.load(type, place(view, ops)); });
+    return expressions_.map_loads(fused_[value][0].expression, [&](Element type, Register view) {
+      return expressions_.load(type, place(view, ops));
+    });
   }
 
   Pieces placed_within(Value input, const ViewOp& op) {
@@ -173,15 +196,19 @@ class Fusion {
     for (size_t axis = 0; axis < from.size(); ++axis) kept[node.axes[axis]] = from[axis];
 
     if (kept == to && std::ranges::is_sorted(node.axes)) return reshape(value);
-    if (kept == to && from.size() == to.size() && !is_whole(input) && !needs_dense_destination(fused_[input])) {
+    if (kept == to && from.size() == to.size() && !is_whole(input) &&
+        !needs_dense_destination(fused_[input])) {
       std::vector<int64_t> inverse(to.size());
-      for (size_t axis = 0; axis < to.size(); ++axis) inverse[node.axes[axis]] = static_cast<int64_t>(axis);
-      return placed_within(input, {Opcode::Broadcast, {shapes_.shape(input), code_.constant(inverse)}});
+      for (size_t axis = 0; axis < to.size(); ++axis)
+        inverse[node.axes[axis]] = static_cast<int64_t>(axis);
+      return placed_within(input,
+                           {Opcode::Broadcast, {shapes_.shape(input), code_.constant(inverse)}});
     }
     // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
     const auto is_one = [&](Register extent) { return code_.value_of(extent) == 1; };
     bool expands = false;
-    for (size_t axis = 0; axis < to.size(); ++axis) expands |= is_one(kept[axis]) && !is_one(to[axis]);
+    for (size_t axis = 0; axis < to.size(); ++axis)
+      expands |= is_one(kept[axis]) && !is_one(to[axis]);
     if (expands && !std::ranges::all_of(from, is_one) && is_whole(input)) {
       const Expressions::Measure measure = expressions_.measure({fused_[input][0].expression});
       if (measure.cost >= least_hoisted_cost && measure.inputs > 0) materialise(input);
@@ -198,7 +225,8 @@ class Fusion {
       const Register extent = shapes_.extents(input)[node.axis];
       if (code_.value_of(extent) == 0) continue;
       if (extent == shapes_.extents(value)[node.axis]) return fused_[input];
-      for (Piece& piece : placed_within(input, {Opcode::Slice, {code_.list(starts), shapes_.shape(input), steps}})) {
+      for (Piece& piece : placed_within(
+               input, {Opcode::Slice, {code_.list(starts), shapes_.shape(input), steps}})) {
         piece.guard = code_.both_guards(piece.guard, shapes_.guard(value));
         all.push_back(std::move(piece));
       }
@@ -206,7 +234,9 @@ class Fusion {
     }
     if (all.size() > 1) return all;
     // All but at most one operand are empty.
-    const auto filled = std::ranges::find_if(node.inputs, [&](Value input) { return code_.value_of(shapes_.extents(input)[node.axis]) != 0; });
+    const auto filled = std::ranges::find_if(node.inputs, [&](Value input) {
+      return code_.value_of(shapes_.extents(input)[node.axis]) != 0;
+    });
     return fused_[filled == node.inputs.end() ? node.inputs[0] : *filled];
   }
 
@@ -216,10 +246,12 @@ class Fusion {
     if (const auto known = code_.value_of(condition)) return fused_[in[*known != 0 ? 1 : 2]];
     Pieces all;
     for (const int side : {1, 2}) {
-      const Register taken = side == 1 ? condition : code_.arithmetic({IntegerOp::Not, 1, false}, {condition});
+      const Register taken =
+          side == 1 ? condition : code_.arithmetic({IntegerOp::Not, 1, false}, {condition});
       if (fused_[in[side]].size() > most_mapped_pieces) materialise(in[side]);
       for (Piece piece : fused_[in[side]]) {
-        piece.guard = code_.both_guards(piece.guard, code_.both_guards(taken, shapes_.guard(value)));
+        piece.guard =
+            code_.both_guards(piece.guard, code_.both_guards(taken, shapes_.guard(value)));
         all.push_back(std::move(piece));
       }
     }
@@ -231,8 +263,11 @@ class Fusion {
     std::optional<Value> lead;
     for (const Value input : node.inputs) {
       if (is_whole(input)) continue;
-      const auto same_cut = [](const Piece& a, const Piece& b) { return a.guard == b.guard && a.placement == b.placement; };
-      if (fused_[input].size() > most_mapped_pieces || (graph_.nodes[input].rank == 0 && node.rank != 0) ||
+      const auto same_cut = [](const Piece& a, const Piece& b) {
+        return a.guard == b.guard && a.placement == b.placement;
+      };
+      if (fused_[input].size() > most_mapped_pieces ||
+          (graph_.nodes[input].rank == 0 && node.rank != 0) ||
           (lead && !std::ranges::equal(fused_[*lead], fused_[input], same_cut))) {
         materialise(input);
       } else {
@@ -296,7 +331,9 @@ Program lower(const Graph& graph) {
   program.location = graph.locations.front();
   const size_t parameters = graph.signature.arguments.size() + graph.signature.results.size();
   if (parameters > runtime::max_parameters)
-    refuse(program.location.say(str("it has ", parameters, " arguments and results, and the limit is ", runtime::max_parameters)));
+    refuse(
+        program.location.say(str("it has ", parameters, " arguments and results, and the limit is ",
+                                 runtime::max_parameters)));
   program.gives_extents.resize(graph.signature.arguments.size());
   Fusion(graph, program).run();
   return program;

@@ -20,14 +20,18 @@ Register Shapes::compute_values(Value value) {
   const std::vector<Value>& in = node.inputs;
   const Location& location = graph_.locations[node.location];
   if (!is(node.element, Logical))
-    refuse(location.say(str("an extent, index or branch depends on this ", name_of(node.element), " value, but only integers can give one")));
+    refuse(location.say(str("an extent, index or branch depends on this ", name_of(node.element),
+                            " value, but only integers can give one")));
   switch (node.kind) {
     case NodeKind::Argument:
-      return code_.emit(Opcode::ArgumentValues, {}, node.axis, code_.value_of(code_.count(shape(value))).value_or(Assembler::unknown_length));
+      return code_.emit(
+          Opcode::ArgumentValues, {}, node.axis,
+          code_.value_of(code_.count(shape(value))).value_or(Assembler::unknown_length));
     case NodeKind::Constant: {
       const Tensor& literal = node.literal.value();
       std::vector<int64_t> all(literal.count());
-      for (int64_t i = 0; i < literal.count(); ++i) all[i] = decode_integer(node.element, literal.at(i).real);
+      for (int64_t i = 0; i < literal.count(); ++i)
+        all[i] = decode_integer(node.element, literal.at(i).real);
       return code_.constant(std::move(all));
     }
     case NodeKind::Iota: return code_.emit(Opcode::Sequence, {shape(value)});
@@ -41,7 +45,9 @@ Register Shapes::compute_values(Value value) {
         operands.push_back(operands[0]);
       }
       const Element type = op == Op::Convert ? node.element : operand;
-      return code_.arithmetic({static_cast<IntegerOp>(op), static_cast<std::uint8_t>(bits_of(type)), is(type, Signed)}, operands);
+      return code_.arithmetic(
+          {static_cast<IntegerOp>(op), static_cast<std::uint8_t>(bits_of(type)), is(type, Signed)},
+          operands);
     }
     case NodeKind::Reshape:
     case NodeKind::Refine: return values(in[0]);
@@ -53,7 +59,8 @@ Register Shapes::compute_values(Value value) {
     case NodeKind::Broadcastable: return code_.broadcastable(values(in[0]), values(in[1]));
     case NodeKind::BroadcastShapes: return code_.broadcast_shapes(values(in[0]), values(in[1]));
     case NodeKind::Choose:
-      return code_.emit(Opcode::Choose, {values(in[0]), values(in[1]), values(in[2])}, 0, node.rank == 0 ? 1 : Assembler::unknown_length);
+      return code_.emit(Opcode::Choose, {values(in[0]), values(in[1]), values(in[2])}, 0,
+                        node.rank == 0 ? 1 : Assembler::unknown_length);
     default: return moved_values(value);
   }
 }
@@ -78,17 +85,22 @@ Register Shapes::moved_values(Value value) {
   const Value input = node.inputs[0];
   const Register source = values(input);
   const ViewOp op = view_op(value);
-  const int64_t count = code_.value_of(code_.count(shape(value))).value_or(Assembler::unknown_length);
+  const int64_t count =
+      code_.value_of(code_.count(shape(value))).value_or(Assembler::unknown_length);
 
   // Picking from a short list of known length needs no instructions.
   const auto entries = code_.entries(source);
-  if (entries && entries->size() == 1 && count >= 0 && count <= 64) return code_.list(Registers(count, entries->front()));
-  if (entries && node.kind == NodeKind::Slice && node.rank == 1 && code_.value_of(op.operands[2]) == 1) {
+  if (entries && entries->size() == 1 && count >= 0 && count <= 64)
+    return code_.list(Registers(count, entries->front()));
+  if (entries && node.kind == NodeKind::Slice && node.rank == 1 &&
+      code_.value_of(op.operands[2]) == 1) {
     const int64_t start = code_.value_of(op.operands[0]).value_or(-1);
     if (start >= 0 && count >= 0 && start <= std::ssize(*entries) - count)
       return code_.list(Registers(entries->begin() + start, entries->begin() + start + count));
   }
-  if (node.kind == NodeKind::Gather) refuse(graph_.locations[node.location].say("an extent, index or branch cannot depend on a gather"));
+  if (node.kind == NodeKind::Gather)
+    refuse(graph_.locations[node.location].say(
+        "an extent, index or branch cannot depend on a gather"));
   const Register view = op.apply(code_, code_.emit(Opcode::ListView, {source, shape(input)}));
   return code_.emit(Opcode::Read, {view}, 0, count);
 }

@@ -22,7 +22,8 @@ Prober::Prober(const Program& program) : program_(program), tables_(program) {
     own.shape = program.signature.arguments[argument].extents.value_or(Shape(2, dynamic_extent));
     if (program.gives_extents[argument]) {
       int64_t count = 1;
-      for (int64_t& extent : own.shape) count *= std::min<int64_t>(extent = extent == dynamic_extent ? 2 : extent, 4096);
+      for (int64_t& extent : own.shape)
+        count *= std::min<int64_t>(extent = extent == dynamic_extent ? 2 : extent, 4096);
       if (own.shape.size() > 1 || count >= 4096) hopeless_ = true;
       own.values.emplace(hopeless_ ? 0 : count);
       for (int i = 0; i < std::ssize(*own.values); ++i) variables_.push_back({argument, i, true});
@@ -48,11 +49,13 @@ std::vector<Prober::Pins> Prober::likely_pins() const {
   for (const int64_t extent : {24, 3, 2, 4, 6}) {
     for (const Pins& pins : expansions) {
       for (int i = 0; i < count && (pins.empty() || count <= most_paired_variables); ++i) {
-        const bool innermost = i + 1 == count || variables_[i + 1].argument != variables_[i].argument;
+        const bool innermost =
+            i + 1 == count || variables_[i + 1].argument != variables_[i].argument;
         if (pins.contains(i) || (!innermost && !pins.empty())) continue;
         all.emplace_back(pins)[i] = extent;
         // Neighbouring axes may merge into the row, as an image's height and width do.
-        if (pins.empty() && i > 0 && variables_[i - 1].argument == variables_[i].argument) all.push_back({{i, extent}, {i - 1, 1}});
+        if (pins.empty() && i > 0 && variables_[i - 1].argument == variables_[i].argument)
+          all.push_back({{i, extent}, {i - 1, 1}});
       }
     }
   }
@@ -60,7 +63,9 @@ std::vector<Prober::Pins> Prober::likely_pins() const {
 }
 
 Prober::Pins Prober::with_innermost(Pins pins, int64_t extent) const {
-  const auto siblings = [&](const Variable& variable) { return std::ranges::count(variables_, variable.argument, &Variable::argument); };
+  const auto siblings = [&](const Variable& variable) {
+    return std::ranges::count(variables_, variable.argument, &Variable::argument);
+  };
   const auto last = std::ranges::max_element(variables_.rbegin(), variables_.rend(), {}, siblings);
   if (last != variables_.rend()) pins.emplace(variables_.rend() - last - 1, extent);
   return pins;
@@ -83,27 +88,35 @@ CallShapes Prober::instantiate(const Pins& pins, int64_t usual) const {
 
 std::optional<int> Prober::variable_in(Register scalar) const {
   const Instruction* source = &program_.instructions[scalar];
-  while (source->opcode == Opcode::Arithmetic && runtime::Arithmetic::unpack(source->attribute).op == IntegerOp::Convert)
+  while (source->opcode == Opcode::Arithmetic &&
+         runtime::Arithmetic::unpack(source->attribute).op == IntegerOp::Convert)
     source = &program_.instructions[source->operands[0]];
   const int64_t index = source->opcode == Opcode::Element ? source->attribute : 0;
   if (source->opcode == Opcode::Element) source = &program_.instructions[source->operands[0]];
-  if (source->opcode != Opcode::ArgumentShape && source->opcode != Opcode::ArgumentValues) return std::nullopt;
+  if (source->opcode != Opcode::ArgumentShape && source->opcode != Opcode::ArgumentValues)
+    return std::nullopt;
   const auto found = std::ranges::find_if(variables_, [&](const Variable& variable) {
-    return variable.argument == source->attribute && variable.index == index && variable.is_value == (source->opcode == Opcode::ArgumentValues);
+    return variable.argument == source->attribute && variable.index == index &&
+           variable.is_value == (source->opcode == Opcode::ArgumentValues);
   });
   return found == variables_.end() ? std::nullopt : std::optional<int>(found - variables_.begin());
 }
 
 bool Prober::mend(Register condition, const runtime::List* registers, Pins& pins) const {
   const Instruction& instruction = program_.instructions[condition];
-  if (instruction.opcode != Opcode::Arithmetic || registers[condition].size() != 1 || registers[condition][0] != 0) return false;
+  if (instruction.opcode != Opcode::Arithmetic || registers[condition].size() != 1 ||
+      registers[condition][0] != 0)
+    return false;
   const auto a = static_cast<Register>(instruction.operands.front());
   const auto b = static_cast<Register>(instruction.operands.back());
   const IntegerOp op = runtime::Arithmetic::unpack(instruction.attribute).op;
-  if (op == IntegerOp::And || op == IntegerOp::Or) return mend(a, registers, pins) || mend(b, registers, pins);
+  if (op == IntegerOp::And || op == IntegerOp::Or)
+    return mend(a, registers, pins) || mend(b, registers, pins);
   if (op != IntegerOp::Equal && op != IntegerOp::LessEqual) return false;
   for (const auto& [free, wanted] : {std::pair{b, a}, {a, b}})
-    if (const std::optional<int> variable = variable_in(free); variable && pins.emplace(*variable, registers[wanted][0]).second) return true;
+    if (const std::optional<int> variable = variable_in(free);
+        variable && pins.emplace(*variable, registers[wanted][0]).second)
+      return true;
   return false;
 }
 
@@ -114,7 +127,9 @@ std::optional<CallShapes> Prober::solve(Pins pins, int64_t usual) const {
     const OwnedPlan owned(function(), tensors.data(), runtime::Goal::Shapes);
     if (owned.status() == runtime::Done) return shapes;
     const int failed = owned.plan().failed_instruction;
-    if (failed < 0 || !mend(static_cast<Register>(program_.instructions[failed].operands[0]), owned.plan().registers, pins)) break;
+    if (failed < 0 || !mend(static_cast<Register>(program_.instructions[failed].operands[0]),
+                            owned.plan().registers, pins))
+      break;
   }
   return std::nullopt;
 }

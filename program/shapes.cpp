@@ -19,14 +19,17 @@ Register ViewOp::apply(Assembler& assembler, Register view) const {
   return assembler.emit(opcode, all);
 }
 
-Shapes::Shapes(const Graph& graph, Assembler& assembler) : graph_(graph), code_(assembler), values_(graph.nodes.size(), -1) {
+Shapes::Shapes(const Graph& graph, Assembler& assembler)
+    : graph_(graph), code_(assembler), values_(graph.nodes.size(), -1) {
   for (Value value = 0; value < std::ssize(graph.nodes); ++value) {
     const Node& node = graph.nodes[value];
     const bool reads_elements = node.kind != NodeKind::ShapeOf && node.kind != NodeKind::Extent;
-    depends_on_data_.push_back((node.kind == NodeKind::Argument && node.rank != 0) ||
-                               (reads_elements && !node.inputs.empty() && depends_on_data_[node.inputs[0]]) ||
-                               ((node.kind == NodeKind::Map || node.kind == NodeKind::Concatenate || node.kind == NodeKind::Choose) &&
-                                std::ranges::any_of(node.inputs, [&](Value input) { return depends_on_data_[input]; })));
+    depends_on_data_.push_back(
+        (node.kind == NodeKind::Argument && node.rank != 0) ||
+        (reads_elements && !node.inputs.empty() && depends_on_data_[node.inputs[0]]) ||
+        ((node.kind == NodeKind::Map || node.kind == NodeKind::Concatenate ||
+          node.kind == NodeKind::Choose) &&
+         std::ranges::any_of(node.inputs, [&](Value input) { return depends_on_data_[input]; })));
     const Assembler::Guarded guarded(code_, guard(value));
     shapes_.push_back(infer(value));
   }
@@ -37,8 +40,10 @@ Register Shapes::guard(Value value) {
   return condition == no_value ? always : code_.both_guards(always, values(condition));
 }
 
-void Shapes::check(const Node& node, Register condition, std::string_view message, Registers values) {
-  if (code_.value_of(condition) != 1) code_.check(condition, graph_.locations[node.location].say(message), std::move(values));
+void Shapes::check(const Node& node, Register condition, std::string_view message,
+                   Registers values) {
+  if (code_.value_of(condition) != 1)
+    code_.check(condition, graph_.locations[node.location].say(message), std::move(values));
 }
 
 Registers Shapes::given_list(const Node& node, Value list, int length, std::string_view what) {
@@ -49,8 +54,10 @@ Registers Shapes::given_list(const Node& node, Value list, int length, std::stri
 }
 
 Register Shapes::given_shape(const Node& node, Value shape, int rank) {
-  const Register given = rank == unranked ? values(shape) : code_.list(given_list(node, shape, rank, "the shape"));
-  check(node, code_(IntegerOp::LessEqual, {code_.scalar(0), code_.count(given)}), "the shape [{0}] has a negative extent or too many elements", {given});
+  const Register given =
+      rank == unranked ? values(shape) : code_.list(given_list(node, shape, rank, "the shape"));
+  check(node, code_(IntegerOp::LessEqual, {code_.scalar(0), code_.count(given)}),
+        "the shape [{0}] has a negative extent or too many elements", {given});
   return given;
 }
 
@@ -59,7 +66,8 @@ Register Shapes::infer(Value value) {
   const std::vector<Value>& in = node.inputs;
   switch (node.kind) {
     case NodeKind::Argument:
-      return code_.emit(Opcode::ArgumentShape, {}, node.axis, node.rank == unranked ? Assembler::unknown_length : node.rank);
+      return code_.emit(Opcode::ArgumentShape, {}, node.axis,
+                        node.rank == unranked ? Assembler::unknown_length : node.rank);
     case NodeKind::Constant: return code_.constant(node.literal.value().shape());
     case NodeKind::Iota: return given_shape(node, in[0], 1);
     case NodeKind::Map: return infer_map(node);
@@ -68,7 +76,8 @@ Register Shapes::infer(Value value) {
     case NodeKind::Reshape: {
       const Register target = given_shape(node, in[1], node.rank);
       check(node, code_(IntegerOp::Equal, {code_.count(shape(in[0])), code_.count(target)}),
-            "the shapes [{0}] and [{1}] have different numbers of elements", {shape(in[0]), target});
+            "the shapes [{0}] and [{1}] have different numbers of elements",
+            {shape(in[0]), target});
       return target;
     }
     case NodeKind::Slice: return infer_slice(node);
@@ -80,7 +89,8 @@ Register Shapes::infer(Value value) {
     case NodeKind::BroadcastShapes: return code_(IntegerOp::Maximum, {shape(in[0]), shape(in[1])});
     case NodeKind::Choose: {
       if (shape(in[1]) == shape(in[2]) && node.rank == 0) return shape(in[1]);
-      const Register chosen = code_.emit(Opcode::Choose, {values(in[0]), shape(in[1]), shape(in[2])});
+      const Register chosen =
+          code_.emit(Opcode::Choose, {values(in[0]), shape(in[1]), shape(in[2])});
       return node.rank == unranked ? chosen : code_.list(code_.spread(chosen, node.rank));
     }
     case NodeKind::Assert: {
@@ -99,7 +109,8 @@ Register Shapes::infer_map(const Node& node) {
   for (const Value input : node.inputs) {
     if (graph_.nodes[input].rank == 0) continue;
     if (first) {
-      check(node, code_.same_lists(shape(*first), shape(input)), "the operands' shapes [{0}] and [{1}] must be equal", {shape(*first), shape(input)});
+      check(node, code_.same_lists(shape(*first), shape(input)),
+            "the operands' shapes [{0}] and [{1}] must be equal", {shape(*first), shape(input)});
     }
     if (!first || graph_.nodes[*first].rank == unranked) first = input;
   }
@@ -119,9 +130,11 @@ Register Shapes::infer_broadcast(const Node& node) {
     if (node.rules[axis] == AxisRule::Expands) {
       check(node, expands, subject + ", but is declared as expanding, so it must be 1", {from});
     } else if (node.rules[axis] == AxisRule::Keeps) {
-      check(node, keeps, str(subject, " and does not expand, so it must equal ", place), {from, to});
+      check(node, keeps, str(subject, " and does not expand, so it must equal ", place),
+            {from, to});
     } else {
-      check(node, code_.arithmetic(either, {keeps, expands}), str(subject, ", but must be 1 or equal ", place), {from, to});
+      check(node, code_.arithmetic(either, {keeps, expands}),
+            str(subject, ", but must be 1 or equal ", place), {from, to});
     }
   }
   return target;
@@ -137,12 +150,18 @@ Register Shapes::infer_slice(const Node& node) {
   for (int axis = 0; axis < node.rank; ++axis) {
     Register valid = code_(IntegerOp::LessEqual, {one, steps[axis]});
     const Register ascending[] = {zero, starts[axis], limits[axis], result[axis]};
-    for (int i = 0; i < 3; ++i) valid = code_.arithmetic(both, {valid, code_(IntegerOp::LessEqual, {ascending[i], ascending[i + 1]})});
-    check(node, valid, str("the slice {0}:{1}:{2} does not fit dimension ", axis, ", whose extent is {3}"),
+    for (int i = 0; i < 3; ++i)
+      valid = code_.arithmetic(
+          both, {valid, code_(IntegerOp::LessEqual, {ascending[i], ascending[i + 1]})});
+    check(node, valid,
+          str("the slice {0}:{1}:{2} does not fit dimension ", axis, ", whose extent is {3}"),
           {starts[axis], limits[axis], steps[axis], result[axis]});
     const Register span = code_(IntegerOp::Subtract, {limits[axis], starts[axis]});
     // Unsigned, so that a huge step cannot overflow.
-    result[axis] = code_.arithmetic({IntegerOp::Divide, 64, false}, {code_(IntegerOp::Add, {span, code_(IntegerOp::Subtract, {steps[axis], one})}), steps[axis]});
+    result[axis] = code_.arithmetic(
+        {IntegerOp::Divide, 64, false},
+        {code_(IntegerOp::Add, {span, code_(IntegerOp::Subtract, {steps[axis], one})}),
+         steps[axis]});
   }
   return code_.list(result);
 }
@@ -153,10 +172,12 @@ Register Shapes::infer_concatenate(const Node& node) {
   for (const Value input : node.inputs) {
     Registers own = extents(input);
     total = code_(IntegerOp::Add, {total, own[node.axis]});
-    check(node, code_(IntegerOp::LessEqual, {code_.scalar(0), total}), "the joined extent overflows", {});
+    check(node, code_(IntegerOp::LessEqual, {code_.scalar(0), total}),
+          "the joined extent overflows", {});
     own[node.axis] = extents(first)[node.axis];
     check(node, code_.same_lists(shape(first), code_.list(own)),
-          str("the shapes [{0}] and [{1}] may differ only in dimension ", node.axis), {shape(first), shape(input)});
+          str("the shapes [{0}] and [{1}] may differ only in dimension ", node.axis),
+          {shape(first), shape(input)});
   }
   Registers result = extents(first);
   result[node.axis] = total;
@@ -166,7 +187,8 @@ Register Shapes::infer_concatenate(const Node& node) {
 void Shapes::check_indices_follow_from_shapes(const Node& gather) {
   if (depends_on_data_[gather.inputs[1]])
     refuse(graph_.locations[gather.location].say(
-        "its indices depend on an argument's elements; only indices that follow from shapes, constants and scalar arguments are supported"));
+        "its indices depend on an argument's elements; only indices that follow from shapes, "
+        "constants and scalar arguments are supported"));
 }
 
 Register Shapes::infer_gather(const Node& node) {
@@ -174,13 +196,15 @@ Register Shapes::infer_gather(const Node& node) {
   const Registers operand = extents(node.inputs[0]);
   Registers result = extents(node.inputs[1]);
   check(node, code_(IntegerOp::Equal, {result.back(), code_.scalar(std::ssize(node.axes))}),
-        str("each index has {0} entries, but start_index_map has ", node.axes.size()), {result.back()});
+        str("each index has {0} entries, but start_index_map has ", node.axes.size()),
+        {result.back()});
   result.pop_back();
   const auto rank = static_cast<int>(operand.size());
   const Registers sizes = code_.spread(given_shape(node, node.inputs[2], rank), rank);
   for (int axis = 0; axis < rank; ++axis) {
     check(node, code_(IntegerOp::LessEqual, {sizes[axis], operand[axis]}),
-          str("the slice size {0} exceeds dimension ", axis, ", whose extent is {1}"), {sizes[axis], operand[axis]});
+          str("the slice size {0} exceeds dimension ", axis, ", whose extent is {1}"),
+          {sizes[axis], operand[axis]});
     result.push_back(sizes[axis]);
   }
   return code_.list(result);
@@ -189,16 +213,20 @@ Register Shapes::infer_gather(const Node& node) {
 Register Shapes::infer_refine(const Node& node) {
   const Value input = node.inputs[0];
   const Node& source = graph_.nodes[input];
-  const std::string message = str(source.kind == NodeKind::Argument ? str("argument ", source.axis) : "a value",
-                                  " has shape [{0}], but is declared as ", to_string(TensorType{node.element, node.axes}));
+  const std::string message =
+      str(source.kind == NodeKind::Argument ? str("argument ", source.axis) : "a value",
+          " has shape [{0}], but is declared as ", to_string(TensorType{node.element, node.axes}));
   const Register given = shape(input);
-  check(node, code_(IntegerOp::Equal, {code_.length(given), code_.scalar(node.rank)}), message, {given});
+  check(node, code_(IntegerOp::Equal, {code_.length(given), code_.scalar(node.rank)}), message,
+        {given});
   Registers result = code_.spread(given, node.rank);
   Register matches = code_.scalar(1);
   for (int axis = 0; axis < node.rank; ++axis) {
     if (node.axes[axis] == dynamic_extent) continue;
     const Register declared = code_.scalar(node.axes[axis]);
-    matches = code_.arithmetic(both, {matches, code_(IntegerOp::Equal, {std::exchange(result[axis], declared), declared})});
+    matches = code_.arithmetic(
+        both,
+        {matches, code_(IntegerOp::Equal, {std::exchange(result[axis], declared), declared})});
   }
   check(node, matches, message, {given});
   return code_.list(result);
@@ -210,7 +238,9 @@ ViewOp Shapes::view_op(Value value) {
   switch (node.kind) {
     case NodeKind::Broadcast: return {Opcode::Broadcast, {shape(value), code_.constant(node.axes)}};
     case NodeKind::BroadcastLikeNumpy: return {Opcode::Broadcast, {shape(value)}};
-    case NodeKind::Slice: return {Opcode::Slice, {code_.simplest(values(in[1])), shape(value), code_.simplest(values(in[3]))}};
+    case NodeKind::Slice:
+      return {Opcode::Slice,
+              {code_.simplest(values(in[1])), shape(value), code_.simplest(values(in[3]))}};
     case NodeKind::Reverse: {
       Registers starts(node.rank, code_.scalar(0));
       std::vector<int64_t> steps(node.rank, 1);
@@ -223,7 +253,9 @@ ViewOp Shapes::view_op(Value value) {
     case NodeKind::Gather: {
       Registers batch = extents(in[1]);
       batch.pop_back();
-      return {Opcode::Gather, {values(in[1]), code_.list(batch), code_.constant(node.axes), code_.simplest(values(in[2]))}};
+      return {Opcode::Gather,
+              {values(in[1]), code_.list(batch), code_.constant(node.axes),
+               code_.simplest(values(in[2]))}};
     }
     default: return {Opcode::Reshape, {shape(value)}};
   }

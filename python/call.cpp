@@ -23,10 +23,13 @@ struct VersionedTensor {
 constexpr uint64_t read_only_flag = 1;
 
 DLTensor* tensor_in(PyObject* capsule, bool writes) {
-  if (PyCapsule_IsValid(capsule, "dltensor") != 0) return static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
-  auto* const versioned = static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+  if (PyCapsule_IsValid(capsule, "dltensor") != 0)
+    return static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
+  auto* const versioned =
+      static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (versioned == nullptr) nb::raise_python_error();
-  if (writes && (versioned->flags & read_only_flag) != 0) throw nb::value_error("an array in out is read-only");
+  if (writes && (versioned->flags & read_only_flag) != 0)
+    throw nb::value_error("an array in out is read-only");
   return &versioned->tensor;
 }
 
@@ -35,7 +38,8 @@ DLTensor* tensor_in(PyObject* capsule, bool writes) {
 template <size_t Count>
 int call_with(void* function, const void* const* pointers) {
   return [&]<size_t... Index>(std::index_sequence<Index...>) {
-    return reinterpret_cast<int (*)(decltype((void)Index, static_cast<const void*>(nullptr))...)>(function)(pointers[Index]...);
+    return reinterpret_cast<int (*)(decltype((void)Index, static_cast<const void*>(nullptr))...)>(
+        function)(pointers[Index]...);
   }(std::make_index_sequence<Count>());
 }
 
@@ -44,7 +48,8 @@ constexpr size_t most_pointers = 128;
 
 class Function {
  public:
-  Function(uintptr_t with, uintptr_t shapes, uintptr_t last_error, size_t arguments, size_t results, nb::object adapter)
+  Function(uintptr_t with, uintptr_t shapes, uintptr_t last_error, size_t arguments, size_t results,
+           nb::object adapter)
       // NOLINTBEGIN(performance-no-int-to-ptr): ctypes gives addresses as integers
       : with_(reinterpret_cast<void*>(with)),
         shapes_(reinterpret_cast<void*>(shapes)),
@@ -54,7 +59,8 @@ class Function {
         results_(results),
         exporters_(nb::cast<nb::dict>(adapter.attr("exporters"))),
         adapter_(std::move(adapter)) {
-    if (arguments + results >= most_pointers) throw nb::value_error("from Python, a function may have at most 127 arguments and results");
+    if (arguments + results >= most_pointers)
+      throw nb::value_error("from Python, a function may have at most 127 arguments and results");
   }
 
   nb::object call(const nb::args& arguments, nb::handle out, int threads, nb::handle stream) const {
@@ -62,12 +68,14 @@ class Function {
     const nb::object results = out.is_none() ? allocate(frame, arguments) : nb::borrow(out);
     const bool several = PyTuple_Check(results.ptr()) || PyList_Check(results.ptr());
     const size_t given = several ? nb::len(results) : 1;
-    if (given != results_) nb::raise_type_error("out must hold %zu arrays, but holds %zu", results_, given);
+    if (given != results_)
+      nb::raise_type_error("out must hold %zu arrays, but holds %zu", results_, given);
     for (size_t i = 0; i < results_; ++i) frame.add(several ? results[i] : results, true);
 
     stride0_options options{sizeof options, threads, nullptr, nullptr, nullptr};
     if (frame.on_device.is_valid()) {
-      const nb::object chosen = stream.is_none() ? adapter_.attr("stream_of")(frame.on_device) : nb::borrow(stream);
+      const nb::object chosen =
+          stream.is_none() ? adapter_.attr("stream_of")(frame.on_device) : nb::borrow(stream);
       options.stream = PyLong_AsVoidPtr(chosen.ptr());
       if (PyErr_Occurred() != nullptr) nb::raise_python_error();
     }
@@ -76,13 +84,18 @@ class Function {
     return out.is_none() && results_ == 1 ? nb::object(results[0]) : results;
   }
 
-  std::vector<std::vector<int64_t>> shapes(const nb::args& arguments) const { return shapes_of(Frame(*this, arguments)); }
+  std::vector<std::vector<int64_t>> shapes(const nb::args& arguments) const {
+    return shapes_of(Frame(*this, arguments));
+  }
 
  private:
-  /// The tensors of one call. Each capsule keeps its array alive, and frees its tensor when it goes.
+  /// The tensors of one call. Each capsule keeps its array alive, and frees its tensor when it
+  /// goes.
   struct Frame {
     Frame(const Function& function, const nb::args& arguments) : function(function) {
-      if (arguments.size() != function.arguments_) nb::raise_type_error("expected %zu arguments, but got %zu", function.arguments_, arguments.size());
+      if (arguments.size() != function.arguments_)
+        nb::raise_type_error("expected %zu arguments, but got %zu", function.arguments_,
+                             arguments.size());
       std::fill_n(pointers.begin(), few_pointers, nullptr);
       for (const nb::handle argument : arguments) add(argument, false);
     }
@@ -92,7 +105,8 @@ class Function {
 
     void add(nb::handle array, bool writes) {
       PyObject* const exporter = PyDict_GetItem(function.exporters_.ptr(), array.type().ptr());
-      PyObject* capsule = exporter != nullptr ? PyObject_CallOneArg(exporter, array.ptr()) : nullptr;
+      PyObject* capsule =
+          exporter != nullptr ? PyObject_CallOneArg(exporter, array.ptr()) : nullptr;
       if (capsule == nullptr) {
         PyErr_Clear();
         capsule = function.adapter_.attr("export")(array, count, writes).release().ptr();
@@ -114,7 +128,8 @@ class Function {
     int status = 0;
     {
       const nb::gil_scoped_release unlocked;
-      status = count < few_pointers ? call_with<few_pointers - 1>(function, pointers) : call_with<most_pointers>(function, pointers);
+      status = count < few_pointers ? call_with<few_pointers - 1>(function, pointers)
+                                    : call_with<most_pointers>(function, pointers);
     }
     if (status != 0) adapter_.attr("fail")(status, nb::bytes(last_error_()));
   }
@@ -127,12 +142,14 @@ class Function {
     invoke(shapes_, pointers.data(), arguments_ + results_);
     std::vector<std::vector<int64_t>> shapes;
     shapes.reserve(results_);
-    for (const stride0_shape& shape : found) shapes.emplace_back(shape.shape, shape.shape + shape.ndim);
+    for (const stride0_shape& shape : found)
+      shapes.emplace_back(shape.shape, shape.shape + shape.ndim);
     return shapes;
   }
 
   [[nodiscard]] nb::object allocate(const Frame& frame, const nb::args& arguments) const {
-    return adapter_.attr("allocate")(shapes_of(frame), arguments, frame.on_device.is_valid() ? frame.on_device : nb::none());
+    return adapter_.attr("allocate")(shapes_of(frame), arguments,
+                                     frame.on_device.is_valid() ? frame.on_device : nb::none());
   }
 
   void* with_;
@@ -153,7 +170,8 @@ NB_MODULE(_call, module) {
   namespace nb = nanobind;
   nb::class_<Function>(module, "Function")
       .def(nb::init<uintptr_t, uintptr_t, uintptr_t, size_t, size_t, nb::object>())
-      .def("__call__", &Function::call, "arguments"_a, "out"_a = nb::none(), "threads"_a = 0, "stream"_a = nb::none())
+      .def("__call__", &Function::call, "arguments"_a, "out"_a = nb::none(), "threads"_a = 0,
+           "stream"_a = nb::none())
       .def("shapes", &Function::shapes);
   module.def("mark_bfloat16", [](nb::handle capsule) {
     stride0::tensor_in(capsule.ptr(), false)->dtype.code = kDLBfloat;

@@ -21,16 +21,17 @@ Status check_readable(const stride0_function& function, const DLTensor* const* t
   for (int i = 0; i < count; ++i) {
     if (tensors[i] == nullptr) return refuse(function, i, "is a null pointer");
     if (tensors[i]->ndim < 0 || tensors[i]->ndim > STRIDE0_MAX_RANK)
-      return fail(Refused, "%s has rank %d, which is not between 0 and %d", ParameterName(function, i).text,
-                  tensors[i]->ndim, STRIDE0_MAX_RANK);
-    if (tensors[i]->ndim > 0 && tensors[i]->shape == nullptr) return refuse(function, i, "has a null shape");
+      return fail(Refused, "%s has rank %d, which is not between 0 and %d",
+                  ParameterName(function, i).text, tensors[i]->ndim, STRIDE0_MAX_RANK);
+    if (tensors[i]->ndim > 0 && tensors[i]->shape == nullptr)
+      return refuse(function, i, "has a null shape");
   }
   return Done;
 }
 
 /// Checks what a plan leaves out: the addresses.
-Status check_addresses(const stride0_function& function, const Plan& plan, const DLTensor* const* tensors,
-                       char** bases, bool& in_place) {
+Status check_addresses(const stride0_function& function, const Plan& plan,
+                       const DLTensor* const* tensors, char** bases, bool& in_place) {
   for (int i = 0; i < function.arguments + function.results; ++i) {
     const TensorPlan& tensor = plan.tensors[i];
     const bool result = i >= function.arguments;
@@ -47,7 +48,8 @@ Status check_addresses(const stride0_function& function, const Plan& plan, const
       if (other < function.arguments) {
         in_place = true;
       } else if (!results_interleave(function, plan, bases, i, other)) {
-        return fail(Refused, "results %d and %d overlap", other - function.arguments, i - function.arguments);
+        return fail(Refused, "results %d and %d overlap", other - function.arguments,
+                    i - function.arguments);
       }
     }
   }
@@ -69,7 +71,8 @@ Status execute_in_place(Request request, char** bases, const stride0_options& op
     const TensorPlan& tensor = plan.tensors[i];
     char* const copy = static_cast<char*>(std::malloc(tensor.high - tensor.low));
     if (copy == nullptr) {
-      status = fail(OutOfMemory, "cannot allocate a copy of argument %d, which a result overlaps", i);
+      status =
+          fail(OutOfMemory, "cannot allocate a copy of argument %d, which a result overlaps", i);
       break;
     }
     copies[copied++] = std::memcpy(copy, bases[i] + tensor.low, tensor.high - tensor.low);
@@ -85,14 +88,18 @@ Status execute_in_place(Request request, char** bases, const stride0_options& op
 
 using namespace stride0::runtime;
 
-int stride0_call(const stride0_function* function, const stride0_options* given, const DLTensor* const* tensors) {
+int stride0_call(const stride0_function* function, const stride0_options* given,
+                 const DLTensor* const* tensors) {
   stride0_options options{};
   if (given != nullptr) {
-    if (given->size < sizeof given->size) return fail(Refused, "options->size must be set to sizeof *options");
+    if (given->size < sizeof given->size)
+      return fail(Refused, "options->size must be set to sizeof *options");
     std::memcpy(&options, given, std::min(given->size, sizeof options));
-    if (options.threads < 0) return fail(Refused, "options->threads is %d, which is negative", options.threads);
+    if (options.threads < 0)
+      return fail(Refused, "options->threads is %d, which is negative", options.threads);
   }
-  options.threads = std::min(options.threads == 0 ? machine().threads : options.threads, max_threads);
+  options.threads =
+      std::min(options.threads == 0 ? machine().threads : options.threads, max_threads);
 
   const int count = function->arguments + function->results;
   if (const Status status = check_readable(*function, tensors, count)) return status;
@@ -103,17 +110,21 @@ int stride0_call(const stride0_function* function, const stride0_options* given,
   char* sources[max_parameters - constant_source];
   char** const bases = sources - constant_source;
   bool in_place = false;
-  if (const Status status = check_addresses(*function, lease.plan(), tensors, bases, in_place)) return status;
+  if (const Status status = check_addresses(*function, lease.plan(), tensors, bases, in_place))
+    return status;
   if (function->device != nullptr)
     return execute_on_device({*function, lease.plan(), tensors, bases, options.stream, in_place});
   if (in_place) return execute_in_place(request, bases, options);
   return execute_on_cpu(*function, lease.plan(), bases, options);
 }
 
-int stride0_shapes(const stride0_function* function, const DLTensor* const* arguments, stride0_shape* const* shapes) {
-  if (const Status status = check_readable(*function, arguments, function->arguments)) return status;
+int stride0_shapes(const stride0_function* function, const DLTensor* const* arguments,
+                   stride0_shape* const* shapes) {
+  if (const Status status = check_readable(*function, arguments, function->arguments))
+    return status;
   for (int i = 0; i < function->results; ++i)
-    if (shapes[i] == nullptr) return refuse(*function, function->arguments + i, "is a null pointer");
+    if (shapes[i] == nullptr)
+      return refuse(*function, function->arguments + i, "is a null pointer");
   const PlanLease lease({function, arguments, Goal::Shapes, 1, false});
   if (lease.status() != Done) return lease.status();
   for (int i = 0; i < function->results; ++i) {

@@ -56,7 +56,8 @@ char* gather_plane(char* block, const char* source, const Simplified& box) {
   char* const end = block + row_bytes * box.extents[1];
   // Short rows are written with whole vectors; the next row overwrites the excess.
   if (step == 0 && row_bytes <= 16) {
-    for (; block < end; block += row_bytes, source += row_step) store(block, Vector{} + load<T>(source));
+    for (; block < end; block += row_bytes, source += row_step)
+      store(block, Vector{} + load<T>(source));
   } else if (step == 0) {
     for (; block < end; block += row_bytes, source += row_step) {
       const Vector value = Vector{} + load<T>(source);
@@ -71,12 +72,14 @@ char* gather_plane(char* block, const char* source, const Simplified& box) {
         std::memcpy(block, source, row_bytes);
         continue;
       }
-      for (int64_t at = 0; at + 16 < row_bytes; at += 16) store(block + at, load<Vector>(source + at));
+      for (int64_t at = 0; at + 16 < row_bytes; at += 16)
+        store(block + at, load<Vector>(source + at));
       store(block + row_bytes - 16, load<Vector>(source + row_bytes - 16));
     }
   } else {
     for (; block < end; block += row_bytes, source += row_step)
-      for (int64_t x = 0; x < columns; ++x) store(block + x * sizeof(T), load<T>(source + x * step));
+      for (int64_t x = 0; x < columns; ++x)
+        store(block + x * sizeof(T), load<T>(source + x * step));
   }
   return end;
 }
@@ -99,7 +102,8 @@ char* gather_axis(char* block, const char* source, const Simplified& box, int ax
 }
 
 template <typename T>
-const char* scatter_axis(char* target, const char* block, const Simplified& box, int axis, bool stream) {
+const char* scatter_axis(char* target, const char* block, const Simplified& box, int axis,
+                         bool stream) {
   const int64_t extent = box.extents[axis];
   const int64_t step = box.strides[axis];
   if (axis > 0) {
@@ -138,12 +142,15 @@ bool Box::is_compact() const {
 
 void gather(char* block, const char* source, const Box& box) {
   const Simplified simple(box);
-  with_element(box.bytes, [&]<typename T>(T) { gather_axis<T>(block, source, simple, simple.rank - 1); });
+  with_element(box.bytes,
+               [&]<typename T>(T) { gather_axis<T>(block, source, simple, simple.rank - 1); });
 }
 
 void scatter(char* target, const char* block, const Box& box, bool stream) {
   const Simplified simple(box);
-  with_element(box.bytes, [&]<typename T>(T) { scatter_axis<T>(target, block, simple, simple.rank - 1, stream); });
+  with_element(box.bytes, [&]<typename T>(T) {
+    scatter_axis<T>(target, block, simple, simple.rank - 1, stream);
+  });
 }
 
 #ifdef __x86_64__
@@ -175,7 +182,9 @@ void stream_out(char* target, const char* block, int64_t bytes) {
 
 void finish_streaming() { _mm_sfence(); }
 #else
-void stream_out(char* target, const char* block, int64_t bytes) { std::memcpy(target, block, bytes); }
+void stream_out(char* target, const char* block, int64_t bytes) {
+  std::memcpy(target, block, bytes);
+}
 void finish_streaming() {}
 #endif
 

@@ -25,7 +25,8 @@ struct Driver {
   int (*synchronise)(void*);
   int (*load_module)(void**, const void*);
   int (*get_function)(void**, void*, const char*);
-  int (*launch)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
+  int (*launch)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
+                void**, void**);
   bool loaded;
   int init_result;
 };
@@ -61,8 +62,9 @@ bool check(DeviceSession& session, int result, const char* doing) {
   if (result != 0 && session.status == Done) {
     const char* text = nullptr;
     driver.error_string(result, &text);
-    session.status = fail(result == cuda_out_of_memory ? OutOfMemory : DeviceFailed, "CUDA could not %s: %s (error %d)",
-                          doing, text ? text : "unknown error", result);
+    session.status =
+        fail(result == cuda_out_of_memory ? OutOfMemory : DeviceFailed,
+             "CUDA could not %s: %s (error %d)", doing, text ? text : "unknown error", result);
   }
   return session.status == Done;
 }
@@ -70,7 +72,8 @@ bool check(DeviceSession& session, int result, const char* doing) {
 void open(DeviceSession& session) {
   pthread_once(&driver_once, load_driver);
   if (!driver.loaded) {
-    session.status = fail(DeviceFailed, "no CUDA driver: libcuda.so.1, version 11.2 or later, could not be loaded");
+    session.status = fail(
+        DeviceFailed, "no CUDA driver: libcuda.so.1, version 11.2 or later, could not be loaded");
     return;
   }
   if (!check(session, driver.init_result, "start")) return;
@@ -88,8 +91,9 @@ void open(DeviceSession& session) {
   }
   void* current = nullptr;
   driver.current_context(&current);
-  session.pushed_context = current != session.context &&
-                           check(session, driver.push_context(session.context), "enter the device's context");
+  session.pushed_context =
+      current != session.context &&
+      check(session, driver.push_context(session.context), "enter the device's context");
 }
 
 void close(DeviceSession& session) {
@@ -99,18 +103,27 @@ void close(DeviceSession& session) {
 
 char* allocate(DeviceSession& session, size_t bytes) {
   char* memory = nullptr;
-  if (session.status == Done) check(session, driver.allocate(&memory, bytes, session.stream), "allocate memory");
+  if (session.status == Done)
+    check(session, driver.allocate(&memory, bytes, session.stream), "allocate memory");
   return memory;
 }
 
-void release(DeviceSession& session, char* memory) { check(session, driver.release(memory, session.stream), "free memory"); }
+void release(DeviceSession& session, char* memory) {
+  check(session, driver.release(memory, session.stream), "free memory");
+}
 
-void synchronise(DeviceSession& session) { check(session, driver.synchronise(session.stream), "finish its work"); }
+void synchronise(DeviceSession& session) {
+  check(session, driver.synchronise(session.stream), "finish its work");
+}
 
-void name(DeviceSession& session, char* text, int size) { check(session, driver.device_name(text, size, session.device_id), "name the device"); }
+void name(DeviceSession& session, char* text, int size) {
+  check(session, driver.device_name(text, size, session.device_id), "name the device");
+}
 
 void copy(DeviceSession& session, Direction direction, void* to, const void* from, size_t bytes) {
-  if (session.status != Done || !check(session, driver.copy(to, from, bytes, session.stream), "copy")) return;
+  if (session.status != Done ||
+      !check(session, driver.copy(to, from, bytes, session.stream), "copy"))
+    return;
   // The driver has already read pageable memory; a caller with pinned memory orders its own writes.
   if (direction == Direction::ToHost) synchronise(session);
 }
@@ -120,7 +133,8 @@ void copy(DeviceSession& session, Direction direction, void* to, const void* fro
 
 using namespace stride0::runtime;
 
-const stride0_device stride0_cuda = {kDLCUDA, open, close, allocate, release, copy, synchronise, name};
+const stride0_device stride0_cuda = {kDLCUDA, open, close,       allocate,
+                                     release, copy, synchronise, name};
 
 extern "C" {
 
@@ -133,9 +147,9 @@ int halide_cuda_initialize_kernels(void* /*user*/, void** state, const char* ptx
 
 void halide_cuda_finalize_kernels(void* /*user*/, void* /*state*/) {}
 
-int halide_cuda_run(void* /*user*/, void* ptx, const char* entry, int blocks_x, int blocks_y, int blocks_z,
-                    int threads_x, int threads_y, int threads_z, int shared_bytes, const size_t* sizes,
-                    void** arguments, const int8_t* is_buffer) {
+int halide_cuda_run(void* /*user*/, void* ptx, const char* entry, int blocks_x, int blocks_y,
+                    int blocks_z, int threads_x, int threads_y, int threads_z, int shared_bytes,
+                    const size_t* sizes, void** arguments, const int8_t* is_buffer) {
   DeviceSession& session = *current_session();
   if (session.status != Done) return 0;
   void* const function = kernels.find(session, entry, 0, [&] {
@@ -147,9 +161,12 @@ int halide_cuda_run(void* /*user*/, void* ptx, const char* entry, int blocks_x, 
   });
   if (session.status != Done) return 0;
   for (size_t i = 0; sizes[i] != 0; ++i)
-    if (is_buffer[i] != 0) arguments[i] = static_cast<void*>(&static_cast<halide_buffer_t*>(arguments[i])->host);
-  check(session, driver.launch(function, blocks_x, blocks_y, blocks_z, threads_x, threads_y, threads_z, shared_bytes,
-                               session.stream, arguments, nullptr), "launch a kernel");
+    if (is_buffer[i] != 0)
+      arguments[i] = static_cast<void*>(&static_cast<halide_buffer_t*>(arguments[i])->host);
+  check(session,
+        driver.launch(function, blocks_x, blocks_y, blocks_z, threads_x, threads_y, threads_z,
+                      shared_bytes, session.stream, arguments, nullptr),
+        "launch a kernel");
   return 0;
 }
 

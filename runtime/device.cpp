@@ -26,7 +26,8 @@ class DeviceRun {
     if (session_.status != Done) return session_.status;
     place_operands();
     current_session() = &session_;
-    for (const Step* step = call_.plan.steps; step && session_.status == Done; step = step->next) launch(*step);
+    for (const Step* step = call_.plan.steps; step && session_.status == Done; step = step->next)
+      launch(*step);
     for (int i = call_.function.arguments; i < parameters(); ++i) download(i);
     if (memory_ != nullptr) device_.release(session_, memory_);
     device_.close(session_);
@@ -42,8 +43,9 @@ class DeviceRun {
       if (on_host(*call_.tensors[i])) continue;
       const int id = call_.tensors[i]->device.device_id;
       if (first >= 0 && id != session_.device_id)
-        return fail(Refused, "%s is on device %d, but %s is on device %d", ParameterName(call_.function, first).text,
-                    session_.device_id, ParameterName(call_.function, i).text, id);
+        return fail(Refused, "%s is on device %d, but %s is on device %d",
+                    ParameterName(call_.function, first).text, session_.device_id,
+                    ParameterName(call_.function, i).text, id);
       first = i;
       session_.device_id = id;
     }
@@ -58,7 +60,8 @@ class DeviceRun {
     for (int i = 0; i < call_.function.arguments; ++i) {
       copy_at[i] = -1;
       if (call_.bases[i] == nullptr) continue;
-      if (!on_host(*call_.tensors[i]) && (!call_.in_place || is_safe_in_place(call_.function, plan, call_.bases, i)))
+      if (!on_host(*call_.tensors[i]) &&
+          (!call_.in_place || is_safe_in_place(call_.function, plan, call_.bases, i)))
         continue;
       // The plan chose its variants for this alignment.
       copy_at[i] = total + (reinterpret_cast<intptr_t>(call_.bases[i] + plan.tensors[i].low) & 15);
@@ -70,7 +73,8 @@ class DeviceRun {
     for (int i = 0; i < call_.function.arguments; ++i) {
       if (copy_at[i] < 0) continue;
       const TensorPlan& tensor = plan.tensors[i];
-      device_.copy(session_, on_host(*call_.tensors[i]) ? Direction::ToDevice : Direction::WithinDevice,
+      device_.copy(session_,
+                   on_host(*call_.tensors[i]) ? Direction::ToDevice : Direction::WithinDevice,
                    memory_ + copy_at[i], call_.bases[i] + tensor.low, tensor.high - tensor.low);
       call_.bases[i] = memory_ + copy_at[i] - tensor.low;
     }
@@ -80,10 +84,11 @@ class DeviceRun {
 
     const stride0_function& function = call_.function;
     if (function.constant_bytes == 0) return;
-    call_.bases[constant_source] =
-        static_cast<char*>(resident_constants.find(session_, function.constants, function.serial, [&] {
+    call_.bases[constant_source] = static_cast<char*>(
+        resident_constants.find(session_, function.constants, function.serial, [&] {
           char* const constants = device_.allocate(session_, function.constant_bytes);
-          device_.copy(session_, Direction::ToDevice, constants, function.constants, function.constant_bytes);
+          device_.copy(session_, Direction::ToDevice, constants, function.constants,
+                       function.constant_bytes);
           device_.synchronise(session_);  // other streams will read them
           return constants;
         }));
@@ -116,7 +121,8 @@ class DeviceRun {
     }
     char* const compact = static_cast<char*>(std::malloc(size));
     if (compact == nullptr) {
-      session_.status = fail(OutOfMemory, "cannot allocate %zu bytes to copy a result from the device", size);
+      session_.status =
+          fail(OutOfMemory, "cannot allocate %zu bytes to copy a result from the device", size);
       return;
     }
     device_.copy(session_, Direction::ToHost, compact, memory_ + tensor.relay, size);
@@ -142,6 +148,7 @@ Status execute_on_device(const DeviceCall& call) { return DeviceRun(call).run();
 }  // namespace stride0::runtime
 
 // The operands are on the device before a kernel is called, so Halide has nothing to move.
-int halide_copy_to_device(void* /*user*/, halide_buffer_t* /*buffer*/, const halide_device_interface_t* /*device*/) {
+int halide_copy_to_device(void* /*user*/, halide_buffer_t* /*buffer*/,
+                          const halide_device_interface_t* /*device*/) {
   return 0;
 }

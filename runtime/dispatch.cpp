@@ -57,10 +57,13 @@ double estimated_ns(const Step& step) {
     widest = std::max<int64_t>(widest, operand.bytes);
   }
   const auto arithmetic = static_cast<double>(step.kernel->cost * widest) / 250;
-  return static_cast<double>(step.elements) * std::max(arithmetic, static_cast<double>(element_bytes) / 80);
+  return static_cast<double>(step.elements) *
+         std::max(arithmetic, static_cast<double>(element_bytes) / 80);
 }
 
-bool transposes(const Step& step) { return std::strchr(step.pattern.access, step::transposed) != nullptr; }
+bool transposes(const Step& step) {
+  return std::strchr(step.pattern.access, step::transposed) != nullptr;
+}
 
 /// Gives tiles of about `budget` elements, and returns the elements of the largest.
 int64_t cut_into_tiles(Step& step, int64_t budget) {
@@ -83,7 +86,8 @@ int64_t cut_into_tiles(Step& step, int64_t budget) {
     int64_t tile = extent;
     if (extent > most) {
       // Even tiles, in whole cache lines where they are long enough.
-      const int64_t grain = axis == 0 && most >= 64 * unit ? std::max<int64_t>(unit, 64 / unit * unit) : unit;
+      const int64_t grain =
+          axis == 0 && most >= 64 * unit ? std::max<int64_t>(unit, 64 / unit * unit) : unit;
       tile = std::max(round_up(divide_up(extent, divide_up(extent, most)), grain), unit);
       if (tile > most && tile > grain) tile -= grain;
     }
@@ -129,7 +133,8 @@ bool wants_streaming(const Step& step) {
   if (!can_stream) return false;
   if (step.variant->stream != Automatic) return step.variant->stream == On;
   // Ordinary stores overlap with long arithmetic; streaming a block afterwards does not.
-  return step.bytes_touched > 2 * machine().cache_bytes && step.kernel->cost <= most_streamed_cost && step.outputs()[0].source != scratch_source;
+  return step.bytes_touched > 2 * machine().cache_bytes &&
+         step.kernel->cost <= most_streamed_cost && step.outputs()[0].source != scratch_source;
 }
 
 bool recomputes_or_rereads(const Step& step) {
@@ -141,14 +146,17 @@ bool recomputes_or_rereads(const Step& step) {
 bool tile_for_cpu(const Request& request, Step& step) {
   const stride0_variant& variant = *step.variant;
   const double ns = estimated_ns(step);
-  const bool threaded = request.threads > 1 &&
-                        (variant.threads == Automatic ? ns >= least_threaded_ns : variant.threads == On);
+  const bool threaded =
+      request.threads > 1 &&
+      (variant.threads == Automatic ? ns >= least_threaded_ns : variant.threads == On);
   step.brief = ns < least_waking_ns;
   step.tasks = 1;
   if (threaded) {
-    const int64_t task_bytes = int64_t{variant.task_kib != 0 ? variant.task_kib : default_task_kib} << 10;
+    const int64_t task_bytes = int64_t{variant.task_kib != 0 ? variant.task_kib : default_task_kib}
+                               << 10;
     step.tasks = round_up(divide_up(step.bytes_touched, task_bytes), request.threads);
-    if (variant.threads == Automatic) step.tasks = std::min(step.tasks, int64_t(ns * 2 / least_threaded_ns));
+    if (variant.threads == Automatic)
+      step.tasks = std::min(step.tasks, int64_t(ns * 2 / least_threaded_ns));
     step.tasks = std::min(step.tasks, int64_t{request.threads} * 256);
   }
   int64_t budget = std::min(divide_up(step.elements, step.tasks), largest_tile);
@@ -162,14 +170,16 @@ bool tile_for_cpu(const Request& request, Step& step) {
   const int64_t capacity = (block_memory - int64_t{64} * step.operand_count()) / staged_bytes;
 
   if (variant.path == Blocks || step.staging != Staging::None) {
-    int64_t bytes = step.stream && variant.path != Blocks ? default_stream_block : default_gather_block;
+    int64_t bytes =
+        step.stream && variant.path != Blocks ? default_stream_block : default_gather_block;
     if (transposes(step)) bytes = block_memory / 2;
     if (variant.block_bytes != 0) bytes = variant.block_bytes;
     const int64_t block = std::clamp<int64_t>(bytes / staged_bytes, 64, capacity);
     step.block_elements = cut_into_tiles(step, std::min(budget, block));
     const bool joint = variant.path != Blocks && outputs_fill_stretch(step);
     if (joint) step.staging = Staging::Joint;
-    if (variant.path == Blocks) step.block_elements = std::max<int64_t>(step.block_elements, variant.columns);
+    if (variant.path == Blocks)
+      step.block_elements = std::max<int64_t>(step.block_elements, variant.columns);
     const bool fits = step.block_elements <= capacity && (joint || variant.path != Interleaving);
     // A kernel that counts on its outputs' strides cannot write compact blocks.
     const bool dense = variant.path == Blocks || joint ||
@@ -221,7 +231,8 @@ void choose_launch(Planner& planner, Step& step) {
   step.tiles = planner.make<int64_t>(axes).data();
   if (step.kernel->counts != 0 && step.elements > INT_MAX)
     planner.stop(fail(Refused, "an iota may have at most %d elements along its axis", INT_MAX));
-  for (const stride0_variant& variant : std::span(step.kernel->variants, step.kernel->variant_count)) {
+  for (const stride0_variant& variant :
+       std::span(step.kernel->variants, step.kernel->variant_count)) {
     if (variant.cpu_level > machine().level || !suits(variant, step, request.tensors)) continue;
     step.variant = &variant;
     if (request.function->device == nullptr) {
@@ -231,7 +242,8 @@ void choose_launch(Planner& planner, Step& step) {
       return;
     }
   }
-  planner.stop(fail(Refused, "this library was built for a processor with instructions that this one lacks"));
+  planner.stop(fail(
+      Refused, "this library was built for a processor with instructions that this one lacks"));
 }
 
 }  // namespace stride0::runtime

@@ -46,10 +46,13 @@ class Upcoming {
     for (int i = 0; i < step.kernel->inputs; ++i) {
       const Operand& input = step.operands[i];
       int64_t span = input.bytes;
-      for (int axis = 0; axis < step.rank; ++axis) span += input.strides[axis] * (tile.extents[axis] - 1);
+      for (int axis = 0; axis < step.rank; ++axis)
+        span += input.strides[axis] * (tile.extents[axis] - 1);
       // Pieces of one tensor share a stretch; an operand that repeats is in the cache already.
-      const bool shared = count_ > 0 && std::abs(tile.pointers[i] + span - starts_[count_ - 1]) < span;
-      if (input.strides[step.rank - 1] == 0 || span > 4 * elements * input.bytes || shared) continue;
+      const bool shared =
+          count_ > 0 && std::abs(tile.pointers[i] + span - starts_[count_ - 1]) < span;
+      if (input.strides[step.rank - 1] == 0 || span > 4 * elements * input.bytes || shared)
+        continue;
       starts_[count_] = tile.pointers[i] + span;
       spans_[count_++] = span;
     }
@@ -58,7 +61,8 @@ class Upcoming {
   /// Requests the part between two fractions of `whole`.
   void fetch(int64_t from, int64_t to, int64_t whole) const {
     for (int i = 0; i < count_; ++i)
-      for (int64_t at = spans_[i] * from / whole, end = spans_[i] * to / whole; at < end; at += 64) __builtin_prefetch(starts_[i] + at);
+      for (int64_t at = spans_[i] * from / whole, end = spans_[i] * to / whole; at < end; at += 64)
+        __builtin_prefetch(starts_[i] + at);
   }
 
  private:
@@ -68,7 +72,8 @@ class Upcoming {
 };
 
 /// Reads and writes take turns, so that both directions of the memory bus stay busy.
-void stream_while_fetching(char* target, const char* block, int64_t bytes, const Upcoming& upcoming) {
+void stream_while_fetching(char* target, const char* block, int64_t bytes,
+                           const Upcoming& upcoming) {
   constexpr int parts = 8;
   int64_t done = 0;
   for (int part = 1; part <= parts; ++part) {
@@ -85,7 +90,8 @@ void stream_while_fetching(char* target, const char* block, int64_t bytes, const
   KernelCall call(step);
   for (; count > 0; --count, tile.advance()) {
     call.point_at(tile);
-    char* const lowest = *std::min_element(tile.pointers + first, tile.pointers + step.operand_count());
+    char* const lowest =
+        *std::min_element(tile.pointers + first, tile.pointers + step.operand_count());
     for (int i = first; i < step.operand_count(); ++i) {
       if (step.staging == Staging::Joint) {
         call.set_address(i, blocks.memory + (tile.pointers[i] - lowest));
@@ -131,12 +137,14 @@ void stream_while_fetching(char* target, const char* block, int64_t bytes, const
     bool staged[max_operands];
     for (int i = 0; i < step.operand_count(); ++i) {
       const Box box = box_of(step, i, tile);
-      staged[i] = padded > elements || !box.is_compact() || (i >= first && step.staging != Staging::None);
+      staged[i] =
+          padded > elements || !box.is_compact() || (i >= first && step.staging != Staging::None);
       call.set_address(i, staged[i] ? blocks.of[i] : tile.pointers[i]);
       // An operand that repeats from tile to tile is gathered once.
       if (i >= first || !staged[i] || gathered_from[i] == tile.pointers[i]) continue;
       gather(blocks.of[i], gathered_from[i] = tile.pointers[i], box);
-      if (padded > elements) std::memset(blocks.of[i] + elements * box.bytes, 0, (padded - elements) * box.bytes);
+      if (padded > elements)
+        std::memset(blocks.of[i] + elements * box.bytes, 0, (padded - elements) * box.bytes);
     }
     const int64_t flat[max_kernel_rank] = {padded, 1, 1, 1, 1, 1};
     call.run(flat, tile.first_column());
@@ -178,7 +186,8 @@ Status execute_on_cpu(const stride0_function& function, const Plan& plan, char**
                       const stride0_options& options) {
   alignas(64) char small_scratch[16 << 10];
   const bool large = plan.scratch_bytes > std::ssize(small_scratch);
-  char* const scratch = large ? static_cast<char*>(std::aligned_alloc(256, plan.scratch_bytes)) : small_scratch;
+  char* const scratch =
+      large ? static_cast<char*>(std::aligned_alloc(256, plan.scratch_bytes)) : small_scratch;
   if (scratch == nullptr)
     return fail(OutOfMemory, "cannot allocate %lld bytes for intermediate values",
                 static_cast<long long>(plan.scratch_bytes));

@@ -38,15 +38,18 @@ int allowed_threads() {
     if (quota > 0 && period > 0) threads = std::min(threads, divide_up(quota, period));
   };
   char text[64];
-  const std::int64_t old_quota = std::strtoll(read_text("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", text), nullptr, 10);
-  limit(old_quota, std::strtoll(read_text("/sys/fs/cgroup/cpu/cpu.cfs_period_us", text), nullptr, 10));
+  const std::int64_t old_quota =
+      std::strtoll(read_text("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", text), nullptr, 10);
+  limit(old_quota,
+        std::strtoll(read_text("/sys/fs/cgroup/cpu/cpu.cfs_period_us", text), nullptr, 10));
 
   // Any ancestor of the process's own group may hold the quota.
   char groups[1024];
   read_text("/proc/self/cgroup", groups);
   char* group = std::strstr(groups, "0::");
   group = group != nullptr ? group + 3 : groups + std::strlen(groups);
-  for (char* end = group + std::strcspn(group, "\n"); end != nullptr; end = std::strrchr(group, '/')) {
+  for (char* end = group + std::strcspn(group, "\n"); end != nullptr;
+       end = std::strrchr(group, '/')) {
     *end = '\0';
     char path[sizeof groups + 32];
     std::snprintf(path, sizeof path, "/sys/fs/cgroup%s/cpu.max", group);
@@ -66,7 +69,8 @@ CpuLevel cpu_level() {
   asm volatile("xgetbv" : "=a"(saved_state), "=d"(d) : "c"(0));
   if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(b & bit_AVX2) || (saved_state & 6) != 6)
     return Baseline;
-  constexpr unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
+  constexpr unsigned avx512 =
+      bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL;
   return (b & avx512) == avx512 && (saved_state & 0xE0) == 0xE0 ? Avx512 : Avx2;
 #else
   return Baseline;

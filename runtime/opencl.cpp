@@ -35,7 +35,8 @@ struct Driver {
   void* (*create_kernel)(void*, const char*, int*);
   int (*set_value)(void*, unsigned, size_t, const void*);
   int (*set_pointer)(void*, unsigned, const void*);
-  int (*launch)(void*, void*, unsigned, const size_t*, const size_t*, const size_t*, unsigned, const void*, void*);
+  int (*launch)(void*, void*, unsigned, const size_t*, const size_t*, const size_t*, unsigned,
+                const void*, void*);
   const char* problem;
   void* device;
   void* context;
@@ -116,30 +117,40 @@ void close(DeviceSession& /*session*/) {}
 char* allocate(DeviceSession& session, size_t bytes) {
   if (session.status != Done) return nullptr;
   void* const memory = driver.allocate(driver.context, memory_read_write, bytes, 0);
-  if (memory == nullptr) session.status = fail(OutOfMemory, "OpenCL could not allocate %zu bytes", bytes);
+  if (memory == nullptr)
+    session.status = fail(OutOfMemory, "OpenCL could not allocate %zu bytes", bytes);
   return static_cast<char*>(memory);
 }
 
-void synchronise(DeviceSession& session) { check(session, driver.finish(driver.queue), "finish its work"); }
+void synchronise(DeviceSession& session) {
+  check(session, driver.finish(driver.queue), "finish its work");
+}
 
 void release(DeviceSession& session, char* memory) {
   synchronise(session);
   driver.release(driver.context, memory);
 }
 
-void copy(DeviceSession& session, Direction /*direction*/, void* to, const void* from, size_t bytes) {
-  if (session.status == Done) check(session, driver.copy(driver.queue, 1, to, from, bytes, 0, nullptr, nullptr), "copy");
+void copy(DeviceSession& session, Direction /*direction*/, void* to, const void* from,
+          size_t bytes) {
+  if (session.status == Done)
+    check(session, driver.copy(driver.queue, 1, to, from, bytes, 0, nullptr, nullptr), "copy");
 }
 
-void name(DeviceSession& session, char* text, int size) { check(session, driver.device_info(driver.device, device_name, size, text, nullptr), "name the device"); }
+void name(DeviceSession& session, char* text, int size) {
+  check(session, driver.device_info(driver.device, device_name, size, text, nullptr),
+        "name the device");
+}
 
 void* build_kernel(DeviceSession& session, const char* source, const char* entry) {
   int result = 0;
   void* const program = driver.create_program(driver.context, 1, &source, nullptr, &result);
   if (!check(session, result, "read a kernel")) return nullptr;
-  const bool exact = (device_flags(driver.device, device_single_fp_config) & correctly_rounded_divide_sqrt) != 0;
+  const bool exact =
+      (device_flags(driver.device, device_single_fp_config) & correctly_rounded_divide_sqrt) != 0;
   const char* const options = exact ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w";
-  if (!check(session, driver.build_program(program, 1, &driver.device, options, nullptr, nullptr), "build a kernel")) {
+  if (!check(session, driver.build_program(program, 1, &driver.device, options, nullptr, nullptr),
+             "build a kernel")) {
     char log[16384] = {};
     driver.build_info(program, driver.device, program_build_log, sizeof log - 1, log, nullptr);
     append_to_error(": %s", log);
@@ -156,38 +167,45 @@ void* build_kernel(DeviceSession& session, const char* source, const char* entry
 using namespace stride0::runtime;
 
 // Only the tuner, which shares this context, has tensors on the device.
-const stride0_device stride0_opencl = {kDLExtDev, open, close, allocate, release, copy, synchronise, name};
+const stride0_device stride0_opencl = {kDLExtDev, open, close,       allocate,
+                                       release,   copy, synchronise, name};
 
 extern "C" {
 
 const halide_device_interface_t* halide_opencl_device_interface() { return nullptr; }
 
-int halide_opencl_initialize_kernels(void* /*user*/, void** state, const char* source, int /*size*/) {
+int halide_opencl_initialize_kernels(void* /*user*/, void** state, const char* source,
+                                     int /*size*/) {
   std::atomic_ref<void*>(*state).store(const_cast<char*>(source));
   return 0;
 }
 
 void halide_opencl_finalize_kernels(void* /*user*/, void* /*state*/) {}
 
-int halide_opencl_run(void* /*user*/, void* source, const char* entry, int blocks_x, int blocks_y, int blocks_z,
-                      int threads_x, int threads_y, int threads_z, int shared_bytes, const size_t* sizes,
-                      void** arguments, const int8_t* is_buffer) {
+int halide_opencl_run(void* /*user*/, void* source, const char* entry, int blocks_x, int blocks_y,
+                      int blocks_z, int threads_x, int threads_y, int threads_z, int shared_bytes,
+                      const size_t* sizes, void** arguments, const int8_t* is_buffer) {
   DeviceSession& session = *current_session();
-  void* const kernel = kernels.find(session, entry, 0, [&] { return build_kernel(session, static_cast<char*>(source), entry); });
+  void* const kernel = kernels.find(
+      session, entry, 0, [&] { return build_kernel(session, static_cast<char*>(source), entry); });
   if (session.status != Done) return 0;
   pthread_mutex_lock(&launch_mutex);
   unsigned i = 0;
   for (; sizes[i] != 0; ++i) {
     check(session,
-          is_buffer[i] != 0 ? driver.set_pointer(kernel, i, static_cast<halide_buffer_t*>(arguments[i])->host)
-                            : driver.set_value(kernel, i, sizes[i], arguments[i]),
+          is_buffer[i] != 0
+              ? driver.set_pointer(kernel, i, static_cast<halide_buffer_t*>(arguments[i])->host)
+              : driver.set_value(kernel, i, sizes[i], arguments[i]),
           "pass an argument");
   }
-  check(session, driver.set_value(kernel, i, shared_bytes > 0 ? shared_bytes : 1, nullptr), "reserve local memory");
+  check(session, driver.set_value(kernel, i, shared_bytes > 0 ? shared_bytes : 1, nullptr),
+        "reserve local memory");
   const size_t local[] = {size_t(threads_x), size_t(threads_y), size_t(threads_z)};
   const size_t global[] = {local[0] * blocks_x, local[1] * blocks_y, local[2] * blocks_z};
   if (session.status == Done)
-    check(session, driver.launch(driver.queue, kernel, 3, nullptr, global, local, 0, nullptr, nullptr), "launch a kernel");
+    check(session,
+          driver.launch(driver.queue, kernel, 3, nullptr, global, local, 0, nullptr, nullptr),
+          "launch a kernel");
   pthread_mutex_unlock(&launch_mutex);
   return 0;
 }

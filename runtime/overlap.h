@@ -14,9 +14,11 @@ inline bool spans_meet(const Plan& plan, char* const* bases, int a, int b) {
 }
 
 /// For two results whose spans meet: whether they take turns without sharing a byte.
-bool results_interleave(const stride0_function& function, const Plan& plan, char* const* bases, int a, int b);
+bool results_interleave(const stride0_function& function, const Plan& plan, char* const* bases,
+                        int a, int b);
 
 /// Whether the argument is read only where, and before, the same step overwrites it.
-bool is_safe_in_place(const stride0_function& function, const Plan& plan, char* const* bases, int argument);
+bool is_safe_in_place(const stride0_function& function, const Plan& plan, char* const* bases,
+                      int argument);
 
 }  // namespace stride0::runtime

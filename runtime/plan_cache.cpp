@@ -27,15 +27,18 @@ struct Key {
     };
     const stride0_function& function = *request.function;
     add(reinterpret_cast<intptr_t>(&function));
-    add(function.serial << 24 | request.threads << 8 | int(request.goal) << 1 | int(request.in_place));
+    add(function.serial << 24 | request.threads << 8 | int(request.goal) << 1 |
+        int(request.in_place));
     const int count = function.arguments + (request.goal == Goal::Launch ? function.results : 0);
     for (int i = 0; i < count; ++i) {
       const DLTensor& tensor = *request.tensors[i];
       if (used + size_t{2} * tensor.ndim + 2 > capacity) return false;
       // GPU variants depend on alignment.
-      const auto misalignment = function.device ? reinterpret_cast<intptr_t>(first_element(tensor)) & 15 : 0;
-      add(int64_t{std::bit_cast<uint32_t>(tensor.dtype)} | int64_t{tensor.ndim} << 32 | misalignment << 40 |
-          int64_t{tensor.strides != nullptr} << 44 | int64_t{tensor.device.device_type & 0xFFFF} << 45);
+      const auto misalignment =
+          function.device ? reinterpret_cast<intptr_t>(first_element(tensor)) & 15 : 0;
+      add(int64_t{std::bit_cast<uint32_t>(tensor.dtype)} | int64_t{tensor.ndim} << 32 |
+          misalignment << 40 | int64_t{tensor.strides != nullptr} << 44 |
+          int64_t{tensor.device.device_type & 0xFFFF} << 45);
       for (int axis = 0; axis < tensor.ndim; ++axis) add(tensor.shape[axis]);
       for (int axis = 0; axis < tensor.ndim && tensor.strides; ++axis) add(tensor.strides[axis]);
       if (function.parameters[i].gives_extents == 0) continue;
@@ -102,7 +105,8 @@ PlanLease::PlanLease(const Request& request) {
   }
   plan_ = &slot_->plan;
   const size_t bytes = key.size * sizeof(int64_t);
-  if (key.size != 0 && slot_->key.size == key.size && std::memcmp(slot_->key.words, key.words, bytes) == 0)
+  if (key.size != 0 && slot_->key.size == key.size &&
+      std::memcmp(slot_->key.words, key.words, bytes) == 0)
     return;
   const DefaultFloatEnvironment environment;  // its estimates would raise flags
   slot_->arena.clear();

@@ -51,7 +51,9 @@ void relax() {
 #endif
 }
 
-void wake_all() { syscall(SYS_futex, &pool.round, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0); }
+void wake_all() {
+  syscall(SYS_futex, &pool.round, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+}
 
 void take_tasks(const Work& work, int self) {
   for (int turn = 0; turn < work.threads; ++turn) {
@@ -130,7 +132,8 @@ void run_on_pool(const Work& work) {
   Work shared = work;
   shared.threads = static_cast<int>(std::min<int64_t>(work.threads, work.count));
   start_helpers(shared.threads - 1);
-  for (int i = 0; i < shared.threads; ++i) pool.shares[i].claimed.store(0, std::memory_order_relaxed);
+  for (int i = 0; i < shared.threads; ++i)
+    pool.shares[i].claimed.store(0, std::memory_order_relaxed);
   pool.work = shared;
   ++pool.round;
   const bool asleep = pool.sleeping > 0;

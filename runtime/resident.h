@@ -27,7 +27,8 @@ class ResidentList {
     void* value = search();
     if (value == nullptr && session.status == Done) {
       value = make();
-      auto* entry = session.status == Done ? static_cast<Entry*>(std::malloc(sizeof(Entry))) : nullptr;
+      auto* entry =
+          session.status == Done ? static_cast<Entry*>(std::malloc(sizeof(Entry))) : nullptr;
       if (entry != nullptr) {
         *entry = {head_.load(), session.context, key, serial, value};
         head_.store(entry, std::memory_order_release);

@@ -71,7 +71,8 @@ class Interpreter {
       case Opcode::BroadcastShapes: return broadcast();
       case Opcode::Choose: return is_true(list(0)) ? list(1) : list(2);
       case Opcode::Read:
-        return generate(view(0).count, [&](int64_t i) { return view(0).list[offset_of(view(0), i) / 8]; });
+        return generate(view(0).count,
+                        [&](int64_t i) { return view(0).list[offset_of(view(0), i) / 8]; });
       default:
         if (!is_true(list(0))) refuse(function_.messages[attribute]);
         return {};
@@ -151,7 +152,8 @@ class Interpreter {
       if (list(i).size() != 1) count = std::ssize(list(i));
     return generate(count, [&](int64_t at) {
       int64_t values[3] = {};
-      for (size_t i = 0; i < operands_.size(); ++i) values[i] = list(i)[list(i).size() == 1 ? 0 : at];
+      for (size_t i = 0; i < operands_.size(); ++i)
+        values[i] = list(i)[list(i).size() == 1 ? 0 : at];
       return op(values[0], values[1], values[2]);
     });
   }

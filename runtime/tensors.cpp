@@ -69,7 +69,8 @@ bool elements_are_distinct(const TensorPlan& tensor, int bytes, int64_t extra_st
   Factor axes[STRIDE0_MAX_RANK + 1];
   size_t count = 0;
   for (size_t axis = 0; axis < tensor.shape.size(); ++axis)
-    if (tensor.shape[axis] > 1) axes[count++] = {tensor.shape[axis], std::abs(tensor.strides[axis]), 0};
+    if (tensor.shape[axis] > 1)
+      axes[count++] = {tensor.shape[axis], std::abs(tensor.strides[axis]), 0};
   if (extra_stride != 0) axes[count++] = {2, std::abs(extra_stride), 0};
   std::ranges::sort(axes, axes + count, {}, &Factor::stride);
   int64_t covered = bytes;
@@ -98,10 +99,11 @@ void check_tensor(Planner& planner, int index) {
                       ParameterName(function, index).text, expected.rank, tensor.ndim));
   const bool host_only = function.device == nullptr || expected.gives_extents != 0;
   if (!on_host(tensor) && (host_only || tensor.device.device_type != function.device->tensor_type))
-    planner.stop(fail(Refused, "%s must be on the host%s, but has DLPack device type %d",
-                      ParameterName(function, index).text,
-                      !host_only && function.device->tensor_type == kDLCUDA ? " or on a CUDA device" : "",
-                      static_cast<int>(tensor.device.device_type)));
+    planner.stop(
+        fail(Refused, "%s must be on the host%s, but has DLPack device type %d",
+             ParameterName(function, index).text,
+             !host_only && function.device->tensor_type == kDLCUDA ? " or on a CUDA device" : "",
+             static_cast<int>(tensor.device.device_type)));
   measure(planner, index, tensor);
 }
 

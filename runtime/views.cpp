@@ -41,7 +41,8 @@ int64_t scratch_size(const View& view) { return round_up(view.count * view.bytes
 }  // namespace
 
 View dense_view(Planner& planner, int source, int64_t offset, int bytes, List shape) {
-  View view = with_shape(planner, {source, bytes, bytes, offset, {}, 0, {}, {}}, shape, shape.size());
+  View view =
+      with_shape(planner, {source, bytes, bytes, offset, {}, 0, {}, {}}, shape, shape.size());
   int64_t stride = view.count * bytes;
   for (size_t axis = 0; axis < shape.size() && view.count > 0; ++axis)
     push(view, shape[axis], stride /= shape[axis], axis);
@@ -153,9 +154,10 @@ View slice_view(Planner& planner, View view, List starts, List shape, List steps
         push(result, factor.extent, factor.stride * steps[axis], axis);
       continue;
     }
-    const auto seam = std::ranges::adjacent_find(factors, [](const Factor& outer, const Factor& inner) {
-      return outer.stride != inner.stride * inner.extent;
-    });
+    const auto seam =
+        std::ranges::adjacent_find(factors, [](const Factor& outer, const Factor& inner) {
+          return outer.stride != inner.stride * inner.extent;
+        });
     if (seam != factors.end())
       return slice_view(planner, densify(planner, view), starts, shape, steps);
     push(result, shape[axis], factors.back().stride * steps[axis], axis);

@@ -23,14 +23,17 @@ std::string Problem::any_rows() const {
 }
 
 std::span<const Family* const> families() {
-  static const Family* const all[] = {&tiles_family(), &short_rows_family(), &rows_family(), &blocks_family(), &shared_tiles_family(), &grid_family()};
+  static const Family* const all[] = {&tiles_family(),  &short_rows_family(),   &rows_family(),
+                                      &blocks_family(), &shared_tiles_family(), &grid_family()};
   return all;
 }
 
 const Family& family_named(std::string_view name) {
   const auto found = std::ranges::find(families(), name, &Family::name);
   if (found == families().end())
-    throw UsageError(str("'", name, "' is not a schedule family; they are ", join(families(), ", ", [](const Family* family) { return family->name(); })));
+    throw UsageError(
+        str("'", name, "' is not a schedule family; they are ",
+            join(families(), ", ", [](const Family* family) { return family->name(); })));
   return **found;
 }
 
@@ -47,8 +50,10 @@ std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass si
           if (value != base.*member) own.emplace_back(base).*member = value;
     }
     std::ranges::copy_if(own, std::back_inserter(space), [&](const Schedule& schedule) {
-      const bool idle_block = schedule.block_bytes != 0 && schedule.stream != runtime::On && family != &blocks_family();
-      return family->allows(problem, schedule) && !idle_block && (schedule.task_kib == 0 || schedule.threads != runtime::Off);
+      const bool idle_block =
+          schedule.block_bytes != 0 && schedule.stream != runtime::On && family != &blocks_family();
+      return family->allows(problem, schedule) && !idle_block &&
+             (schedule.task_kib == 0 || schedule.threads != runtime::Off);
     });
   }
   return space;

@@ -22,10 +22,16 @@ struct Problem {
   [[nodiscard]] int lanes() const;
   /// Bound by arithmetic rather than by loads and stores.
   [[nodiscard]] bool is_costly() const { return kernel.cost() > 24; }
-  [[nodiscard]] bool inputs_among(std::string_view steps) const { return pattern.steps_among(0, kernel.inputs.size(), steps); }
-  [[nodiscard]] bool outputs_among(std::string_view steps) const { return pattern.steps_among(kernel.inputs.size(), pattern.operands(), steps); }
+  [[nodiscard]] bool inputs_among(std::string_view steps) const {
+    return pattern.steps_among(0, kernel.inputs.size(), steps);
+  }
+  [[nodiscard]] bool outputs_among(std::string_view steps) const {
+    return pattern.steps_among(kernel.inputs.size(), pattern.operands(), steps);
+  }
   /// Whether a row has at least this many elements.
-  [[nodiscard]] bool row_holds(int count) const { return count <= (pattern.inner == 0 ? runtime::longest_short_row : pattern.inner); }
+  [[nodiscard]] bool row_holds(int count) const {
+    return count <= (pattern.inner == 0 ? runtime::longest_short_row : pattern.inner);
+  }
   /// The pattern's steps, with any rows.
   [[nodiscard]] std::string any_rows() const;
 };
@@ -54,7 +60,10 @@ class Family {
   [[nodiscard]] virtual Schedule start(const Problem& problem) const = 0;
   [[nodiscard]] virtual std::vector<Knob> knobs(const Problem& problem) const = 0;
   /// Whether a combination of knobs makes sense.
-  [[nodiscard]] virtual bool allows(const Problem& /*problem*/, const Schedule& /*schedule*/) const { return true; }
+  [[nodiscard]] virtual bool allows(const Problem& /*problem*/,
+                                    const Schedule& /*schedule*/) const {
+    return true;
+  }
   [[nodiscard]] virtual Layout layout(const Problem& problem, const Schedule& schedule) const = 0;
   virtual void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& layout) const = 0;
 };
@@ -71,7 +80,8 @@ std::span<const Family* const> families();
 const Family& family_named(std::string_view name);
 
 /// Threads, task size, streaming stores and block size, where they can matter.
-std::vector<Knob> launch_knobs(const Problem& problem, const Family& family, runtime::SizeClass size);
+std::vector<Knob> launch_knobs(const Problem& problem, const Family& family,
+                               runtime::SizeClass size);
 
 /// Every schedule that the tuner may try.
 std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass size);

@@ -15,14 +15,18 @@ class BranchOnAnyLane : public IRMutator {
   Expr visit(const Call* op) override {
     Expr mutated = IRMutator::visit(op);
     const Call* branch = Call::as_intrinsic(mutated, {Call::if_then_else});
-    if (branch == nullptr || branch->args.size() != 3 || branch->args[0].type().is_scalar()) return mutated;
+    if (branch == nullptr || branch->args.size() != 3 || branch->args[0].type().is_scalar())
+      return mutated;
     const std::string condition_name = unique_name('c');
     const std::string usual_name = unique_name('u');
     const Expr condition = Variable::make(branch->args[0].type(), condition_name);
     const Expr usual = Variable::make(op->type, usual_name);
     const Expr any = VectorReduce::make(VectorReduce::Or, condition, 1);
-    const Expr result = Call::make(op->type, Call::if_then_else, {any, select(condition, branch->args[1], usual), usual}, Call::PureIntrinsic);
-    return Let::make(condition_name, branch->args[0], Let::make(usual_name, branch->args[2], result));
+    const Expr result =
+        Call::make(op->type, Call::if_then_else,
+                   {any, select(condition, branch->args[1], usual), usual}, Call::PureIntrinsic);
+    return Let::make(condition_name, branch->args[0],
+                     Let::make(usual_name, branch->args[2], result));
   }
 };
 
@@ -41,7 +45,8 @@ class DivideByReciprocal : public IRMutator {
       const Expr positive = cast<uint32_t>(max(divisor, 1));
       const Expr shift = Expr(32U) - count_leading_zeros(positive - 1);
       const Expr multiplier = (Expr(uint64_t{1}) << (shift + 31)) / cast<uint64_t>(positive) + 1;
-      loop = LetStmt::make(name + ".shift", shift, LetStmt::make(name + ".multiplier", cast<uint32_t>(multiplier), loop));
+      loop = LetStmt::make(name + ".shift", shift,
+                           LetStmt::make(name + ".multiplier", cast<uint32_t>(multiplier), loop));
     }
     divisors_.clear();
     return loop;
@@ -68,9 +73,12 @@ class DivideByReciprocal : public IRMutator {
   /// Undefined if the division is not of that kind.
   Expr quotient(const Expr& a, const Expr& b) {
     if (!in_kernel_ || a.type() != Int(32) || is_const(b) || expr_uses_vars(b, varying_)) return {};
-    const std::string& name = divisors_.try_emplace(substitute(uniform_, b), unique_name('r')).first->second;
-    const Expr product = cast<uint64_t>(reinterpret<uint32_t>(mutate(a)) << 1) * cast<uint64_t>(Variable::make(UInt(32), name + ".multiplier"));
-    return reinterpret<int32_t>(cast<uint32_t>(product >> 32) >> Variable::make(UInt(32), name + ".shift"));
+    const std::string& name =
+        divisors_.try_emplace(substitute(uniform_, b), unique_name('r')).first->second;
+    const Expr product = cast<uint64_t>(reinterpret<uint32_t>(mutate(a)) << 1) *
+                         cast<uint64_t>(Variable::make(UInt(32), name + ".multiplier"));
+    return reinterpret<int32_t>(cast<uint32_t>(product >> 32) >>
+                                Variable::make(UInt(32), name + ".shift"));
   }
   Expr visit(const Div* op) override {
     const Expr result = quotient(op->a, op->b);
@@ -93,10 +101,12 @@ class AccessWholeWords : public IRMutator {
   using IRMutator::visit;
 
   Stmt visit(const LetStmt* op) override {
-    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body)) : IRMutator::visit(op);
+    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body))
+                                           : IRMutator::visit(op);
   }
   Expr visit(const Let* op) override {
-    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body)) : IRMutator::visit(op);
+    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body))
+                                           : IRMutator::visit(op);
   }
 
   struct Words {
@@ -107,9 +117,11 @@ class AccessWholeWords : public IRMutator {
   };
   std::optional<Words> words_of(Type type, const Expr& index, const Expr& predicate) {
     const Ramp* ramp = index.as<Ramp>();
-    if (ramp == nullptr || !is_const_one(ramp->stride) || !is_const_one(predicate)) return std::nullopt;
+    if (ramp == nullptr || !is_const_one(ramp->stride) || !is_const_one(predicate))
+      return std::nullopt;
     const int lanes = std::min(type.lanes(), 128 / type.bits());
-    return Words{UInt(lanes * type.bits()), lanes, type.lanes() / lanes, mutate(ramp->base) / lanes};
+    return Words{UInt(lanes * type.bits()), lanes, type.lanes() / lanes,
+                 mutate(ramp->base) / lanes};
   }
 
   Expr visit(const Load* op) override {
@@ -117,7 +129,9 @@ class AccessWholeWords : public IRMutator {
     if (!words) return IRMutator::visit(op);
     std::vector<Expr> parts(words->count);
     for (int i = 0; i < words->count; ++i)
-      parts[i] = Reinterpret::make(op->type.with_lanes(words->lanes), Load::make(words->word, op->name, words->first + i, op->image, op->param, const_true(), {}));
+      parts[i] = Reinterpret::make(op->type.with_lanes(words->lanes),
+                                   Load::make(words->word, op->name, words->first + i, op->image,
+                                              op->param, const_true(), {}));
     return Shuffle::make_concat(parts);
   }
 
@@ -127,8 +141,10 @@ class AccessWholeWords : public IRMutator {
     const std::string name = unique_name('w');
     std::vector<Stmt> parts(words->count);
     for (int i = 0; i < words->count; ++i) {
-      const Expr part = Shuffle::make_slice(Variable::make(op->value.type(), name), i * words->lanes, 1, words->lanes);
-      parts[i] = Store::make(op->name, Reinterpret::make(words->word, part), words->first + i, op->param, const_true(), {});
+      const Expr part = Shuffle::make_slice(Variable::make(op->value.type(), name),
+                                            i * words->lanes, 1, words->lanes);
+      parts[i] = Store::make(op->name, Reinterpret::make(words->word, part), words->first + i,
+                             op->param, const_true(), {});
     }
     return LetStmt::make(name, mutate(op->value), Block::make(parts));
   }

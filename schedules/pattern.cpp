@@ -23,7 +23,8 @@ std::string operand_in_words(char step, char row) {
 }  // namespace
 
 Pattern Pattern::of(const runtime::Pattern& found, bool gpu) {
-  return {found.access, found.inner <= runtime::longest_short_row ? static_cast<int>(found.inner) : 0,
+  return {found.access,
+          found.inner <= runtime::longest_short_row ? static_cast<int>(found.inner) : 0,
           gpu ? std::min(found.axes, runtime::max_kernel_rank) : 0};
 }
 
@@ -32,14 +33,17 @@ std::optional<Pattern> Pattern::parse(std::string_view text) {
   if (parts.size() != 2 && parts.size() != 3) return std::nullopt;
   Pattern pattern;
   for (const std::string& letters : split(parts[0], ',')) {
-    if (letters.size() != 2 || std::string_view("01234rtis").find(letters[0]) == std::string_view::npos ||
+    if (letters.size() != 2 ||
+        std::string_view("01234rtis").find(letters[0]) == std::string_view::npos ||
         std::string_view("=px").find(letters[1]) == std::string_view::npos)
       return std::nullopt;
     pattern.access += letters;
   }
   pattern.inner = parts[1] == "long" ? 0 : parse_number<int>(parts[1]).value_or(-1);
   pattern.axes = parts.size() == 2 ? 0 : parse_number<int>(parts[2]).value_or(-1);
-  if (pattern.inner < 0 || pattern.inner > runtime::longest_short_row || pattern.axes < 0 || pattern.axes > runtime::max_kernel_rank) return std::nullopt;
+  if (pattern.inner < 0 || pattern.inner > runtime::longest_short_row || pattern.axes < 0 ||
+      pattern.axes > runtime::max_kernel_rank)
+    return std::nullopt;
   return pattern;
 }
 
@@ -53,7 +57,8 @@ std::string Pattern::in_words(size_t inputs) const {
   std::string text = inner == 0 ? "long rows" : str("rows of ", inner);
   for (size_t i = 0; i < operands(); ++i)
     if (i < inputs || step(i) != runtime::step::dense)
-      text += str("; ", i < inputs ? "input " : "output ", i < inputs ? i : i - inputs, " ", operand_in_words(step(i), row(i)));
+      text += str("; ", i < inputs ? "input " : "output ", i < inputs ? i : i - inputs, " ",
+                  operand_in_words(step(i), row(i)));
   return text;
 }
 

@@ -34,7 +34,9 @@ std::string Schedule::text() const {
   std::string text = family;
   for (const KnobName& knob : knob_names) {
     const int value = this->*knob.member;
-    if (value != Schedule{}.*knob.member) text += str(" ", knob.name, "=", knob.words.empty() ? str(value) : split(knob.words, ' ')[value]);
+    if (value != Schedule{}.*knob.member)
+      text +=
+          str(" ", knob.name, "=", knob.words.empty() ? str(value) : split(knob.words, ' ')[value]);
   }
   return text;
 }
@@ -46,15 +48,22 @@ void Schedule::update(std::string_view text) {
     if (sides.size() < 2) continue;
     const auto* const knob = std::ranges::find(knob_names, sides[0], &KnobName::name);
     if (knob == std::end(knob_names) || sides.size() > 2)
-      throw UsageError(str("'", word, "' is not a knob; they are ", join(knob_names, ", ", [](const KnobName& k) { return k.name; })));
+      throw UsageError(str("'", word, "' is not a knob; they are ",
+                           join(knob_names, ", ", [](const KnobName& k) { return k.name; })));
     const std::vector<std::string> words = split(knob->words, ' ');
-    const int64_t value = words.empty() ? parse_number<int>(sides[1]).value_or(-1) : std::ranges::find(words, sides[1]) - words.begin();
+    const int64_t value = words.empty() ? parse_number<int>(sides[1]).value_or(-1)
+                                        : std::ranges::find(words, sides[1]) - words.begin();
     if (value < Schedule{}.*knob->member || value > knob->most)
-      throw UsageError(str("'", word, "': ", knob->name, " must be ", words.empty() ? str("from ", Schedule{}.*knob->member, " to ", knob->most) : join(words, " or ")));
+      throw UsageError(str("'", word, "': ", knob->name, " must be ",
+                           words.empty()
+                               ? str("from ", Schedule{}.*knob->member, " to ", knob->most)
+                               : join(words, " or ")));
     this->*knob->member = static_cast<int>(value);
   }
 }
 
-Schedule Schedule::code_only() const { return {family, form, vector, unroll, rows, tail, fixed, group}; }
+Schedule Schedule::code_only() const {
+  return {family, form, vector, unroll, rows, tail, fixed, group};
+}
 
 }  // namespace stride0

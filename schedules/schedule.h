@@ -1,4 +1,5 @@
-// A schedule as a value: a family and its knobs. A knob that a family does not use keeps its default.
+// A schedule as a value: a family and its knobs. A knob that a family does not use keeps its
+// default.
 #pragma once
 
 #include <span>

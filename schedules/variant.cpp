@@ -8,9 +8,11 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   const Layout layout = family_named(schedule.family).layout(problem, schedule);
   Variant variant{schedule, layout, problem.target, layout.access, layout.inner, layout.inner};
   // A wide vector wastes much of a short row.
-  if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks && schedule.vector > problem.lanes())
+  if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
+      schedule.vector > problem.lanes())
     variant.least_inner = runtime::longest_short_row + 1;
-  if (problem.target.is_gpu() && layout.rank < runtime::max_kernel_rank) variant.most_axes = layout.rank;
+  if (problem.target.is_gpu() && layout.rank < runtime::max_kernel_rank)
+    variant.most_axes = layout.rank;
   return variant;
 }
 
@@ -18,7 +20,8 @@ Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime
   Variant variant = make(problem, schedule);
   variant.access = problem.pattern.access;
   variant.most_inner = problem.pattern.inner;
-  variant.least_inner = problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
+  variant.least_inner =
+      problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
   variant.size_class = size;
   return variant;
 }
@@ -27,47 +30,62 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
   Pattern anything{"", 1, runtime::max_kernel_rank};
   for (size_t i = 0; i < kernel.operands().size(); ++i) anything.access += "sx";
   const Problem problem{kernel, anything, target};
-  return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256} : blocks_family().start(problem));
+  return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}
+                                       : blocks_family().start(problem));
 }
 
 std::string Variant::code_key() const {
-  return str(schedule.code_only().text(), " ", layout.access, " ", int{layout.path}, " ", layout.rank, " ", layout.inner, " ", target.name);
+  return str(schedule.code_only().text(), " ", layout.access, " ", int{layout.path}, " ",
+             layout.rank, " ", layout.inner, " ", target.name);
 }
 
 stride0_variant Variant::entry() const {
-  return {nullptr, access.c_str(), layout.path, target.level, size_class, least_inner, most_inner, most_axes, layout.rank, layout.columns, layout.rows,
-          layout.aligned ? 1 : 0, schedule.threads, schedule.stream, schedule.task_kib, schedule.block_bytes};
+  return {nullptr,          access.c_str(),  layout.path,       target.level,
+          size_class,       least_inner,     most_inner,        most_axes,
+          layout.rank,      layout.columns,  layout.rows,       layout.aligned ? 1 : 0,
+          schedule.threads, schedule.stream, schedule.task_kib, schedule.block_bytes};
 }
 
 std::string Variant::serves() const {
-  if (access.find_first_not_of('*') == std::string::npos && most_axes == 0 && !layout.aligned) return "any call";
+  if (access.find_first_not_of('*') == std::string::npos && most_axes == 0 && !layout.aligned)
+    return "any call";
   std::string text;
-  for (size_t at = 0; at < access.size(); at += 2) text += str(at == 0 ? "" : ",", access.substr(at, 2));
-  text += most_inner != 0 ? str(", rows of ", most_inner) : str(", rows of ", std::max(least_inner, layout.columns), " or more");
+  for (size_t at = 0; at < access.size(); at += 2)
+    text += str(at == 0 ? "" : ",", access.substr(at, 2));
+  text += most_inner != 0 ? str(", rows of ", most_inner)
+                          : str(", rows of ", std::max(least_inner, layout.columns), " or more");
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.aligned) text += ", aligned";
-  return size_class < 0 ? text : str(text, ", tuned for the size class '", size_class_names[size_class], "'");
+  return size_class < 0
+             ? text
+             : str(text, ", tuned for the size class '", size_class_names[size_class], "'");
 }
 
 std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner) {
   std::vector<Schedule> schedules;
   if (problem.target.is_gpu()) {
-    if (shared_tiles_family().applies(problem)) schedules.push_back(shared_tiles_family().start(problem));
+    if (shared_tiles_family().applies(problem))
+      schedules.push_back(shared_tiles_family().start(problem));
     Problem unaligned = problem;
     unaligned.pattern.inner = 1;
     // A narrower vector is worth a variant only where the rows never allow the widest.
     Problem long_rows = problem;
     long_rows.pattern.inner = 0;
     const Schedule wide = grid_family().start(problem);
-    if (wide.vector > 1 && (static_inner || wide == grid_family().start(long_rows))) schedules.push_back(wide);
+    if (wide.vector > 1 && (static_inner || wide == grid_family().start(long_rows)))
+      schedules.push_back(wide);
     schedules.push_back(grid_family().start(unaligned));
     return schedules;
   }
   const int inner = problem.pattern.inner;
   if (tiles_family().applies(problem)) return {tiles_family().start(problem)};
-  if (short_rows_family().applies(problem) && (inner <= 4 || (static_inner && inner < 2 * problem.lanes()))) schedules.push_back(short_rows_family().start(problem));
-  // Blocks fill whole vectors, which outweighs their copying when rows are very short or the work is costly.
-  if (rows_family().applies(problem) && problem.row_holds(problem.is_costly() ? problem.lanes() : std::min(4, problem.lanes()))) {
+  if (short_rows_family().applies(problem) &&
+      (inner <= 4 || (static_inner && inner < 2 * problem.lanes())))
+    schedules.push_back(short_rows_family().start(problem));
+  // Blocks fill whole vectors, which outweighs their copying when rows are very short or the work
+  // is costly.
+  if (rows_family().applies(problem) &&
+      problem.row_holds(problem.is_costly() ? problem.lanes() : std::min(4, problem.lanes()))) {
     Schedule rows = rows_family().start(problem);
     rows.fixed = static_inner && inner != 0 ? 1 : 0;
     if (!rows_family().allows(problem, rows)) rows.fixed = 0;

@@ -10,7 +10,9 @@ namespace stride0 {
 
 std::string kernel_id(const Kernel& kernel) { return short_hash(kernel.text()); }
 
-Winners::Winners(const Database& database, const std::vector<Target>& targets, const std::string& processor) : notes(database.warnings) {
+Winners::Winners(const Database& database, const std::vector<Target>& targets,
+                 const std::string& processor)
+    : notes(database.warnings) {
   std::map<std::string, std::set<std::string>> processors;
   for (const Record& record : database.records)
     if (record.outcome == "winner") processors[record.key.target].insert(record.key.processor);
@@ -27,7 +29,9 @@ Winners::Winners(const Database& database, const std::vector<Target>& targets, c
   std::map<std::pair<std::string, std::string>, int> unused;
   std::map<RecordKey, Record> latest;
   // This compiler's own measurements outrank an older one's.
-  const auto rank = [](const Record& record) { return std::pair(record.key.compiler == compiler_version, record.time); };
+  const auto rank = [](const Record& record) {
+    return std::pair(record.key.compiler == compiler_version, record.time);
+  };
   for (const Record& record : database.records) {
     if (record.outcome != "winner") continue;
     const auto wanted = chosen.find(record.key.target);
@@ -37,14 +41,20 @@ Winners::Winners(const Database& database, const std::vector<Target>& targets, c
     }
     RecordKey key = record.key;
     key.compiler.clear();
-    if (const auto [place, added] = latest.emplace(key, record); !added && rank(record) >= rank(place->second)) place->second = record;
+    if (const auto [place, added] = latest.emplace(key, record);
+        !added && rank(record) >= rank(place->second))
+      place->second = record;
   }
   for (const auto& [source, count] : unused)
-    notes.push_back(str("note: not using ", counted(count, "schedule"), " tuned on another machine or target: '", source.first, "', ", source.second,
-                        "; to use them, give that --processor and --target"));
+    notes.push_back(str("note: not using ", counted(count, "schedule"),
+                        " tuned on another machine or target: '", source.first, "', ",
+                        source.second, "; to use them, give that --processor and --target"));
   for (const auto& [key, record] : latest) winners_.push_back(record);
-  if (std::ranges::any_of(winners_, [](const Record& record) { return record.key.compiler != compiler_version; }))
-    notes.emplace_back("note: some schedules were tuned with another version of stride0; they are right, but tuning again may find faster ones");
+  if (std::ranges::any_of(
+          winners_, [](const Record& record) { return record.key.compiler != compiler_version; }))
+    notes.emplace_back(
+        "note: some schedules were tuned with another version of stride0; they are right, but "
+        "tuning again may find faster ones");
 }
 
 std::vector<Variant> Winners::variants(const Kernel& kernel, const Target& target) {
@@ -55,19 +65,23 @@ std::vector<Variant> Winners::variants(const Kernel& kernel, const Target& targe
     const std::optional<Pattern> pattern = Pattern::parse(record.key.pattern);
     const auto* const size = std::ranges::find(size_class_names, record.key.size_class);
     try {
-      if (!pattern || pattern->operands() != kernel.operands().size() || (pattern->axes != 0) != target.is_gpu() || size == std::end(size_class_names))
+      if (!pattern || pattern->operands() != kernel.operands().size() ||
+          (pattern->axes != 0) != target.is_gpu() || size == std::end(size_class_names))
         throw UsageError("the pattern or size class is not one of this kernel's");
       const Problem problem{kernel, *pattern, target};
       Schedule schedule;
       schedule.update(record.schedule);
       if (!is_valid(problem, schedule)) throw UsageError("it does not suit the pattern");
-      variants.push_back(Variant::tuned(problem, schedule, static_cast<runtime::SizeClass>(size - size_class_names)));
+      variants.push_back(Variant::tuned(problem, schedule,
+                                        static_cast<runtime::SizeClass>(size - size_class_names)));
     } catch (const UsageError& error) {
-      notes.push_back(str("warning: not using the tuned schedule '", record.schedule, "' for ", record.key.pattern, ": ", error.what()));
+      notes.push_back(str("warning: not using the tuned schedule '", record.schedule, "' for ",
+                          record.key.pattern, ": ", error.what()));
     }
   }
   // On a GPU, a variant for more axes would also take the calls with fewer.
-  std::ranges::stable_sort(variants, {}, [](const Variant& variant) { return variant.layout.rank; });
+  std::ranges::stable_sort(variants, {},
+                           [](const Variant& variant) { return variant.layout.rank; });
   return variants;
 }
 

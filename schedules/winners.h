@@ -16,7 +16,8 @@ class Winners {
   Winners() = default;
   /// An empty `processor` means this machine's for a target that runs on its CPU, and otherwise the
   /// only one that the database has for the target.
-  Winners(const Database& database, const std::vector<Target>& targets, const std::string& processor);
+  Winners(const Database& database, const std::vector<Target>& targets,
+          const std::string& processor);
 
   /// Notes a record that this version cannot build.
   std::vector<Variant> variants(const Kernel& kernel, const Target& target);

@@ -17,10 +17,13 @@ std::string read_file(const Path& path, std::int64_t most_bytes) {
     if (!value) refuse(path.string(), ": cannot read it: ", llvm::toString(value.takeError()));
     return *value;
   };
-  const auto too_large = [&] { refuse(path.string(), ": it is larger than the limit of ", most_bytes >> 20, " MiB"); };
+  const auto too_large = [&] {
+    refuse(path.string(), ": it is larger than the limit of ", most_bytes >> 20, " MiB");
+  };
   std::uint64_t size = 0;
   if (!fs::file_size(path.string(), size) && std::cmp_greater(size, most_bytes)) too_large();
-  fs::file_t file = path == "-" ? fs::getStdinHandle() : checked(fs::openNativeFileForRead(path.string()));
+  fs::file_t file =
+      path == "-" ? fs::getStdinHandle() : checked(fs::openNativeFileForRead(path.string()));
   std::string contents;
   contents.reserve(size);
   // In chunks, since a pipe has no size and may have no end.
@@ -70,7 +73,8 @@ void run_program(const std::vector<std::string>& command) {
   const std::string log = folder.path() / "log";
   const std::vector<llvm::StringRef> arguments(command.begin(), command.end());
   std::string problem;
-  if (llvm::sys::ExecuteAndWait(*program, arguments, std::nullopt, {{"", log, log}}, 0, 0, &problem) != 0)
+  if (llvm::sys::ExecuteAndWait(*program, arguments, std::nullopt, {{"", log, log}}, 0, 0,
+                                &problem) != 0)
     refuse("'", command[0], "' failed: ", problem, "\n", read_file(log, 1 << 24));
 }
 
@@ -89,7 +93,8 @@ TemporaryFolder::TemporaryFolder(const Path& parent) {
   create_folder(parent);
   std::string name = std::filesystem::absolute(parent) / ".stride0-XXXXXX";
   if (mkdtemp(name.data()) == nullptr)
-    refuse(parent.string(), ": cannot write in this folder: ", std::generic_category().message(errno));
+    refuse(parent.string(),
+           ": cannot write in this folder: ", std::generic_category().message(errno));
   path_ = name;
 }
 

@@ -37,7 +37,8 @@ std::string join(const Range& items, std::string_view separator = ", ") {
 
 inline std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
-  for (const auto part : std::views::split(text, separator)) parts.emplace_back(part.begin(), part.end());
+  for (const auto part : std::views::split(text, separator))
+    parts.emplace_back(part.begin(), part.end());
   return parts;
 }
 
@@ -52,7 +53,8 @@ std::optional<Number> parse_number(std::string_view text) {
 /// "85 ns", "4.21 us", "13.8 ms".
 inline std::string duration_text(double ns) {
   const int unit = ns < 999.5 ? 0 : (ns < 999.5e3 ? 1 : (ns < 999.5e6 ? 2 : 3));
-  constexpr std::pair<double, const char*> units[] = {{1, " ns"}, {1e3, " us"}, {1e6, " ms"}, {1e9, " s"}};
+  constexpr std::pair<double, const char*> units[] = {
+      {1, " ns"}, {1e3, " us"}, {1e6, " ms"}, {1e9, " s"}};
   return str(std::setprecision(3), ns / units[unit].first, units[unit].second);
 }
 

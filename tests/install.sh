@@ -56,7 +56,10 @@ expect "$(halide_generator/app)" "3099 3099"
 export TMPDIR=$work
 echo "== A wheel"
 git clone --quiet "$root" checkout
-"$root/.venv/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./checkout
+# With the preset's settings, so that ccache has most of it. The git URL below gets pip's defaults.
+CCACHE_BASEDIR=$work CC=clang-22 CXX=clang++-22 SKBUILD_BUILD_DIR=build \
+  SKBUILD_CMAKE_DEFINE="CMAKE_CXX_COMPILER_LAUNCHER=ccache;STRIDE0_WARNINGS_AS_ERRORS=ON" \
+  "$root/.venv/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./checkout
 rm -rf checkout
 use_python "$work/from_wheel" dist/stride0-*.whl
 

@@ -1,5 +1,5 @@
-// Prints each math function's worst error: unary f32 over all 2^32 inputs, the others over a sample.
-// usage: measure_ulp [NAME...]
+// Prints each math function's worst error: unary f32 over all 2^32 inputs, the others over a
+// sample. usage: measure_ulp [NAME...]
 #include <algorithm>
 #include <iostream>
 
@@ -9,10 +9,15 @@
 int main(int argc, char** argv) {
   using namespace stride0;
   const std::vector<std::string_view> names(argv + 1, argv + argc);
-  const auto wanted = [&](Op op) { return names.empty() || std::ranges::count(names, info(op).name) > 0; };
+  const auto wanted = [&](Op op) {
+    return names.empty() || std::ranges::count(names, info(op).name) > 0;
+  };
   double worst = 0;
   const auto report = [&](Op op, Element type, const WorstError& error) {
-    std::cout << info(op).name << " " << name_of(type) << ": " << str(std::fixed, std::setprecision(2), error.ulp) << " ULP at " << std::hexfloat << error.x << "\n" << std::flush;
+    std::cout << info(op).name << " " << name_of(type) << ": "
+              << str(std::fixed, std::setprecision(2), error.ulp) << " ULP at " << std::hexfloat
+              << error.x << "\n"
+              << std::flush;
     worst = std::max(worst, error.ulp);
   };
   constexpr int64_t samples = 10'000'000;

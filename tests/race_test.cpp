@@ -17,17 +17,29 @@ int add_one(void** buffers) {
   const auto& input = *static_cast<halide_buffer_t*>(buffers[0]);
   const auto& output = *static_cast<halide_buffer_t*>(buffers[1]);
   const auto* const from = reinterpret_cast<const int*>(input.host);
-  std::transform(from, from + output.dim[0].extent, reinterpret_cast<int*>(output.host), [](int x) { return x + 1; });
+  std::transform(from, from + output.dim[0].extent, reinterpret_cast<int*>(output.host),
+                 [](int x) { return x + 1; });
   return 0;
 }
 
-constexpr stride0_variant variant{.code = add_one, .access = "****", .path = Blocks, .size_class = -1, .rank = 1, .columns = 1, .rows = 1, .threads = On};
+constexpr stride0_variant variant{.code = add_one,
+                                  .access = "****",
+                                  .path = Blocks,
+                                  .size_class = -1,
+                                  .rank = 1,
+                                  .columns = 1,
+                                  .rows = 1,
+                                  .threads = On};
 constexpr stride0_kernel kernel{1, 1, 1, 0, &variant, 1};
 constexpr stride0_parameter parameters[] = {{kDLInt, 32, 1, 0}, {kDLInt, 32, 1, 0}};
 constexpr int64_t pool[] = {0, 0, 1, 2, 3};
-constexpr stride0_instruction instructions[] = {{int(Opcode::ArgumentShape), -1, 0, 0, 0}, {int(Opcode::Constant), -1, 0, 1, 0}, {int(Opcode::ArgumentView), -1, 0, 0, 0},
-                                                {int(Opcode::ResultView), -1, 1, 2, 0}, {int(Opcode::Stage), -1, 3, 2, 0}};
-constexpr stride0_function function{"add_one", 0, nullptr, 1, 1, parameters, instructions, 5, pool, nullptr, nullptr, 0, &kernel, 1};
+constexpr stride0_instruction instructions[] = {{int(Opcode::ArgumentShape), -1, 0, 0, 0},
+                                                {int(Opcode::Constant), -1, 0, 1, 0},
+                                                {int(Opcode::ArgumentView), -1, 0, 0, 0},
+                                                {int(Opcode::ResultView), -1, 1, 2, 0},
+                                                {int(Opcode::Stage), -1, 3, 2, 0}};
+constexpr stride0_function function{"add_one", 0,    nullptr, 1,       1, parameters, instructions,
+                                    5,         pool, nullptr, nullptr, 0, &kernel,    1};
 
 void call_many_times(int self) {
   for (int turn = 0; turn < 100; ++turn) {
@@ -44,7 +56,8 @@ void call_many_times(int self) {
     ASSERT_TRUE(std::ranges::equal(input, output, [](int x, int y) { return y == x + 1; }));
     to.shape = &wrong_extent;
     ASSERT_EQ(stride0_call(&function, &options, tensors), 1);
-    ASSERT_TRUE(std::string_view(stride0_last_error()).ends_with("but has [" + std::to_string(self) + "]"));
+    ASSERT_TRUE(
+        std::string_view(stride0_last_error()).ends_with("but has [" + std::to_string(self) + "]"));
   }
 }
 

@@ -20,7 +20,8 @@ std::string workload_text(const std::string& name);
 std::unique_ptr<Executable> compile_text(const std::string& text, BuildOptions options = {});
 
 /// `func.func @main` of one op whose operands are %a0, %a1, ...; `op` ends before its types.
-std::string one_op(const std::string& op, const std::vector<std::string>& operand_types, const std::string& result_type);
+std::string one_op(const std::string& op, const std::vector<std::string>& operand_types,
+                   const std::string& result_type);
 
 /// The message of the InputError or UsageError that `action` throws; "accepted" if there is none.
 std::string refusal(const std::function<void()>& action);
@@ -69,7 +70,9 @@ class StridedTensor {
 
 /// Runs on guarded tensors with the strides that `layout` gives for each parameter's shape, and
 /// says how the results differ from the reference evaluator's.
-std::string check_call(Executable& executable, const Graph& graph, const std::vector<Tensor>& arguments, bool at_end,
-                       const std::function<Shape(const Shape&)>& layout = nullptr, std::vector<const Variant*>* used = nullptr);
+std::string check_call(Executable& executable, const Graph& graph,
+                       const std::vector<Tensor>& arguments, bool at_end,
+                       const std::function<Shape(const Shape&)>& layout = nullptr,
+                       std::vector<const Variant*>* used = nullptr);
 
 }  // namespace stride0

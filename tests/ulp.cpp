@@ -23,7 +23,8 @@ T exact(Op op, T x, T y) {
     case Op::Cos: return std::cos(x);
     case Op::Atan: return std::atan(x);
     case Op::Cbrt: return std::cbrt(x);
-    case Op::Power: return std::pow(static_cast<double>(x), static_cast<double>(y));  // only for f32
+    case Op::Power:
+      return std::pow(static_cast<double>(x), static_cast<double>(y));  // only for f32
     case Op::Atan2: return std::atan2(x, y);
     default: return 1 / std::sqrt(x);
   }
@@ -32,21 +33,25 @@ T exact(Op op, T x, T y) {
 std::unique_ptr<Executable> compile_op(Op op, Element type) {
   const std::string tensor = str("?x", name_of(type));
   const bool binary = info(op).arity == 2;
-  return compile_text(one_op(str("stablehlo.", info(op).name, binary ? " %a0, %a1" : " %a0"), std::vector(info(op).arity, tensor), tensor));
+  return compile_text(one_op(str("stablehlo.", info(op).name, binary ? " %a0, %a1" : " %a0"),
+                             std::vector(info(op).arity, tensor), tensor));
 }
 
 /// As ulp_error, but quick enough for billions of values.
 double f32_error(float got, double exact) {
   const auto rounded = static_cast<float>(exact);
-  if (!std::isfinite(rounded) || !std::isfinite(got) || exact == 0) return ulp_error(Element::F32, got, exact);
-  const auto power = std::bit_cast<double>(std::bit_cast<std::uint64_t>(exact) & 0x7FF0000000000000);
+  if (!std::isfinite(rounded) || !std::isfinite(got) || exact == 0)
+    return ulp_error(Element::F32, got, exact);
+  const auto power =
+      std::bit_cast<double>(std::bit_cast<std::uint64_t>(exact) & 0x7FF0000000000000);
   return std::fabs(got - exact) / (std::max(power, 0x1p-126) * 0x1p-23);
 }
 
 }  // namespace
 
 double ulp_error(Element type, long double got, long double exact) {
-  if (std::isnan(exact) || std::isnan(got)) return std::isnan(exact) && std::isnan(got) ? 0 : INFINITY;
+  if (std::isnan(exact) || std::isnan(got))
+    return std::isnan(exact) && std::isnan(got) ? 0 : INFINITY;
   if (exact == 0 && got == 0) return std::signbit(exact) == std::signbit(got) ? 0 : INFINITY;
   // Infinity counts as the number after the largest.
   const int highest = (1 << (bits_of(type) - info(type).mantissa - 2)) - 1;
@@ -54,7 +59,8 @@ double ulp_error(Element type, long double got, long double exact) {
   if (std::isinf(exact) && got != exact) return INFINITY;
   got = std::clamp(got, -beyond, beyond);
   exact = std::clamp(exact, -beyond, beyond);
-  const int exponent = exact == 0 ? 1 - highest : std::clamp(std::ilogb(exact), 1 - highest, highest);
+  const int exponent =
+      exact == 0 ? 1 - highest : std::clamp(std::ilogb(exact), 1 - highest, highest);
   return static_cast<double>(std::ldexp(std::fabs(got - exact), info(type).mantissa - exponent));
 }
 
@@ -64,14 +70,18 @@ WorstError sweep_f32(Op op, std::uint64_t step) {
   const std::span xs(reinterpret_cast<float*>(input.bytes().data()), input.count());
   WorstError worst;
   for (std::uint64_t bits = 0; bits < 1ULL << 32;) {
-    for (float& x : xs) x = std::bit_cast<float>(static_cast<std::uint32_t>(std::exchange(bits, bits + step)));
+    for (float& x : xs)
+      x = std::bit_cast<float>(static_cast<std::uint32_t>(std::exchange(bits, bits + step)));
     const Tensor output = executable->run({input})[0];
     const auto* const got = reinterpret_cast<const float*>(output.bytes().data());
     for (size_t i = 0; i < xs.size(); ++i) {
       const auto wanted = exact<double>(op, xs[i], 0);
-      const bool plainly_right = (std::isnan(wanted) && std::isnan(got[i])) || std::bit_cast<std::uint64_t>(double{got[i]}) == std::bit_cast<std::uint64_t>(wanted) ||
-                                 (std::isinf(got[i]) && got[i] == static_cast<float>(wanted));
-      if (const double error = plainly_right ? 0 : f32_error(got[i], wanted); error > worst.ulp) worst = {error, xs[i]};
+      const bool plainly_right =
+          (std::isnan(wanted) && std::isnan(got[i])) ||
+          std::bit_cast<std::uint64_t>(double{got[i]}) == std::bit_cast<std::uint64_t>(wanted) ||
+          (std::isinf(got[i]) && got[i] == static_cast<float>(wanted));
+      if (const double error = plainly_right ? 0 : f32_error(got[i], wanted); error > worst.ulp)
+        worst = {error, xs[i]};
     }
   }
   return worst;
@@ -84,7 +94,9 @@ WorstError sample(Op op, Element type, int64_t count) {
     const Tensor& input = inputs.emplace_back(random_tensor(type, {count}, random));
     // Half of the values spread evenly over the exponents where the functions change.
     for (int64_t at = 0; at < count; at += 2)
-      input.set(at, {encode_float(type, std::ldexp(std::uniform_real_distribution<double>(-1, 1)(random), static_cast<int>(random() % 24) - 13))});
+      input.set(
+          at, {encode_float(type, std::ldexp(std::uniform_real_distribution<double>(-1, 1)(random),
+                                             static_cast<int>(random() % 24) - 13))});
   }
   const Tensor output = compile_op(op, type)->run(inputs)[0];
   WorstError worst;

@@ -6,8 +6,11 @@
 
 namespace stride0 {
 
-constexpr Op own_unary_f32[] = {Op::Exp, Op::Expm1, Op::Log, Op::Log1p, Op::Tanh, Op::Logistic, Op::Erf, Op::Erfc, Op::Sin, Op::Cos, Op::Atan, Op::Cbrt, Op::Rsqrt};
-constexpr Op own_unary_f64[] = {Op::Exp, Op::Expm1, Op::Log, Op::Log1p, Op::Tanh, Op::Logistic, Op::Rsqrt};
+constexpr Op own_unary_f32[] = {Op::Exp,      Op::Expm1, Op::Log,  Op::Log1p, Op::Tanh,
+                                Op::Logistic, Op::Erf,   Op::Erfc, Op::Sin,   Op::Cos,
+                                Op::Atan,     Op::Cbrt,  Op::Rsqrt};
+constexpr Op own_unary_f64[] = {Op::Exp,  Op::Expm1,    Op::Log,  Op::Log1p,
+                                Op::Tanh, Op::Logistic, Op::Rsqrt};
 constexpr Op own_binary_f32[] = {Op::Power, Op::Atan2};
 
 struct WorstError {

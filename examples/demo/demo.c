@@ -36,7 +36,8 @@ static double microseconds(Kernel kernel, const DLTensor* t) {
   clock_gettime(CLOCK_MONOTONIC, &start);
   for (int i = 0; i < calls; ++i) kernel(&t[0], &t[1], &t[2], &t[3]);
   clock_gettime(CLOCK_MONOTONIC, &end);
-  return ((double)(end.tv_sec - start.tv_sec) * 1e6 + (double)(end.tv_nsec - start.tv_nsec) / 1e3) / calls;
+  return ((double)(end.tv_sec - start.tv_sec) * 1e6 + (double)(end.tv_nsec - start.tv_nsec) / 1e3) /
+         calls;
 }
 
 int main(void) {
@@ -44,7 +45,8 @@ int main(void) {
   printf("%12s %12s %12s\n", "shape", "tuned, us", "clamped, us");
   for (size_t s = 0; s < sizeof shapes / sizeof shapes[0]; ++s) {
     int64_t column[] = {shapes[s][0], 1};
-    const DLTensor t[] = {make_tensor(2, shapes[s]), make_tensor(2, column), make_tensor(1, &shapes[s][1]), make_tensor(2, shapes[s])};
+    const DLTensor t[] = {make_tensor(2, shapes[s]), make_tensor(2, column),
+                          make_tensor(1, &shapes[s][1]), make_tensor(2, shapes[s])};
     if (!is_right(gate_main, t) || !is_right(clamped_main, t)) {
       fprintf(stderr, "wrong result. %s%s\n", gate_last_error(), clamped_last_error());
       return 1;

@@ -12,7 +12,8 @@ int main() {
   Halide::Runtime::Buffer<float> by_halide(100, 4, 1, 1);
   Halide::Runtime::Buffer<float> by_stride0(100, 4, 1, 1);
   x.for_each_element([&](int i, int j, int, int) { x(i, j, 0, 0) = static_cast<float>(i); });
-  column.for_each_element([&](int, int j, int, int) { column(0, j, 0, 0) = 1000.0F * static_cast<float>(j); });
+  column.for_each_element(
+      [&](int, int j, int, int) { column(0, j, 0, 0) = 1000.0F * static_cast<float>(j); });
   if (add_rows(x, column, by_halide) != 0) return 1;
 
   int64_t full[] = {4, 100};

@@ -21,7 +21,8 @@ Attribute parse_gather_dimensions(DialectAsmParser& parser) {
   const auto parse_field = [&]() -> ParseResult {
     StringRef key;
     Attribute value;
-    if (parser.parseKeyword(&key) || parser.parseEqual() || parser.parseAttribute(value)) return failure();
+    if (parser.parseKeyword(&key) || parser.parseEqual() || parser.parseAttribute(value))
+      return failure();
     fields.set(key, value);
     return success();
   };
@@ -35,7 +36,8 @@ constexpr const char* prefixes[] = {"stablehlo", "mhlo", "chlo", "sdy"};
 template <int Index>
 class HloDialect : public Dialect {
  public:
-  explicit HloDialect(MLIRContext* context) : Dialect(getDialectNamespace(), context, TypeID::get<HloDialect>()) {
+  explicit HloDialect(MLIRContext* context)
+      : Dialect(getDialectNamespace(), context, TypeID::get<HloDialect>()) {
     allowUnknownOperations();
     allowUnknownTypes();
   }
@@ -45,7 +47,10 @@ class HloDialect : public Dialect {
     return id;
   }
 
-  [[nodiscard]] std::optional<ParseOpHook> getParseOperationHook(StringRef /*name*/) const override { return ParseOpHook(parse_hlo_op); }
+  [[nodiscard]] std::optional<ParseOpHook> getParseOperationHook(
+      StringRef /*name*/) const override {
+    return ParseOpHook(parse_hlo_op);
+  }
 
   Attribute parseAttribute(DialectAsmParser& parser, Type /*type*/) const override {
     if (succeeded(parser.parseOptionalKeyword("gather"))) return parse_gather_dimensions(parser);
@@ -72,8 +77,9 @@ class OldFuncOp : public mlir::Op<OldFuncOp, OpAsmOpInterface::Trait> {
 
 void load_dialects(MLIRContext& context) {
   context.allowUnregisteredDialects();
-  context.loadDialect<arith::ArithDialect, cf::ControlFlowDialect, complex::ComplexDialect, func::FuncDialect, linalg::LinalgDialect,
-                      math::MathDialect, scf::SCFDialect, shape::ShapeDialect, tensor::TensorDialect>();
+  context.loadDialect<arith::ArithDialect, cf::ControlFlowDialect, complex::ComplexDialect,
+                      func::FuncDialect, linalg::LinalgDialect, math::MathDialect, scf::SCFDialect,
+                      shape::ShapeDialect, tensor::TensorDialect>();
   context.loadDialect<HloDialect<0>, HloDialect<1>, HloDialect<2>, HloDialect<3>>();
   RegisteredOperationName::insert<OldFuncOp>(*context.getLoadedDialect<BuiltinDialect>());
 }

@@ -11,7 +11,8 @@ using namespace mlir;
 
 class OpParser {
  public:
-  OpParser(OpAsmParser& parser, OperationState& state) : parser_(parser), state_(state), name_(state.name.stripDialect()) {}
+  OpParser(OpAsmParser& parser, OperationState& state)
+      : parser_(parser), state_(state), name_(state.name.stripDialect()) {}
 
   ParseResult parse() {
     if (name_ == "constant") return parse_constant();
@@ -20,7 +21,8 @@ class OpParser {
       return failure(parser_.parseSymbolName(symbol) || parser_.parseEqual() || skip_sharding() ||
                      parser_.parseOptionalAttrDict(state_.attributes));
     }
-    if (name_ == "optimization_barrier" && parser_.parseOptionalAttrDict(state_.attributes)) return failure();
+    if (name_ == "optimization_barrier" && parser_.parseOptionalAttrDict(state_.attributes))
+      return failure();
     if (name_ == "custom_call" ? parse_call() : parse_items()) return failure();
     if (name_ == "slice" && parse_ranges()) return failure();
     if (state_.name.getDialectNamespace() == "sdy" && skip_sharding()) return failure();
@@ -29,11 +31,14 @@ class OpParser {
   }
 
  private:
-  void set(StringRef key, StringRef text) { state_.attributes.set(key, parser_.getBuilder().getStringAttr(text)); }
+  void set(StringRef key, StringRef text) {
+    state_.attributes.set(key, parser_.getBuilder().getStringAttr(text));
+  }
 
   ParseResult parse_constant() {
     ElementsAttr value;
-    if (parser_.parseOptionalAttrDict(state_.attributes) || parser_.parseAttribute(value)) return failure();
+    if (parser_.parseOptionalAttrDict(state_.attributes) || parser_.parseAttribute(value))
+      return failure();
     state_.attributes.set("value", value);
     state_.addTypes(value.getType());
     return success();
@@ -55,7 +60,8 @@ class OpParser {
     do {
       OpAsmParser::UnresolvedOperand operand;
       StringRef word;
-      if (const OptionalParseResult parsed = parser_.parseOptionalOperand(operand); parsed.has_value()) {
+      if (const OptionalParseResult parsed = parser_.parseOptionalOperand(operand);
+          parsed.has_value()) {
         if (failed(*parsed)) return failure();
         operands_.push_back(operand);
       } else if (succeeded(parser_.parseOptionalKeyword(&word)) && parse_keyword_item(word)) {
@@ -67,7 +73,9 @@ class OpParser {
 
   ParseResult parse_keyword_item(StringRef word) {
     if (failed(parser_.parseOptionalEqual())) {
-      if (name_ != "compare") return parser_.emitError(parser_.getCurrentLocation(), "expected '=' after '") << word << "'";
+      if (name_ != "compare")
+        return parser_.emitError(parser_.getCurrentLocation(), "expected '=' after '")
+               << word << "'";
       set(operands_.empty() ? "comparison_direction" : "compare_type", word);
       return success();
     }
@@ -80,7 +88,8 @@ class OpParser {
     // A number is parsed by itself, since an attribute would take the `: type` that follows.
     int64_t number = 0;
     Attribute value;
-    if (const OptionalParseResult parsed = parser_.parseOptionalInteger(number); parsed.has_value()) {
+    if (const OptionalParseResult parsed = parser_.parseOptionalInteger(number);
+        parsed.has_value()) {
       if (failed(*parsed)) return failure();
       value = parser_.getBuilder().getI64IntegerAttr(number);
     } else if (parser_.parseAttribute(value)) {
@@ -97,10 +106,13 @@ class OpParser {
     SmallVector<int64_t> strides;
     const auto parse_range = [&] {
       strides.push_back(1);
-      return failure(parser_.parseInteger(starts.emplace_back()) || parser_.parseColon() || parser_.parseInteger(limits.emplace_back()) ||
-                     (succeeded(parser_.parseOptionalColon()) && parser_.parseInteger(strides.back())));
+      return failure(
+          parser_.parseInteger(starts.emplace_back()) || parser_.parseColon() ||
+          parser_.parseInteger(limits.emplace_back()) ||
+          (succeeded(parser_.parseOptionalColon()) && parser_.parseInteger(strides.back())));
     };
-    if (parser_.parseCommaSeparatedList(AsmParser::Delimiter::Square, parse_range)) return failure();
+    if (parser_.parseCommaSeparatedList(AsmParser::Delimiter::Square, parse_range))
+      return failure();
     mlir::Builder& builder = parser_.getBuilder();
     state_.attributes.set("start_indices", builder.getDenseI64ArrayAttr(starts));
     state_.attributes.set("limit_indices", builder.getDenseI64ArrayAttr(limits));
@@ -116,13 +128,18 @@ class OpParser {
       StringRef word;
       std::string text;
       int64_t number = 0;
-      const bool skipped = succeeded(parser_.parseOptionalSymbolName(symbol)) || succeeded(parser_.parseOptionalString(&text)) ||
-                           succeeded(parser_.parseOptionalKeyword(&word)) || parser_.parseOptionalInteger(number).has_value() ||
-                           llvm::any_of(std::array{&AsmParser::parseOptionalComma, &AsmParser::parseOptionalEqual, &AsmParser::parseOptionalColon,
-                                                   &AsmParser::parseOptionalQuestion, &AsmParser::parseOptionalLSquare,
-                                                   &AsmParser::parseOptionalRSquare, &AsmParser::parseOptionalLBrace,
-                                                   &AsmParser::parseOptionalRBrace, &AsmParser::parseOptionalLParen, &AsmParser::parseOptionalRParen},
-                                        [&](auto token) { return succeeded((parser_.*token)()); });
+      const bool skipped =
+          succeeded(parser_.parseOptionalSymbolName(symbol)) ||
+          succeeded(parser_.parseOptionalString(&text)) ||
+          succeeded(parser_.parseOptionalKeyword(&word)) ||
+          parser_.parseOptionalInteger(number).has_value() ||
+          llvm::any_of(
+              std::array{&AsmParser::parseOptionalComma, &AsmParser::parseOptionalEqual,
+                         &AsmParser::parseOptionalColon, &AsmParser::parseOptionalQuestion,
+                         &AsmParser::parseOptionalLSquare, &AsmParser::parseOptionalRSquare,
+                         &AsmParser::parseOptionalLBrace, &AsmParser::parseOptionalRBrace,
+                         &AsmParser::parseOptionalLParen, &AsmParser::parseOptionalRParen},
+              [&](auto token) { return succeeded((parser_.*token)()); });
       if (!skipped) return parser_.parseGreater();
     }
     return success();
@@ -144,7 +161,8 @@ class OpParser {
       state_.addTypes(types.back());
       const auto tensor = dyn_cast<ShapedType>(types.back());
       if (name_ == "complex" && tensor && isa<ComplexType>(tensor.getElementType()))
-        types.back() = tensor.cloneWith(std::nullopt, cast<ComplexType>(tensor.getElementType()).getElementType());
+        types.back() = tensor.cloneWith(
+            std::nullopt, cast<ComplexType>(tensor.getElementType()).getElementType());
       types.resize(operands_.size(), Type(types.back()));
     }
     return parser_.resolveOperands(operands_, types, where, state_.operands);
@@ -158,6 +176,8 @@ class OpParser {
 
 }  // namespace
 
-ParseResult parse_hlo_op(OpAsmParser& parser, OperationState& state) { return OpParser(parser, state).parse(); }
+ParseResult parse_hlo_op(OpAsmParser& parser, OperationState& state) {
+  return OpParser(parser, state).parse();
+}
 
 }  // namespace stride0

@@ -14,10 +14,14 @@ struct Pair {
   Real y;
   [[nodiscard]] Number number() const { return {x.expr(), y.expr()}; }
   [[nodiscard]] Pair to_double() const { return {x.to_double(), y.to_double()}; }
-  [[nodiscard]] Pair to_type_of(const Real& like) const { return {x.to_type_of(like), y.to_type_of(like)}; }
+  [[nodiscard]] Pair to_type_of(const Real& like) const {
+    return {x.to_type_of(like), y.to_type_of(like)};
+  }
 };
 
-Pair choose(const Expr& condition, const Pair& a, const Pair& b) { return {choose(condition, a.x, b.x), choose(condition, a.y, b.y)}; }
+Pair choose(const Expr& condition, const Pair& a, const Pair& b) {
+  return {choose(condition, a.x, b.x), choose(condition, a.y, b.y)};
+}
 Expr equals(const Pair& a, const Pair& b) { return equals(a.x, b.x) && equals(a.y, b.y); }
 Expr precedes(const Pair& a, const Pair& b) { return a.x < b.x || (equals(a.x, b.x) && a.y < b.y); }
 Expr is_infinite(const Real& a) { return equals(magnitude(a), INFINITY); }
@@ -27,7 +31,8 @@ Expr is_finite(const Pair& z) { return magnitude(z.x) < INFINITY && magnitude(z.
 Real modulus(const Pair& z) {
   if (z.x.is_double()) return library_call("hypot", {z.x, z.y});
   const Pair wide = z.to_double();
-  return choose(is_infinite(z.x) || is_infinite(z.y), INFINITY, square_root(wide.x * wide.x + wide.y * wide.y));
+  return choose(is_infinite(z.x) || is_infinite(z.y), INFINITY,
+                square_root(wide.x * wide.x + wide.y * wide.y));
 }
 
 /// Smith's method, and C's rules for zeros and infinities.
@@ -39,13 +44,17 @@ Pair divide(const Pair& dividend, const Pair& divisor) {
   const Real small = choose(flat, d, c);
   const Real ratio = small / large;
   const Real scale = large + small * ratio;
-  const Pair plain = {choose(flat, a + b * ratio, a * ratio + b) / scale, choose(flat, b - a * ratio, b * ratio - a) / scale};
+  const Pair plain = {choose(flat, a + b * ratio, a * ratio + b) / scale,
+                      choose(flat, b - a * ratio, b * ratio - a) / scale};
 
-  const auto unit = [](const Real& part) { return with_sign(choose(is_infinite(part), 1.0, part.constant(0)), part); };
+  const auto unit = [](const Real& part) {
+    return with_sign(choose(is_infinite(part), 1.0, part.constant(0)), part);
+  };
   const Real infinity = with_sign(c.constant(INFINITY), c);
   Pair limit = choose(equals(c, 0) && equals(d, 0), Pair{a * infinity, b * infinity}, plain);
-  limit = choose((is_infinite(a) || is_infinite(b)) && is_finite({c, d}) && !equals(large, 0),
-                 Pair{(unit(a) * c + unit(b) * d) * INFINITY, (unit(b) * c - unit(a) * d) * INFINITY}, limit);
+  limit = choose(
+      (is_infinite(a) || is_infinite(b)) && is_finite({c, d}) && !equals(large, 0),
+      Pair{(unit(a) * c + unit(b) * d) * INFINITY, (unit(b) * c - unit(a) * d) * INFINITY}, limit);
   limit = choose((is_infinite(c) || is_infinite(d)) && is_finite({a, b}),
                  Pair{(a * unit(c) + b * unit(d)) * 0.0, (b * unit(c) - a * unit(d)) * 0.0}, limit);
   return choose(is_nan(plain.x) && is_nan(plain.y), limit, plain).to_type_of(dividend.x);
@@ -58,7 +67,8 @@ Pair square(const Pair& z) {
 
 Pair sign(const Pair& z) {
   const Real size = modulus(z);
-  return choose(equals(size, 0), z, Pair{z.x.to_double() / size, z.y.to_double() / size}.to_type_of(z.x));
+  return choose(equals(size, 0), z,
+                Pair{z.x.to_double() / size, z.y.to_double() / size}.to_type_of(z.x));
 }
 
 Pair exponential_on_gpu(const Pair& z) {
@@ -70,10 +80,12 @@ Pair exponential_on_gpu(const Pair& z) {
 Pair call_runtime(Op op, const Pair& a, const Pair& b) {
   static const std::map<Op, ComplexFunction> functions = {
 #define STRIDE0_SAME(name) {Op::name, ComplexFunction::name}
-      STRIDE0_SAME(Exp), STRIDE0_SAME(Expm1), STRIDE0_SAME(Log), STRIDE0_SAME(Log1p), STRIDE0_SAME(Logistic), STRIDE0_SAME(Sqrt),
-      STRIDE0_SAME(Rsqrt), STRIDE0_SAME(Cbrt), STRIDE0_SAME(Sin), STRIDE0_SAME(Cos), STRIDE0_SAME(Tan), STRIDE0_SAME(Tanh),
-      STRIDE0_SAME(Sinh), STRIDE0_SAME(Cosh), STRIDE0_SAME(Asin), STRIDE0_SAME(Acos), STRIDE0_SAME(Atan), STRIDE0_SAME(Asinh),
-      STRIDE0_SAME(Acosh), STRIDE0_SAME(Atanh), STRIDE0_SAME(Power), STRIDE0_SAME(Atan2),
+      STRIDE0_SAME(Exp),      STRIDE0_SAME(Expm1), STRIDE0_SAME(Log),   STRIDE0_SAME(Log1p),
+      STRIDE0_SAME(Logistic), STRIDE0_SAME(Sqrt),  STRIDE0_SAME(Rsqrt), STRIDE0_SAME(Cbrt),
+      STRIDE0_SAME(Sin),      STRIDE0_SAME(Cos),   STRIDE0_SAME(Tan),   STRIDE0_SAME(Tanh),
+      STRIDE0_SAME(Sinh),     STRIDE0_SAME(Cosh),  STRIDE0_SAME(Asin),  STRIDE0_SAME(Acos),
+      STRIDE0_SAME(Atan),     STRIDE0_SAME(Asinh), STRIDE0_SAME(Acosh), STRIDE0_SAME(Atanh),
+      STRIDE0_SAME(Power),    STRIDE0_SAME(Atan2),
 #undef STRIDE0_SAME
   };
   if (a.x.target().has_gpu_feature()) {
@@ -82,16 +94,22 @@ Pair call_runtime(Op op, const Pair& a, const Pair& b) {
   }
   const auto part = [&](int which) {
     using Halide::Internal::Call;
-    const std::vector<Expr> arguments = {static_cast<int>(functions.at(op)), which, a.x.to_double().expr(), a.y.to_double().expr(),
-                                         b.x.to_double().expr(), b.y.to_double().expr()};
-    return a.x.with(Call::make(Halide::Float(64), "stride0_complex", arguments, Call::PureExtern)).to_type_of(a.x);
+    const std::vector<Expr> arguments = {static_cast<int>(functions.at(op)),
+                                         which,
+                                         a.x.to_double().expr(),
+                                         a.y.to_double().expr(),
+                                         b.x.to_double().expr(),
+                                         b.y.to_double().expr()};
+    return a.x.with(Call::make(Halide::Float(64), "stride0_complex", arguments, Call::PureExtern))
+        .to_type_of(a.x);
   };
   return {part(0), part(1)};
 }
 
 }  // namespace
 
-Number lower_complex_op(const Halide::Target& target, Op op, const Number& first, const Number& second) {
+Number lower_complex_op(const Halide::Target& target, Op op, const Number& first,
+                        const Number& second) {
   const Pair a{{target, first.real}, {target, first.imaginary}};
   const Pair b{{target, second.real}, {target, second.imaginary}};
   switch (op) {

@@ -1,4 +1,5 @@
-// Conversions between real types. Each rounds once; out of range, an integer saturates, and NaN is 0.
+// Conversions between real types. Each rounds once; out of range, an integer saturates, and NaN is
+// 0.
 #include "importer/funcs/numerics.h"
 
 namespace stride0 {
@@ -8,18 +9,20 @@ using namespace Halide;
 
 /// Halide marks the processor's f16 conversions as fast math, unless the whole target is strict.
 bool converts_f16(const Target& target) {
-  return target.has_feature(Target::F16C) && target.has_feature(Target::StrictFloat) && !target.has_gpu_feature();
+  return target.has_feature(Target::F16C) && target.has_feature(Target::StrictFloat) &&
+         !target.has_gpu_feature();
 }
 
 Expr to_f16(const Real& x) {
-  if (converts_f16(x.target())) return reinterpret<std::uint16_t>(cast(Float(16), (x + -0.0).expr()));
+  if (converts_f16(x.target()))
+    return reinterpret<std::uint16_t>(cast(Float(16), (x + -0.0).expr()));
   const Expr size = magnitude(x).bits();
   const Expr rebiased = size - x.word(112U << 23);
   const Expr normal = (rebiased + x.word(0xFFF) + ((rebiased >> 13) & x.word(1))) >> 13;
   // Next to 0.5, an f32 steps as a subnormal f16 does.
   const Expr subnormal = (magnitude(x) + 0.5).bits() & x.word(0x7FF);
-  const Expr bits = select(size > x.word(0x7F800000), x.word(0x7E00), size >= x.word(143U << 23), x.word(0x7C00),
-                           size < x.word(113U << 23), subnormal, normal);
+  const Expr bits = select(size > x.word(0x7F800000), x.word(0x7E00), size >= x.word(143U << 23),
+                           x.word(0x7C00), size < x.word(113U << 23), subnormal, normal);
   return cast<std::uint16_t>(bits | (x.sign_bit() >> 16));
 }
 
@@ -29,8 +32,9 @@ Real from_f16(const Target& target, const Expr& half) {
   const Real moved(target, reinterpret<float>((bits & Expr(0x7FFFU)) << 13));
   const Expr size = moved.bits();
   const Real subnormal = moved.from_bits(size + moved.word(113U << 23)) - 0x1p-14;
-  const Expr value = select(size >= moved.word(31U << 23), size | moved.word(0x7F800000), size < moved.word(1U << 23), subnormal.bits(),
-                            size + moved.word(112U << 23));
+  const Expr value =
+      select(size >= moved.word(31U << 23), size | moved.word(0x7F800000),
+             size < moved.word(1U << 23), subnormal.bits(), size + moved.word(112U << 23));
   return moved.from_bits(value | ((bits & Expr(0x8000U)) << 16));
 }
 
@@ -39,11 +43,13 @@ Expr to_bf16(const Real& x) {
   return cast<std::uint16_t>(select(is_nan(x), x.word(0x7FC00000), rounded) >> 16);
 }
 
-/// An f32 that remembers in its last bit whether anything was lost, so that it can be rounded again.
+/// An f32 that remembers in its last bit whether anything was lost, so that it can be rounded
+/// again.
 Real round_to_odd(const Real& x) {
   const Real nearest = x.to_single();
   const Real back = nearest.to_double();
-  const Expr toward_zero = select(magnitude(back) > magnitude(x), nearest.bits() - nearest.word(1), nearest.bits());
+  const Expr toward_zero =
+      select(magnitude(back) > magnitude(x), nearest.bits() - nearest.word(1), nearest.bits());
   return nearest.from_bits(select(equals(back, x), nearest.bits(), toward_zero | nearest.word(1)));
 }
 
@@ -53,7 +59,8 @@ Expr integer_to_float(const Target& target, Expr bits, Element from, Element to)
   if (bits_of(from) == 64) {
     // Rounds to odd, where an f64 could not hold every bit.
     const Expr low = Expr(std::uint64_t{0x7FF});
-    const Expr large = bits + Expr(is(from, Signed) ? std::uint64_t{1} << 53 : 0) >= Expr(std::uint64_t{1} << (is(from, Signed) ? 54 : 53));
+    const Expr large = bits + Expr(is(from, Signed) ? std::uint64_t{1} << 53 : 0) >=
+                       Expr(std::uint64_t{1} << (is(from, Signed) ? 54 : 53));
     bits = select(large, (bits | ((bits & low) + low)) & ~low, bits);
   }
   return narrow({target, cast(Float(bits_of(from) <= 16 ? 32 : 64), typed(bits))}, to);
@@ -65,24 +72,28 @@ Expr float_to_integer(const Real& x, Element to) {
   const double beyond = std::ldexp(1.0, bits_of(to) - (is_signed ? 1 : 0));
   const Real floored = choose(is_nan(x), 0.0, at_least(x, is_signed ? -beyond : 0));
   if (bits_of(to) <= x.mantissa()) return truncate_to(type, at_most(floored, beyond - 1));
-  return select(x >= beyond, as_unsigned(type.max()), truncate_to(type, choose(x >= beyond, 0.0, floored)));
+  return select(x >= beyond, as_unsigned(type.max()),
+                truncate_to(type, choose(x >= beyond, 0.0, floored)));
 }
 
 }  // namespace
 
 Expr truncate_to(Type integer, const Real& value) {
-  // Halide would drop a signed cast that an unsigned or narrower one follows; the inversions hide it.
+  // Halide would drop a signed cast that an unsigned or narrower one follows; the inversions hide
+  // it.
   const Expr whole = cast(integer.bits() < 32 ? Int(32) : integer, value.expr());
   return inverted(cast(UInt(integer.bits()), inverted(whole)));
 }
 
 Real widen(const Target& target, const Expr& value, Element type) {
   if (type == Element::F16) return from_f16(target, value);
-  return {target, type == Element::BF16 ? reinterpret<float>(cast<std::uint32_t>(value) << 16) : value};
+  return {target,
+          type == Element::BF16 ? reinterpret<float>(cast<std::uint32_t>(value) << 16) : value};
 }
 
 Expr narrow(const Real& value, Element type) {
-  if (bits_of(type) > 16) return (type == Element::F64 ? value.to_double() : value.to_single()).expr();
+  if (bits_of(type) > 16)
+    return (type == Element::F64 ? value.to_double() : value.to_single()).expr();
   const Real single = value.is_double() ? round_to_odd(value) : value;
   return type == Element::F16 ? to_f16(single) : to_bf16(single);
 }
@@ -101,7 +112,8 @@ Expr convert(const Target& target, const Expr& value, Element from, Element to) 
   }
   if (to == Element::I1) return value != 0;
   if (is(to, Floating)) return integer_to_float(target, value, from, to);
-  return as_unsigned(is(from, Signed) ? cast(Int(bits_of(to)), as_signed(value)) : cast(UInt(bits_of(to)), value));
+  return as_unsigned(is(from, Signed) ? cast(Int(bits_of(to)), as_signed(value))
+                                      : cast(UInt(bits_of(to)), value));
 }
 
 }  // namespace stride0

@@ -11,7 +11,8 @@ using namespace Halide;
 Expr read(const Func& func, const InputBuffer& input, std::vector<Expr> position) {
   for (int axis = 0; axis < std::ssize(position); ++axis) {
     if (input.indexing[axis] == Indexing::Omitted) position[axis] = 0;
-    if (input.indexing[axis] == Indexing::Clamped) position[axis] = min(position[axis], input.buffer.dim(axis).extent() - 1);
+    if (input.indexing[axis] == Indexing::Clamped)
+      position[axis] = min(position[axis], input.buffer.dim(axis).extent() - 1);
   }
   return func(position);
 }
@@ -21,7 +22,8 @@ Expr constant(Element type, std::uint64_t bits) {
   return reinterpret(carrier_of(type), Internal::make_const(UInt(bits_of(type)), bits));
 }
 
-std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs, const std::vector<Expr>& position, const Target& target) {
+std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs,
+                           const std::vector<Expr>& position, const Target& target) {
   std::vector<Number> values;
   for (const Scalar& scalar : kernel.scalars) {
     Number value;
@@ -36,13 +38,16 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
     } else {
       std::vector<Number> operands(info(scalar.op).arity);
       for (size_t i = 0; i < operands.size(); ++i) operands[i] = values[scalar.operands[i]];
-      value = lower_op(target, scalar.op, kernel.scalars[scalar.operands[operands.size() - 1]].element, scalar.element, operands);
+      value =
+          lower_op(target, scalar.op, kernel.scalars[scalar.operands[operands.size() - 1]].element,
+                   scalar.element, operands);
     }
     values.push_back(value);
   }
   std::vector<Expr> outputs;
   outputs.reserve(kernel.outputs.size());
-  for (const int output : kernel.outputs) outputs.push_back(cast(storage_of(kernel.scalars[output].element), values[output].real));
+  for (const int output : kernel.outputs)
+    outputs.push_back(cast(storage_of(kernel.scalars[output].element), values[output].real));
   return outputs;
 }
 
@@ -50,7 +55,8 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
 
 Type storage_of(Element element) { return element == Element::I1 ? UInt(8) : carrier_of(element); }
 
-KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inputs, int rank, bool interleave, const Target& target) {
+KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inputs, int rank,
+                       bool interleave, const Target& target) {
   KernelFuncs funcs{{}, {}, Func("result")};
   for (int axis = 0; axis < rank; ++axis) funcs.axes.emplace_back(str("axis", axis));
   std::vector<Expr> position(funcs.axes.begin(), funcs.axes.end());

@@ -29,6 +29,7 @@ struct InputBuffer {
 };
 
 /// With `interleave`, the outputs take turns along the first axis of a single one.
-KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inputs, int rank, bool interleave, const Halide::Target& target);
+KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inputs, int rank,
+                       bool interleave, const Halide::Target& target);
 
 }  // namespace stride0

@@ -6,13 +6,17 @@ namespace {
 
 using namespace Halide;
 
-Expr constant(const Expr& like, std::uint64_t value) { return Internal::make_const(like.type(), value); }
+Expr constant(const Expr& like, std::uint64_t value) {
+  return Internal::make_const(like.type(), value);
+}
 
 /// Halide 21 can miscompile the subtraction of a widened value; LLVM turns this back into one.
 Expr subtract(const Expr& a, const Expr& b) { return a + inverted(b) + constant(a, 1); }
 
 /// Halide's OpenCL back end lacks these. The argument's type picks the overload.
-Expr opencl_builtin(const std::string& name, const Expr& a) { return Internal::Call::make(a.type(), name, {a}, Internal::Call::PureExtern); }
+Expr opencl_builtin(const std::string& name, const Expr& a) {
+  return Internal::Call::make(a.type(), name, {a}, Internal::Call::PureExtern);
+}
 
 Expr on_booleans(Op op, const Expr& a, const Expr& b) {
   switch (op) {
@@ -60,7 +64,8 @@ Expr power(bool is_signed, const Expr& base, const Expr& exponent) {
     }
   }
   if (!is_signed) return result;
-  return select(as_signed(exponent) < 0 && base != one && base != constant(base, ~0ULL), constant(base, 0), result);
+  return select(as_signed(exponent) < 0 && base != one && base != constant(base, ~0ULL),
+                constant(base, 0), result);
 }
 
 }  // namespace
@@ -92,8 +97,10 @@ Expr lower_integer_op(const Target& target, Op op, Element type, const Expr& a, 
     case Op::ShiftLeft: return select(b <= top, a << (b & top), zero);
     case Op::ShiftRightLogical: return select(b <= top, a >> (b & top), zero);
     case Op::ShiftRightArithmetic: return as_unsigned(as_signed(a) >> min(b, top));
-    case Op::Popcount: return target.has_feature(Target::OpenCL) ? opencl_builtin("popcount", a) : popcount(a);
-    case Op::LeadingZeros: return target.has_feature(Target::OpenCL) ? opencl_builtin("clz", a) : count_leading_zeros(a);
+    case Op::Popcount:
+      return target.has_feature(Target::OpenCL) ? opencl_builtin("popcount", a) : popcount(a);
+    case Op::LeadingZeros:
+      return target.has_feature(Target::OpenCL) ? opencl_builtin("clz", a) : count_leading_zeros(a);
     case Op::Equal: return a == b;
     case Op::NotEqual: return a != b;
     case Op::Less: return x < y;

@@ -16,7 +16,8 @@ struct Split {
   double head;
   double tail;
   Split(long double value, int bits)
-      : head(static_cast<double>(std::ldexp(std::floor(std::ldexp(value, bits)), -bits))), tail(static_cast<double>(value - head)) {}
+      : head(static_cast<double>(std::ldexp(std::floor(std::ldexp(value, bits)), -bits))),
+        tail(static_cast<double>(value - head)) {}
 };
 
 Split ln2_for(const Real& x) { return {std::numbers::ln2_v<long double>, x.is_double() ? 40 : 15}; }
@@ -25,7 +26,9 @@ Split ln2_for(const Real& x) { return {std::numbers::ln2_v<long double>, x.is_do
 double rounder(const Real& x) { return std::ldexp(1.5, x.mantissa()); }
 
 /// 2^n, for n in the low bits of `integer`.
-Real power_of_two(const Real& like, const Expr& integer) { return like.from_bits((integer + like.word(like.bias())) << like.word(like.mantissa())); }
+Real power_of_two(const Real& like, const Expr& integer) {
+  return like.from_bits((integer + like.word(like.bias())) << like.word(like.mantissa()));
+}
 
 /// x = n ln 2 + r.
 struct Reduced {
@@ -41,7 +44,9 @@ Reduced reduce(const Real& x, Coefficients fit) {
   return {shifted.bits(), multiply_add(r * r, polynomial(r, fit), r)};
 }
 
-Coefficients exp_fit(const Real& x) { return x.is_double() ? Coefficients(coefficients::exp_double) : coefficients::exp_single; }
+Coefficients exp_fit(const Real& x) {
+  return x.is_double() ? Coefficients(coefficients::exp_double) : coefficients::exp_single;
+}
 
 /// For an f64 within about 700 of zero, to f32's accuracy.
 Real exp_for_single(const Real& x) {
@@ -50,13 +55,15 @@ Real exp_for_single(const Real& x) {
 }
 
 /// For a positive, normal, finite x, whose exponent is `extra` too low.
-Real log_of_normal(const Real& x, Coefficients fit, const std::optional<Real>& extra = std::nullopt) {
+Real log_of_normal(const Real& x, Coefficients fit,
+                   const std::optional<Real>& extra = std::nullopt) {
   // Splits x into 2^n m, with m between the square roots of 1/2 and 2.
   const Expr lowest = x.constant(std::numbers::sqrt2 / 2).bits();
   const Expr moved = x.bits() + (x.constant(1).bits() - lowest);
   const Real f = x.from_bits((moved & x.word((1ULL << x.mantissa()) - 1)) + lowest) - 1;
   const double integral = std::ldexp(1.0, x.mantissa());
-  Real n = x.from_bits((moved >> x.word(x.mantissa())) | x.constant(integral).bits()) - (integral + x.bias());
+  Real n = x.from_bits((moved >> x.word(x.mantissa())) | x.constant(integral).bits()) -
+           (integral + x.bias());
   if (extra) n = n + *extra;
   const Real s = f / (f + 2);
   const Real z = s * s;
@@ -69,7 +76,9 @@ Real log_of_normal(const Real& x, Coefficients fit, const std::optional<Real>& e
 Real sine(const Real& x, double shift, const char* library_name) {
   if (x.is_double()) return library_call(library_name, {x});
   const Real size = magnitude(x).to_double();
-  const Real shifted = (shift == 0 ? size * std::numbers::inv_pi : multiply_add(size, std::numbers::inv_pi, shift)) + rounder(size);
+  const Real shifted =
+      (shift == 0 ? size * std::numbers::inv_pi : multiply_add(size, std::numbers::inv_pi, shift)) +
+      rounder(size);
   const Real n = (shifted - rounder(size)) - shift;
   // Two parts of pi reduce any f32 below 2^20 to full accuracy.
   constexpr double pi_head = 0x1.921fb544p+1;
@@ -79,7 +88,8 @@ Real sine(const Real& x, double shift, const char* library_name) {
   const Real value = multiply_add(r * z, polynomial(z, coefficients::sine), r);
   Expr flip = Halide::cast<std::uint32_t>(shifted.bits()) << x.word(31);
   if (shift == 0) flip = flip ^ x.sign_bit();
-  return choose_rarely(!(magnitude(x) < 0x1p20), library_call(library_name, {x}), x.from_bits(value.bits() ^ flip));
+  return choose_rarely(!(magnitude(x) < 0x1p20), library_call(library_name, {x}),
+                       x.from_bits(value.bits() ^ flip));
 }
 
 }  // namespace
@@ -90,7 +100,8 @@ Real exp(const Real& x) {
   // In two steps, so that subnormal and huge results come out right. The rounder's bits are even,
   // and drop out when shifted into the exponent.
   const Expr half = reduced.n >> x.word(1);
-  return choose(is_nan(x), x, (reduced.expm1_r + 1) * power_of_two(x, half) * power_of_two(x, reduced.n - half));
+  return choose(is_nan(x), x,
+                (reduced.expm1_r + 1) * power_of_two(x, half) * power_of_two(x, reduced.n - half));
 }
 
 Real expm1(const Real& x) {
@@ -102,16 +113,22 @@ Real expm1(const Real& x) {
 
 Real log(const Real& x) {
   const Expr subnormal = x < std::ldexp(1.0, 1 - x.bias());
-  const Real value = log_of_normal(choose(subnormal, x * 0x1p60, x), x.is_double() ? Coefficients(coefficients::log_double) : coefficients::log_single,
-                                   choose(subnormal, -60.0, x.constant(0)));
-  return choose(x > 0, choose(x < INFINITY, value, x), choose(equals(x, 0), -INFINITY, x.constant(NAN)));
+  const Real value = log_of_normal(
+      choose(subnormal, x * 0x1p60, x),
+      x.is_double() ? Coefficients(coefficients::log_double) : coefficients::log_single,
+      choose(subnormal, -60.0, x.constant(0)));
+  return choose(x > 0, choose(x < INFINITY, value, x),
+                choose(equals(x, 0), -INFINITY, x.constant(NAN)));
 }
 
 Real log1p(const Real& x) {
   const Real sum = x + 1;
   const Real lost = (x - (sum - 1)) / sum;
-  const Real value = log_of_normal(sum, x.is_double() ? Coefficients(coefficients::log_double) : coefficients::log_single) + lost;
-  return choose(x > -1, choose(x < INFINITY && !equals(x, 0), value, x), choose(equals(x, -1), -INFINITY, x.constant(NAN)));
+  const Real value = log_of_normal(sum, x.is_double() ? Coefficients(coefficients::log_double)
+                                                      : coefficients::log_single) +
+                     lost;
+  return choose(x > -1, choose(x < INFINITY && !equals(x, 0), value, x),
+                choose(equals(x, -1), -INFINITY, x.constant(NAN)));
 }
 
 Real tanh(const Real& x) {
@@ -133,7 +150,8 @@ Real cos(const Real& x) { return sine(x, 0.5, "cos"); }
 Real erf(const Real& x) {
   if (x.is_double()) return library_call("erf", {x});
   const Real size = at_most(magnitude(x), 4);
-  const Real near_zero = multiply_add(size, polynomial(size * size, coefficients::erf_near_zero), size);
+  const Real near_zero =
+      multiply_add(size, polynomial(size * size, coefficients::erf_near_zero), size);
   const Real tail = 1 - at_least(polynomial(size - 2.5, coefficients::erf_tail), 0);
   return choose(is_nan(x), x, with_sign(choose(size < 1, near_zero, tail), x));
 }
@@ -142,14 +160,17 @@ Real erfc(const Real& x) {
   if (x.is_double()) return library_call("erfc", {x});
   const Real size = at_most(magnitude(x), 10.5).to_double();
   const Real t = 2 / (size + 2);
-  const Real value = (exp_for_single(-(size * size)) * t * polynomial(t, coefficients::erfc_scaled)).to_single();
+  const Real value =
+      (exp_for_single(-(size * size)) * t * polynomial(t, coefficients::erfc_scaled)).to_single();
   return choose(is_nan(x), x, choose(x < 0, 2 - value, value));
 }
 
 Real cbrt(const Real& x) {
   if (x.is_double()) return library_call("cbrt", {x});
   const Real size = magnitude(x);
-  const Real root = exp_for_single(log_of_normal(size.to_double(), coefficients::log_single) * (1.0 / 3)).to_single();
+  const Real root =
+      exp_for_single(log_of_normal(size.to_double(), coefficients::log_single) * (1.0 / 3))
+          .to_single();
   return choose(size > 0 && size < INFINITY, with_sign(root, x), x);
 }
 
@@ -159,13 +180,16 @@ Real pow(const Real& x, const Real& y) {
   if (x.is_double()) return library_call("pow", {x, y});
   const Real size = magnitude(x);
   Real logarithm = log_of_normal(size.to_double(), coefficients::log_for_power);
-  logarithm = choose(equals(size, 0), -INFINITY, choose(size < INFINITY, logarithm, size.to_double()));
-  const Real value = exp_for_single(at_least(at_most(y.to_double() * logarithm, 110), -110)).to_single();
+  logarithm =
+      choose(equals(size, 0), -INFINITY, choose(size < INFINITY, logarithm, size.to_double()));
+  const Real value =
+      exp_for_single(at_least(at_most(y.to_double() * logarithm, 110), -110)).to_single();
 
   const Expr whole = equals(round_down(y), y);
   const Expr odd = whole && !equals(round_down(y * 0.5), y * 0.5);
   const Expr undefined = is_nan(x) || is_nan(y) || (x < 0 && size < INFINITY && !whole);
-  const Expr one = equals(y, 0) || equals(x, 1) || (equals(size, 1) && equals(magnitude(y), INFINITY));
+  const Expr one =
+      equals(y, 0) || equals(x, 1) || (equals(size, 1) && equals(magnitude(y), INFINITY));
   return choose(one, 1.0, choose(undefined, NAN, choose(odd, with_sign(value, x), value)));
 }
 
@@ -176,7 +200,8 @@ Real atan2(const Real& y, const Real& x) {
   const Expr steep = up > across;
   // Equal sizes need no division, which covers two zeros and two infinities.
   const Expr level = equals(up, across);
-  const Real low = choose(level, choose(equals(up, 0), 0.0, x.constant(1)), choose(steep, across, up));
+  const Real low =
+      choose(level, choose(equals(up, 0), 0.0, x.constant(1)), choose(steep, across, up));
   const Real q = low.to_double() / choose(level, 1.0, choose(steep, up, across)).to_double();
   Real angle = q * polynomial(q * q, coefficients::arctangent);
   angle = choose(steep, pi / 2 - angle, angle);

@@ -16,7 +16,9 @@ Real maximum(const Real& a, const Real& b) {
 
 Real minimum(const Real& a, const Real& b) {
   if (a.known() && !b.known()) return minimum(b, a);
-  if (const auto limit = b.known(); limit && !std::isnan(*limit) && (*limit != 0 || !std::signbit(*limit))) return choose(b < a, b, a);
+  if (const auto limit = b.known();
+      limit && !std::isnan(*limit) && (*limit != 0 || !std::signbit(*limit)))
+    return choose(b < a, b, a);
   return a.from_bits(choose(a < b, a, b).bits() | choose(b < a, b, a).bits());
 }
 
@@ -27,7 +29,8 @@ Real round_away(const Real& a) {
 
 bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
 
-Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& first, const Expr& second) {
+Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& first,
+               const Expr& second) {
   if (bits_of(type) == 16 && op == Op::Negate) return first ^ Expr(std::uint16_t{0x8000});
   if (bits_of(type) == 16 && op == Op::Abs) return first & Expr(std::uint16_t{0x7FFF});
   if (op == Op::Real) return first;
@@ -94,7 +97,8 @@ Real lower_float_op(Op op, const Real& a, const Real& b) {
   }
 }
 
-Number lower_op(const Halide::Target& target, Op op, Element type, Element result, const std::vector<Number>& operands) {
+Number lower_op(const Halide::Target& target, Op op, Element type, Element result,
+                const std::vector<Number>& operands) {
   const Number& a = operands.front();
   const Number& b = operands.back();
   const bool complex = is(type, ComplexKind);
@@ -102,16 +106,20 @@ Number lower_op(const Halide::Target& target, Op op, Element type, Element resul
     case Op::Convert: {
       const Expr real = convert(target, a.real, part_of(type), part_of(result));
       if (!is(result, ComplexKind)) return {real, {}};
-      return {real, complex ? convert(target, a.imaginary, part_of(type), part_of(result)) : Real(target, real).constant(0).expr()};
+      return {real, complex ? convert(target, a.imaginary, part_of(type), part_of(result))
+                            : Real(target, real).constant(0).expr()};
     }
     case Op::Bitcast: return {Halide::reinterpret(carrier_of(result), a.real), {}};
     case Op::Complex: return {a.real, b.real};
     case Op::Select:
-      return {Halide::select(a.real, operands[1].real, b.real), complex ? Halide::select(a.real, operands[1].imaginary, b.imaginary) : Expr()};
+      return {Halide::select(a.real, operands[1].real, b.real),
+              complex ? Halide::select(a.real, operands[1].imaginary, b.imaginary) : Expr()};
     default: break;
   }
   if (complex) return lower_complex_op(target, op, a, b);
-  return {is(type, Logical) ? lower_integer_op(target, op, type, a.real, b.real) : on_floats(target, op, type, a.real, b.real), {}};
+  return {is(type, Logical) ? lower_integer_op(target, op, type, a.real, b.real)
+                            : on_floats(target, op, type, a.real, b.real),
+          {}};
 }
 
 }  // namespace stride0

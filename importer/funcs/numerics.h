@@ -17,10 +17,12 @@ struct Number {
 Halide::Type carrier_of(Element element);
 
 /// `type` is the last operand's.
-Number lower_op(const Halide::Target& target, Op op, Element type, Element result, const std::vector<Number>& operands);
+Number lower_op(const Halide::Target& target, Op op, Element type, Element result,
+                const std::vector<Number>& operands);
 
 // The parts of lower_op.
-Expr lower_integer_op(const Halide::Target& target, Op op, Element type, const Expr& a, const Expr& b);
+Expr lower_integer_op(const Halide::Target& target, Op op, Element type, const Expr& a,
+                      const Expr& b);
 Real lower_float_op(Op op, const Real& a, const Real& b);
 Expr lower_comparison(Op op, const Real& a, const Real& b);
 Number lower_complex_op(const Halide::Target& target, Op op, const Number& a, const Number& b);
@@ -34,8 +36,14 @@ Expr narrow(const Real& value, Element type);
 Expr truncate_to(Halide::Type integer, const Real& value);
 
 /// Halide simplifies the operand of its own ~ twice, which is exponential in a chain.
-inline Expr inverted(const Expr& bits) { return bits ^ Halide::Internal::make_const(bits.type(), -1); }
-inline Expr as_signed(const Expr& bits) { return Halide::cast(Halide::Int(bits.type().bits()), bits); }
-inline Expr as_unsigned(const Expr& value) { return Halide::cast(Halide::UInt(value.type().bits()), value); }
+inline Expr inverted(const Expr& bits) {
+  return bits ^ Halide::Internal::make_const(bits.type(), -1);
+}
+inline Expr as_signed(const Expr& bits) {
+  return Halide::cast(Halide::Int(bits.type().bits()), bits);
+}
+inline Expr as_unsigned(const Expr& value) {
+  return Halide::cast(Halide::UInt(value.type().bits()), value);
+}
 
 }  // namespace stride0

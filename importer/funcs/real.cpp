@@ -9,7 +9,8 @@ using Halide::Target;
 using Halide::Internal::Call;
 
 Expr strict(Call::IntrinsicOp op, const Real& a, const RealOperand& b, bool compares = false) {
-  return Call::make(compares ? Halide::Bool() : a.expr().type(), op, {a.expr(), b.like(a).expr()}, Call::PureIntrinsic);
+  return Call::make(compares ? Halide::Bool() : a.expr().type(), op, {a.expr(), b.like(a).expr()},
+                    Call::PureIntrinsic);
 }
 
 Real call(const std::string& name, const std::vector<Real>& arguments) {
@@ -33,19 +34,25 @@ Real llvm_intrinsic(const std::string& name, const std::vector<Real>& arguments)
 }  // namespace
 
 Expr Real::bits() const { return Halide::reinterpret(Halide::UInt(value_.type().bits()), value_); }
-Expr Real::word(std::uint64_t value) const { return Halide::Internal::make_const(Halide::UInt(value_.type().bits()), value); }
+Expr Real::word(std::uint64_t value) const {
+  return Halide::Internal::make_const(Halide::UInt(value_.type().bits()), value);
+}
 Expr Real::sign_bit() const { return bits() & word(1ULL << (value_.type().bits() - 1)); }
-Real Real::from_bits(const Expr& bits) const { return with(Halide::reinterpret(value_.type(), bits)); }
+Real Real::from_bits(const Expr& bits) const {
+  return with(Halide::reinterpret(value_.type(), bits));
+}
 
 Real Real::constant(double value) const {
-  return from_bits(word(is_double() ? std::bit_cast<std::uint64_t>(value) : std::bit_cast<std::uint32_t>(static_cast<float>(value))));
+  return from_bits(word(is_double() ? std::bit_cast<std::uint64_t>(value)
+                                    : std::bit_cast<std::uint32_t>(static_cast<float>(value))));
 }
 
 std::optional<double> Real::known() const {
   const auto* cast = value_.as<Halide::Internal::Reinterpret>();
   const auto bits = cast ? Halide::Internal::as_const_uint(cast->value) : std::nullopt;
   if (!bits) return std::nullopt;
-  return is_double() ? std::bit_cast<double>(*bits) : std::bit_cast<float>(static_cast<std::uint32_t>(*bits));
+  return is_double() ? std::bit_cast<double>(*bits)
+                     : std::bit_cast<float>(static_cast<std::uint32_t>(*bits));
 }
 
 Real Real::to_double() const { return with(Halide::cast<double>(value_)); }
@@ -55,36 +62,56 @@ Real Real::to_single() const {
   return is_double() ? with(Halide::cast<float>((*this + -0.0).expr())) : *this;
 }
 
-Real operator+(const Real& a, const RealOperand& b) { return a.with(strict(Call::strict_add, a, b)); }
-Real operator-(const Real& a, const RealOperand& b) { return a.with(strict(Call::strict_sub, a, b)); }
+Real operator+(const Real& a, const RealOperand& b) {
+  return a.with(strict(Call::strict_add, a, b));
+}
+Real operator-(const Real& a, const RealOperand& b) {
+  return a.with(strict(Call::strict_sub, a, b));
+}
 Real operator*(const Real& a, const RealOperand& b) {
-  return on_cuda(a) ? rounded_on_cuda("mul", {a, b.like(a)}) : a.with(strict(Call::strict_mul, a, b));
+  return on_cuda(a) ? rounded_on_cuda("mul", {a, b.like(a)})
+                    : a.with(strict(Call::strict_mul, a, b));
 }
 Real operator/(const Real& a, const RealOperand& b) {
-  return on_cuda(a) ? rounded_on_cuda("div", {a, b.like(a)}) : a.with(strict(Call::strict_div, a, b));
+  return on_cuda(a) ? rounded_on_cuda("div", {a, b.like(a)})
+                    : a.with(strict(Call::strict_div, a, b));
 }
-Real operator-(const Real& a) { return a.from_bits(a.bits() ^ a.word(1ULL << (a.expr().type().bits() - 1))); }
+Real operator-(const Real& a) {
+  return a.from_bits(a.bits() ^ a.word(1ULL << (a.expr().type().bits() - 1)));
+}
 Expr operator<(const Real& a, const RealOperand& b) { return strict(Call::strict_lt, a, b, true); }
 // Halide's x86 back end turns even a strict <= into "not >", which is true for a NaN.
 Expr operator<=(const Real& a, const RealOperand& b) { return a < b || equals(a, b); }
 Expr equals(const Real& a, const RealOperand& b) { return strict(Call::strict_eq, a, b, true); }
 
-Real choose(const Expr& condition, const RealOperand& a, const Real& b) { return b.with(Halide::select(condition, a.like(b).expr(), b.expr())); }
-
-Real choose_rarely(const Expr& condition, const Real& a, const Real& b) {
-  return b.with(Call::make(b.expr().type(), Call::if_then_else, {condition, a.expr(), b.expr()}, Call::PureIntrinsic));
+Real choose(const Expr& condition, const RealOperand& a, const Real& b) {
+  return b.with(Halide::select(condition, a.like(b).expr(), b.expr()));
 }
 
-Real magnitude(const Real& a) { return a.from_bits(a.bits() & a.word((1ULL << (a.expr().type().bits() - 1)) - 1)); }
-Real with_sign(const Real& size, const Real& source) { return size.from_bits(size.bits() | source.sign_bit()); }
+Real choose_rarely(const Expr& condition, const Real& a, const Real& b) {
+  return b.with(Call::make(b.expr().type(), Call::if_then_else, {condition, a.expr(), b.expr()},
+                           Call::PureIntrinsic));
+}
+
+Real magnitude(const Real& a) {
+  return a.from_bits(a.bits() & a.word((1ULL << (a.expr().type().bits() - 1)) - 1));
+}
+Real with_sign(const Real& size, const Real& source) {
+  return size.from_bits(size.bits() | source.sign_bit());
+}
 Real at_most(const Real& a, double limit) { return choose(a < limit, a, a.constant(limit)); }
 Real at_least(const Real& a, double limit) { return choose(a > limit, a, a.constant(limit)); }
 
 Real square_root(const Real& a) {
-  return on_cuda(a) ? rounded_on_cuda("sqrt", {a}) : call(a.is_double() ? "sqrt_f64" : "sqrt_f32", {a});
+  return on_cuda(a) ? rounded_on_cuda("sqrt", {a})
+                    : call(a.is_double() ? "sqrt_f64" : "sqrt_f32", {a});
 }
-Real round_down(const Real& a) { return on_cuda(a) ? llvm_intrinsic("floor", {a}) : a.with(Halide::floor(a.expr())); }
-Real round_up(const Real& a) { return on_cuda(a) ? llvm_intrinsic("ceil", {a}) : a.with(Halide::ceil(a.expr())); }
+Real round_down(const Real& a) {
+  return on_cuda(a) ? llvm_intrinsic("floor", {a}) : a.with(Halide::floor(a.expr()));
+}
+Real round_up(const Real& a) {
+  return on_cuda(a) ? llvm_intrinsic("ceil", {a}) : a.with(Halide::ceil(a.expr()));
+}
 
 Real round_to_even(const Real& a) {
   const double integral = std::ldexp(1.0, a.mantissa());

@@ -34,7 +34,9 @@ class Real {
 
   [[nodiscard]] Real to_double() const;
   [[nodiscard]] Real to_single() const;
-  [[nodiscard]] Real to_type_of(const Real& other) const { return other.is_double() ? to_double() : to_single(); }
+  [[nodiscard]] Real to_type_of(const Real& other) const {
+    return other.is_double() ? to_double() : to_single();
+  }
 
  private:
   const Halide::Target* target_;
@@ -48,7 +50,9 @@ class RealOperand {
   RealOperand(const Real& value) : value_(value.expr()) {}
   RealOperand(double number) : number_(number) {}
   // NOLINTEND(google-explicit-constructor)
-  [[nodiscard]] Real like(const Real& other) const { return value_.defined() ? other.with(value_) : other.constant(number_); }
+  [[nodiscard]] Real like(const Real& other) const {
+    return value_.defined() ? other.with(value_) : other.constant(number_);
+  }
 
  private:
   Expr value_;

@@ -23,7 +23,8 @@ void check_same_rank(const Site& s, const Values& operands) {
   for (const Value operand : operands) {
     const int rank = s.b.rank_or_unranked(operand);
     const int first = s.b.rank_or_unranked(operands[0]);
-    if (rank != first && rank != unranked && first != unranked) s.b.fail("the operands have ranks ", first, " and ", rank);
+    if (rank != first && rank != unranked && first != unranked)
+      s.b.fail("the operands have ranks ", first, " and ", rank);
   }
 }
 
@@ -34,7 +35,8 @@ Value elementwise(const Site& s, llvm::StringRef name, const Values& operands) {
     const bool total = enumerator(s, "compare_type") == "TOTALORDER";
     return compare(s.b, enumerator(s, "comparison_direction"), operands[0], operands[1], total);
   }
-  return name == "next_after" ? next_after(s.b, operands[0], operands[1]) : s.b.map(op_named(name).value(), operands);
+  return name == "next_after" ? next_after(s.b, operands[0], operands[1])
+                              : s.b.map(op_named(name).value(), operands);
 }
 
 bool is_elementwise(llvm::StringRef name) {
@@ -51,13 +53,18 @@ Value broadcasting(const Site& s) {
     const int low = s.b.rank(operands[0]) < s.b.rank(operands[1]) ? 0 : 1;
     const int rank = s.b.rank(operands[1 - low]);
     if (std::ssize(axes) != s.b.rank(operands[low]))
-      s.b.fail("broadcast_dimensions [", join(axes), "] must have one entry for each dimension of the operand of rank ", s.b.rank(operands[low]));
+      s.b.fail("broadcast_dimensions [", join(axes),
+               "] must have one entry for each dimension of the operand of rank ",
+               s.b.rank(operands[low]));
     s.b.check_axes(axes, rank, "broadcast_dimensions");
     Values extents(rank, s.b.integer(1));
-    for (int64_t axis = 0; axis < std::ssize(axes); ++axis) extents[axes[axis]] = s.b.extent(operands[low], axis);
-    operands[low] = s.b.broadcast(operands[low], s.b.vector(extents), rank, axes, {AxisRule::Checked});
+    for (int64_t axis = 0; axis < std::ssize(axes); ++axis)
+      extents[axes[axis]] = s.b.extent(operands[low], axis);
+    operands[low] =
+        s.b.broadcast(operands[low], s.b.vector(extents), rank, axes, {AxisRule::Checked});
   }
-  return elementwise(s, s.name.drop_front(std::strlen("broadcast_")), broadcast_together(s.b, operands));
+  return elementwise(s, s.name.drop_front(std::strlen("broadcast_")),
+                     broadcast_together(s.b, operands));
 }
 
 Value broadcast_in_dim(const Site& s) {
@@ -69,32 +76,39 @@ Value broadcast_in_dim(const Site& s) {
   for (int axis = 0; axis < s.result_rank(); ++axis) {
     const auto from = std::ranges::find(axes, axis);
     if (declared[axis] == dynamic_extent && from == axes.end()) return s.result_extents().front();
-    extents.push_back(declared[axis] == dynamic_extent ? s.b.extent(x, from - axes.begin()) : s.b.integer(declared[axis]));
+    extents.push_back(declared[axis] == dynamic_extent ? s.b.extent(x, from - axes.begin())
+                                                       : s.b.integer(declared[axis]));
   }
   return s.b.broadcast(x, s.b.vector(extents), s.result_rank(), axes, {});
 }
 
 Value dynamic_broadcast_in_dim(const Site& s) {
   const Value x = s.exactly(2)[0];
-  if (!s.result_type().extents && s.b.rank(x) == 0) return s.b.broadcast_like_numpy(x, s.operands[1], unranked);
+  if (!s.result_type().extents && s.b.rank(x) == 0)
+    return s.b.broadcast_like_numpy(x, s.operands[1], unranked);
   std::vector<AxisRule> rules(s.b.rank(x), AxisRule::Either);
-  for (const auto& [key, rule] : {std::pair{"known_expanding_dimensions", AxisRule::Expands}, {"known_nonexpanding_dimensions", AxisRule::Keeps}}) {
+  for (const auto& [key, rule] : {std::pair{"known_expanding_dimensions", AxisRule::Expands},
+                                  {"known_nonexpanding_dimensions", AxisRule::Keeps}}) {
     const Axes axes = s.optional_integers(key);
     s.b.check_axes(axes, s.b.rank(x), key);
     for (const int64_t axis : axes) {
-      if (rules[axis] != AxisRule::Either) s.b.fail("dimension ", axis, " is declared as both expanding and not expanding");
+      if (rules[axis] != AxisRule::Either)
+        s.b.fail("dimension ", axis, " is declared as both expanding and not expanding");
       rules[axis] = rule;
     }
   }
-  return s.b.broadcast(x, s.operands[1], s.result_rank(), s.integers("broadcast_dimensions", "dims"), rules);
+  return s.b.broadcast(x, s.operands[1], s.result_rank(),
+                       s.integers("broadcast_dimensions", "dims"), rules);
 }
 
 Value prefix_broadcast(const Site& s) {
   Values extents;
-  for (const int64_t size : s.integers("broadcast_sizes", "sizes")) extents.push_back(s.b.integer(size));
+  for (const int64_t size : s.integers("broadcast_sizes", "sizes"))
+    extents.push_back(s.b.integer(size));
   const Axes axes = axis_range(s.b.rank(s.only()), std::ssize(extents));
   llvm::append_range(extents, s.b.extents(s.only()));
-  return s.b.broadcast(s.only(), s.b.vector(extents), static_cast<int>(extents.size()), axes, {AxisRule::Checked});
+  return s.b.broadcast(s.only(), s.b.vector(extents), static_cast<int>(extents.size()), axes,
+                       {AxisRule::Checked});
 }
 
 Values entries_of(const Site& s, Value vector, int count) {
@@ -114,7 +128,9 @@ Value pad(const Site& s) {
   for (int64_t axis = 0; axis < std::ssize(low); ++axis) {
     if (low[axis] == 0 && high[axis] == 0 && interior[axis] == 0) continue;
     x = pad_axis(s.b, x, s.operands[1], axis,
-                 {s.b.integer(low[axis]), s.b.integer(high[axis]), interior[axis] == 0 ? no_value : s.b.integer(interior[axis]), low[axis] < 0 || high[axis] < 0});
+                 {s.b.integer(low[axis]), s.b.integer(high[axis]),
+                  interior[axis] == 0 ? no_value : s.b.integer(interior[axis]),
+                  low[axis] < 0 || high[axis] < 0});
   }
   return x;
 }
@@ -125,18 +141,22 @@ Value dynamic_pad(const Site& s) {
   const Values low = entries_of(s, s.operands[2], rank);
   const Values high = entries_of(s, s.operands[3], rank);
   const Values interior = entries_of(s, s.operands[4], rank);
-  for (int axis = 0; axis < rank; ++axis) x = pad_axis(s.b, x, s.operands[1], axis, {low[axis], high[axis], interior[axis], true});
+  for (int axis = 0; axis < rank; ++axis)
+    x = pad_axis(s.b, x, s.operands[1], axis, {low[axis], high[axis], interior[axis], true});
   return x;
 }
 
 Value gather(const Site& s, Value slice_shape) {
   const auto fields = mlir::dyn_cast_or_null<mlir::DictionaryAttr>(s.find("dimension_numbers"));
   if (!fields) s.b.fail("it needs the attribute 'dimension_numbers'");
-  const auto field = [&](llvm::StringRef key) { return fields.get(key) ? s.integers(fields.get(key), key) : Axes{}; };
+  const auto field = [&](llvm::StringRef key) {
+    return fields.get(key) ? s.integers(fields.get(key), key) : Axes{};
+  };
   if (!field("operand_batching_dims").empty()) s.b.fail("batching dimensions are not supported");
   const Axes vector_axis = field("index_vector_dim");
   return gather_slices(s.b, s.operands[0], s.operands[1], slice_shape,
-                       {field("offset_dims"), field("collapsed_slice_dims"), field("start_index_map"), vector_axis.empty() ? 0 : vector_axis[0]});
+                       {field("offset_dims"), field("collapsed_slice_dims"),
+                        field("start_index_map"), vector_axis.empty() ? 0 : vector_axis[0]});
 }
 
 /// The operands from `first` on: one start for each axis of operand 0.
@@ -147,7 +167,8 @@ Values starts_from(const Site& s, size_t first) {
 
 Value dynamic_slice(const Site& s) {
   const Values starts = starts_from(s, 1);
-  return s.b.gather(s.operands[0], s.b.vector(starts), axis_range(std::ssize(starts)), s.b.integers(s.integers("slice_sizes", "sizes")));
+  return s.b.gather(s.operands[0], s.b.vector(starts), axis_range(std::ssize(starts)),
+                    s.b.integers(s.integers("slice_sizes", "sizes")));
 }
 
 Value dynamic_update_slice(const Site& s) {
@@ -158,10 +179,14 @@ Value dynamic_update_slice(const Site& s) {
     if (axis == std::ssize(starts)) return s.operands[1];
     const Value size = b.extent(s.operands[1], axis);
     const Value last = b.map(Op::Subtract, {b.extent(whole, axis), size});
-    const Value start = b.map(Op::Minimum, {b.map(Op::Maximum, {b.convert(starts[axis], Element::I64), b.integer(0)}), last});
+    const Value start =
+        b.map(Op::Minimum,
+              {b.map(Op::Maximum, {b.convert(starts[axis], Element::I64), b.integer(0)}), last});
     const Value limit = b.map(Op::Add, {start, size});
-    return b.concatenate({slice_axis(b, whole, axis, b.integer(0), start), self(self, slice_axis(b, whole, axis, start, limit), axis + 1),
-                          slice_axis(b, whole, axis, limit, b.extent(whole, axis))}, axis);
+    return b.concatenate({slice_axis(b, whole, axis, b.integer(0), start),
+                          self(self, slice_axis(b, whole, axis, start, limit), axis + 1),
+                          slice_axis(b, whole, axis, limit, b.extent(whole, axis))},
+                         axis);
   };
   return replace(replace, s.operands[0], 0);
 }
@@ -169,16 +194,19 @@ Value dynamic_update_slice(const Site& s) {
 Value dimension_size(const Site& s) {
   const int64_t axis = s.integer("dimension", "dim");
   const Value extent = s.b.extent(s.only(), axis);
-  s.b.require(s.b.map(Op::LessEqual, {extent, s.b.integer(INT32_MAX)}), "the extent {0} does not fit the i32 that the module holds it in", {extent});
+  s.b.require(s.b.map(Op::LessEqual, {extent, s.b.integer(INT32_MAX)}),
+              "the extent {0} does not fit the i32 that the module holds it in", {extent});
   return s.b.extent(s.only(), axis, Element::I32);
 }
 
 Value reduced_precision(const Site& s) {
-  if (!s.find("format")) return reduce_precision(s.b, s.only(), s.integer("exponent_bits"), s.integer("mantissa_bits"));
+  if (!s.find("format"))
+    return reduce_precision(s.b, s.only(), s.integer("exponent_bits"), s.integer("mantissa_bits"));
   const std::string format = s.text("format");
   const auto [exponent, mantissa] = llvm::StringRef(format).split('m');
   int64_t bits[2] = {};
-  if (!exponent.starts_with("e") || exponent.drop_front().getAsInteger(10, bits[0]) || mantissa.getAsInteger(10, bits[1]))
+  if (!exponent.starts_with("e") || exponent.drop_front().getAsInteger(10, bits[0]) ||
+      mantissa.getAsInteger(10, bits[1]))
     s.b.fail("the format '", format, "' is not like e5m10");
   return reduce_precision(s.b, s.only(), bits[0], bits[1]);
 }
@@ -191,11 +219,13 @@ Value clamp(const Site& s) {
 Value conjugate(const Site& s) {
   const Value z = s.only();
   if (!is(s.b.element(z), ComplexKind)) return z;
-  return s.b.map(Op::Complex, {s.b.map(Op::Real, {z}), s.b.map(Op::Negate, {s.b.map(Op::Imag, {z})})});
+  return s.b.map(Op::Complex,
+                 {s.b.map(Op::Real, {z}), s.b.map(Op::Negate, {s.b.map(Op::Imag, {z})})});
 }
 
 Value equals_infinity(const Site& s, Value x, long double sign) {
-  if (!is(s.b.element(x), Floating)) s.b.fail("it is not defined for elements of type ", name_of(s.b.element(x)));
+  if (!is(s.b.element(x), Floating))
+    s.b.fail("it is not defined for elements of type ", name_of(s.b.element(x)));
   return s.b.map(Op::Equal, {x, s.b.number(sign * INFINITY, x)});
 }
 
@@ -207,9 +237,12 @@ Value constant_like(const Site& s) {
 
 Values custom_call(const Site& s) {
   const std::string target = s.text("call_target_name");
-  if (target == "Sharding" || target == "LayoutConstraint" || target == "annotate_device_placement" || target.starts_with("xla.sdy.")) return s.operands;
+  if (target == "Sharding" || target == "LayoutConstraint" ||
+      target == "annotate_device_placement" || target.starts_with("xla.sdy."))
+    return s.operands;
   for (const char* const prefix : {"mhlo.", "chlo."})
-    if (target.starts_with(prefix) && is_elementwise(target.substr(5))) return {elementwise(s, target.substr(5), s.operands)};
+    if (target.starts_with(prefix) && is_elementwise(target.substr(5)))
+      return {elementwise(s, target.substr(5), s.operands)};
   if (target != "shape_assertion") s.b.fail("the target @", target, " is not supported");
   if (s.operands.empty()) s.b.fail("shape_assertion needs a condition");
   s.b.require(s.operands[0], s.text("error_message"), {s.operands.begin() + 1, s.operands.end()});
@@ -220,8 +253,10 @@ Values custom_call(const Site& s) {
 Values choose_branch(const Site& s, Value index, unsigned first, unsigned last) {
   if (first == last) return s.translator.inline_region(s.op->getRegion(first));
   const unsigned middle = (first + last) / 2;
-  return s.b.branch(s.b.map(Op::LessEqual, {index, s.b.integer(middle, Element::U32)}), [&] { return choose_branch(s, index, first, middle); },
-                    [&] { return choose_branch(s, index, middle + 1, last); });
+  return s.b.branch(
+      s.b.map(Op::LessEqual, {index, s.b.integer(middle, Element::U32)}),
+      [&] { return choose_branch(s, index, first, middle); },
+      [&] { return choose_branch(s, index, middle + 1, last); });
 }
 
 Values branch(const Site& s, Value index, bool well_formed) {
@@ -230,8 +265,10 @@ Values branch(const Site& s, Value index, bool well_formed) {
 }
 
 Values map_region(const Site& s) {
-  if (s.operands.empty() || s.op->getNumRegions() != 1) s.b.fail("it needs an operand and one region");
-  return s.translator.inline_elementwise(s.op->getRegion(0), s.operands, s.b.extents(s.operands[0]));
+  if (s.operands.empty() || s.op->getNumRegions() != 1)
+    s.b.fail("it needs an operand and one region");
+  return s.translator.inline_elementwise(s.op->getRegion(0), s.operands,
+                                         s.b.extents(s.operands[0]));
 }
 
 using Rule = std::function<Values(const Site&)>;
@@ -243,23 +280,31 @@ Rule one(Value (*rule)(const Site&)) {
 const llvm::StringMap<Rule>& rules() {
   static const Rule pass_through = [](const Site& s) { return s.operands; };
   static const llvm::StringMap<Rule> table = {
-      {"bitcast_convert", one([](const Site& s) { return bitcast(s.b, s.only(), s.result_type().element); })},
+      {"bitcast_convert",
+       one([](const Site& s) { return bitcast(s.b, s.only(), s.result_type().element); })},
       {"broadcast", one(prefix_broadcast)},
       {"broadcast_in_dim", one(broadcast_in_dim)},
       {"case", [](const Site& s) { return branch(s, s.only(), s.op->getNumRegions() > 0); }},
       {"clamp", one(clamp)},
-      {"composite", [](const Site& s) { return s.translator.inline_call(s.op, s.find("decomposition"), s.operands); }},
-      {"concatenate", one([](const Site& s) { return s.b.concatenate(s.operands, s.integer("dimension", "dim")); })},
+      {"composite",
+       [](const Site& s) {
+         return s.translator.inline_call(s.op, s.find("decomposition"), s.operands);
+       }},
+      {"concatenate", one([](const Site& s) {
+         return s.b.concatenate(s.operands, s.integer("dimension", "dim"));
+       })},
       {"conj", one(conjugate)},
       {"constant", one([](const Site& s) { return s.translator.constant(s.find("value")); })},
       {"constant_like", one(constant_like)},
-      {"convert", one([](const Site& s) { return s.b.convert(s.only(), s.result_type().element); })},
+      {"convert",
+       one([](const Site& s) { return s.b.convert(s.only(), s.result_type().element); })},
       {"copy", pass_through},
       {"custom_call", custom_call},
       {"dynamic_broadcast_in_dim", one(dynamic_broadcast_in_dim)},
       {"dynamic_gather", one([](const Site& s) { return gather(s, s.exactly(3)[2]); })},
       {"dynamic_iota", one([](const Site& s) {
-         return iota_along(s.b, entries_of(s, s.only(), s.result_rank()), s.integer("iota_dimension", "dim"), s.result_type().element);
+         return iota_along(s.b, entries_of(s, s.only(), s.result_rank()),
+                           s.integer("iota_dimension", "dim"), s.result_type().element);
        })},
       {"dynamic_pad", one(dynamic_pad)},
       {"dynamic_reshape", one([](const Site& s) {
@@ -273,9 +318,16 @@ const llvm::StringMap<Rule>& rules() {
          return gather(s, s.b.integers(s.integers("slice_sizes")));
        })},
       {"get_dimension_size", one(dimension_size)},
-      {"if", [](const Site& s) { return branch(s, s.b.map(Op::Not, {s.only()}), s.op->getNumRegions() == 2); }},
-      {"iota", one([](const Site& s) { return iota_along(s.b, s.result_extents(), s.integer("iota_dimension", "dim"), s.result_type().element); })},
-      {"is_inf", one([](const Site& s) { return equals_infinity(s, s.b.map(Op::Abs, {s.only()}), 1); })},
+      {"if",
+       [](const Site& s) {
+         return branch(s, s.b.map(Op::Not, {s.only()}), s.op->getNumRegions() == 2);
+       }},
+      {"iota", one([](const Site& s) {
+         return iota_along(s.b, s.result_extents(), s.integer("iota_dimension", "dim"),
+                           s.result_type().element);
+       })},
+      {"is_inf",
+       one([](const Site& s) { return equals_infinity(s, s.b.map(Op::Abs, {s.only()}), 1); })},
       {"is_neg_inf", one([](const Site& s) { return equals_infinity(s, s.only(), -1); })},
       {"is_pos_inf", one([](const Site& s) { return equals_infinity(s, s.only(), 1); })},
       {"map", map_region},
@@ -288,24 +340,30 @@ const llvm::StringMap<Rule>& rules() {
       {"reduce_precision", one(reduced_precision)},
       {"reshape", one([](const Site& s) { return reshape_to(s.b, s.only(), s.result_extents()); })},
       {"reshard", pass_through},
-      {"reverse", one([](const Site& s) { return s.b.reverse(s.only(), s.integers("dimensions", "dims")); })},
+      {"reverse",
+       one([](const Site& s) { return s.b.reverse(s.only(), s.integers("dimensions", "dims")); })},
       {"sharding_constraint", pass_through},
       {"slice", one([](const Site& s) {
          const Value starts = s.b.integers(s.integers("start_indices"));
          const Value limits = s.b.integers(s.integers("limit_indices"));
          return s.b.slice(s.only(), starts, limits, s.b.integers(s.integers("strides")));
        })},
-      {"transpose", one([](const Site& s) { return transpose(s.b, s.only(), s.integers("permutation", "dims")); })},
+      {"transpose", one([](const Site& s) {
+         return transpose(s.b, s.only(), s.integers("permutation", "dims"));
+       })},
   };
   return table;
 }
 
-bool is_broadcasting(llvm::StringRef name) { return name.consume_front("broadcast_") && is_elementwise(name); }
+bool is_broadcasting(llvm::StringRef name) {
+  return name.consume_front("broadcast_") && is_elementwise(name);
+}
 
 }  // namespace
 
 bool is_supported_hlo(llvm::StringRef name) {
-  return name == "return" || name == "mesh" || rules().contains(name) || is_elementwise(name) || is_broadcasting(name);
+  return name == "return" || name == "mesh" || rules().contains(name) || is_elementwise(name) ||
+         is_broadcasting(name);
 }
 
 std::optional<Values> translate_hlo(const Site& site) {
@@ -313,7 +371,8 @@ std::optional<Values> translate_hlo(const Site& site) {
   if (is_broadcasting(site.name)) return Values{broadcasting(site)};
   if (!is_elementwise(site.name)) return std::nullopt;
   const int scalar_condition = site.name == "select" && !site.operands.empty() ? 1 : 0;
-  if (!site.translator.is_elementwise()) check_same_rank(site, {site.operands.begin() + scalar_condition, site.operands.end()});
+  if (!site.translator.is_elementwise())
+    check_same_rank(site, {site.operands.begin() + scalar_condition, site.operands.end()});
   return Values{elementwise(site, site.name, site.operands)};
 }
 

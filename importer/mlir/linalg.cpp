@@ -44,8 +44,10 @@ std::optional<Values> translate_linalg(const Site& site) {
   std::vector<Access> accesses;
   Values extents(op.getNumLoops(), no_value);
   for (mlir::OpOperand& operand : site.op->getOpOperands()) {
-    const Access& added = accesses.emplace_back(access(b, site.operands[operand.getOperandNumber()], op.getMatchingIndexingMap(&operand)));
-    for (int64_t axis = 0; axis < std::ssize(added.loops); ++axis) extents[added.loops[axis]] = b.extent(added.value, axis);
+    const Access& added = accesses.emplace_back(
+        access(b, site.operands[operand.getOperandNumber()], op.getMatchingIndexingMap(&operand)));
+    for (int64_t axis = 0; axis < std::ssize(added.loops); ++axis)
+      extents[added.loops[axis]] = b.extent(added.value, axis);
     if (op.isDpsInit(&operand) && !op.getMatchingIndexingMap(&operand).isPermutation())
       b.fail("the indexing map of an output must use each loop exactly once");
   }
@@ -54,10 +56,13 @@ std::optional<Values> translate_linalg(const Site& site) {
   // Unlike HLO, linalg never expands an extent of 1.
   Values arguments;
   for (const Access& operand : accesses)
-    arguments.push_back(b.broadcast(operand.value, b.vector(extents), static_cast<int>(extents.size()), operand.loops, {AxisRule::Keeps}));
+    arguments.push_back(b.broadcast(operand.value, b.vector(extents),
+                                    static_cast<int>(extents.size()), operand.loops,
+                                    {AxisRule::Keeps}));
   arguments.resize(op.getBlock()->getNumArguments());
   Values results = site.translator.inline_elementwise(site.op->getRegion(0), arguments, extents);
-  for (size_t i = 0; i < results.size(); ++i) results[i] = transpose(b, results[i], accesses[op.getNumDpsInputs() + i].loops);
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = transpose(b, results[i], accesses[op.getNumDpsInputs() + i].loops);
   return results;
 }
 

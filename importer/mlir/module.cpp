@@ -13,9 +13,13 @@ namespace {
 void refuse_bytecode(std::string_view text, const std::string& name) {
   if (!text.starts_with("ML\xEFR")) return;
   if (text.substr(0, 64).find("StableHLO_v") != std::string_view::npos)
-    refuse(name, ":1:1: this is a StableHLO portable artifact (VHLO bytecode), and stride0 reads MLIR text. Get the text with "
+    refuse(name,
+           ":1:1: this is a StableHLO portable artifact (VHLO bytecode), and stride0 reads MLIR "
+           "text. Get the text with "
            "`stablehlo-translate --deserialize FILE`, or in JAX with `exported.mlir_module()`");
-  refuse(name, ":1:1: this is MLIR bytecode, and stride0 reads MLIR text. Get the text with `stablehlo-opt FILE`, or in JAX with "
+  refuse(name,
+         ":1:1: this is MLIR bytecode, and stride0 reads MLIR text. Get the text with "
+         "`stablehlo-opt FILE`, or in JAX with "
          "`exported.mlir_module()` or `lowered.as_text()`");
 }
 
@@ -33,12 +37,15 @@ struct Module::Parts {
   };
   std::vector<Function> functions;
 
-  void add(std::string_view part, int lines_before) { sources.emplace_back(Source(context, part, name, lines_before), part); }
+  void add(std::string_view part, int lines_before) {
+    sources.emplace_back(Source(context, part, name, lines_before), part);
+  }
 
   /// The first syntax error in a module that mentions `word`.
   void refuse_if_broken(std::string_view word = "") const {
     for (const auto& [source, part] : sources)
-      if (!source.error().empty() && part.find(word) != std::string_view::npos) refuse(source.error());
+      if (!source.error().empty() && part.find(word) != std::string_view::npos)
+        refuse(source.error());
   }
 };
 
@@ -64,7 +71,9 @@ Module::Module(std::string text, std::string name) : parts_(std::make_unique<Par
       module.walk([&](mlir::func::FuncOp op) { parts_->functions.push_back({&part.first, op}); });
 }
 
-Module Module::read(const Path& path) { return {read_text(path, limits::module_bytes), path == "-" ? "<stdin>" : path.string()}; }
+Module Module::read(const Path& path) {
+  return {read_text(path, limits::module_bytes), path == "-" ? "<stdin>" : path.string()};
+}
 Module::~Module() = default;
 Module::Module(Module&&) noexcept = default;
 Module& Module::operator=(Module&&) noexcept = default;
@@ -83,18 +92,23 @@ Graph Module::import(const std::string& function) const {
   if (wanted.empty()) {
     const std::vector<std::string> names = public_functions();
     if (names.size() > 1 && std::ranges::count(names, "main") == 0)
-      refuse(parts_->name, ":1:1: there is no function 'main'; choose one of these with --function: ", join(names));
+      refuse(
+          parts_->name,
+          ":1:1: there is no function 'main'; choose one of these with --function: ", join(names));
     wanted = names.size() == 1 ? names[0] : "main";
   }
   std::optional<Parts::Function> found;
   for (auto [source, op] : parts_->functions) {
     if (op.getName() != wanted) continue;
-    if (found) refuse(source->locate(op).say(str("'", wanted, "' is also defined at ", found->source->locate(found->op).position)));
+    if (found)
+      refuse(source->locate(op).say(
+          str("'", wanted, "' is also defined at ", found->source->locate(found->op).position)));
     found = {source, op};
   }
   if (!found) {
     parts_->refuse_if_broken("@" + wanted);
-    refuse(parts_->name, ":1:1: there is no function '", wanted, "'; the public ones are: ", join(public_functions()));
+    refuse(parts_->name, ":1:1: there is no function '", wanted,
+           "'; the public ones are: ", join(public_functions()));
   }
   return Translator::translate_function(*found->source, found->op);
 }

@@ -16,19 +16,22 @@ namespace {
 
 constexpr llvm::StringLiteral buffer_name = "<module>";
 
-/// Calls `visit(offset, depth)` for each character outside strings and comments, until it says stop.
+/// Calls `visit(offset, depth)` for each character outside strings and comments, until it says
+/// stop.
 template <typename Visit>
 void scan_brackets(llvm::StringRef text, Visit visit) {
   int depth = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
     if (c == '"') {
-      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at) at += text[at] == '\\' ? 1 : 0;
+      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
+        at += text[at] == '\\' ? 1 : 0;
     } else if (text.substr(at).starts_with("//")) {
       at = std::min(text.find('\n', at), text.size()) - 1;
     } else {
       if (c == '(' || c == '[' || c == '{' || c == '<') ++depth;
-      if (c == ')' || c == ']' || c == '}' || (c == '>' && at > 0 && text[at - 1] != '-')) depth = std::max(depth - 1, 0);
+      if (c == ')' || c == ']' || c == '}' || (c == '>' && at > 0 && text[at - 1] != '-'))
+        depth = std::max(depth - 1, 0);
       if (!visit(at, depth)) return;
     }
   }
@@ -69,7 +72,8 @@ std::optional<llvm::StringRef> unsupported_op_before(llvm::StringRef text, size_
   for (int lines = 0; lines < 2 && !before.empty(); ++lines) {
     const size_t start = before.rfind('\n') + 1;
     llvm::SmallVector<llvm::StringRef> groups;
-    if (op_name.match(before.substr(start, 4096), &groups) && !is_supported_hlo(groups[4])) return groups[2];
+    if (op_name.match(before.substr(start, 4096), &groups) && !is_supported_hlo(groups[4]))
+      return groups[2];
     before = before.take_front(start == 0 ? 0 : start - 1);
   }
   return std::nullopt;
@@ -77,18 +81,22 @@ std::optional<llvm::StringRef> unsupported_op_before(llvm::StringRef text, size_
 
 }  // namespace
 
-Source::Source(mlir::MLIRContext& context, std::string_view text, std::string file, int lines_before)
+Source::Source(mlir::MLIRContext& context, std::string_view text, std::string file,
+               int lines_before)
     : file_(std::move(file)), lines_before_(lines_before) {
   parse(context, text);
 }
 
 std::string Source::position(mlir::Location location) const {
   auto place = location->findInstanceOf<mlir::FileLineColLoc>();
-  return place ? str(file_, ":", lines_before_ + std::max(place.getLine(), 1U), ":", std::max(place.getColumn(), 1U)) : str(file_, ":", lines_before_ + 1, ":1");
+  return place ? str(file_, ":", lines_before_ + std::max(place.getLine(), 1U), ":",
+                     std::max(place.getColumn(), 1U))
+               : str(file_, ":", lines_before_ + 1, ":1");
 }
 
 Location Source::locate(mlir::Operation* op) const {
-  return {position(op->getLoc()), op->getName().getStringRef().str(), origin_of(written_locations_.lookup(op))};
+  return {position(op->getLoc()), op->getName().getStringRef().str(),
+          origin_of(written_locations_.lookup(op))};
 }
 
 void Source::parse(mlir::MLIRContext& context, std::string_view contents) {
@@ -100,7 +108,9 @@ void Source::parse(mlir::MLIRContext& context, std::string_view contents) {
     return mlir::FileLineColLoc::get(&context, buffer_name, line, column);
   };
   scan_brackets(text, [&](size_t at, int depth) {
-    if (depth > limits::nesting) error_ = str(position(location_at(text.data() + at)), ": brackets nest deeper than the limit of ", limits::nesting);
+    if (depth > limits::nesting)
+      error_ = str(position(location_at(text.data() + at)),
+                   ": brackets nest deeper than the limit of ", limits::nesting);
     return error_.empty();
   });
   if (!error_.empty()) return;
@@ -113,11 +123,17 @@ void Source::parse(mlir::MLIRContext& context, std::string_view contents) {
   });
   module_ = mlir::ModuleOp::create(failure);
   mlir::AsmParserState state;
-  if (failed(mlir::parseAsmSourceFile(sources, module_->getBody(), {&context, /*verifyAfterParse=*/false}, &state))) {
+  if (failed(mlir::parseAsmSourceFile(sources, module_->getBody(),
+                                      {&context, /*verifyAfterParse=*/false}, &state))) {
     auto place = failure->findInstanceOf<mlir::FileLineColLoc>();
-    const llvm::SMLoc stop = place ? sources.FindLocForLineAndColumn(1, place.getLine(), 1) : llvm::SMLoc();
-    if (const auto op = stop.isValid() ? unsupported_op_before(text, stop.getPointer() - text.data()) : std::nullopt)
-      error_ = Location{position(location_at(op->data())), op->str(), origin_in_text(context, text, op->data() - text.data())}.say(unsupported_op);
+    const llvm::SMLoc stop =
+        place ? sources.FindLocForLineAndColumn(1, place.getLine(), 1) : llvm::SMLoc();
+    if (const auto op = stop.isValid()
+                            ? unsupported_op_before(text, stop.getPointer() - text.data())
+                            : std::nullopt)
+      error_ = Location{position(location_at(op->data())), op->str(),
+                        origin_in_text(context, text, op->data() - text.data())}
+                   .say(unsupported_op);
     if (error_.empty()) error_ = str(position(failure), ": this is not valid MLIR");
     return;
   }

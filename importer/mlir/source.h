@@ -32,6 +32,7 @@ class Source {
 /// Whether an op of StableHLO, MHLO, CHLO or Shardy is in scope. Defined beside their translation.
 bool is_supported_hlo(llvm::StringRef name_without_dialect);
 
-constexpr std::string_view unsupported_op = "this op is not supported; stride0 compiles elementwise ops, broadcasts and data movement";
+constexpr std::string_view unsupported_op =
+    "this op is not supported; stride0 compiles elementwise ops, broadcasts and data movement";
 
 }  // namespace stride0

@@ -12,7 +12,8 @@ Values scalars(const Site& s, llvm::ArrayRef<mlir::OpFoldResult> mixed) {
   Values values;
   for (const mlir::OpFoldResult entry : mixed) {
     const auto value = mlir::dyn_cast<mlir::Value>(entry);
-    values.push_back(value ? s.translator.lookup(value) : s.translator.constant(mlir::cast<mlir::Attribute>(entry)));
+    values.push_back(value ? s.translator.lookup(value)
+                           : s.translator.constant(mlir::cast<mlir::Attribute>(entry)));
   }
   return values;
 }
@@ -21,12 +22,14 @@ Values scalars(const Site& s, llvm::ArrayRef<mlir::OpFoldResult> mixed) {
 Value extract(Builder& b, Value tensor, const Values& position) {
   Values limits;
   for (const Value index : position) limits.push_back(b.map(Op::Add, {index, b.integer(1)}));
-  return reshape_to(b, slice_by(b, tensor, position, limits, Values(position.size(), b.integer(1))), {});
+  return reshape_to(b, slice_by(b, tensor, position, limits, Values(position.size(), b.integer(1))),
+                    {});
 }
 
 Value extent_at(const Site& s) {
   llvm::APInt axis;
-  if (s.b.rank_or_unranked(s.operands[0]) != unranked && mlir::matchPattern(s.op->getOperand(1), mlir::m_ConstantInt(&axis)))
+  if (s.b.rank_or_unranked(s.operands[0]) != unranked &&
+      mlir::matchPattern(s.op->getOperand(1), mlir::m_ConstantInt(&axis)))
     return s.b.extent(s.operands[0], axis.getSExtValue());
   return extract(s.b, s.b.shape_of(s.operands[0]), {s.operands[1]});
 }
@@ -59,21 +62,28 @@ std::optional<Value> shape_op(const Site& s) {
   if (s.name == "dim") return extent_at(s);
   if (s.name == "from_extents") return b.vector(in);
   if (s.name == "concat") return b.concatenate(in, 0);
-  if (s.name == "add" || s.name == "mul") return b.map(s.name == "add" ? Op::Add : Op::Multiply, in);
+  if (s.name == "add" || s.name == "mul")
+    return b.map(s.name == "add" ? Op::Add : Op::Multiply, in);
   if (s.name == "is_broadcastable") return all_pairs(s, NodeKind::Broadcastable);
   if (s.name == "shape_eq") return all_pairs(s, NodeKind::SameShapes);
-  if (s.name == "cstr_broadcastable") return all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
-  if (s.name == "cstr_eq") return all_pairs(s, NodeKind::SameShapes, "the shapes [{0}] and [{1}] must be equal");
+  if (s.name == "cstr_broadcastable")
+    return all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
+  if (s.name == "cstr_eq")
+    return all_pairs(s, NodeKind::SameShapes, "the shapes [{0}] and [{1}] must be equal");
   if (s.name == "broadcast" && !in.empty()) {
     all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
     Value shape = in[0];
-    for (const Value next : llvm::drop_begin(in)) shape = b.on_shapes(NodeKind::BroadcastShapes, {shape, next});
+    for (const Value next : llvm::drop_begin(in))
+      shape = b.on_shapes(NodeKind::BroadcastShapes, {shape, next});
     return shape;
   }
   if (s.name == "cstr_require") b.require(in[0], s.text("msg"));
-  if (s.name == "const_witness") b.require(s.translator.constant(s.find("passing")), "the witness is false");
-  if (s.name == "cstr_require" || s.name == "const_witness" || s.name == "assuming_all") return b.integer(1, Element::I1);
-  const llvm::StringRef casts[] = {"to_extent_tensor", "from_extent_tensor", "index_to_size", "size_to_index", "any"};
+  if (s.name == "const_witness")
+    b.require(s.translator.constant(s.find("passing")), "the witness is false");
+  if (s.name == "cstr_require" || s.name == "const_witness" || s.name == "assuming_all")
+    return b.integer(1, Element::I1);
+  const llvm::StringRef casts[] = {"to_extent_tensor", "from_extent_tensor", "index_to_size",
+                                   "size_to_index", "any"};
   if (llvm::is_contained(casts, s.name) && !in.empty()) return in[0];
   return std::nullopt;
 }
@@ -86,8 +96,11 @@ Value extract_slice(const Site& s, mlir::tensor::ExtractSliceOp op) {
   Values limits;
   Values kept;
   for (size_t axis = 0; axis < starts.size(); ++axis) {
-    const Value reach = b.map(Op::Multiply, {b.map(Op::Subtract, {sizes[axis], b.integer(1)}), steps[axis]});
-    limits.push_back(b.map(Op::Add, {starts[axis], b.map(Op::Maximum, {b.map(Op::Add, {reach, b.integer(1)}), b.integer(0)})}));
+    const Value reach =
+        b.map(Op::Multiply, {b.map(Op::Subtract, {sizes[axis], b.integer(1)}), steps[axis]});
+    limits.push_back(b.map(
+        Op::Add,
+        {starts[axis], b.map(Op::Maximum, {b.map(Op::Add, {reach, b.integer(1)}), b.integer(0)})}));
     if (!op.getDroppedDims()[axis]) kept.push_back(sizes[axis]);
   }
   return reshape_to(b, slice_by(b, s.operands[0], starts, limits, steps), kept);
@@ -100,12 +113,14 @@ std::optional<Value> tensor_op(const Site& s) {
   if (s.name == "cast") return in[0];
   if (s.name == "dim") return extent_at(s);
   if (s.name == "rank") return b.extent(b.shape_of(in[0]), 0);
-  if (s.name == "reshape") return b.reshape(in[0], in[1], s.result_type().extents ? s.result_rank() : unranked);
+  if (s.name == "reshape")
+    return b.reshape(in[0], in[1], s.result_type().extents ? s.result_rank() : unranked);
   if (s.name == "concat") return b.concatenate(in, s.integer("dim"));
   if (s.name == "extract") {
     const Values position(in.begin() + 1, in.end());
     for (const Value index : position)
-      if (b.rank(index) != 0) b.fail("its indices differ from element to element, which is not supported");
+      if (b.rank(index) != 0)
+        b.fail("its indices differ from element to element, which is not supported");
     return extract(b, in[0], position);
   }
   if (s.name == "from_elements" && !in.empty()) {
@@ -116,17 +131,21 @@ std::optional<Value> tensor_op(const Site& s) {
   if (s.name == "splat") {
     Values extents;
     size_t next = 1;
-    for (const int64_t extent : s.result_type().extents.value_or(Shape{})) extents.push_back(extent == dynamic_extent ? in[next++] : b.integer(extent));
+    for (const int64_t extent : s.result_type().extents.value_or(Shape{}))
+      extents.push_back(extent == dynamic_extent ? in[next++] : b.integer(extent));
     return fill(b, in[0], extents);
   }
-  if (auto op = mlir::dyn_cast<EmptyOp>(s.op)) return fill(b, b.scalar(s.result_type().element, {}), scalars(s, op.getMixedSizes()));
-  if (auto op = mlir::dyn_cast<ExpandShapeOp>(s.op)) return reshape_to(b, in[0], scalars(s, op.getMixedOutputShape()));
+  if (auto op = mlir::dyn_cast<EmptyOp>(s.op))
+    return fill(b, b.scalar(s.result_type().element, {}), scalars(s, op.getMixedSizes()));
+  if (auto op = mlir::dyn_cast<ExpandShapeOp>(s.op))
+    return reshape_to(b, in[0], scalars(s, op.getMixedOutputShape()));
   if (auto op = mlir::dyn_cast<ExtractSliceOp>(s.op)) return extract_slice(s, op);
   if (auto op = mlir::dyn_cast<CollapseShapeOp>(s.op)) {
     Values extents;
     for (const mlir::ReassociationIndices& group : op.getReassociationIndices()) {
       extents.push_back(b.integer(1));
-      for (const int64_t axis : group) extents.back() = b.map(Op::Multiply, {extents.back(), b.extent(in[0], axis)});
+      for (const int64_t axis : group)
+        extents.back() = b.map(Op::Multiply, {extents.back(), b.extent(in[0], axis)});
     }
     return reshape_to(b, in[0], extents);
   }
@@ -135,13 +154,18 @@ std::optional<Value> tensor_op(const Site& s) {
 
 Values conditional(const Site& s) {
   const auto body = [&](unsigned index) {
-    return [&s, index] { return s.op->getRegion(index).empty() ? Values{} : s.translator.inline_region(s.op->getRegion(index)); };
+    return [&s, index] {
+      return s.op->getRegion(index).empty() ? Values{}
+                                            : s.translator.inline_region(s.op->getRegion(index));
+    };
   };
-  if (s.b.rank(s.operands[0]) == 0 && !s.translator.is_elementwise()) return s.b.branch(s.operands[0], body(0), body(1));
+  if (s.b.rank(s.operands[0]) == 0 && !s.translator.is_elementwise())
+    return s.b.branch(s.operands[0], body(0), body(1));
   // No op traps, so inside an elementwise body both sides may be computed.
   Values chosen = body(0)();
   const Values others = body(1)();
-  for (size_t i = 0; i < chosen.size(); ++i) chosen[i] = s.b.map(Op::Select, {s.operands[0], chosen[i], others[i]});
+  for (size_t i = 0; i < chosen.size(); ++i)
+    chosen[i] = s.b.map(Op::Select, {s.operands[0], chosen[i], others[i]});
   return chosen;
 }
 
@@ -149,7 +173,8 @@ Values conditional(const Site& s) {
 
 std::optional<Values> translate_structural(const Site& site) {
   const llvm::StringRef name = site.op->getName().getStringRef();
-  if (name == "func.call") return site.translator.inline_call(site.op, site.find("callee"), site.operands);
+  if (name == "func.call")
+    return site.translator.inline_call(site.op, site.find("callee"), site.operands);
   if (name == "shape.assuming") return site.translator.inline_region(site.op->getRegion(0));
   if (name == "scf.if") return conditional(site);
   if (name == "cf.assert") {
@@ -160,7 +185,8 @@ std::optional<Values> translate_structural(const Site& site) {
   if (name.starts_with("shape.")) value = shape_op(site);
   if (name.starts_with("tensor.")) value = tensor_op(site);
   // Between signless and signed or unsigned integers, as HLO's lowering to linalg writes it.
-  if (name == "builtin.unrealized_conversion_cast") value = site.b.reinterpret(site.only(), site.result_type().element);
+  if (name == "builtin.unrealized_conversion_cast")
+    value = site.b.reinterpret(site.only(), site.result_type().element);
   if (value) return Values{*value};
   return std::nullopt;
 }

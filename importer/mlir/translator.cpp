@@ -39,17 +39,21 @@ Graph Translator::translate_function(const Source& source, mlir::Operation* op) 
   location.op = "@" + function.getName().str();
   translator.builder.locate(location);
   graph.signature.name = function.getName().str();
-  for (const mlir::Type type : function.getResultTypes()) graph.signature.results.push_back(translator.type_of(type));
+  for (const mlir::Type type : function.getResultTypes())
+    graph.signature.results.push_back(translator.type_of(type));
   Values arguments;
   for (const mlir::Type type : function.getArgumentTypes()) {
     graph.signature.arguments.push_back(translator.type_of(type));
-    arguments.push_back(translator.builder.argument(static_cast<int>(arguments.size()), graph.signature.arguments.back()));
+    arguments.push_back(translator.builder.argument(static_cast<int>(arguments.size()),
+                                                    graph.signature.arguments.back()));
   }
   translator.call_stack_.push_back(op);
   graph.results = translator.inline_region(function.getFunctionBody(), arguments);
   if (graph.results.size() != graph.signature.results.size())
-    translator.builder.fail("it returns ", counted(graph.results.size(), "value"), ", but declares ", graph.signature.results.size());
-  for (size_t i = 0; i < graph.results.size(); ++i) graph.results[i] = translator.builder.refine(graph.results[i], graph.signature.results[i]);
+    translator.builder.fail("it returns ", counted(graph.results.size(), "value"),
+                            ", but declares ", graph.signature.results.size());
+  for (size_t i = 0; i < graph.results.size(); ++i)
+    graph.results[i] = translator.builder.refine(graph.results[i], graph.signature.results[i]);
   return graph;
 }
 
@@ -60,27 +64,36 @@ Value Translator::lookup(mlir::Value value) const {
 }
 
 Values Translator::inline_region(mlir::Region& region, const Values& arguments) {
-  if (!region.hasOneBlock() || region.front().empty()) builder.fail("it needs a body of exactly one block");
+  if (!region.hasOneBlock() || region.front().empty())
+    builder.fail("it needs a body of exactly one block");
   if (region.getNumArguments() != arguments.size())
-    builder.fail("its body takes ", counted(region.getNumArguments(), "argument"), ", but gets ", arguments.size());
+    builder.fail("its body takes ", counted(region.getNumArguments(), "argument"), ", but gets ",
+                 arguments.size());
   const llvm::SaveAndRestore depth(depth_, depth_ + 1);
-  if (depth_ > limits::nesting) builder.fail("calls and regions nest deeper than the limit of ", limits::nesting);
+  if (depth_ > limits::nesting)
+    builder.fail("calls and regions nest deeper than the limit of ", limits::nesting);
   const Location outer = builder.location();
-  for (const auto [parameter, argument] : llvm::zip(region.getArguments(), arguments)) values_[parameter] = argument;
+  for (const auto [parameter, argument] : llvm::zip(region.getArguments(), arguments))
+    values_[parameter] = argument;
 
   for (mlir::Operation& op : region.front()) {
     builder.locate(source_.locate(&op));
-    if (++ops_ > limits::ops) builder.fail("with its calls inlined, the function has more than the limit of ", limits::ops, " ops");
+    if (++ops_ > limits::ops)
+      builder.fail("with its calls inlined, the function has more than the limit of ", limits::ops,
+                   " ops");
     Values operands;
     for (const mlir::Value operand : op.getOperands()) operands.push_back(lookup(operand));
     if (&op == &region.front().back()) {
       const llvm::StringRef name = op.getName().stripDialect();
-      if (name != "return" && !name.ends_with("yield")) builder.fail("a body must end with a return or a yield");
+      if (name != "return" && !name.ends_with("yield"))
+        builder.fail("a body must end with a return or a yield");
       builder.locate(outer);
       return operands;
     }
     const Values results = translate(&op, operands);
-    if (results.size() != op.getNumResults()) builder.fail("it gives ", counted(results.size(), "result"), ", but declares ", op.getNumResults());
+    if (results.size() != op.getNumResults())
+      builder.fail("it gives ", counted(results.size(), "result"), ", but declares ",
+                   op.getNumResults());
     for (const auto [declared, result] : llvm::zip(op.getResults(), results)) {
       TensorType type = type_of(declared.getType());
       if (domain_) type.extents.reset();
@@ -90,7 +103,8 @@ Values Translator::inline_region(mlir::Region& region, const Values& arguments) 
   return {};
 }
 
-Values Translator::inline_elementwise(mlir::Region& region, const Values& arguments, const Values& extents) {
+Values Translator::inline_elementwise(mlir::Region& region, const Values& arguments,
+                                      const Values& extents) {
   const llvm::SaveAndRestore domain(domain_, std::optional(extents));
   Values results = inline_region(region, arguments);
   for (Value& result : results)
@@ -98,11 +112,16 @@ Values Translator::inline_elementwise(mlir::Region& region, const Values& argume
   return results;
 }
 
-Values Translator::inline_call(mlir::Operation* caller, mlir::Attribute callee, const Values& arguments) {
+Values Translator::inline_call(mlir::Operation* caller, mlir::Attribute callee,
+                               const Values& arguments) {
   const auto symbol = mlir::dyn_cast_or_null<mlir::SymbolRefAttr>(callee);
-  auto function = symbol ? symbols_.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(caller, symbol) : nullptr;
-  if (!function || function.isExternal()) builder.fail("the function that it calls is not defined in this module");
-  if (llvm::is_contained(call_stack_, function.getOperation())) builder.fail("@", function.getName().str(), " is recursive, so it cannot be inlined");
+  auto function = symbol
+                      ? symbols_.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(caller, symbol)
+                      : nullptr;
+  if (!function || function.isExternal())
+    builder.fail("the function that it calls is not defined in this module");
+  if (llvm::is_contained(call_stack_, function.getOperation()))
+    builder.fail("@", function.getName().str(), " is recursive, so it cannot be inlined");
   call_stack_.push_back(function);
   Values results = inline_region(function.getFunctionBody(), arguments);
   call_stack_.pop_back();
@@ -117,7 +136,8 @@ Values Translator::translate(mlir::Operation* op, const Values& operands) {
     results = translate_hlo(site);
   } else if (op->isRegistered()) {
     const bool scalar = dialect == "arith" || dialect == "math" || dialect == "complex";
-    results = dialect == "linalg" ? translate_linalg(site) : (scalar ? translate_scalar : translate_structural)(site);
+    results = dialect == "linalg" ? translate_linalg(site)
+                                  : (scalar ? translate_scalar : translate_structural)(site);
   }
   if (!results) builder.fail(unsupported_op);
   return *results;
@@ -136,7 +156,8 @@ TensorType Translator::type_of(mlir::Type type) const {
   if (tensor && !tensor.hasRank()) return {*element, std::nullopt};
   Shape extents;
   if (tensor)
-    for (const int64_t extent : tensor.getShape()) extents.push_back(mlir::ShapedType::isDynamic(extent) ? dynamic_extent : extent);
+    for (const int64_t extent : tensor.getShape())
+      extents.push_back(mlir::ShapedType::isDynamic(extent) ? dynamic_extent : extent);
   return {*element, extents};
 }
 
@@ -149,8 +170,12 @@ Tensor Translator::literal(mlir::ElementsAttr attribute, const TensorType& type)
   }
   llvm::ArrayRef<char> bytes;
   if (dense) bytes = dense.getRawData();
-  if (auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(attribute)) bytes = resource.getData();
-  if (bytes.size() != tensor.bytes().size()) builder.fail("the constant's values are missing, elided or sparse; print the module with its constants in full");
+  if (auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(attribute))
+    bytes = resource.getData();
+  if (bytes.size() != tensor.bytes().size())
+    builder.fail(
+        "the constant's values are missing, elided or sparse; print the module with its constants "
+        "in full");
   std::ranges::copy(bytes, tensor.bytes().begin());
   return tensor;
 }
@@ -172,14 +197,19 @@ Value Translator::constant(mlir::Attribute attribute) {
   const double limit = elements.isSplat() ? 0x1p38 : static_cast<double>(limits::constant_bytes);
   double bytes = bytes_of(type.element);
   for (const int64_t extent : shape) bytes *= static_cast<double>(extent);
-  if (bytes > limit) builder.fail("a constant of type ", to_string(type), " is larger than the limit of ", static_cast<int64_t>(limit) >> 20, " MiB");
+  if (bytes > limit)
+    builder.fail("a constant of type ", to_string(type), " is larger than the limit of ",
+                 static_cast<int64_t>(limit) >> 20, " MiB");
   const Value value = builder.constant(literal(elements, type));
   const auto rank = static_cast<int>(shape.size());
-  return builder.rank(value) == rank ? value : builder.broadcast(value, builder.integers(shape), rank, {}, {});
+  return builder.rank(value) == rank
+             ? value
+             : builder.broadcast(value, builder.integers(shape), rank, {}, {});
 }
 
 const Values& Site::exactly(size_t count) const {
-  if (operands.size() != count) b.fail("expected ", counted(count, "operand"), ", but got ", operands.size());
+  if (operands.size() != count)
+    b.fail("expected ", counted(count, "operand"), ", but got ", operands.size());
   return operands;
 }
 
@@ -197,14 +227,17 @@ int Site::result_rank() const {
 Values Site::result_extents() const {
   const TensorType type = result_type();
   if (!type.extents || llvm::is_contained(*type.extents, dynamic_extent))
-    b.fail("its result must have a static shape, but is ", to_string(type), "; use the op's dynamic form");
+    b.fail("its result must have a static shape, but is ", to_string(type),
+           "; use the op's dynamic form");
   Values extents;
   for (const int64_t extent : *type.extents) extents.push_back(b.integer(extent));
   return extents;
 }
 
 mlir::Attribute Site::find(llvm::StringRef key, llvm::StringRef printed) const {
-  if (const auto properties = op->isRegistered() ? nullptr : mlir::dyn_cast_or_null<mlir::DictionaryAttr>(op->getPropertiesAsAttribute()))
+  if (const auto properties = op->isRegistered() ? nullptr
+                                                 : mlir::dyn_cast_or_null<mlir::DictionaryAttr>(
+                                                       op->getPropertiesAsAttribute()))
     if (const mlir::Attribute found = properties.get(key)) return found;
   if (const mlir::Attribute found = op->getAttr(key)) return found;
   return printed.empty() ? nullptr : op->getAttr(printed);
@@ -212,9 +245,12 @@ mlir::Attribute Site::find(llvm::StringRef key, llvm::StringRef printed) const {
 
 Axes Site::integers(mlir::Attribute attribute, llvm::StringRef key) const {
   if (!attribute) b.fail("it needs the attribute '", key.str(), "'");
-  if (const auto array = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute)) return {array.asArrayRef().begin(), array.asArrayRef().end()};
+  if (const auto array = mlir::dyn_cast<mlir::DenseI64ArrayAttr>(attribute))
+    return {array.asArrayRef().begin(), array.asArrayRef().end()};
   Axes values;
-  const auto add = [&](const llvm::APInt& value) { values.push_back(value.trySExtValue().value_or(INT64_MAX)); };
+  const auto add = [&](const llvm::APInt& value) {
+    values.push_back(value.trySExtValue().value_or(INT64_MAX));
+  };
   const auto dense = mlir::dyn_cast<mlir::DenseIntElementsAttr>(attribute);
   const auto list = mlir::dyn_cast<mlir::ArrayAttr>(attribute);
   if (dense && dense.size() <= 4096) {

@@ -61,8 +61,12 @@ struct Site {
   /// An attribute has a generic name and may have a shorter printed one.
   [[nodiscard]] mlir::Attribute find(llvm::StringRef key, llvm::StringRef printed = "") const;
   [[nodiscard]] Axes integers(mlir::Attribute attribute, llvm::StringRef key) const;
-  [[nodiscard]] Axes integers(llvm::StringRef key, llvm::StringRef printed = "") const { return integers(find(key, printed), key); }
-  [[nodiscard]] Axes optional_integers(llvm::StringRef key) const { return find(key) ? integers(key) : Axes{}; }
+  [[nodiscard]] Axes integers(llvm::StringRef key, llvm::StringRef printed = "") const {
+    return integers(find(key, printed), key);
+  }
+  [[nodiscard]] Axes optional_integers(llvm::StringRef key) const {
+    return find(key) ? integers(key) : Axes{};
+  }
   [[nodiscard]] int64_t integer(llvm::StringRef key, llvm::StringRef printed = "") const;
   /// Empty if absent.
   [[nodiscard]] std::string text(llvm::StringRef key) const;

@@ -2,7 +2,14 @@ from typing import Any
 
 class Function:
     def __init__(
-        self, call: int, shapes: int, last_error: int, arguments: int, results: int, adapter: object, /
+        self,
+        call: int,
+        shapes: int,
+        last_error: int,
+        arguments: int,
+        results: int,
+        adapter: object,
+        /,
     ) -> None: ...
     def __call__(
         self, *arguments: Any, out: Any = None, threads: int = 0, stream: int | None = None

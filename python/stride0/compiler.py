@@ -90,7 +90,14 @@ def compile(
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             built = Path(scratch, "library")
             done = subprocess.run(
-                [str(EXECUTABLE), "compile", argument, "--name=kernels", f"--output={built}", *options],
+                [
+                    str(EXECUTABLE),
+                    "compile",
+                    argument,
+                    "--name=kernels",
+                    f"--output={built}",
+                    *options,
+                ],
                 input=text,
                 capture_output=True,
                 check=False,
@@ -141,7 +148,9 @@ def tune(
         source.write(text)
         source.seek(0)
         command = [str(EXECUTABLE), "tune", argument, "--json", *options]
-        with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE, stderr=errors) as tuner:
+        with subprocess.Popen(
+            command, stdin=source, stdout=subprocess.PIPE, stderr=errors
+        ) as tuner:
             try:
                 for event in map(json.loads, tuner.stdout or ()):
                     if progress:

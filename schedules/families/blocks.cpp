@@ -8,21 +8,32 @@ namespace {
 
 class Blocks final : public Family {
   [[nodiscard]] std::string_view name() const override { return "blocks"; }
-  [[nodiscard]] std::string_view purpose() const override { return "right for any shape: copies awkward operands through the L1 cache"; }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return !problem.target.is_gpu(); }
+  [[nodiscard]] std::string_view purpose() const override {
+    return "right for any shape: copies awkward operands through the L1 cache";
+  }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return !problem.target.is_gpu();
+  }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const int vectors = problem.kernel.cost() > 100 ? 1 : 2;
     return {.family = "blocks", .vector = std::min(problem.lanes() * vectors, 64)};
   }
-  [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override { return {{&Schedule::vector, {std::min(problem.lanes() * 4, 64)}}}; }
-
-  [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    return {.access = std::string(problem.kernel.operands().size() * 2, '*'), .path = runtime::Blocks, .rank = problem.kernel.counts() ? 2 : 1, .columns = schedule.vector};
+  [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
+    return {{&Schedule::vector, {std::min(problem.lanes() * 4, 64)}}};
   }
 
-  void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& /*layout*/) const override {
-    funcs.output.vectorize(funcs.axes[0], schedule.vector, Halide::TailStrategy::ShiftInwards).never_partition_all();
+  [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
+    return {.access = std::string(problem.kernel.operands().size() * 2, '*'),
+            .path = runtime::Blocks,
+            .rank = problem.kernel.counts() ? 2 : 1,
+            .columns = schedule.vector};
+  }
+
+  void apply(KernelFuncs& funcs, const Schedule& schedule,
+             const Layout& /*layout*/) const override {
+    funcs.output.vectorize(funcs.axes[0], schedule.vector, Halide::TailStrategy::ShiftInwards)
+        .never_partition_all();
   }
 };
 

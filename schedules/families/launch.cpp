@@ -3,16 +3,19 @@
 
 namespace stride0 {
 
-std::vector<Knob> launch_knobs(const Problem& problem, const Family& family, runtime::SizeClass size) {
+std::vector<Knob> launch_knobs(const Problem& problem, const Family& family,
+                               runtime::SizeClass size) {
   using runtime::Off;
   using runtime::On;
   std::vector<Knob> knobs;
   if (problem.target.is_gpu()) return knobs;
-  if (size == runtime::Cached || (size == runtime::Tiny && problem.is_costly())) knobs.push_back({&Schedule::threads, {Off, On}});
+  if (size == runtime::Cached || (size == runtime::Tiny && problem.is_costly()))
+    knobs.push_back({&Schedule::threads, {Off, On}});
   const bool streams = size >= runtime::Large && !problem.target.arm;
   if (streams) knobs.push_back({&Schedule::stream, {Off, On}});
   if (size >= runtime::Large) knobs.push_back({&Schedule::task_kib, {256, 16384}});
-  if (streams || &family == &blocks_family()) knobs.push_back({&Schedule::block_bytes, {2048, 8192, 16384}});
+  if (streams || &family == &blocks_family())
+    knobs.push_back({&Schedule::block_bytes, {2048, 8192, 16384}});
   return knobs;
 }
 

@@ -14,47 +14,65 @@ using Halide::Var;
 
 class Rows final : public Family {
   [[nodiscard]] std::string_view name() const override { return "rows"; }
-  [[nodiscard]] std::string_view purpose() const override { return "vectors along each row, specialised for the operands that expand"; }
+  [[nodiscard]] std::string_view purpose() const override {
+    return "vectors along each row, specialised for the operands that expand";
+  }
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return !problem.target.is_gpu() && problem.inputs_among("01234r") && (problem.outputs_among("1") || problem.outputs_among("i")) && problem.row_holds(2);
+    return !problem.target.is_gpu() && problem.inputs_among("01234r") &&
+           (problem.outputs_among("1") || problem.outputs_among("i")) && problem.row_holds(2);
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const int lanes = problem.lanes();
     const int inner = problem.pattern.inner;
-    if (inner != 0) return {.family = "rows", .vector = std::min<int>(lanes, std::bit_floor<unsigned>(inner))};
-    // Several vectors at once hide the latency of a chain of arithmetic, until they cost too much code.
+    if (inner != 0)
+      return {.family = "rows", .vector = std::min<int>(lanes, std::bit_floor<unsigned>(inner))};
+    // Several vectors at once hide the latency of a chain of arithmetic, until they cost too much
+    // code.
     const int cost = problem.kernel.cost();
-    return {.family = "rows", .vector = std::min(lanes * (cost <= 100 ? 4 : (cost <= 200 ? 2 : 1)), 64)};
+    return {.family = "rows",
+            .vector = std::min(lanes * (cost <= 100 ? 4 : (cost <= 200 ? 2 : 1)), 64)};
   }
 
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
     const int lanes = problem.lanes();
-    std::vector<Knob> knobs = {{&Schedule::vector, {std::max(lanes / 2, 2), lanes, lanes * 2, lanes * 4}},
-                               {&Schedule::rows, {2, 4}},
-                               {&Schedule::tail, {Schedule::Mask}},
-                               {&Schedule::form, {Schedule::Clamp}}};
-    knobs.push_back(problem.pattern.inner == 0 ? Knob{&Schedule::unroll, {2, 4}} : Knob{&Schedule::fixed, {1}});
+    std::vector<Knob> knobs = {
+        {&Schedule::vector, {std::max(lanes / 2, 2), lanes, lanes * 2, lanes * 4}},
+        {&Schedule::rows, {2, 4}},
+        {&Schedule::tail, {Schedule::Mask}},
+        {&Schedule::form, {Schedule::Clamp}}};
+    knobs.push_back(problem.pattern.inner == 0 ? Knob{&Schedule::unroll, {2, 4}}
+                                               : Knob{&Schedule::fixed, {1}});
     return knobs;
   }
 
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     const bool plain = schedule.rows == 1 && schedule.unroll == 1 && schedule.fixed == 0;
-    if (schedule.form == Schedule::Clamp && !(plain && schedule.tail == Schedule::Shift && problem.inputs_among("01") && problem.outputs_among("1"))) return false;
-    if (schedule.tail == Schedule::Mask) return plain && schedule.vector == problem.lanes() && problem.inputs_among("01") && problem.outputs_among("1");
-    const int columns = schedule.fixed != 0 ? problem.pattern.inner : schedule.vector * schedule.unroll;
+    if (schedule.form == Schedule::Clamp &&
+        !(plain && schedule.tail == Schedule::Shift && problem.inputs_among("01") &&
+          problem.outputs_among("1")))
+      return false;
+    if (schedule.tail == Schedule::Mask)
+      return plain && schedule.vector == problem.lanes() && problem.inputs_among("01") &&
+             problem.outputs_among("1");
+    const int columns =
+        schedule.fixed != 0 ? problem.pattern.inner : schedule.vector * schedule.unroll;
     const int vectors = std::max(columns / problem.lanes(), 1) * schedule.rows;
-    return problem.row_holds(schedule.vector) && (vectors <= 2 || (vectors <= 16 && vectors * problem.kernel.cost() <= 600));
+    return problem.row_holds(schedule.vector) &&
+           (vectors <= 2 || (vectors <= 16 && vectors * problem.kernel.cost() <= 600));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    Layout layout{.access = problem.any_rows(), .columns = schedule.tail == Schedule::Mask ? 1 : schedule.vector, .rows = schedule.rows};
+    Layout layout{.access = problem.any_rows(),
+                  .columns = schedule.tail == Schedule::Mask ? 1 : schedule.vector,
+                  .rows = schedule.rows};
     if (problem.outputs_among("i")) layout.path = runtime::Interleaving;
     if (schedule.fixed != 0) layout.inner = problem.pattern.inner;
     for (size_t i = 0; i < problem.kernel.inputs.size(); ++i) {
       if (schedule.form == Schedule::Clamp) layout.access[2 * i] = 'b';
-      if (schedule.rows > 1 && problem.pattern.row(i) == runtime::row::repeats) layout.access[2 * i + 1] = runtime::row::repeats;
+      if (schedule.rows > 1 && problem.pattern.row(i) == runtime::row::repeats)
+        layout.access[2 * i + 1] = runtime::row::repeats;
     }
     return layout;
   }
@@ -69,13 +87,20 @@ class Rows final : public Family {
     const Var row("row");
     std::vector<Halide::VarOrRVar> order = {lane};
     if (layout.path == runtime::Interleaving) {
-      const auto outputs = static_cast<int>(std::ranges::count(layout.access, runtime::step::interleaved));
+      const auto outputs =
+          static_cast<int>(std::ranges::count(layout.access, runtime::step::interleaved));
       output.split(x, x, turn, outputs, TailStrategy::RoundUp).unroll(turn);
       order.emplace_back(turn);
     }
-    output.split(x, x, lane, schedule.vector, schedule.tail == Schedule::Mask ? TailStrategy::GuardWithIf : TailStrategy::ShiftInwards).vectorize(lane);
+    output
+        .split(x, x, lane, schedule.vector,
+               schedule.tail == Schedule::Mask ? TailStrategy::GuardWithIf
+                                               : TailStrategy::ShiftInwards)
+        .vectorize(lane);
     if (schedule.rows > 1) {
-      output.split(y, y, row, schedule.rows, TailStrategy::ShiftInwards).unroll(row).never_partition({y});
+      output.split(y, y, row, schedule.rows, TailStrategy::ShiftInwards)
+          .unroll(row)
+          .never_partition({y});
       order.emplace_back(row);
     }
     if (schedule.unroll > 1) {

@@ -11,40 +11,54 @@ namespace {
 
 class ShortRows final : public Family {
   [[nodiscard]] std::string_view name() const override { return "short_rows"; }
-  [[nodiscard]] std::string_view purpose() const override { return "vectors that span several rows of one known length"; }
+  [[nodiscard]] std::string_view purpose() const override {
+    return "vectors that span several rows of one known length";
+  }
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
     const Pattern& pattern = problem.pattern;
-    if (problem.target.is_gpu() || pattern.inner < 2 || !problem.inputs_among("01") || !problem.outputs_among("1")) return false;
+    if (problem.target.is_gpu() || pattern.inner < 2 || !problem.inputs_among("01") ||
+        !problem.outputs_among("1"))
+      return false;
     bool expands = false;
     for (size_t i = 0; i < pattern.operands(); ++i) {
       if (pattern.row(i) == runtime::row::apart) return false;
-      expands |= (pattern.step(i) == runtime::step::expands) != (pattern.row(i) == runtime::row::repeats);
+      expands |=
+          (pattern.step(i) == runtime::step::expands) != (pattern.row(i) == runtime::row::repeats);
     }
     return expands && allows(problem, start(problem));
   }
 
   /// The fewest rows that fill whole vectors.
-  [[nodiscard]] static int period(const Problem& problem) { return problem.lanes() / std::gcd(problem.lanes(), problem.pattern.inner); }
+  [[nodiscard]] static int period(const Problem& problem) {
+    return problem.lanes() / std::gcd(problem.lanes(), problem.pattern.inner);
+  }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     int rows = std::max(period(problem), 2);
     while (rows * problem.pattern.inner < 2 * problem.lanes()) rows *= 2;
     return {.family = "short_rows", .rows = rows, .fixed = 1};
   }
-  [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override { return {{&Schedule::rows, {2, 4, 8, 16, 32}}}; }
+  [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
+    return {{&Schedule::rows, {2, 4, 8, 16, 32}}};
+  }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     const int vectors = schedule.rows * problem.pattern.inner / problem.lanes();
     return vectors >= 1 && vectors <= 16 && vectors * problem.kernel.cost() <= 400;
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    return {.access = problem.pattern.access, .columns = problem.pattern.inner, .rows = schedule.rows, .inner = problem.pattern.inner};
+    return {.access = problem.pattern.access,
+            .columns = problem.pattern.inner,
+            .rows = schedule.rows,
+            .inner = problem.pattern.inner};
   }
 
-  void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& /*layout*/) const override {
+  void apply(KernelFuncs& funcs, const Schedule& schedule,
+             const Layout& /*layout*/) const override {
     const Halide::Var row("row");
-    funcs.output.split(funcs.axes[1], funcs.axes[1], row, schedule.rows, Halide::TailStrategy::ShiftInwards)
+    funcs.output
+        .split(funcs.axes[1], funcs.axes[1], row, schedule.rows, Halide::TailStrategy::ShiftInwards)
         .vectorize(funcs.axes[0])
         .vectorize(row)
         .never_partition_all();

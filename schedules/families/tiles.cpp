@@ -11,27 +11,40 @@ using Halide::Var;
 
 class Tiles final : public Family {
   [[nodiscard]] std::string_view name() const override { return "tiles"; }
-  [[nodiscard]] std::string_view purpose() const override { return "transposes tiles in registers, and reuses them from the cache"; }
+  [[nodiscard]] std::string_view purpose() const override {
+    return "transposes tiles in registers, and reuses them from the cache";
+  }
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return !problem.target.is_gpu() && problem.inputs_among("01t") && !problem.inputs_among("01") && problem.outputs_among("1") && problem.row_holds(8);
+    return !problem.target.is_gpu() && problem.inputs_among("01t") && !problem.inputs_among("01") &&
+           problem.outputs_among("1") && problem.row_holds(8);
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const int vector = std::clamp(problem.lanes(), 4, 8);
-    return {.family = "tiles", .vector = vector, .unroll = problem.row_holds(8 * vector) ? 8 : 1, .rows = vector};
+    return {.family = "tiles",
+            .vector = vector,
+            .unroll = problem.row_holds(8 * vector) ? 8 : 1,
+            .rows = vector};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
-    return {{&Schedule::vector, {4, 8, 16}}, {&Schedule::unroll, {1, 2, 4, 8}}, {&Schedule::rows, {4, 8, 16}}};
+    return {{&Schedule::vector, {4, 8, 16}},
+            {&Schedule::unroll, {1, 2, 4, 8}},
+            {&Schedule::rows, {4, 8, 16}}};
   }
-  [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override { return problem.row_holds(schedule.vector * schedule.unroll); }
+  [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
+    return problem.row_holds(schedule.vector * schedule.unroll);
+  }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    Layout layout{.access = problem.any_rows(), .columns = schedule.vector * schedule.unroll, .rows = schedule.rows};
+    Layout layout{.access = problem.any_rows(),
+                  .columns = schedule.vector * schedule.unroll,
+                  .rows = schedule.rows};
     // A strip serves all planes only if every transposed operand repeats along them.
     if (problem.pattern.access.find("tx") == std::string::npos)
       for (size_t at = 0; at < layout.access.size(); at += 2)
-        if (layout.access[at] == runtime::step::transposed) layout.access[at + 1] = runtime::row::repeats;
+        if (layout.access[at] == runtime::step::transposed)
+          layout.access[at + 1] = runtime::row::repeats;
     return layout;
   }
 
@@ -43,7 +56,9 @@ class Tiles final : public Family {
     const Var row("row");
     const Var lane("lane");
     const bool repeats = layout.access.find("t=") != std::string::npos;
-    funcs.output.tile(x, y, column, row, layout.columns, layout.rows, TailStrategy::ShiftInwards).split(column, column, lane, schedule.vector).vectorize(lane);
+    funcs.output.tile(x, y, column, row, layout.columns, layout.rows, TailStrategy::ShiftInwards)
+        .split(column, column, lane, schedule.vector)
+        .vectorize(lane);
     if (funcs.output.outputs() * schedule.unroll <= 8) funcs.output.unroll(column);
     if (repeats) funcs.output.reorder(lane, column, z, row, x, y);
     funcs.output.never_partition_all();
@@ -52,7 +67,10 @@ class Tiles final : public Family {
       Halide::Func& tile = funcs.inputs[i];
       Halide::Func strip = tile.in();
       strip.compute_at(funcs.output, x).store_in(Halide::MemoryType::Stack);
-      strip.split(x, x, lane, schedule.vector, TailStrategy::RoundUp).reorder(lane, y, x).vectorize(lane).unroll(y);
+      strip.split(x, x, lane, schedule.vector, TailStrategy::RoundUp)
+          .reorder(lane, y, x)
+          .vectorize(lane)
+          .unroll(y);
       tile.compute_at(strip, x).reorder_storage(y, x).vectorize(y).unroll(x);
     }
   }

@@ -13,7 +13,9 @@ void* __libc_malloc(size_t size);
 void* __libc_memalign(size_t alignment, size_t size);
 /* NOLINTEND(bugprone-reserved-identifier) */
 void* malloc(size_t size) { return ++allocations, __libc_malloc(size); }
-void* aligned_alloc(size_t alignment, size_t size) { return ++allocations, __libc_memalign(alignment, size); }
+void* aligned_alloc(size_t alignment, size_t size) {
+  return ++allocations, __libc_memalign(alignment, size);
+}
 
 static int count_threads(void) {
   int count = -2;
@@ -41,6 +43,7 @@ int main(int argc, char** argv) {
   dlclose(library);
   /* A thread that has been joined may stay listed for a moment. */
   for (int tries = 0; tries < 200 && count_threads() > 1; ++tries) usleep(10000);
-  printf("status %d, %d allocations, %d threads, then %d\n", status, allocated, running, count_threads());
+  printf("status %d, %d allocations, %d threads, then %d\n", status, allocated, running,
+         count_threads());
   return 0;
 }

@@ -5,6 +5,7 @@ import resource
 
 import numpy as np
 import pytest
+
 from tools import ADD, ROOT, WORKLOADS, save, stride0
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -38,9 +39,15 @@ def test_npy_of_every_version_order_and_endianness(tmp_path, version):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ([A], "add.mlir:1:1: @main: it takes 2 inputs (tensor<?x?xf32>, tensor<?x?xf32>), but got 1"),
+        (
+            [A],
+            "add.mlir:1:1: @main: it takes 2 inputs (tensor<?x?xf32>, tensor<?x?xf32>), but got 1",
+        ),
         ([A, B.astype(float)], "in1.npy holds tensor<2x1xf64>"),
-        ([A, A.T], "add.mlir:2:8: chlo.broadcast_add: the shapes [2, 3] and [3, 2] do not broadcast"),
+        (
+            [A, A.T],
+            "add.mlir:2:8: chlo.broadcast_add: the shapes [2, 3] and [3, 2] do not broadcast",
+        ),
     ],
 )
 def test_wrong_inputs_are_refused_and_nothing_is_written(tmp_path, arrays, message):
@@ -81,7 +88,9 @@ def test_explain_shows_checks_patterns_variants_and_schedules():
     text = stride0("explain", ADD, "--shapes", "64 X 768, 64x1").stdout
     assert "do not broadcast" in text
     assert "any call: blocks" in text
-    assert "pattern 1p,0p,1p/long: long rows; input 0 is dense; input 1 expands along each row" in text
+    assert (
+        "pattern 1p,0p,1p/long: long rows; input 0 is dense; input 1 expands along each row" in text
+    )
     assert "untuned schedule 'rows vector=" in text
 
 
@@ -115,9 +124,9 @@ LIMITS = {
     "is recursive": function("@main", call("main")),
     "calls and regions nest deeper": call_chain(300, 1),
     "more than the limit of 200000 ops": call_chain(60, 2),
-    "rank 65 is above the limit of 64": function("@main", "%y = stablehlo.abs %x : tensor<*xf32>").replace(
-        "4x", "1x" * 65
-    ).replace("*x", "1x" * 65),
+    "rank 65 is above the limit of 64": function("@main", "%y = stablehlo.abs %x : tensor<*xf32>")
+    .replace("4x", "1x" * 65)
+    .replace("*x", "1x" * 65),
     "is larger than the limit of 262144 MiB": function(
         "@main", f"%y = stablehlo.constant dense<1.0> : {SPLAT}", SPLAT
     ),
@@ -148,5 +157,7 @@ def test_a_chain_of_thousands_of_ops(tmp_path):
     for i in range(3000):
         body += f"%v{i + 1} = stablehlo.{ops[i % 3][0]} %v{i}, %x : tensor<?xi32>\n"
         expected = ops[i % 3][1](expected, x)
-    (tmp_path / "m.mlir").write_text(function("@main", body.replace("%v3000", "%y"), "tensor<?xi32>"))
+    (tmp_path / "m.mlir").write_text(
+        function("@main", body.replace("%v3000", "%y"), "tensor<?xi32>")
+    )
     assert (result_of(tmp_path / "m.mlir", save(tmp_path, x), tmp_path) == expected).all()

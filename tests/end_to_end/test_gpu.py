@@ -6,6 +6,7 @@ import re
 import shutil
 
 import pytest
+
 from tools import ADD, ADD_OUTPUT, EXAMPLES, WORKLOADS, records, run, stride0
 
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not on the PATH")
@@ -13,7 +14,15 @@ needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not
 
 def example_with(target, folder):
     stride0("compile", ADD, "--target", target, "--variants", 2, "-o", folder)
-    run("cc", EXAMPLES / "add.c", f"-I{folder}/include", folder / "lib/libadd.a", "-lm", "-o", folder / "app")
+    run(
+        "cc",
+        EXAMPLES / "add.c",
+        f"-I{folder}/include",
+        folder / "lib/libadd.a",
+        "-lm",
+        "-o",
+        folder / "app",
+    )
     return folder / "app"
 
 
@@ -36,10 +45,14 @@ def test_opencl_is_tuned_and_benchmarked(tmp_path):
     assert winner["schedule"] in stride0("bench", *options).stdout
 
 
-@pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="this machine has a CUDA driver")
+@pytest.mark.skipif(
+    ctypes.util.find_library("cuda") is not None, reason="this machine has a CUDA driver"
+)
 def test_a_missing_cuda_driver_is_an_error(tmp_path):
     assert "no CUDA driver" in run(example_with("cuda", tmp_path), status=1).stderr
-    done = stride0("tune", ADD, "--target=cuda", "--shapes=4x4,4x4", "--db", tmp_path / "a.db", status=1)
+    done = stride0(
+        "tune", ADD, "--target=cuda", "--shapes=4x4,4x4", "--db", tmp_path / "a.db", status=1
+    )
     assert "no CUDA driver" in done.stderr
 
 
@@ -47,10 +60,18 @@ def test_aligned_patterns_move_128_bits(tmp_path):
     names = ("row_bias", "column_scale", "outer_product", "swiglu_bf16")
     variants = ptx_of(tmp_path, *(WORKLOADS / f"{name}.mlir" for name in names), "--variants", 0)
     wide = [(text, path.read_text()) for text, path in variants if "vector=" in text]
-    assert {re.search(r" ([01*]{6,}) ", text)[1] for text, _ in wide} == {"1*1*1*", "1*0*1*", "0*1*1*", "1*1*1*1*"}
+    assert {re.search(r" ([01*]{6,}) ", text)[1] for text, _ in wide} == {
+        "1*1*1*",
+        "1*0*1*",
+        "0*1*1*",
+        "1*1*1*1*",
+    }
     for text, ptx in wide:
         assert re.search(r"ld\.global(\.nc)?\.(v4\.[bfu]32|v2\.[bu]64)", ptx), text
-        assert set(re.findall(r"st\.global\.(v4\.[bfu]32|v2\.[bu]64|\S+)", ptx)) <= {"v4.b32", "v2.b64"}, text
+        assert set(re.findall(r"st\.global\.(v4\.[bfu]32|v2\.[bu]64|\S+)", ptx)) <= {
+            "v4.b32",
+            "v2.b64",
+        }, text
         assert ".ftz" not in ptx
         assert ".approx" not in ptx
 

@@ -9,6 +9,7 @@ import signal
 import subprocess
 
 import pytest
+
 from tools import ADD, ADD_OUTPUT, EXAMPLES, ROOT, STRIDE0, WORKLOADS, contents, run, stride0
 
 FEW = ("--variants", 2)
@@ -23,7 +24,16 @@ def library(tmp_path_factory):
 
 
 def link_example(folder, program, compiler="cc", *more):
-    run(compiler, EXAMPLES / "add.c", f"-I{folder}/include", folder / "lib/libadd.a", "-lm", *more, "-o", program)
+    run(
+        compiler,
+        EXAMPLES / "add.c",
+        f"-I{folder}/include",
+        folder / "lib/libadd.a",
+        "-lm",
+        *more,
+        "-o",
+        program,
+    )
     return program
 
 
@@ -42,12 +52,29 @@ def test_only_the_library_s_names_are_exported(library):
 @pytest.mark.parametrize("language", [("-xc", "-std=c99"), ("-xc++", "-std=c++11")])
 def test_the_header_is_clean_and_documents_the_types(library, language):
     header = library / "include/add.h"
-    run("cc", *language, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{library}/include", header)
+    run(
+        "cc",
+        *language,
+        "-pedantic",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-fsyntax-only",
+        f"-I{library}/include",
+        header,
+    )
     assert "result0: tensor<?x?xf32>" in header.read_text()
 
 
 def test_calls_do_not_allocate_and_dlclose_ends_the_threads(library, tmp_path):
-    run("cc", ROOT / "tests/end_to_end/host.c", f"-I{library}/include", "-rdynamic", "-o", tmp_path / "host")
+    run(
+        "cc",
+        ROOT / "tests/end_to_end/host.c",
+        f"-I{library}/include",
+        "-rdynamic",
+        "-o",
+        tmp_path / "host",
+    )
     done = run(tmp_path / "host", library / "lib/libadd.so")
     assert done.stdout == "status 0, 0 allocations, 3 threads, then 1\n"
 
@@ -67,7 +94,11 @@ def test_the_folder_serves_cmake_and_pkg_config(library, tmp_path):
     run("cmake", "-S", tmp_path, "-B", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={moved}")
     run("cmake", "--build", tmp_path / "b")
     assert run(tmp_path / "b/app").stdout == ADD_OUTPUT
-    environment = {**os.environ, "PKG_CONFIG_PATH": f"{moved}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{moved}/lib"}
+    environment = {
+        **os.environ,
+        "PKG_CONFIG_PATH": f"{moved}/lib/pkgconfig",
+        "LD_LIBRARY_PATH": f"{moved}/lib",
+    }
     flags = run("pkg-config", "--cflags", "--libs", "add", env=environment).stdout.split()
     run("cc", EXAMPLES / "add.c", *flags, "-o", tmp_path / "app")
     assert run(tmp_path / "app", env=environment).stdout == ADD_OUTPUT
@@ -77,7 +108,15 @@ def test_the_demo_links_two_libraries_statically_and_shared(tmp_path):
     assert "All results are right" in run(EXAMPLES / "demo/run.sh", STRIDE0, tmp_path, 1).stdout
     lib = tmp_path / "lib"
     shared = (f"-L{lib}", f"-Wl,-rpath,{lib}", "-lgate", "-lclamped")
-    run("cc", "-O1", EXAMPLES / "demo/demo.c", f"-I{tmp_path}/include", *shared, "-o", tmp_path / "shared")
+    run(
+        "cc",
+        "-O1",
+        EXAMPLES / "demo/demo.c",
+        f"-I{tmp_path}/include",
+        *shared,
+        "-o",
+        tmp_path / "shared",
+    )
     assert "All results are right" in run(tmp_path / "shared").stdout
 
 
@@ -91,22 +130,42 @@ def test_names_and_messages_stay_text(tmp_path):
 
 
 def test_several_modules_take_their_stems_and_collisions_are_refused(tmp_path):
-    stride0("compile", ADD, WORKLOADS / "expand_rows.mlir", "-o", tmp_path, "--name", "k", "--variants", 0)
-    assert {"k_add", "k_expand_rows"} <= set(re.findall(r"int (\w+)\(", (tmp_path / "include/k.h").read_text()))
-    assert "two things called add_add" in stride0("compile", ADD, ADD, "-o", tmp_path, status=1).stderr
+    stride0(
+        "compile",
+        ADD,
+        WORKLOADS / "expand_rows.mlir",
+        "-o",
+        tmp_path,
+        "--name",
+        "k",
+        "--variants",
+        0,
+    )
+    assert {"k_add", "k_expand_rows"} <= set(
+        re.findall(r"int (\w+)\(", (tmp_path / "include/k.h").read_text())
+    )
+    assert (
+        "two things called add_add" in stride0("compile", ADD, ADD, "-o", tmp_path, status=1).stderr
+    )
 
 
 def test_a_failure_or_a_kill_leaves_the_good_library(library, tmp_path):
     folder = shutil.copytree(library, tmp_path / "out")
     full_disk = [(resource.RLIMIT_FSIZE, 30_000)]
-    assert "File too large" in stride0("compile", ADD, "-o", folder, *FEW, status=1, limits=full_disk).stderr
+    assert (
+        "File too large"
+        in stride0("compile", ADD, "-o", folder, *FEW, status=1, limits=full_disk).stderr
+    )
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
     with subprocess.Popen([STRIDE0, "compile", ADD, "-o", folder], env=environment) as compiler:
         while not list(tmp_path.glob(".stride0-*/stride0_kernel*")):
             assert compiler.poll() is None
         compiler.send_signal(signal.SIGKILL)
     assert contents(folder) == contents(library)
-    assert "cannot create this folder" in stride0("compile", ADD, "-o", ADD / "x", *FEW, status=1).stderr
+    assert (
+        "cannot create this folder"
+        in stride0("compile", ADD, "-o", ADD / "x", *FEW, status=1).stderr
+    )
 
 
 @on_x86
@@ -116,7 +175,10 @@ def test_one_library_picks_its_instructions_when_it_runs(tmp_path):
     assert "zmm" in run("objdump", "-d", tmp_path / "lib/libadd.so").stdout
     program = link_example(tmp_path, tmp_path / "app")
     assert run("qemu-x86_64", "-cpu", "Haswell", program).stdout == ADD_OUTPUT
-    assert "instructions that this one lacks" in run("qemu-x86_64", "-cpu", "Nehalem", program, status=1).stderr
+    assert (
+        "instructions that this one lacks"
+        in run("qemu-x86_64", "-cpu", "Nehalem", program, status=1).stderr
+    )
 
 
 @on_x86

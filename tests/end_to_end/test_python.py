@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import stride0
+
 from tools import ADD, EXAMPLES, ROOT, WORKLOADS, run
 from tools import stride0 as command
 
@@ -27,7 +28,9 @@ def add(cache):
 
 
 def framework(name):
-    return pytest.importorskip(name, reason=f"{name} is missing; `make setup-frameworks` installs it")
+    return pytest.importorskip(
+        name, reason=f"{name} is missing; `make setup-frameworks` installs it"
+    )
 
 
 def test_numpy_views_are_used_as_they_are(add):
@@ -42,9 +45,13 @@ def test_numpy_views_are_used_as_they_are(add):
 
 
 def test_refusals_carry_the_library_s_message(add):
-    with pytest.raises(stride0.CallError, match=r"add.mlir:2:8: .* \[2, 3\] and \[3, 2\] do not broadcast"):
+    with pytest.raises(
+        stride0.CallError, match=r"add.mlir:2:8: .* \[2, 3\] and \[3, 2\] do not broadcast"
+    ):
         add(A, A.T)
-    with pytest.raises(stride0.CallError, match="argument 1 must have elements of type f32, but has f64"):
+    with pytest.raises(
+        stride0.CallError, match="argument 1 must have elements of type f32, but has f64"
+    ):
         add(A, B.astype(float))
     with pytest.raises(TypeError, match="expected 2 arguments, but got 1"):
         add(A)
@@ -73,7 +80,9 @@ def test_a_second_compile_comes_from_the_cache(add, monkeypatch):
 
 def test_load_sees_a_library_that_was_built_again(tmp_path):
     for op, expected in (("add", A + B), ("subtract", A - B)):
-        command("compile", "-", "-o", tmp_path, "--variants=0", input=ADD.read_text().replace("add", op))
+        command(
+            "compile", "-", "-o", tmp_path, "--variants=0", input=ADD.read_text().replace("add", op)
+        )
         assert (stride0.load(tmp_path).main(A, B) == expected).all()
     with pytest.raises(stride0.Error, match="holds no library"):
         stride0.load(tmp_path / "lib")
@@ -114,7 +123,9 @@ def test_the_stock_library_s_functions(tmp_path):
         if peer := special.get(name[:-4], getattr(np, name[:-4], None)):
             assert (stock[name](a, b) == peer(a, b)).all(), name
     assert (stock.select_i32(a > 3, a, b) == np.where(a > 3, a, b)).all()
-    assert np.array_equal(stock.broadcast_to_i32(b, np.array([2, 3, 4])), np.broadcast_to(b, (2, 3, 4)))
+    assert np.array_equal(
+        stock.broadcast_to_i32(b, np.array([2, 3, 4])), np.broadcast_to(b, (2, 3, 4))
+    )
     with pytest.raises(stride0.CallError, match="must be equal"):
         stock.broadcast_to_i32(b, np.array([1, 4]))
 
@@ -133,5 +144,7 @@ def test_jax(add, tmp_path):
     with pytest.raises(TypeError, match="JAX array, which cannot be written"):
         add(A, B, out=jax.numpy.zeros((2, 3)))
     exported = jax.export.export(jax.jit(lambda x: x @ x.T))(A)
-    with pytest.raises(stride0.CompileError, match=r"dot_general.*traced from .*test_python\.py:\d+"):
+    with pytest.raises(
+        stride0.CompileError, match=r"dot_general.*traced from .*test_python\.py:\d+"
+    ):
         stride0.compile(exported)

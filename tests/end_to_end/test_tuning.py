@@ -9,6 +9,7 @@ import subprocess
 import time
 
 import pytest
+
 from tools import ADD, STRIDE0, WORKLOADS, contents, records, run, stride0
 
 SHAPES = ("--shapes", "64x99,1x99")
@@ -20,7 +21,9 @@ def winners(database):
 
 def test_a_winner_is_stored_reported_and_built_in(tmp_path):
     database, report = tmp_path / "new/a.db", tmp_path / "a.html"
-    done = stride0("tune", ADD, *SHAPES, "--db", database, "--budget", 3, "--json", "--report", report)
+    done = stride0(
+        "tune", ADD, *SHAPES, "--db", database, "--budget", 3, "--json", "--report", report
+    )
     *candidates, result, last = map(json.loads, done.stdout.splitlines())
     assert len(candidates) >= 2
     assert {candidate["outcome"] for candidate in candidates} == {"ok"}
@@ -33,7 +36,11 @@ def test_a_winner_is_stored_reported_and_built_in(tmp_path):
 
 def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
     reader, terminal = pty.openpty()
-    subprocess.run([STRIDE0, "tune", ADD, *SHAPES, "--db", tmp_path / "a.db", "--budget", "1"], stdout=terminal, check=True)
+    subprocess.run(
+        [STRIDE0, "tune", ADD, *SHAPES, "--db", tmp_path / "a.db", "--budget", "1"],
+        stdout=terminal,
+        check=True,
+    )
     assert b" s left" in os.read(reader, 1 << 16)
 
 
@@ -41,7 +48,9 @@ def test_two_writers_and_a_kill_lose_nothing_and_a_rerun_resumes(tmp_path):
     database = tmp_path / "a.db"
     command = [STRIDE0, "tune", ADD, "--db", database, "--exhaustive", "--shapes"]
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
-    tuners = [subprocess.Popen([*command, s], env=environment) for s in ("64x99,1x99", "64x99,64x1")]
+    tuners = [
+        subprocess.Popen([*command, s], env=environment) for s in ("64x99,1x99", "64x99,64x1")
+    ]
     while not database.exists() or database.read_text().count("64x99,1x99") < 4:
         assert tuners[0].poll() is None
         time.sleep(0.02)
@@ -68,7 +77,10 @@ def test_a_bundle_runs_in_an_empty_environment_and_changes_the_library(tmp_path)
     assert "Added 0 records" in stride0("merge", *shards, "--db", merged).stdout
     assert len(records(merged)) == sum(len(records(shard)) for shard in shards)
     stride0("compile", ADD, "--variants", 0, "-o", tmp_path / "plain")
-    assert "2 of them tuned" in stride0("compile", ADD, "--variants", 0, "--db", merged, "-o", tmp_path / "tuned").stdout
+    assert (
+        "2 of them tuned"
+        in stride0("compile", ADD, "--variants", 0, "--db", merged, "-o", tmp_path / "tuned").stdout
+    )
     assert contents(tmp_path / "tuned") != contents(tmp_path / "plain")
 
 
@@ -82,8 +94,25 @@ def test_a_bundle_for_arm_checks_its_candidates(tmp_path):
     }
     modules = [WORKLOADS / f"{name}.mlir" for name in calls]
     shapes = [f"--shapes={name}:{call}" for name, call in calls.items()]
-    stride0("bundle", *modules, *shapes, "--target", "arm-64-linux", "--candidates", 3, "-o", tmp_path)
-    run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", tmp_path / "sweep", "--db", tmp_path / "a.db", "--exhaustive")
-    assert {record["outcome"] for record in records(tmp_path / "a.db")} <= {"ok", "unused", "winner"}
+    stride0(
+        "bundle", *modules, *shapes, "--target", "arm-64-linux", "--candidates", 3, "-o", tmp_path
+    )
+    run(
+        "qemu-aarch64",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        tmp_path / "sweep",
+        "--db",
+        tmp_path / "a.db",
+        "--exhaustive",
+    )
+    assert {record["outcome"] for record in records(tmp_path / "a.db")} <= {
+        "ok",
+        "unused",
+        "winner",
+    }
     assert len(winners(tmp_path / "a.db")) == 5
-    assert "not using 5 schedules tuned on another machine" in stride0("explain", ADD, "--db", tmp_path / "a.db").stderr
+    assert (
+        "not using 5 schedules tuned on another machine"
+        in stride0("explain", ADD, "--db", tmp_path / "a.db").stderr
+    )

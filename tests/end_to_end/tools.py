@@ -25,7 +25,11 @@ def run(*command, status=0, limits=(), **options):
 
     options.setdefault("timeout", 600)
     done = subprocess.run(
-        [str(part) for part in command], capture_output=True, text=True, preexec_fn=restrict, **options
+        [str(part) for part in command],
+        capture_output=True,
+        text=True,
+        preexec_fn=restrict,
+        **options,
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
@@ -48,4 +52,6 @@ def records(database):
 
 
 def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }

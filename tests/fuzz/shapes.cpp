@@ -3,5 +3,6 @@
 
 void stride0::fuzz_one(const std::string& input) {
   const CallShapes shapes = parse_shapes(input);
-  if (parse_shapes(to_string(shapes)) != shapes) throw std::logic_error("shapes change when printed and read again");
+  if (parse_shapes(to_string(shapes)) != shapes)
+    throw std::logic_error("shapes change when printed and read again");
 }

@@ -7,40 +7,61 @@ namespace {
 
 using namespace std::string_literals;
 
-std::string npy(const std::string& header, const std::string& data) { return "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header + data; }
+std::string npy(const std::string& header, const std::string& data) {
+  return "\x93NUMPY\1\0"s + static_cast<char>(header.size()) + '\0' + header + data;
+}
 
 TEST(Npy, RoundTripsEveryType) {
   Random random(1);
   for (size_t i = 0; i < element_table.size(); ++i) {
     const Tensor tensor = random_tensor(static_cast<Element>(i), Shape(i % 3, 3), random);
-    const Tensor back = parse_npy(npy_header(tensor).append(tensor.bytes().data(), tensor.bytes().size()), "x.npy");
+    const Tensor back =
+        parse_npy(npy_header(tensor).append(tensor.bytes().data(), tensor.bytes().size()), "x.npy");
     EXPECT_EQ(back.element(), tensor.element());
     EXPECT_EQ(difference(back, tensor), "");
   }
 }
 
 TEST(Npy, ReadsBigEndianFortranOrderFromPython2) {
-  const Tensor tensor = parse_npy(npy("{'descr': '>i2', 'fortran_order': True, 'shape': (2L, 3L), }", "\0\1\0\4\0\2\0\5\0\3\0\6"s), "x.npy");
+  const Tensor tensor =
+      parse_npy(npy("{'descr': '>i2', 'fortran_order': True, 'shape': (2L, 3L), }",
+                    "\0\1\0\4\0\2\0\5\0\3\0\6"s),
+                "x.npy");
   EXPECT_THAT(values_of(tensor), ElementsAre(1, 2, 3, 4, 5, 6));
 }
 
 TEST(Npy, RefusalsNameTheFileAndTheCause) {
-  const auto error = [](const std::string& contents) { return refusal([&] { parse_npy(contents, "x.npy"); }); };
+  const auto error = [](const std::string& contents) {
+    return refusal([&] { parse_npy(contents, "x.npy"); });
+  };
   EXPECT_EQ(error("1,2,3"), "x.npy: this is not a .npy file, as numpy.save writes");
   EXPECT_THAT(error("PK\3\4"), HasSubstr(".npz archive"));
-  EXPECT_THAT(error(npy("{'descr': '<U3', 'fortran_order': False, 'shape': ()}", "")), HasSubstr("'<U3' is not supported"));
-  EXPECT_THAT(error(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (9,)}", "abcd")), HasSubstr("needs 36 bytes, and there are 4"));
-  EXPECT_THAT(error(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999, 99999999999)}", "")), HasSubstr("no tensor can have its shape"));
+  EXPECT_THAT(error(npy("{'descr': '<U3', 'fortran_order': False, 'shape': ()}", "")),
+              HasSubstr("'<U3' is not supported"));
+  EXPECT_THAT(error(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (9,)}", "abcd")),
+              HasSubstr("needs 36 bytes, and there are 4"));
+  EXPECT_THAT(
+      error(
+          npy("{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999, 99999999999)}", "")),
+      HasSubstr("no tensor can have its shape"));
 }
 
 TEST(ShapesOption, TakesWhatPeopleType) {
-  EXPECT_EQ(to_string(parse_shapes(" 64 X 768 , Scalar, = 4096,=[7, 2],3×4")), "64x768,scalar,=4096,=[7,2],3x4");
-  for (const char* const bad : {"64x", "64 768", "4x-1", "4,,4", "=", "=[1,", "1.5", "99999999999999999999"})
+  EXPECT_EQ(to_string(parse_shapes(" 64 X 768 , Scalar, = 4096,=[7, 2],3×4")),
+            "64x768,scalar,=4096,=[7,2],3x4");
+  for (const char* const bad :
+       {"64x", "64 768", "4x-1", "4,,4", "=", "=[1,", "1.5", "99999999999999999999"})
     EXPECT_THAT(refusal([&] { parse_shapes(bad); }), HasSubstr("write a shape as 64x768")) << bad;
 }
 
 Record record(const std::string& schedule) {
-  return {{"kernel", "1p,1p/long", "cache", "target", "processor", "compiler"}, "64", schedule, "ok", 1.5, 3, "2026-01-02T03:04:05Z"};
+  return {{"kernel", "1p,1p/long", "cache", "target", "processor", "compiler"},
+          "64",
+          schedule,
+          "ok",
+          1.5,
+          3,
+          "2026-01-02T03:04:05Z"};
 }
 
 TEST(DatabaseFormat, Version1StillOpens) {
@@ -48,7 +69,8 @@ TEST(DatabaseFormat, Version1StillOpens) {
   ASSERT_EQ(database.records.size(), 2);
   const Target target = Target::parse("x86-64-linux-avx2");
   Winners winners(database, {target}, "Example CPU (25/1)");
-  const std::vector<Variant> variants = winners.variants(lower(import_text(workload_text("row_bias"))).kernels.back(), target);
+  const std::vector<Variant> variants =
+      winners.variants(lower(import_text(workload_text("row_bias"))).kernels.back(), target);
   ASSERT_EQ(variants.size(), 1);
   EXPECT_EQ(variants[0].schedule.text(), "rows vector=16 rows=4 threads=on");
   EXPECT_EQ(variants[0].size_class, runtime::Cached);
@@ -56,9 +78,14 @@ TEST(DatabaseFormat, Version1StillOpens) {
 
 TEST(DatabaseFormat, AnotherMachinesRecordsAreReportedAndNotUsed) {
   const Target target = Target::parse("x86-64-linux-avx2");
-  Winners winners(Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true), {target}, "Other CPU");
-  EXPECT_TRUE(winners.variants(lower(import_text(workload_text("row_bias"))).kernels.back(), target).empty());
-  EXPECT_THAT(winners.notes, ElementsAre(HasSubstr("not using 1 schedule tuned on another machine or target: 'Example CPU (25/1)'")));
+  Winners winners(Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true), {target},
+                  "Other CPU");
+  EXPECT_TRUE(winners.variants(lower(import_text(workload_text("row_bias"))).kernels.back(), target)
+                  .empty());
+  EXPECT_THAT(
+      winners.notes,
+      ElementsAre(HasSubstr(
+          "not using 1 schedule tuned on another machine or target: 'Example CPU (25/1)'")));
 }
 
 TEST(DatabaseFormat, ATruncatedRecordIsSkippedAndLaterOnesSurvive) {
@@ -68,14 +95,20 @@ TEST(DatabaseFormat, ATruncatedRecordIsSkippedAndLaterOnesSurvive) {
   std::filesystem::resize_file(path, std::filesystem::file_size(path) - 3);
   Database::append(path, {record("third")});
   const Database database = Database::read(path, true);
-  EXPECT_THAT(database.warnings, ElementsAre(HasSubstr("a.db:4:1: warning: skipped a truncated or damaged record")));
+  EXPECT_THAT(database.warnings,
+              ElementsAre(HasSubstr("a.db:4:1: warning: skipped a truncated or damaged record")));
   EXPECT_EQ(join(database.records, " ", [](const Record& r) { return r.schedule; }), "first third");
 }
 
 TEST(DatabaseFormat, ReadsWindowsTextAndRefusesOtherFiles) {
-  EXPECT_EQ(Database::parse("\xEF\xBB\xBFstride0-tuning 1\r\n\r\n" + record("rows").line(), "a.db").records.at(0).line(), record("rows").line());
-  EXPECT_THAT(refusal([] { Database::parse("stride0-tuning 2\n", "a.db"); }), HasSubstr("a.db:1:1: this tuning database has format version 2"));
-  EXPECT_THAT(refusal([] { Database::parse("func.func @main", "a.db"); }), HasSubstr("this is not a tuning database"));
+  EXPECT_EQ(Database::parse("\xEF\xBB\xBFstride0-tuning 1\r\n\r\n" + record("rows").line(), "a.db")
+                .records.at(0)
+                .line(),
+            record("rows").line());
+  EXPECT_THAT(refusal([] { Database::parse("stride0-tuning 2\n", "a.db"); }),
+              HasSubstr("a.db:1:1: this tuning database has format version 2"));
+  EXPECT_THAT(refusal([] { Database::parse("func.func @main", "a.db"); }),
+              HasSubstr("this is not a tuning database"));
 }
 
 }  // namespace

@@ -14,73 +14,125 @@ std::vector<Nest> nests(const std::string& text, const std::string& shapes) {
 }
 
 TEST(Importer, PrintedGenericAndOldFormsGiveOneProgram) {
-  const auto program = [](const std::string& op) { return lower(import_text(one_op(op, {"3x1xf32"}, "4x2x3xf32"))).instructions; };
+  const auto program = [](const std::string& op) {
+    return lower(import_text(one_op(op, {"3x1xf32"}, "4x2x3xf32"))).instructions;
+  };
   const auto printed = program("stablehlo.broadcast_in_dim %a0, dims = [2, 0]");
-  EXPECT_EQ(program(R"("stablehlo.broadcast_in_dim"(%a0) <{broadcast_dimensions = array<i64: 2, 0>}>)"), printed);
-  EXPECT_EQ(program(R"("mhlo.broadcast_in_dim"(%a0) {broadcast_dimensions = dense<[2, 0]> : tensor<2xi64>})"), printed);
+  EXPECT_EQ(
+      program(R"("stablehlo.broadcast_in_dim"(%a0) <{broadcast_dimensions = array<i64: 2, 0>}>)"),
+      printed);
+  EXPECT_EQ(
+      program(
+          R"("mhlo.broadcast_in_dim"(%a0) {broadcast_dimensions = dense<[2, 0]> : tensor<2xi64>})"),
+      printed);
 }
 
 TEST(Importer, ReadsTheOldFuncAndStringDirections) {
-  const std::string text = one_op(R"(chlo.broadcast_compare %a0, %a1 {comparison_direction = "GT"})", {"2xf32", "f32"}, "2xi1").substr(std::size("func.") - 1);
-  EXPECT_THAT(values_of(compile_text(text)->run({tensor_of(Element::F32, {2}, {1, 3}), tensor_of(Element::F32, {}, {2})})[0]), ElementsAre(0, 1));
+  const std::string text =
+      one_op(R"(chlo.broadcast_compare %a0, %a1 {comparison_direction = "GT"})", {"2xf32", "f32"},
+             "2xi1")
+          .substr(std::size("func.") - 1);
+  EXPECT_THAT(values_of(compile_text(text)->run(
+                  {tensor_of(Element::F32, {2}, {1, 3}), tensor_of(Element::F32, {}, {2})})[0]),
+              ElementsAre(0, 1));
 }
 
 TEST(Importer, ABrokenModuleDoesNotHideTheOthersInItsFile) {
   const std::string text = "func.func @good() { return }\n// -----\n\nfunc.func @bad() { oops }\n";
   EXPECT_EQ(import_text(text, "good").signature.name, "good");
-  EXPECT_THAT(refusal([&] { import_text(text, "bad"); }), HasSubstr("test.mlir:4:20: custom op 'oops' is unknown"));
-  EXPECT_THAT(refusal([&] { import_text("func.func @f() { return }\nfunc.func @g() { return }"); }), HasSubstr("choose one of these with --function: f, g"));
+  EXPECT_THAT(refusal([&] { import_text(text, "bad"); }),
+              HasSubstr("test.mlir:4:20: custom op 'oops' is unknown"));
+  EXPECT_THAT(refusal([&] { import_text("func.func @f() { return }\nfunc.func @g() { return }"); }),
+              HasSubstr("choose one of these with --function: f, g"));
 }
 
 TEST(Importer, NamesAnUnsupportedOpWithBothOfItsPlaces) {
   for (const auto& [name, op] : std::map<std::string, std::string>{
-           {"stablehlo.dot_general", "stablehlo.dot_general %x, %x, contracting_dims = [0] x [0] : (tensor<4xf32>, tensor<4xf32>) -> tensor<f32>"},
-           {"stablehlo.reduce", "stablehlo.reduce(%x init: %z) applies stablehlo.add across dimensions = [0] : (tensor<4xf32>, tensor<f32>) -> tensor<f32>"},
-           {"stablehlo.while", "stablehlo.while(%i = %z) : tensor<f32>\n cond {\n stablehlo.return %i : tensor<f32> loc(#loc3)\n } do {\n stablehlo.return %i : tensor<f32>\n }"},
+           {"stablehlo.dot_general",
+            "stablehlo.dot_general %x, %x, contracting_dims = [0] x [0] : (tensor<4xf32>, "
+            "tensor<4xf32>) -> tensor<f32>"},
+           {"stablehlo.reduce",
+            "stablehlo.reduce(%x init: %z) applies stablehlo.add across dimensions = [0] : "
+            "(tensor<4xf32>, tensor<f32>) -> tensor<f32>"},
+           {"stablehlo.while",
+            "stablehlo.while(%i = %z) : tensor<f32>\n cond {\n stablehlo.return %i : tensor<f32> "
+            "loc(#loc3)\n } do {\n stablehlo.return %i : tensor<f32>\n }"},
            {"mhlo.sort", R"("mhlo.sort"(%z) : (tensor<f32>) -> tensor<f32>)"}}) {
-    const std::string text = str("func.func @main(%x: tensor<4xf32>, %z: tensor<f32>) -> tensor<f32> {\n  %0 = ", op, " loc(#loc2)\n  return %0 : tensor<f32>\n}\n",
-                                 "#loc1 = loc(\"model.py\":12:8 to :20)\n#loc2 = loc(\"jit(f)/op\"(#loc1))\n#loc3 = loc(\"other.py\":1:1)\n");
-    EXPECT_THAT(import_error(text), ::testing::AllOf(HasSubstr(str("test.mlir:2:8: ", name, ": this op is not supported")), HasSubstr("(traced from model.py:12)")));
+    const std::string text =
+        str("func.func @main(%x: tensor<4xf32>, %z: tensor<f32>) -> tensor<f32> {\n  %0 = ", op,
+            " loc(#loc2)\n  return %0 : tensor<f32>\n}\n",
+            "#loc1 = loc(\"model.py\":12:8 to :20)\n#loc2 = loc(\"jit(f)/op\"(#loc1))\n#loc3 = "
+            "loc(\"other.py\":1:1)\n");
+    EXPECT_THAT(
+        import_error(text),
+        ::testing::AllOf(HasSubstr(str("test.mlir:2:8: ", name, ": this op is not supported")),
+                         HasSubstr("(traced from model.py:12)")));
   }
 }
 
 TEST(Importer, RefusesInvalidOpsWithTheCause) {
-  const auto error = [](const std::string& op, const std::vector<std::string>& operands, const std::string& result) { return import_error(one_op(op, operands, result)); };
-  EXPECT_EQ(error("stablehlo.shift_left %a0, %a1", {"4xf32", "4xf32"}, "4xf32"), "test.mlir:2:8: stablehlo.shift_left: it is not defined for elements of type f32");
-  EXPECT_THAT(error("stablehlo.add %a0, %a1", {"4xf32", "5xf32"}, "4xf32"), HasSubstr("shapes [4] and [5] must be equal"));
-  EXPECT_THAT(error("stablehlo.add %a0, %a1", {"4xf32", "f32"}, "4xf32"), HasSubstr("ranks 1 and 0"));
-  EXPECT_THAT(error("stablehlo.add %a0", {"4xf32"}, "4xf32"), HasSubstr("expected 2 operands, but got 1"));
-  EXPECT_THAT(error("stablehlo.broadcast_in_dim %a0, dims = [0]", {"3xf32"}, "5xf32"), HasSubstr("is 3, but must be 1 or equal dimension 0 of the result, which is 5"));
-  EXPECT_THAT(error("stablehlo.broadcast_in_dim %a0, dims = [1, 1]", {"3x3xf32"}, "3x3xf32"), HasSubstr("names dimension 1 twice"));
-  EXPECT_THAT(error("stablehlo.slice %a0 [2:9]", {"4xf32"}, "7xf32"), HasSubstr("the slice 2:9:1 does not fit dimension 0, whose extent is 4"));
-  EXPECT_THAT(error("stablehlo.abs %a0", {"4xf8E5M2"}, "4xf8E5M2"), HasSubstr("the type tensor<4xf8E5M2> is not supported"));
-  EXPECT_THAT(error("stablehlo.dynamic_broadcast_in_dim %a0, %a1, dims = [0] {known_expanding_dimensions = array<i64: 0>, known_nonexpanding_dimensions = array<i64: 0>}",
-                    {"?xf32", "1xi32"}, "?xf32"), HasSubstr("both expanding and not expanding"));
-  EXPECT_THAT(error(R"("stablehlo.gather"(%a0, %a1) {dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>,
-                       slice_sizes = array<i64: 1>})", {"9xf32", "4xi32"}, "4xf32"), HasSubstr("its indices depend on an argument's elements"));
+  const auto error = [](const std::string& op, const std::vector<std::string>& operands,
+                        const std::string& result) {
+    return import_error(one_op(op, operands, result));
+  };
+  EXPECT_EQ(error("stablehlo.shift_left %a0, %a1", {"4xf32", "4xf32"}, "4xf32"),
+            "test.mlir:2:8: stablehlo.shift_left: it is not defined for elements of type f32");
+  EXPECT_THAT(error("stablehlo.add %a0, %a1", {"4xf32", "5xf32"}, "4xf32"),
+              HasSubstr("shapes [4] and [5] must be equal"));
+  EXPECT_THAT(error("stablehlo.add %a0, %a1", {"4xf32", "f32"}, "4xf32"),
+              HasSubstr("ranks 1 and 0"));
+  EXPECT_THAT(error("stablehlo.add %a0", {"4xf32"}, "4xf32"),
+              HasSubstr("expected 2 operands, but got 1"));
+  EXPECT_THAT(error("stablehlo.broadcast_in_dim %a0, dims = [0]", {"3xf32"}, "5xf32"),
+              HasSubstr("is 3, but must be 1 or equal dimension 0 of the result, which is 5"));
+  EXPECT_THAT(error("stablehlo.broadcast_in_dim %a0, dims = [1, 1]", {"3x3xf32"}, "3x3xf32"),
+              HasSubstr("names dimension 1 twice"));
+  EXPECT_THAT(error("stablehlo.slice %a0 [2:9]", {"4xf32"}, "7xf32"),
+              HasSubstr("the slice 2:9:1 does not fit dimension 0, whose extent is 4"));
+  EXPECT_THAT(error("stablehlo.abs %a0", {"4xf8E5M2"}, "4xf8E5M2"),
+              HasSubstr("the type tensor<4xf8E5M2> is not supported"));
+  EXPECT_THAT(
+      error("stablehlo.dynamic_broadcast_in_dim %a0, %a1, dims = [0] {known_expanding_dimensions = "
+            "array<i64: 0>, known_nonexpanding_dimensions = array<i64: 0>}",
+            {"?xf32", "1xi32"}, "?xf32"),
+      HasSubstr("both expanding and not expanding"));
+  EXPECT_THAT(
+      error(
+          R"("stablehlo.gather"(%a0, %a1) {dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>,
+                       slice_sizes = array<i64: 1>})",
+          {"9xf32", "4xi32"}, "4xf32"),
+      HasSubstr("its indices depend on an argument's elements"));
 }
 
 TEST(Importer, RefusesTheOldMeaningOfLinalgBroadcast) {
-  EXPECT_THAT(import_error(R"(func.func @main(%x: tensor<4x16xf32>, %init: tensor<4x8x16xf32>) -> tensor<4x8x16xf32> {
+  EXPECT_THAT(
+      import_error(
+          R"(func.func @main(%x: tensor<4x16xf32>, %init: tensor<4x8x16xf32>) -> tensor<4x8x16xf32> {
     %0 = linalg.broadcast ins(%x : tensor<4x16xf32>) outs(%init : tensor<4x8x16xf32>) dimensions = [0, 2]
     return %0 : tensor<4x8x16xf32>
-  })"), HasSubstr("test.mlir:2:10: 'linalg.broadcast' op input rank plus added dimensions does not match"));
+  })"),
+      HasSubstr(
+          "test.mlir:2:10: 'linalg.broadcast' op input rank plus added dimensions does not match"));
 }
 
 TEST(Importer, AnAssertionKeepsItsOwnMessage) {
-  EXPECT_THAT(refusal([] { nests(workload_text("row_bias"), "4x8,9"); }), HasSubstr("args[1].shape[0] (= 9) and the specification 'm' (= 8)"));
+  EXPECT_THAT(refusal([] { nests(workload_text("row_bias"), "4x8,9"); }),
+              HasSubstr("args[1].shape[0] (= 9) and the specification 'm' (= 8)"));
 }
 
 TEST(Fusion, ATransposingBroadcastIsOneNestHoweverItIsSpelled) {
-  const std::vector<Nest> direct = nests(one_op("stablehlo.broadcast_in_dim %a0, dims = [2, 1]", {"70x9xi32"}, "4x9x70xi32"), "70x9");
-  const std::vector<Nest> in_steps = nests(R"(func.func @main(%x: tensor<70x9xi32>) -> tensor<4x9x70xi32> {
+  const std::vector<Nest> direct = nests(
+      one_op("stablehlo.broadcast_in_dim %a0, dims = [2, 1]", {"70x9xi32"}, "4x9x70xi32"), "70x9");
+  const std::vector<Nest> in_steps =
+      nests(R"(func.func @main(%x: tensor<70x9xi32>) -> tensor<4x9x70xi32> {
     %0 = stablehlo.reshape %x : (tensor<70x9xi32>) -> tensor<1x70x9xi32>
     %1 = stablehlo.transpose %0, dims = [0, 2, 1] : (tensor<1x70x9xi32>) -> tensor<1x9x70xi32>
     %2 = stablehlo.broadcast_in_dim %1, dims = [0, 1, 2] : (tensor<1x9x70xi32>) -> tensor<2x9x70xi32>
     %3 = stablehlo.slice %2 [0:1, 0:9, 0:70] : (tensor<2x9x70xi32>) -> tensor<1x9x70xi32>
     %4 = stablehlo.broadcast_in_dim %3, dims = [0, 1, 2] : (tensor<1x9x70xi32>) -> tensor<4x9x70xi32>
     return %4 : tensor<4x9x70xi32>
-  })", "70x9");
+  })",
+            "70x9");
   ASSERT_EQ(direct.size(), 1);
   ASSERT_EQ(in_steps.size(), 1);
   EXPECT_EQ(direct[0].kernel, in_steps[0].kernel);
@@ -89,7 +141,8 @@ TEST(Fusion, ATransposingBroadcastIsOneNestHoweverItIsSpelled) {
 }
 
 TEST(Fusion, ABroadcastThatAddsNoElementsIsAFlatCopy) {
-  const std::vector<Nest> found = nests(one_op("stablehlo.broadcast_in_dim %a0, dims = [1, 2]", {"30x6xi32"}, "1x30x6xi32"), "30x6");
+  const std::vector<Nest> found = nests(
+      one_op("stablehlo.broadcast_in_dim %a0, dims = [1, 2]", {"30x6xi32"}, "1x30x6xi32"), "30x6");
   ASSERT_EQ(found.size(), 1);
   EXPECT_EQ(found[0].pattern.text(), "1p,1p/long");
 }
@@ -103,7 +156,12 @@ TEST(Fusion, PiecesAndResultsShareAKernelAndCostlySmallWorkGetsItsOwn) {
 
 TEST(Fusion, AnnotationsMeanFewerVariants) {
   const auto variants = [](const std::string& attributes) {
-    return compile_text(one_op("stablehlo.dynamic_broadcast_in_dim %a0, %a1, dims = [0, 1]" + attributes, {"?x?xf32", "2xi32"}, "?x?xf32"))->build().variants[2].size();
+    return compile_text(
+               one_op("stablehlo.dynamic_broadcast_in_dim %a0, %a1, dims = [0, 1]" + attributes,
+                      {"?x?xf32", "2xi32"}, "?x?xf32"))
+        ->build()
+        .variants[2]
+        .size();
   };
   EXPECT_LT(variants(" {known_nonexpanding_dimensions = array<i64: 0, 1>}"), variants(""));
 }
@@ -112,12 +170,15 @@ TEST(Fusion, DiamondsOfViewsDoNotExplode) {
   const std::string type = "tensor<5x5xi32>";
   std::string text = str("func.func @main(%v0: ", type, ") -> ", type, " {\n");
   for (int i = 0; i < 60; ++i)
-    text += str("%t", i, " = stablehlo.", i % 2 == 0 ? "transpose" : "reverse", " %v", i, ", dims = [1, 0] : (", type, ") -> ", type, "\n%v", i + 1,
+    text += str("%t", i, " = stablehlo.", i % 2 == 0 ? "transpose" : "reverse", " %v", i,
+                ", dims = [1, 0] : (", type, ") -> ", type, "\n%v", i + 1,
                 " = stablehlo.subtract %v", i, ", %t", i, " : ", type, "\n");
   text += str("return %v60 : ", type, "\n}");
   EXPECT_LT(lower(import_text(text)).instructions.size(), 3000);
   Random random(1);
-  EXPECT_EQ(check_call(*compile_text(text), import_text(text), {random_tensor(Element::I32, {5, 5}, random)}, true), "");
+  EXPECT_EQ(check_call(*compile_text(text), import_text(text),
+                       {random_tensor(Element::I32, {5, 5}, random)}, true),
+            "");
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ TEST(Math, SpecialValuesAndTheOtherFunctionsAreWithin3Ulp) {
   const auto check = [](std::span<const Op> ops, Element type) {
     for (const Op op : ops) {
       const WorstError worst = sample(op, type, 50'000);
-      EXPECT_LE(worst.ulp, 3) << info(op).name << " of " << name_of(type) << " at " << worst.x << ", " << worst.y;
+      EXPECT_LE(worst.ulp, 3) << info(op).name << " of " << name_of(type) << " at " << worst.x
+                              << ", " << worst.y;
     }
   };
   check(own_unary_f32, Element::F32);

@@ -22,13 +22,16 @@ std::string module_for(const OpInfo& row, Element type) {
   if (row.yields == Yields::Part) result = part_of(type);
   if (row.yields == Yields::Pair) result = type == Element::F32 ? Element::C64 : Element::C128;
   const std::string list = std::string("%a0, %a1, %a2").substr(0, 5 * row.arity - 2);
-  return one_op(str("stablehlo.", row.name, row.name.starts_with("compare") ? ", " : " ", list), operands, vector_of(result));
+  return one_op(str("stablehlo.", row.name, row.name.starts_with("compare") ? ", " : " ", list),
+                operands, vector_of(result));
 }
 
 /// Functions with zeros or poles that cancel, and complex ones, are held to an absolute error.
 bool is_close(Op op, Element type, Element result, Bits got, Bits expected) {
   if (is_exact(op, type)) return agree(result, got, expected);
-  if (is(type, Floating) && op < Op::ErfInv) return ulp_error(result, decode_float(result, got.real), decode_float(result, expected.real)) <= 3;
+  if (is(type, Floating) && op < Op::ErfInv)
+    return ulp_error(result, decode_float(result, got.real), decode_float(result, expected.real)) <=
+           3;
   return agree(result, got, expected, true);
 }
 
@@ -46,16 +49,24 @@ TEST_P(EachOp, MatchesTheReference) {
     std::vector<Tensor> arguments;
     for (const TensorType& argument : graph.signature.arguments) {
       const Tensor& tensor = arguments.emplace_back(random_tensor(argument.element, {701}, random));
-      const auto part = [&] { return encode_float(part_of(type), std::uniform_real_distribution<double>(-3, 3)(random)); };
+      const auto part = [&] {
+        return encode_float(part_of(type), std::uniform_real_distribution<double>(-3, 3)(random));
+      };
       for (int64_t i = 0; i < tensor.count() && tame; ++i)
-        tensor.set(i, {row.op >= Op::Zeta && arguments.size() == 1 ? encode_float(type, i % 5) : (row.op >= Op::Zeta ? encode_float(type, 0.25L + i / 64.0L) : part()), part()});
+        tensor.set(i, {row.op >= Op::Zeta && arguments.size() == 1
+                           ? encode_float(type, i % 5)
+                           : (row.op >= Op::Zeta ? encode_float(type, 0.25L + i / 64.0L) : part()),
+                       part()});
     }
     const Tensor got = compile_text(text)->run(arguments)[0];
     const Tensor expected = Reference(graph, arguments).result(0);
     for (int64_t i = 0; i < got.count(); ++i) {
       if (is_close(row.op, type, got.element(), got.at(i), expected.at(i))) continue;
-      ADD_FAILURE() << row.name << " of " << name_of(type) << " " << join(arguments, ", ", [&](const Tensor& t) { return describe(t.element(), t.at(i)); }) << " is "
-                    << describe(got.element(), got.at(i)) << ", not " << describe(got.element(), expected.at(i));
+      ADD_FAILURE() << row.name << " of " << name_of(type) << " "
+                    << join(arguments, ", ",
+                            [&](const Tensor& t) { return describe(t.element(), t.at(i)); })
+                    << " is " << describe(got.element(), got.at(i)) << ", not "
+                    << describe(got.element(), expected.at(i));
       break;
     }
   }
@@ -63,24 +74,36 @@ TEST_P(EachOp, MatchesTheReference) {
 
 std::vector<OpInfo> plain_ops() {
   std::vector<OpInfo> rows;
-  std::ranges::copy_if(op_table, std::back_inserter(rows), [](const OpInfo& row) { return row.yields != Yields::Given; });
+  std::ranges::copy_if(op_table, std::back_inserter(rows),
+                       [](const OpInfo& row) { return row.yields != Yields::Given; });
   return rows;
 }
 
-INSTANTIATE_TEST_SUITE_P(Ops, EachOp, ::testing::ValuesIn(plain_ops()), [](const auto& test) { return join(split(test.param.name, ' '), "_"); });
+INSTANTIATE_TEST_SUITE_P(Ops, EachOp, ::testing::ValuesIn(plain_ops()),
+                         [](const auto& test) { return join(split(test.param.name, ' '), "_"); });
 
 TEST(Ops, EveryConversionMatchesTheReference) {
   Random random(1);
   // Without F16C, f16 takes another path.
-  for (const std::string& target : {std::string("host"), std::string(Target::parse("host").arm ? "arm-64-linux" : "x86-64-linux")}) {
+  for (const std::string& target :
+       {std::string("host"),
+        std::string(Target::parse("host").arm ? "arm-64-linux" : "x86-64-linux")}) {
     for (const Element from : elements_of(target == "host" ? int{AnyKind} : int{Floating})) {
       const std::vector<Element> targets = elements_of(AnyKind);
-      const std::string types = join(targets, ", ", [](Element to) { return str("tensor<", vector_of(to), ">"); });
-      std::string text = str("func.func @main(%a: tensor<", vector_of(from), ">) -> (", types, ") {\n");
+      const std::string types =
+          join(targets, ", ", [](Element to) { return str("tensor<", vector_of(to), ">"); });
+      std::string text =
+          str("func.func @main(%a: tensor<", vector_of(from), ">) -> (", types, ") {\n");
       for (const Element to : targets)
-        text += str("  %", static_cast<int>(to), " = stablehlo.convert %a : (tensor<", vector_of(from), ">) -> tensor<", vector_of(to), ">\n");
-      text += str("  return ", join(targets, ", ", [](Element to) { return str("%", static_cast<int>(to)); }), " : ", types, "\n}");
-      EXPECT_EQ(check_call(*compile_text(text, {{Target::parse(target)}}), import_text(text), {random_tensor(from, {2001}, random)}, true), "") << name_of(from) << " on " << target;
+        text += str("  %", static_cast<int>(to), " = stablehlo.convert %a : (tensor<",
+                    vector_of(from), ">) -> tensor<", vector_of(to), ">\n");
+      text += str("  return ",
+                  join(targets, ", ", [](Element to) { return str("%", static_cast<int>(to)); }),
+                  " : ", types, "\n}");
+      EXPECT_EQ(check_call(*compile_text(text, {{Target::parse(target)}}), import_text(text),
+                           {random_tensor(from, {2001}, random)}, true),
+                "")
+          << name_of(from) << " on " << target;
     }
   }
 }
@@ -92,8 +115,10 @@ TEST(Ops, TheManualListsEachOpWithItsTypes) {
     ASSERT_NE(at, std::string::npos) << row.name;
     if (row.yields == Yields::Given) continue;
     std::string columns;
-    for (const int kind : {int{Boolean}, int{Integer}, int{Floating}, int{ComplexKind}}) columns += (row.kinds & kind) != 0 ? "| yes " : "| - ";
-    EXPECT_THAT(manual.substr(at, manual.find('\n', at) - at), ::testing::EndsWith(columns + "|")) << row.name;
+    for (const int kind : {int{Boolean}, int{Integer}, int{Floating}, int{ComplexKind}})
+      columns += (row.kinds & kind) != 0 ? "| yes " : "| - ";
+    EXPECT_THAT(manual.substr(at, manual.find('\n', at) - at), ::testing::EndsWith(columns + "|"))
+        << row.name;
   }
 }
 

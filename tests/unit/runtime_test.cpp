@@ -33,7 +33,10 @@ struct Call {
 
   Call() {
     float* const data[] = {a, b, results, results + 6};
-    for (int i = 0; i < 4; ++i) pointers[i] = &(tensors[i] = {data[i], {kDLCPU, 0}, i == 1 ? 1 : 2, {kDLFloat, 32, 1}, shapes[i], nullptr, 0});
+    for (int i = 0; i < 4; ++i)
+      pointers[i] =
+          &(tensors[i] = {
+                data[i], {kDLCPU, 0}, i == 1 ? 1 : 2, {kDLFloat, 32, 1}, shapes[i], nullptr, 0});
     executable->prepare(pointers);
   }
   int run() { return stride0_call(&executable->function(), &options, pointers); }
@@ -49,18 +52,21 @@ TEST(Runtime, ABadCallIsRefusedAndLeavesTheResultsUntouched) {
       {[](Call& c) { c.pointers[1] = nullptr; }, "argument 1 is a null pointer"},
       {[](Call& c) { c.tensors[3].data = nullptr; }, "result 1 has a null data pointer"},
       {[](Call& c) { c.tensors[0].shape = nullptr; }, "argument 0 has a null shape"},
-      {[](Call& c) { c.tensors[0].dtype.code = kDLInt; }, "argument 0 must have elements of type f32, but has i32"},
+      {[](Call& c) { c.tensors[0].dtype.code = kDLInt; },
+       "argument 0 must have elements of type f32, but has i32"},
       {[](Call& c) { c.tensors[3].dtype.lanes = 2; }, "with 2 lanes"},
       {[](Call& c) { c.tensors[1].ndim = 2; }, "argument 1 must have rank 1, but has rank 2"},
       {[](Call& c) { c.tensors[1].ndim = -1; }, "argument 1 has rank -1"},
-      {[](Call& c) { c.tensors[0].device.device_type = kDLCUDA; }, "argument 0 must be on the host"},
+      {[](Call& c) { c.tensors[0].device.device_type = kDLCUDA; },
+       "argument 0 must be on the host"},
       {[](Call& c) { c.tensors[0].byte_offset = 1; }, "argument 0 is not aligned"},
       {[](Call& c) { c.shapes[1][0] = 2; }, "the shapes [2, 3] and [2] do not broadcast"},
       {[](Call& c) { c.shapes[3][0] = 1; }, "result 1 must have shape [2, 3], but has [1, 3]"},
       {[](Call& c) { c.shapes[0][0] = -2; }, "an extent is negative or they overflow"},
       {[](Call& c) { c.shapes[0][0] = INT64_MAX; }, "an extent is negative or they overflow"},
       {[](Call& c) { c.stride(0, INT64_MIN, 1); }, "strides that overflow"},
-      {[](Call& c) { c.stride(3, 0, 1); }, "result 1 has shape [2, 3] and strides that make it overlap itself"},
+      {[](Call& c) { c.stride(3, 0, 1); },
+       "result 1 has shape [2, 3] and strides that make it overlap itself"},
       {[](Call& c) { c.stride(2, 2, 1); }, "overlap itself"},
       {[](Call& c) { c.tensors[3].data = c.results + 5; }, "results 0 and 1 overlap"},
       {[](Call& c) { c.options.size = 0; }, "options->size"},
@@ -106,32 +112,41 @@ TEST(Runtime, AFailedAllocationIsReported) {
 }
 
 /// Each result overwrites the argument that `targets` names for it.
-void expect_right_in_place(const std::string& text, const std::string& shapes, const std::vector<int>& targets, bool copies) {
+void expect_right_in_place(const std::string& text, const std::string& shapes,
+                           const std::vector<int>& targets, bool copies) {
   const Graph graph = import_text(text);
   const auto executable = compile_text(text);
-  const std::vector<Tensor> arguments = make_arguments(executable->function(), parse_shapes(shapes));
+  const std::vector<Tensor> arguments =
+      make_arguments(executable->function(), parse_shapes(shapes));
   Reference reference(graph, make_arguments(executable->function(), parse_shapes(shapes)));
   TensorList tensors(arguments);
   for (const int target : targets) tensors.add(arguments[target]);
   executable->prepare(tensors.data(), true);
   check_status(stride0_call(&executable->function(), nullptr, tensors.data()));
-  for (int i = 0; i < std::ssize(targets); ++i) EXPECT_EQ(difference(arguments[targets[i]], reference.result(i)), "") << shapes;
+  for (int i = 0; i < std::ssize(targets); ++i)
+    EXPECT_EQ(difference(arguments[targets[i]], reference.result(i)), "") << shapes;
 
   const OwnedPlan plan(executable->function(), tensors.data(), runtime::Goal::Launch, 2, true);
   std::vector<char*> bases(arguments.size() + targets.size());
   for (size_t i = 0; i < bases.size(); ++i) bases[i] = runtime::first_element(*tensors.data()[i]);
-  EXPECT_EQ(runtime::is_safe_in_place(executable->function(), plan.plan(), bases.data(), targets[0]), !copies) << shapes;
+  EXPECT_EQ(
+      runtime::is_safe_in_place(executable->function(), plan.plan(), bases.data(), targets[0]),
+      !copies)
+      << shapes;
 }
 
 TEST(Runtime, ResultsMayOverwriteArguments) {
   for (const int n : {3, 37, 128, 40'001}) {
-    expect_right_in_place(workload_text("adam_step"), str(n, ",", n, ",", n, ",", n, ",scalar"), {0, 2, 3}, false);
+    expect_right_in_place(workload_text("adam_step"), str(n, ",", n, ",", n, ",", n, ",scalar"),
+                          {0, 2, 3}, false);
     expect_right_in_place(workload_text("row_bias"), str("3x", n, ",", n), {0}, false);
     expect_right_in_place(workload_text("narrow_rows"), str(n, "x3,", n, "x1"), {0}, false);
   }
   expect_right_in_place(workload_text("rope"), "2x3x67x64,67x32,67x32", {0}, false);
-  expect_right_in_place(one_op("stablehlo.transpose %a0, dims = [1, 0]", {"?x?xf32"}, "?x?xf32"), "70x70", {0}, true);
-  expect_right_in_place(one_op("stablehlo.reverse %a0, dims = [0]", {"?xf32"}, "?xf32"), "99", {0}, true);
+  expect_right_in_place(one_op("stablehlo.transpose %a0, dims = [1, 0]", {"?x?xf32"}, "?x?xf32"),
+                        "70x70", {0}, true);
+  expect_right_in_place(one_op("stablehlo.reverse %a0, dims = [0]", {"?xf32"}, "?xf32"), "99", {0},
+                        true);
 }
 
 class LargeCall : public ::testing::Test {
@@ -140,11 +155,13 @@ class LargeCall : public ::testing::Test {
     TensorList tensors(arguments_);
     const Tensor result(Element::F32, expected_.shape());
     tensors.add(result);
-    return stride0_call(&executable_->function(), options, tensors.data()) == 0 && std::ranges::equal(result.bytes(), expected_.bytes());
+    return stride0_call(&executable_->function(), options, tensors.data()) == 0 &&
+           std::ranges::equal(result.bytes(), expected_.bytes());
   }
 
   std::unique_ptr<Executable> executable_ = compile_text(workload_text("row_bias"));
-  std::vector<Tensor> arguments_ = make_arguments(executable_->function(), parse_shapes("301x701,701"));
+  std::vector<Tensor> arguments_ =
+      make_arguments(executable_->function(), parse_shapes("301x701,701"));
   Tensor expected_ = executable_->run(arguments_)[0];
 };
 
@@ -152,9 +169,10 @@ TEST_F(LargeCall, SixteenThreadsGetRightResults) {
   std::atomic<int> right = 0;
   {
     std::vector<std::jthread> threads(16);
-    for (std::jthread& thread : threads) thread = std::jthread([&] {
-      for (int i = 0; i < 20; ++i) right += call_is_right() ? 1 : 0;
-    });
+    for (std::jthread& thread : threads)
+      thread = std::jthread([&] {
+        for (int i = 0; i < 20; ++i) right += call_is_right() ? 1 : 0;
+      });
   }
   EXPECT_EQ(right, 320);
 }
@@ -171,7 +189,8 @@ TEST_F(LargeCall, AChildOfForkCanCall) {
 
 TEST_F(LargeCall, TheCallerCanSupplyTheThreads) {
   int64_t tasks = 0;
-  const auto backwards = [](void* context, int64_t count, void (*task)(void*, int64_t), void* closure) {
+  const auto backwards = [](void* context, int64_t count, void (*task)(void*, int64_t),
+                            void* closure) {
     for (*static_cast<int64_t*>(context) = count; count > 0;) task(closure, --count);
   };
   const stride0_options options{sizeof options, 4, backwards, &tasks};

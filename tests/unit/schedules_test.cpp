@@ -8,17 +8,22 @@ namespace {
 
 struct Case {
   const char* name;
-  const char* module;    // a workload, or "add"
+  const char* module;  // a workload, or "add"
   const char* schedule;
-  const char* example;   // shapes that the schedule is built for
-  const char* shapes;    // N runs from 0 to 70
-  friend void PrintTo(const Case& c, std::ostream* out) { *out << c.name; }  // NOLINT(readability-identifier-naming)
+  const char* example;  // shapes that the schedule is built for
+  const char* shapes;   // N runs from 0 to 70
+  friend void PrintTo(const Case& c, std::ostream* out) {
+    *out << c.name;
+  }  // NOLINT(readability-identifier-naming)
 };
 
 std::string text_of(const std::string& module) {
   if (module == "add") return one_op("chlo.broadcast_add %a0, %a1", {"*xf32", "*xf32"}, "*xf32");
-  if (module == "complex") return one_op("chlo.broadcast_multiply %a0, %a1", {"?x?xcomplex<f32>", "?xcomplex<f32>"}, "?x?xcomplex<f32>");
-  return module == "reverse" ? one_op("stablehlo.reverse %a0, dims = [1]", {"?x?xi8"}, "?x?xi8") : workload_text(module);
+  if (module == "complex")
+    return one_op("chlo.broadcast_multiply %a0, %a1", {"?x?xcomplex<f32>", "?xcomplex<f32>"},
+                  "?x?xcomplex<f32>");
+  return module == "reverse" ? one_op("stablehlo.reverse %a0, dims = [1]", {"?x?xi8"}, "?x?xi8")
+                             : workload_text(module);
 }
 
 class EachSchedule : public ::testing::TestWithParam<Case> {};
@@ -27,17 +32,22 @@ TEST_P(EachSchedule, StaysInsideItsBuffers) {
   const Case& c = GetParam();
   const std::string text = text_of(c.module);
   const Graph graph = import_text(text);
-  const auto executable = compile_text(text, {.shapes = {parse_shapes(c.example)}, .most_variants = 0, .schedule = c.schedule});
+  const auto executable = compile_text(
+      text, {.shapes = {parse_shapes(c.example)}, .most_variants = 0, .schedule = c.schedule});
   Random random(1);
   int uses = 0;
   // JAX's modules refuse empty tensors.
-  for (int extent = text.find("shape_assertion") == std::string::npos ? 0 : 1; extent <= 70; ++extent) {
+  for (int extent = text.find("shape_assertion") == std::string::npos ? 0 : 1; extent <= 70;
+       ++extent) {
     std::vector<Tensor> arguments;
-    for (const ArgumentShape& argument : parse_shapes(join(split(str(" ", c.shapes, " "), 'N'), str(extent))))
-      arguments.push_back(random_tensor(graph.signature.arguments[arguments.size()].element, argument.shape, random));
+    for (const ArgumentShape& argument :
+         parse_shapes(join(split(str(" ", c.shapes, " "), 'N'), str(extent))))
+      arguments.push_back(random_tensor(graph.signature.arguments[arguments.size()].element,
+                                        argument.shape, random));
     for (const bool at_end : {false, true}) {
       std::vector<const Variant*> used;
-      ASSERT_EQ(check_call(*executable, graph, arguments, at_end, nullptr, &used), "") << "at extent " << extent;
+      ASSERT_EQ(check_call(*executable, graph, arguments, at_end, nullptr, &used), "")
+          << "at extent " << extent;
       if (used.empty()) continue;
       Schedule found = used.back()->schedule;
       found.update(c.schedule);
@@ -64,8 +74,10 @@ constexpr Case cases[] = {
     {"rows_strided_wide", "image_to_planar", "rows", "1x1x99x3,3,3", "1x1x1Nx3,3,3"},
     {"rows_reversed", "reverse", "rows", "3x64", "3xN"},
     {"rows_interleaved", "complex", "rows", "9x32,32", "3xN,N"},
-    {"rows_interleaved_streaming", "complex", "rows stream=on block_bytes=1024", "9x32,32", "9xN,N"},
-    {"rows_of_pieces_streaming", "rope", "rows stream=on", "1x2x9x64,9x32,9x32", "1x2xNx64,Nx32,Nx32"},
+    {"rows_interleaved_streaming", "complex", "rows stream=on block_bytes=1024", "9x32,32",
+     "9xN,N"},
+    {"rows_of_pieces_streaming", "rope", "rows stream=on", "1x2x9x64,9x32,9x32",
+     "1x2xNx64,Nx32,Nx32"},
     {"short_rows_column", "add", "short_rows", "99x3,99x1", "Nx3,Nx1"},
     {"short_rows_outer", "add", "short_rows", "99x1,5", "Nx1,5"},
     {"short_rows_bytes", "image_normalise", "short_rows stream=on", "1x9x9x3,3,3", "1x1xNx3,3,3"},
@@ -73,34 +85,46 @@ constexpr Case cases[] = {
     {"tiles_rows", "transposing_broadcast", "tiles stream=on threads=on", "2x67x17", "2x67xN"},
 };
 
-INSTANTIATE_TEST_SUITE_P(Schedules, EachSchedule, ::testing::ValuesIn(cases), [](const auto& test) { return test.param.name; });
+INSTANTIATE_TEST_SUITE_P(Schedules, EachSchedule, ::testing::ValuesIn(cases),
+                         [](const auto& test) { return test.param.name; });
 
 TEST(Schedules, EveryCpuFamilyHasACase) {
   for (const Family* family : families())
     if (family != &grid_family() && family != &shared_tiles_family())
-      EXPECT_TRUE(std::ranges::any_of(cases, [&](const Case& c) { return split(c.schedule, ' ')[0] == family->name(); })) << family->name();
+      EXPECT_TRUE(std::ranges::any_of(cases, [&](const Case& c) {
+        return split(c.schedule, ' ')[0] == family->name();
+      })) << family->name();
 }
 
 TEST(Schedules, GpuFamiliesAreRightOnOpenCl) {
   Random random(1);
   const std::string text = workload_text("transposing_broadcast");
   for (const char* const schedule : {"shared_tiles", "grid unroll=4 group=128"}) {
-    const auto executable = compile_text(text, {.targets = {Target::parse("opencl")}, .shapes = {parse_shapes("2x67x35")}, .schedule = schedule});
+    const auto executable = compile_text(text, {.targets = {Target::parse("opencl")},
+                                                .shapes = {parse_shapes("2x67x35")},
+                                                .schedule = schedule});
     std::vector<const Variant*> used;
-    EXPECT_EQ(check_call(*executable, import_text(text), {random_tensor(Element::F32, {2, 67, 35}, random)}, true, nullptr, &used), "");
+    EXPECT_EQ(check_call(*executable, import_text(text),
+                         {random_tensor(Element::F32, {2, 67, 35}, random)}, true, nullptr, &used),
+              "");
     EXPECT_EQ(used.at(0)->schedule.family, split(schedule, ' ')[0]);
   }
 }
 
 TEST(Schedules, EveryWorkloadGetsASpecialisedVariantAndTheReferenceResult) {
   Random random(1);
-  for (const std::string& line : split(read_file(STRIDE0_SOURCE "/bench/workloads/shapes.txt", 1 << 20), '\n')) {
+  for (const std::string& line :
+       split(read_file(STRIDE0_SOURCE "/bench/workloads/shapes.txt", 1 << 20), '\n')) {
     if (line.empty() || line[0] == '#') continue;
     const std::vector<std::string> fields = split(line, ' ');
     const Graph graph = import_text(workload_text(fields[0]));
     std::vector<const Variant*> used;
     const auto executable = compile_text(workload_text(fields[0]));
-    EXPECT_EQ(check_call(*executable, graph, make_arguments(executable->function(), parse_shapes(fields[1])), true, nullptr, &used), "") << fields[0];
+    EXPECT_EQ(check_call(*executable, graph,
+                         make_arguments(executable->function(), parse_shapes(fields[1])), true,
+                         nullptr, &used),
+              "")
+        << fields[0];
     EXPECT_NE(used.back()->layout.path, runtime::Blocks) << fields[0];
   }
 }
@@ -110,14 +134,18 @@ TEST(Schedules, ManyUnknownOperandsGetABoundedNumberOfVariants) {
   std::string body;
   for (int i = 1; i < 24; ++i) {
     parameters += str(", %a", i, ": tensor<?x?xf32>");
-    body += str("%s", i, " = chlo.broadcast_add ", i == 1 ? "%a0" : str("%s", i - 1), ", %a", i, " : (tensor<?x?xf32>, tensor<?x?xf32>) -> tensor<?x?xf32>\n");
+    body += str("%s", i, " = chlo.broadcast_add ", i == 1 ? "%a0" : str("%s", i - 1), ", %a", i,
+                " : (tensor<?x?xf32>, tensor<?x?xf32>) -> tensor<?x?xf32>\n");
   }
-  const std::string text = str("func.func @main(", parameters, ") -> tensor<?x?xf32> {\n", body, "return %s23 : tensor<?x?xf32>\n}");
+  const std::string text = str("func.func @main(", parameters, ") -> tensor<?x?xf32> {\n", body,
+                               "return %s23 : tensor<?x?xf32>\n}");
   const auto executable = compile_text(text);
   EXPECT_LE(executable->build().variants.back().size(), 26);
   Random random(1);
   std::vector<Tensor> arguments;
-  while (arguments.size() < 24) arguments.push_back(make_arguments(executable->function(), {{{random() % 2 == 0 ? 1 : 7, random() % 2 == 0 ? 1 : 99}}})[0]);
+  while (arguments.size() < 24)
+    arguments.push_back(make_arguments(
+        executable->function(), {{{random() % 2 == 0 ? 1 : 7, random() % 2 == 0 ? 1 : 99}}})[0]);
   std::vector<const Variant*> used;
   EXPECT_EQ(check_call(*executable, import_text(text), arguments, true, nullptr, &used), "");
   ASSERT_EQ(used.size(), 1);
@@ -128,8 +156,10 @@ TEST(Schedules, TextRoundTripsAndBadKnobsAreNamed) {
   Schedule schedule;
   schedule.update("rows form=clamp vector=16 stream=on");
   EXPECT_EQ(schedule.text(), "rows form=clamp vector=16 stream=on");
-  EXPECT_THAT(refusal([&] { schedule.update("rows vector=0"); }), HasSubstr("vector must be from 1 to 256"));
-  EXPECT_THAT(refusal([&] { schedule.update("rows speed=11"); }), HasSubstr("'speed=11' is not a knob"));
+  EXPECT_THAT(refusal([&] { schedule.update("rows vector=0"); }),
+              HasSubstr("vector must be from 1 to 256"));
+  EXPECT_THAT(refusal([&] { schedule.update("rows speed=11"); }),
+              HasSubstr("'speed=11' is not a knob"));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Values worked out from the specification, which pin down the reference evaluator and the kernels alike.
+// Values worked out from the specification, which pin down the reference evaluator and the kernels
+// alike.
 #include "graph/reference.h"
 #include "tests/support.h"
 
@@ -10,20 +11,28 @@ using Numbers = std::vector<long double>;
 constexpr long double nan = NAN;
 constexpr long double inf = INFINITY;
 
-void expect_result(const std::string& text, const std::vector<Tensor>& arguments, const Tensor& expected) {
+void expect_result(const std::string& text, const std::vector<Tensor>& arguments,
+                   const Tensor& expected) {
   const Graph graph = import_text(text);
-  EXPECT_EQ(difference(Reference(graph, arguments).result(0), expected), "") << "reference:\n" << text;
+  EXPECT_EQ(difference(Reference(graph, arguments).result(0), expected), "") << "reference:\n"
+                                                                             << text;
   EXPECT_EQ(difference(compile_text(text)->run(arguments)[0], expected), "") << text;
 }
 
-void expect_op(const std::string& op, const std::vector<Tensor>& arguments, const Tensor& expected) {
-  const auto type = [](const Tensor& t) { return str(join(t.shape(), "", [](int64_t extent) { return str(extent, "x"); }), name_of(t.element())); };
+void expect_op(const std::string& op, const std::vector<Tensor>& arguments,
+               const Tensor& expected) {
+  const auto type = [](const Tensor& t) {
+    return str(join(t.shape(), "", [](int64_t extent) { return str(extent, "x"); }),
+               name_of(t.element()));
+  };
   std::vector<std::string> types(arguments.size());
   std::ranges::transform(arguments, types.begin(), type);
   expect_result(one_op(op, types, type(expected)), arguments, expected);
 }
 
-Tensor list(Element element, const Numbers& values) { return tensor_of(element, {std::ssize(values)}, values); }
+Tensor list(Element element, const Numbers& values) {
+  return tensor_of(element, {std::ssize(values)}, values);
+}
 
 TEST(Semantics, IntegerDivisionTruncatesAndNeverTraps) {
   const Tensor a = list(I32, {-7, 7, 5, INT32_MIN});
@@ -49,29 +58,43 @@ TEST(Semantics, NanWinsAndZerosKeepTheirSigns) {
 }
 
 TEST(Semantics, ConversionsSaturateAndRoundOnce) {
-  expect_op("stablehlo.convert %a0", {list(F32, {nan, inf, -1e10, -1.9})}, list(I32, {0, INT32_MAX, INT32_MIN, -1}));
-  expect_op("stablehlo.convert %a0", {list(F64, {1 + 0x1p-11L + 0x1p-40L, 65520})}, list(F16, {1 + 0x1p-10L, inf}));
-  expect_op("stablehlo.convert %a0", {list(I64, {0x1p60L + 0x1p52L + 1})}, list(BF16, {0x1p60L + 0x1p53L}));
+  expect_op("stablehlo.convert %a0", {list(F32, {nan, inf, -1e10, -1.9})},
+            list(I32, {0, INT32_MAX, INT32_MIN, -1}));
+  expect_op("stablehlo.convert %a0", {list(F64, {1 + 0x1p-11L + 0x1p-40L, 65520})},
+            list(F16, {1 + 0x1p-10L, inf}));
+  expect_op("stablehlo.convert %a0", {list(I64, {0x1p60L + 0x1p52L + 1})},
+            list(BF16, {0x1p60L + 0x1p53L}));
 }
 
 TEST(Semantics, DerivedOps) {
-  expect_op("chlo.next_after %a0, %a1", {list(F32, {0, 1, -1, 1}), list(F32, {-1, 2, 0, nan})}, list(F32, {-0x1p-149L, 1 + 0x1p-23L, -1 + 0x1p-24L, nan}));
-  expect_op("stablehlo.reduce_precision %a0, format = e5m2", {list(F32, {1.125, 1.375, 1e6, 1e-9})}, list(F32, {1, 1.5, inf, 0}));
+  expect_op("chlo.next_after %a0, %a1", {list(F32, {0, 1, -1, 1}), list(F32, {-1, 2, 0, nan})},
+            list(F32, {-0x1p-149L, 1 + 0x1p-23L, -1 + 0x1p-24L, nan}));
+  expect_op("stablehlo.reduce_precision %a0, format = e5m2", {list(F32, {1.125, 1.375, 1e6, 1e-9})},
+            list(F32, {1, 1.5, inf, 0}));
   expect_op("chlo.is_neg_inf %a0", {list(F16, {inf, -inf, nan})}, list(I1, {0, 1, 0}));
-  expect_op("stablehlo.clamp %a0, %a1, %a2", {tensor_of(I32, {}, {5}), list(I32, {0, 9}), tensor_of(I32, {}, {3})}, list(I32, {3, 3}));
+  expect_op("stablehlo.clamp %a0, %a1, %a2",
+            {tensor_of(I32, {}, {5}), list(I32, {0, 9}), tensor_of(I32, {}, {3})},
+            list(I32, {3, 3}));
   expect_op("stablehlo.bitcast_convert %a0", {list(U16, {0x0102})}, tensor_of(U8, {1, 2}, {2, 1}));
 }
 
 TEST(Semantics, DataMovement) {
   const Tensor x = list(I32, {1, 2, 3, 4});
   const Tensor zero = tensor_of(I32, {}, {0});
-  expect_op("stablehlo.pad %a0, %a1, low = [-1], high = [2], interior = [1]", {x, zero}, list(I32, {0, 2, 0, 3, 0, 4, 0, 0}));
-  expect_op("stablehlo.pad %a0, %a1, low = [-6], high = [3], interior = [0]", {x, zero}, list(I32, {0}));
-  expect_op("stablehlo.dynamic_pad %a0, %a1, %a2, %a3, %a4", {x, zero, list(I32, {1}), list(I32, {-2}), list(I32, {0})}, list(I32, {0, 1, 2}));
-  expect_op("stablehlo.dynamic_slice %a0, %a1, sizes = [2]", {x, tensor_of(I32, {}, {9})}, list(I32, {3, 4}));
-  expect_op("stablehlo.dynamic_update_slice %a0, %a1, %a2", {x, list(I32, {8, 9}), tensor_of(I32, {}, {1})}, list(I32, {1, 8, 9, 4}));
-  expect_op("stablehlo.broadcast %a0, sizes = [2]", {list(I32, {1, 2})}, tensor_of(I32, {2, 2}, {1, 2, 1, 2}));
-  expect_op("chlo.broadcast_subtract %a0, %a1 {broadcast_dimensions = array<i64: 0>}", {tensor_of(I32, {2, 2}, {5, 6, 7, 8}), list(I32, {1, 2})},
+  expect_op("stablehlo.pad %a0, %a1, low = [-1], high = [2], interior = [1]", {x, zero},
+            list(I32, {0, 2, 0, 3, 0, 4, 0, 0}));
+  expect_op("stablehlo.pad %a0, %a1, low = [-6], high = [3], interior = [0]", {x, zero},
+            list(I32, {0}));
+  expect_op("stablehlo.dynamic_pad %a0, %a1, %a2, %a3, %a4",
+            {x, zero, list(I32, {1}), list(I32, {-2}), list(I32, {0})}, list(I32, {0, 1, 2}));
+  expect_op("stablehlo.dynamic_slice %a0, %a1, sizes = [2]", {x, tensor_of(I32, {}, {9})},
+            list(I32, {3, 4}));
+  expect_op("stablehlo.dynamic_update_slice %a0, %a1, %a2",
+            {x, list(I32, {8, 9}), tensor_of(I32, {}, {1})}, list(I32, {1, 8, 9, 4}));
+  expect_op("stablehlo.broadcast %a0, sizes = [2]", {list(I32, {1, 2})},
+            tensor_of(I32, {2, 2}, {1, 2, 1, 2}));
+  expect_op("chlo.broadcast_subtract %a0, %a1 {broadcast_dimensions = array<i64: 0>}",
+            {tensor_of(I32, {2, 2}, {5, 6, 7, 8}), list(I32, {1, 2})},
             tensor_of(I32, {2, 2}, {4, 5, 5, 6}));
 }
 
@@ -81,11 +104,14 @@ TEST(Semantics, GatherWithUnevenAndClampedIndices) {
     %0 = "stablehlo.gather"(%x, %at) <{dimension_numbers = #stablehlo.gather<offset_dims = [0], collapsed_slice_dims = [1],
         start_index_map = [1], index_vector_dim = 1>, slice_sizes = array<i64: 2, 1>}> : (tensor<2x3xi32>, tensor<4xi32>) -> tensor<2x4xi32>
     return %0 : tensor<2x4xi32>
-  })", {tensor_of(I32, {2, 3}, {1, 2, 3, 4, 5, 6})}, tensor_of(I32, {2, 4}, {3, 1, 3, 1, 6, 4, 6, 4}));
+  })",
+                {tensor_of(I32, {2, 3}, {1, 2, 3, 4, 5, 6})},
+                tensor_of(I32, {2, 4}, {3, 1, 3, 1, 6, 4, 6, 4}));
 }
 
 TEST(Semantics, OnlyTheTakenBranchIsChecked) {
-  const std::string text = R"(func.func @main(%which: tensor<i32>, %x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
+  const std::string text =
+      R"(func.func @main(%which: tensor<i32>, %x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
     %0 = "stablehlo.case"(%which) ({
       %sum = stablehlo.add %x, %y : tensor<?xf32>
       stablehlo.return %sum : tensor<?xf32>
@@ -98,11 +124,14 @@ TEST(Semantics, OnlyTheTakenBranchIsChecked) {
   const Tensor x = list(F32, {1, 2});
   expect_result(text, {tensor_of(I32, {}, {0}), x, x}, list(F32, {-2, -4}));
   expect_result(text, {tensor_of(I32, {}, {-1}), x, list(F32, {7, 8, 9})}, list(F32, {-7, -8, -9}));
-  EXPECT_THAT(refusal([&] { compile_text(text)->run({tensor_of(I32, {}, {0}), x, list(F32, {7})}); }), HasSubstr("the operands' shapes [2] and [1] must be equal"));
+  EXPECT_THAT(
+      refusal([&] { compile_text(text)->run({tensor_of(I32, {}, {0}), x, list(F32, {7})}); }),
+      HasSubstr("the operands' shapes [2] and [1] must be equal"));
 }
 
 TEST(Semantics, LinalgBodiesSeeIndicesOuterScalarsAndTransposedOutputs) {
-  expect_result(R"(func.func @main(%x: tensor<?xi32>, %k: i32, %init: tensor<?x?xi32>) -> tensor<?x?xi32> {
+  expect_result(
+      R"(func.func @main(%x: tensor<?xi32>, %k: i32, %init: tensor<?x?xi32>) -> tensor<?x?xi32> {
     %0 = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (j, i)>], iterator_types = ["parallel", "parallel"]}
         ins(%x : tensor<?xi32>) outs(%init : tensor<?x?xi32>) {
     ^bb0(%a: i32, %old: i32):
@@ -116,7 +145,9 @@ TEST(Semantics, LinalgBodiesSeeIndicesOuterScalarsAndTransposedOutputs) {
       linalg.yield %r : i32
     } -> tensor<?x?xi32>
     return %0 : tensor<?x?xi32>
-  })", {list(I32, {-7, 1, 9}), tensor_of(I32, {}, {2}), tensor_of(I32, {2, 3}, Numbers(6))}, tensor_of(I32, {2, 3}, {-4, -1, 4, -3, 0, 5}));
+  })",
+      {list(I32, {-7, 1, 9}), tensor_of(I32, {}, {2}), tensor_of(I32, {2, 3}, Numbers(6))},
+      tensor_of(I32, {2, 3}, {-4, -1, 4, -3, 0, 5}));
 }
 
 TEST(Semantics, ALongIotaCountsAcrossTiles) {

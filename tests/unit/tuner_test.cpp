@@ -14,8 +14,13 @@ namespace {
 class Saboteur final : public CandidateSource {
  public:
   explicit Saboteur(Subjects& real) : real_(real) {}
-  const stride0_function& function(const TuningProblem& problem) override { return real_.function(problem); }
-  void load(const TuningProblem& problem, int kernel, int index, stride0_variant& variant) override { real_.load(problem, kernel, index, variant); }
+  const stride0_function& function(const TuningProblem& problem) override {
+    return real_.function(problem);
+  }
+  void load(const TuningProblem& problem, int kernel, int index,
+            stride0_variant& variant) override {
+    real_.load(problem, kernel, index, variant);
+  }
   stride0_variant candidate(const TuningProblem& problem, int index) override {
     stride0_variant variant = real_.candidate(problem, 0);
     const std::string& name = problem.candidates[index].schedule;
@@ -38,9 +43,13 @@ TEST(Tuner, RecordsCrashesHangsAndWrongResultsAndGoesOn) {
   problem.candidates = {{untuned}, {"crashes"}, {"hangs"}, {"idles"}, {"fails"}};
   const TemporaryFolder folder;
   Saboteur source(subjects);
-  const SweepOptions options{.database = folder.path() / "a.db", .trial_seconds = 8, .exhaustive = true};
+  const SweepOptions options{
+      .database = folder.path() / "a.db", .trial_seconds = 8, .exhaustive = true};
   EXPECT_EQ(sweep({problem}, source, options).at(0).winner, untuned);
-  const auto outcomes = [&] { return join(Database::read(options.database, true).records, " ", [](const Record& record) { return record.outcome; }); };
+  const auto outcomes = [&] {
+    return join(Database::read(options.database, true).records, " ",
+                [](const Record& record) { return record.outcome; });
+  };
   EXPECT_EQ(outcomes(), "ok crashed timeout wrong failed winner");
 
   EXPECT_EQ(sweep({problem}, source, options).at(0).resumed, 5);
@@ -52,14 +61,19 @@ TEST(Tuner, AGeneralVariantThatDisagreesWithTheReferenceStopsTheProblem) {
   subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("4x99,99")});
   TuningProblem problem = subjects.problems().at(0);
   problem.samples[7].value.real ^= 1;
-  EXPECT_THAT(Trials(problem, subjects, 60).run({0}, 1).detail, HasSubstr("disagrees with the reference evaluator"));
+  EXPECT_THAT(Trials(problem, subjects, 60).run({0}, 1).detail,
+              HasSubstr("disagrees with the reference evaluator"));
 }
 
 TEST(Tuner, SweepsEachSizeClassWithoutShapes) {
   Subjects subjects(Target::parse("host"));
-  subjects.add("outer", import_text(one_op("chlo.broadcast_add %a0, %a1", {"?x1xi8", "256xi8"}, "?x256xi8")), {});
+  subjects.add("outer",
+               import_text(one_op("chlo.broadcast_add %a0, %a1", {"?x1xi8", "256xi8"}, "?x256xi8")),
+               {});
   for (const std::string_view size : size_class_names)
-    EXPECT_TRUE(std::ranges::any_of(subjects.problems(), [&](const TuningProblem& p) { return p.key.size_class == size && p.key.pattern == "0p,1=,1p/long"; })) << size;
+    EXPECT_TRUE(std::ranges::any_of(subjects.problems(), [&](const TuningProblem& p) {
+      return p.key.size_class == size && p.key.pattern == "0p,1=,1p/long";
+    })) << size;
 }
 
 TEST(Tuner, TheGuidedSearchFindsTheBestWithAFractionOfTheTrials) {
@@ -67,8 +81,10 @@ TEST(Tuner, TheGuidedSearchFindsTheBestWithAFractionOfTheTrials) {
   std::vector<double> ratios;
   for (int code = 0; code < 625; ++code) {
     const int knobs[] = {code % 5, code / 5 % 5, code / 25 % 5, code / 125};
-    candidates.push_back({str("family a=", knobs[0], " b=", knobs[1], " c=", knobs[2], " d=", knobs[3])});
-    ratios.push_back((1 + std::abs(knobs[0] - 3) * 0.2) * (1 + std::abs(knobs[1] - 1) * 0.3) * (1 + knobs[2] * 0.1) * (1 + std::abs(knobs[3] - 4) * 0.1));
+    candidates.push_back(
+        {str("family a=", knobs[0], " b=", knobs[1], " c=", knobs[2], " d=", knobs[3])});
+    ratios.push_back((1 + std::abs(knobs[0] - 3) * 0.2) * (1 + std::abs(knobs[1] - 1) * 0.3) *
+                     (1 + knobs[2] * 0.1) * (1 + std::abs(knobs[3] - 4) * 0.1));
   }
   Search search(candidates, false);
   for (int trial = 0; trial < 30; ++trial) {
@@ -82,12 +98,19 @@ TEST(Tuner, TheIncumbentStaysUnlessBeatenByMoreThanTheNoise) {
   const std::vector<double> incumbent(7, 100);
   EXPECT_EQ(choose_finalist({incumbent, std::vector<double>(7, 99)}), 0);
   EXPECT_EQ(choose_finalist({incumbent, {60, 130, 95, 70, 120, 80, 110}}), 0);
-  EXPECT_EQ(choose_finalist({incumbent, std::vector<double>(7, 95), {90, 91, 89, 90, 150, 90, 90}}), 2);
+  EXPECT_EQ(choose_finalist({incumbent, std::vector<double>(7, 95), {90, 91, 89, 90, 150, 90, 90}}),
+            2);
 }
 
 TEST(Tuner, NamesStayTextInTheReport) {
-  const std::string page = html_report({{.label = "<script>x</script>", .winner = "rows", .untuned_ns = 2, .tuned_ns = 1, .ratios = {1, 0.5}}});
-  EXPECT_THAT(page, ::testing::AllOf(HasSubstr("&lt;script&gt;"), ::testing::Not(HasSubstr("<script>")), HasSubstr("<polyline")));
+  const std::string page = html_report({{.label = "<script>x</script>",
+                                         .winner = "rows",
+                                         .untuned_ns = 2,
+                                         .tuned_ns = 1,
+                                         .ratios = {1, 0.5}}});
+  EXPECT_THAT(page,
+              ::testing::AllOf(HasSubstr("&lt;script&gt;"), ::testing::Not(HasSubstr("<script>")),
+                               HasSubstr("<polyline")));
 }
 
 }  // namespace
