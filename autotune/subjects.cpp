@@ -25,7 +25,7 @@ std::optional<CallShapes> scaled(const Prober& prober, const LikelyPattern& like
   std::optional<CallShapes> best;
   for (int64_t usual = 8; usual < (int64_t{1} << 28);
        usual += std::max<int64_t>(usual / 64 * 8, 8)) {
-    const std::optional<CallShapes> shapes = prober.solve(pins, usual);
+    std::optional<CallShapes> shapes = prober.solve(pins, usual);
     if (!shapes) continue;
     for (const Nest& nest : nests_of(prober.function(), *shapes, likely.pattern.axes != 0)) {
       if (nest.kernel != likely.kernel) continue;
@@ -97,7 +97,7 @@ std::vector<Sample> reference_samples(const Graph& graph, const stride0_function
   constexpr int64_t edge = 128;
   constexpr int64_t scattered = 768;
   Reference reference(graph, make_arguments(function, shapes));
-  std::mt19937_64 random;  // NOLINT(bugprone-random-generator-seed): bundles must be reproducible
+  std::mt19937_64 random;  // the same positions every time, so that bundles are reproducible
   std::vector<Sample> samples;
   for (int result = 0; result < std::ssize(graph.results); ++result) {
     const Shape& shape = reference.shape(graph.results[result]);

@@ -33,7 +33,8 @@ void transmit(int socket, const std::string& message) {
 
 void Worker::start() {
   int ends[2];
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0 || (process_ = fork()) < 0)
+  process_ = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+  if (process_ < 0)
     refuse("cannot start a worker process: ", std::generic_category().message(errno));
   socket_ = ends[process_ == 0 ? 1 : 0];
   close(ends[process_ == 0 ? 0 : 1]);

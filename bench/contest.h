@@ -47,7 +47,7 @@ inline void contest(benchmark::State& state, const std::vector<Contender>& conte
 }
 
 template <typename Body>
-void add_contest(const std::string& name, Body body) {
+void add_contest(const std::string& name, const Body& body) {
   // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it
   benchmark::RegisterBenchmark(name.c_str(), body)
       ->UseManualTime()

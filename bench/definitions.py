@@ -1,4 +1,4 @@
-"""The workloads as array programs, for the peers. workloads/*.mlir are JAX's exports of the same."""
+"""The workloads as array programs, for the peers. workloads/ holds JAX's exports of them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

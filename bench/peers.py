@@ -1,4 +1,4 @@
-"""Times the workloads beside NumPy, PyTorch, XLA and IREE, in one process. See `make bench-peers`."""
+"""Times the workloads beside NumPy, PyTorch, XLA and IREE. See `make bench-peers`."""
 
 import argparse
 import statistics

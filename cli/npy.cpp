@@ -26,7 +26,7 @@ std::string type_code(Element element) {
              bytes_of(element));
 }
 
-void copy_from_fortran_order(const char* source, const Tensor& tensor) {
+void copy_from_fortran_order(std::string_view source, const Tensor& tensor) {
   const Shape& shape = tensor.shape();
   const int bytes = bytes_of(tensor.element());
   for (int64_t index = 0; index < tensor.count(); ++index) {
@@ -34,7 +34,7 @@ void copy_from_fortran_order(const char* source, const Tensor& tensor) {
     int64_t rest = index;
     for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis])
       stored = stored * shape[axis] + rest % shape[axis];
-    std::memcpy(&tensor.bytes()[index * bytes], source + stored * bytes, bytes);
+    std::memcpy(&tensor.bytes()[index * bytes], &source[stored * bytes], bytes);
   }
 }
 
@@ -80,7 +80,7 @@ Tensor parse_npy(std::string_view contents, const std::string& name) {
 
   const Tensor tensor(*element, shape);
   if (field("fortran_order", "(True|False)") == "True") {
-    copy_from_fortran_order(data.data(), tensor);
+    copy_from_fortran_order(data, tensor);
   } else {
     std::copy_n(data.begin(), tensor.bytes().size(), tensor.bytes().begin());
   }

@@ -12,11 +12,13 @@ namespace stride0 {
 /// and its output is a tuple. All have the layout's rank, innermost axis first.
 template <typename Derived>
 class VariantGenerator : public Halide::Generator<Derived> {
- protected:
+ private:
+  friend Derived;
+  VariantGenerator() = default;
+
   void declare(const Kernel& kernel, const Variant& variant);
   void define();
 
- private:
   Kernel kernel_;
   Variant variant_;
   std::vector<Halide::GeneratorInput<Halide::Buffer<>>*> inputs_;

@@ -36,7 +36,7 @@ Real digamma(Real x) {
   if (x <= 0)
     return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::round(x)));
   Real sum = 0;
-  for (; x < 30; ++x) sum -= 1 / x;
+  while (x < 30) sum -= 1 / x++;
   for (int k = 1; k <= std::ssize(bernoulli); ++k)
     sum -= bernoulli[k - 1] / (2 * k * std::pow(x, 2 * k));
   return sum + std::log(x) - 1 / (2 * x);

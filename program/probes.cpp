@@ -46,7 +46,7 @@ std::vector<Prober::Pins> Prober::likely_pins() const {
 
   std::vector<Pins> all = expansions;
   // Rows of a few vectors, then channels and coordinates, then less than a vector.
-  for (const int64_t extent : {24, 3, 2, 4, 6}) {
+  for (const int64_t extent : {24, 3, 2, 4, 6, 5, 7}) {
     for (const Pins& pins : expansions) {
       for (int i = 0; i < count && (pins.empty() || count <= most_paired_variables); ++i) {
         const bool innermost =
@@ -122,7 +122,7 @@ bool Prober::mend(Register condition, const runtime::List* registers, Pins& pins
 
 std::optional<CallShapes> Prober::solve(Pins pins, int64_t usual) const {
   while (!hopeless_) {
-    const CallShapes shapes = instantiate(pins, usual);
+    CallShapes shapes = instantiate(pins, usual);
     const TensorList tensors(function(), shapes);
     const OwnedPlan owned(function(), tensors.data(), runtime::Goal::Shapes);
     if (owned.status() == runtime::Done) return shapes;

@@ -15,7 +15,6 @@ constexpr int64_t largest_tile = 1 << 30;
 
 constexpr double least_threaded_ns = 3'000;
 constexpr double least_waking_ns = 40'000;
-constexpr int most_streamed_cost = 40;
 constexpr int default_stream_block = 4096;
 constexpr int default_gather_block = 8192;
 constexpr int default_task_kib = 2048;
@@ -132,9 +131,11 @@ bool outputs_fill_stretch(const Step& step) {
 bool wants_streaming(const Step& step) {
   if (!can_stream) return false;
   if (step.variant->stream != Automatic) return step.variant->stream == On;
+  int bytes = 0;
+  for (const Operand& operand : step.all()) bytes += operand.bytes;
   // Ordinary stores overlap with long arithmetic; streaming a block afterwards does not.
   return step.bytes_touched > 2 * machine().cache_bytes &&
-         step.kernel->cost <= most_streamed_cost && step.outputs()[0].source != scratch_source;
+         step.kernel->cost <= std::max(24, 2 * bytes) && step.outputs()[0].source != scratch_source;
 }
 
 bool recomputes_or_rereads(const Step& step) {

@@ -12,7 +12,7 @@ extern "C" {
 #endif
 
 /* NOLINTBEGIN(modernize-*,readability-identifier-naming) */
-enum { STRIDE0_MAX_RANK = 64 };
+#define STRIDE0_MAX_RANK 64
 
 /* One step of the shape program, defining the register with its own index. See opcode.h. */
 typedef struct stride0_instruction {

@@ -80,7 +80,7 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
   const int inner = problem.pattern.inner;
   if (tiles_family().applies(problem)) return {tiles_family().start(problem)};
   if (short_rows_family().applies(problem) &&
-      (inner <= 4 || (static_inner && inner < 2 * problem.lanes())))
+      (inner < 8 || (static_inner && inner < 2 * problem.lanes())))
     schedules.push_back(short_rows_family().start(problem));
   // Blocks fill whole vectors, which outweighs their copying when rows are very short or the work
   // is costly.

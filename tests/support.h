@@ -65,7 +65,7 @@ class StridedTensor {
   Shape shape_;
   Shape strides_;
   std::unique_ptr<GuardedMemory> memory_;
-  DLTensor tensor_{};
+  DLTensor tensor_;
 };
 
 /// Runs on guarded tensors with the strides that `layout` gives for each parameter's shape, and

@@ -59,7 +59,7 @@ Module::Module(std::string text, std::string name) : parts_(std::make_unique<Par
   int lines = 0;
   for (const llvm::StringRef line : llvm::split(parts_->text, '\n')) {
     if (line.trim() == "// -----") {
-      parts_->add({start, line.data()}, first_line);
+      parts_->add({start, line.begin()}, first_line);
       start = line.data();
       first_line = lines;
     }

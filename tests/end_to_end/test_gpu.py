@@ -1,6 +1,5 @@
 """OpenCL runs on the CPU through PoCL. CUDA is assembled and inspected, since CI has no GPU."""
 
-import ctypes.util
 import os
 import re
 import shutil
@@ -45,15 +44,14 @@ def test_opencl_is_tuned_and_benchmarked(tmp_path):
     assert winner["schedule"] in stride0("bench", *options).stdout
 
 
-@pytest.mark.skipif(
-    ctypes.util.find_library("cuda") is not None, reason="this machine has a CUDA driver"
-)
+@pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="this machine has an NVIDIA GPU")
 def test_a_missing_cuda_driver_is_an_error(tmp_path):
-    assert "no CUDA driver" in run(example_with("cuda", tmp_path), status=1).stderr
+    message = re.compile("no CUDA driver|CUDA could not start")
+    assert message.search(run(example_with("cuda", tmp_path), status=1).stderr)
     done = stride0(
         "tune", ADD, "--target=cuda", "--shapes=4x4,4x4", "--db", tmp_path / "a.db", status=1
     )
-    assert "no CUDA driver" in done.stderr
+    assert message.search(done.stderr)
 
 
 def test_aligned_patterns_move_128_bits(tmp_path):

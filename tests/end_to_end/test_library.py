@@ -153,7 +153,7 @@ def test_a_failure_or_a_kill_leaves_the_good_library(library, tmp_path):
     folder = shutil.copytree(library, tmp_path / "out")
     full_disk = [(resource.RLIMIT_FSIZE, 30_000)]
     assert (
-        "File too large"
+        "File size limit exceeded"
         in stride0("compile", ADD, "-o", folder, *FEW, status=1, limits=full_disk).stderr
     )
     environment = {**os.environ, "TMPDIR": str(tmp_path)}

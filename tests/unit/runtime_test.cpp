@@ -27,7 +27,7 @@ struct Call {
   float results[12] = {};
   int64_t shapes[4][2] = {{2, 3}, {3}, {2, 3}, {2, 3}};
   int64_t strides[2] = {};
-  DLTensor tensors[4] = {};
+  DLTensor tensors[4];
   const DLTensor* pointers[4] = {};
   stride0_options options{sizeof options};
 

@@ -12,9 +12,7 @@ struct Case {
   const char* schedule;
   const char* example;  // shapes that the schedule is built for
   const char* shapes;   // N runs from 0 to 70
-  friend void PrintTo(const Case& c, std::ostream* out) {
-    *out << c.name;
-  }  // NOLINT(readability-identifier-naming)
+  friend std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
 };
 
 std::string text_of(const std::string& module) {
