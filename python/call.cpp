@@ -64,7 +64,8 @@ class Function {
   }
 
   nb::object call(const nb::args& arguments, nb::handle out, int threads, nb::handle stream) const {
-    Frame frame(*this, arguments);
+    Frame frame(*this);
+    frame.add_arguments(arguments);
     const nb::object results = out.is_none() ? allocate(frame, arguments) : nb::borrow(out);
     const bool several = PyTuple_Check(results.ptr()) || PyList_Check(results.ptr());
     const size_t given = several ? nb::len(results) : 1;
@@ -85,14 +86,18 @@ class Function {
   }
 
   std::vector<std::vector<int64_t>> shapes(const nb::args& arguments) const {
-    return shapes_of(Frame(*this, arguments));
+    Frame frame(*this);
+    frame.add_arguments(arguments);
+    return shapes_of(frame);
   }
 
  private:
   /// The tensors of one call. Each capsule keeps its array alive, and frees its tensor when it
   /// goes.
   struct Frame {
-    Frame(const Function& function, const nb::args& arguments) : function(function) {
+    explicit Frame(const Function& function) : function(function) {}
+    // Apart from the constructor, so that an exception still frees the capsules.
+    void add_arguments(const nb::args& arguments) {
       if (arguments.size() != function.arguments_)
         nb::raise_type_error("expected %zu arguments, but got %zu", function.arguments_,
                              arguments.size());

@@ -1,6 +1,7 @@
 #include "importer/mlir/source.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/CrashRecoveryContext.h>
 #include <llvm/Support/Regex.h>
 #include <llvm/Support/SourceMgr.h>
 #include <mlir/AsmParser/AsmParser.h>
@@ -35,6 +36,16 @@ void scan_brackets(llvm::StringRef text, Visit visit) {
       if (!visit(at, depth)) return;
     }
   }
+}
+
+/// Whether a step of MLIR's succeeds. Some of its parsers crash on text that they have just
+/// refused.
+bool survives(llvm::function_ref<mlir::LogicalResult()> step) {
+  bool succeeded = false;
+  llvm::CrashRecoveryContext::Enable();
+  llvm::CrashRecoveryContext().RunSafely([&] { succeeded = step().succeeded(); });
+  llvm::CrashRecoveryContext::Disable();
+  return succeeded;
 }
 
 std::string origin_of(mlir::LocationAttr location) {
@@ -123,8 +134,10 @@ void Source::parse(mlir::MLIRContext& context, std::string_view contents) {
   });
   module_ = mlir::ModuleOp::create(failure);
   mlir::AsmParserState state;
-  if (failed(mlir::parseAsmSourceFile(sources, module_->getBody(),
-                                      {&context, /*verifyAfterParse=*/false}, &state))) {
+  if (!survives([&] {
+        return mlir::parseAsmSourceFile(sources, module_->getBody(),
+                                        {&context, /*verifyAfterParse=*/false}, &state);
+      })) {
     auto place = failure->findInstanceOf<mlir::FileLineColLoc>();
     const llvm::SMLoc stop =
         place ? sources.FindLocForLineAndColumn(1, place.getLine(), 1) : llvm::SMLoc();
@@ -145,7 +158,8 @@ void Source::parse(mlir::MLIRContext& context, std::string_view contents) {
     }
   });
   context.printOpOnDiagnostic(false);
-  std::ignore = mlir::verify(*module_);
+  if (!survives([&] { return mlir::verify(*module_); }) && error_.empty())
+    error_ = str(position(failure), ": this is not valid MLIR");
 }
 
 }  // namespace stride0

@@ -115,6 +115,14 @@ TEST(Importer, RefusesTheOldMeaningOfLinalgBroadcast) {
           "test.mlir:2:10: 'linalg.broadcast' op input rank plus added dimensions does not match"));
 }
 
+TEST(Importer, SurvivesTextThatCrashesMlirsParser) {
+  EXPECT_THAT(import_error(R"(func.func @main(%x: tensor<4xf32>, %init: tensor<2x4xf32>) {
+    %0 = linalg.broadcast ins(%x : tensor<4xf32>) outs(%init : tensor<2x4xf32>) dimensions = [x]
+    return
+  })"),
+              HasSubstr("test.mlir:2:95: expected integer value"));
+}
+
 TEST(Importer, AnAssertionKeepsItsOwnMessage) {
   EXPECT_THAT(refusal([] { nests(workload_text("row_bias"), "4x8,9"); }),
               HasSubstr("args[1].shape[0] (= 9) and the specification 'm' (= 8)"));
