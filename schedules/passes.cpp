@@ -30,6 +30,45 @@ class BranchOnAnyLane : public IRMutator {
   }
 };
 
+/// Halide lifts arithmetic on constants out of a GPU kernel, to a host that lacks the GPU's
+/// instructions and math library. This puts it back.
+class KeepFloatsOnDevice : public IRMutator {
+  using IRMutator::visit;
+
+  class FindFloat : public IRGraphVisitor {
+   public:
+    using IRGraphVisitor::include;
+    void include(const Expr& value) override {
+      found |= value.type().is_float();
+      IRGraphVisitor::include(value);
+    }
+    bool found = false;
+  };
+
+  Stmt visit(const LetStmt* op) override {
+    FindFloat floats;
+    floats.include(op->value);
+    if (!floats.found && !expr_uses_vars(op->value, names_)) return IRMutator::visit(op);
+    const ScopedBinding<> binding(names_, op->name);
+    lifted_.push_back(op);
+    Stmt body = mutate(op->body);
+    lifted_.pop_back();
+    return body;
+  }
+
+  Stmt visit(const For* op) override {
+    if (!is_gpu(op->for_type)) return IRMutator::visit(op);
+    Stmt body = op->body;
+    for (auto let = lifted_.rbegin(); let != lifted_.rend(); ++let)
+      body = LetStmt::make((*let)->name, (*let)->value, body);
+    return For::make(op->name, op->min, op->extent, op->for_type, op->partition_policy,
+                     op->device_api, body);
+  }
+
+  Scope<> names_;
+  std::vector<const LetStmt*> lifted_;
+};
+
 /// GPUs divide slowly. A fused index is divided by extents that the host knows, so the host
 /// computes their reciprocals. Indices are never negative.
 class DivideByReciprocal : public IRMutator {
@@ -156,7 +195,10 @@ void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned)
   // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns them
   pipeline.add_custom_lowering_pass(new BranchOnAnyLane);
   if (aligned) pipeline.add_custom_lowering_pass(new AccessWholeWords);
-  if (target.has_gpu_feature()) pipeline.add_custom_lowering_pass(new DivideByReciprocal);
+  if (target.has_gpu_feature()) {
+    pipeline.add_custom_lowering_pass(new KeepFloatsOnDevice);
+    pipeline.add_custom_lowering_pass(new DivideByReciprocal);
+  }
   // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 }
 

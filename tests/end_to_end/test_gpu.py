@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from tools import ADD, ADD_OUTPUT, EXAMPLES, WORKLOADS, records, run, stride0
@@ -52,6 +53,23 @@ def test_a_missing_cuda_driver_is_an_error(tmp_path):
         "tune", ADD, "--target=cuda", "--shapes=4x4,4x4", "--db", tmp_path / "a.db", status=1
     )
     assert message.search(done.stderr)
+
+
+def test_arithmetic_on_constants_stays_on_the_device(tmp_path):
+    ops = ("sqrt %c", "exponential %c", "tan %c", "power %c, %x", "atan2 %x, %c")
+    types = ", ".join(["tensor<4xf32>"] * len(ops))
+    (tmp_path / "m.mlir").write_text(
+        f"func.func @main(%x: tensor<4xf32>) -> ({types}) {{\n"
+        "%c = stablehlo.constant dense<3.0> : tensor<4xf32>\n"
+        + "".join(f"%{i} = stablehlo.{op} : tensor<4xf32>\n" for i, op in enumerate(ops))
+        + f"return %0, %1, %2, %3, %4 : {types}\n}}"
+    )
+    stride0("compile", tmp_path / "m.mlir", "--target=cuda", "-o", tmp_path / "library")
+    x = np.float32([-1, 0.5, 2, 7])
+    np.save(tmp_path / "x.npy", x)
+    stride0("run", tmp_path / "m.mlir", tmp_path / "x.npy", "--target=opencl", "-o", tmp_path)
+    for i, expected in enumerate((np.sqrt(3), np.exp(3), np.tan(3), 3**x, np.arctan2(x, 3))):
+        np.testing.assert_allclose(np.load(tmp_path / f"out{i}.npy"), expected, rtol=1e-6)
 
 
 def test_aligned_patterns_move_128_bits(tmp_path):

@@ -1,5 +1,6 @@
 """What `stride0 compile` writes, linked and run as users do."""
 
+import glob
 import os
 import platform
 import re
@@ -158,7 +159,8 @@ def test_a_failure_or_a_kill_leaves_the_good_library(library, tmp_path):
     )
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
     with subprocess.Popen([STRIDE0, "compile", ADD, "-o", folder], env=environment) as compiler:
-        while not list(tmp_path.glob(".stride0-*/stride0_kernel*")):
+        # Unlike Path.glob, this bears with folders that vanish.
+        while not glob.glob(".stride0-*/stride0_kernel*", root_dir=tmp_path):
             assert compiler.poll() is None
         compiler.send_signal(signal.SIGKILL)
     assert contents(folder) == contents(library)

@@ -120,7 +120,7 @@ TEST(Importer, SurvivesTextThatCrashesMlirsParser) {
     %0 = linalg.broadcast ins(%x : tensor<4xf32>) outs(%init : tensor<2x4xf32>) dimensions = [x]
     return
   })"),
-              HasSubstr("test.mlir:2:95: expected integer value"));
+              HasSubstr("test.mlir:2:95: custom op 'linalg.broadcast' expected integer value"));
 }
 
 TEST(Importer, AnAssertionKeepsItsOwnMessage) {
