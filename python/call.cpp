@@ -22,6 +22,24 @@ struct VersionedTensor {
 };
 constexpr uint64_t read_only_flag = 1;
 
+/// The start of DLPack 1.3's table of functions, by which a framework lends a tensor's description.
+struct ExchangeApi {
+  uint32_t version[2];
+  void* unused[4];
+  int (*describe)(void* array, DLTensor* tensor);
+};
+
+/// `lender` holds that table, then tests for arrays that DLPack would describe wrongly.
+bool borrow_tensor(PyObject* lender, PyObject* array, DLTensor& tensor) {
+  for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(lender); ++i)
+    if (!nb::steal(PyObject_CallOneArg(PyTuple_GET_ITEM(lender, i), array)).is(Py_False))
+      return false;
+  const auto* const api = static_cast<const ExchangeApi*>(
+      PyCapsule_GetPointer(PyTuple_GET_ITEM(lender, 0), "dlpack_exchange_api"));
+  return api != nullptr && api->version[0] == 1 && api->describe != nullptr &&
+         api->describe(array, &tensor) == 0;
+}
+
 DLTensor* tensor_in(PyObject* capsule, bool writes) {
   if (PyCapsule_IsValid(capsule, "dltensor") != 0)
     return static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
@@ -57,7 +75,8 @@ class Function {
         // NOLINTEND(performance-no-int-to-ptr)
         arguments_(arguments),
         results_(results),
-        exporters_(nb::cast<nb::dict>(adapter.attr("exporters"))),
+        exporters_(nb::cast<nb::list>(adapter.attr("exporters"))),
+        allocate_(adapter.attr("allocate")),
         adapter_(std::move(adapter)) {
     if (arguments + results >= most_pointers)
       throw nb::value_error("from Python, a function may have at most 127 arguments and results");
@@ -109,22 +128,32 @@ class Function {
     Frame& operator=(const Frame&) = delete;
 
     void add(nb::handle array, bool writes) {
-      PyObject* const exporter = PyDict_GetItem(function.exporters_.ptr(), array.type().ptr());
-      PyObject* capsule =
-          exporter != nullptr ? PyObject_CallOneArg(exporter, array.ptr()) : nullptr;
-      if (capsule == nullptr) {
-        PyErr_Clear();
-        capsule = function.adapter_.attr("export")(array, count, writes).release().ptr();
-      }
-      capsules[count++] = capsule;
-      const DLTensor* const tensor = tensor_in(capsule, writes);
+      const DLTensor* const tensor = describe(array, writes);
       if (tensor->device.device_type == kDLCUDA) on_device = array;
       pointers[count] = tensor;
+    }
+
+    const DLTensor* describe(nb::handle array, bool writes) {
+      const size_t index = count++;
+      PyObject*& capsule = capsules[index] = nullptr;
+      const nb::object exporter = nb::borrow(
+          PyDict_GetItem(PyList_GET_ITEM(function.exporters_.ptr(), index), array.type().ptr()));
+      if (exporter.is_valid() && PyTuple_Check(exporter.ptr())) {
+        if (borrow_tensor(exporter.ptr(), array.ptr(), borrowed[index])) return &borrowed[index];
+      } else if (exporter.is_valid()) {
+        capsule = PyObject_CallOneArg(exporter.ptr(), array.ptr());
+      }
+      if (capsule == nullptr) {
+        PyErr_Clear();
+        capsule = function.adapter_.attr("export")(array, index, writes).release().ptr();
+      }
+      return tensor_in(capsule, writes);
     }
 
     const Function& function;
     std::array<const void*, most_pointers + 1> pointers;  // the options, then the tensors
     std::array<PyObject*, most_pointers> capsules;
+    std::array<DLTensor, most_pointers> borrowed;
     size_t count = 0;
     nb::handle on_device;
   };
@@ -153,7 +182,7 @@ class Function {
   }
 
   [[nodiscard]] nb::object allocate(const Frame& frame, const nb::args& arguments) const {
-    return adapter_.attr("allocate")(shapes_of(frame), arguments,
+    return allocate_(shapes_of(frame), arguments,
                                      frame.on_device.is_valid() ? frame.on_device : nb::none());
   }
 
@@ -162,21 +191,46 @@ class Function {
   const char* (*last_error_)();
   size_t arguments_;
   size_t results_;
-  nb::dict exporters_;  // by type: what turns such an array into a capsule at once
+  nb::list exporters_;  // by tensor and type: what gives a capsule at once, or a lender
+  nb::object allocate_;
   nb::object adapter_;  // arrays.Adapter, for everything else
 };
+
+/// The type's call slot itself: going through `__call__` costs more than a small kernel does.
+PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noexcept {
+  static const char* const names[] = {"out", "threads", "stream", nullptr};
+  PyObject* out = Py_None;
+  PyObject* stream = Py_None;
+  int threads = 0;
+  if (keywords != nullptr &&
+      PyArg_ParseTupleAndKeywords(nb::tuple().ptr(), keywords, "|$OiO", const_cast<char**>(names),
+                                  &out, &threads, &stream) == 0)
+    return nullptr;
+  try {
+    return nb::cast<const Function&>(nb::handle(self))
+        .call(nb::borrow<nb::args>(arguments), out, threads, stream)
+        .release()
+        .ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const nb::builtin_exception& error) {
+    const bool of_type = error.type() == nb::exception_type::type_error;
+    PyErr_SetString(of_type ? PyExc_TypeError : PyExc_ValueError, error.what());
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
 
 }  // namespace
 }  // namespace stride0
 
 NB_MODULE(_call, module) {
-  using namespace nanobind::literals;
   using stride0::Function;
   namespace nb = nanobind;
-  nb::class_<Function>(module, "Function")
+  static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(stride0::call_slot)}, {}};
+  nb::class_<Function>(module, "Function", nb::type_slots(slots))
       .def(nb::init<uintptr_t, uintptr_t, uintptr_t, size_t, size_t, nb::object>())
-      .def("__call__", &Function::call, "arguments"_a, "out"_a = nb::none(), "threads"_a = 0,
-           "stream"_a = nb::none())
       .def("shapes", &Function::shapes);
   module.def("mark_bfloat16", [](nb::handle capsule) {
     stride0::tensor_in(capsule.ptr(), false)->dtype.code = kDLBfloat;

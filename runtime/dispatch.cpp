@@ -208,6 +208,16 @@ bool tile_for_cpu(const Request& request, Step& step) {
   return true;
 }
 
+void describe_to_halide(Planner& planner, Step& step) {
+  const int rank = step.variant->rank;
+  halide_dimension_t* next = step.dimensions =
+      planner.make<halide_dimension_t>(int64_t{step.operand_count()} * rank).data();
+  // The clamped index form tells an expanding axis by its extent.
+  for (const Operand& operand : step.all())
+    for (const int64_t stride : List(operand.strides, rank))
+      *next++ = {0, stride == 0 ? 1 : INT32_MAX, static_cast<int32_t>(stride / operand.bytes)};
+}
+
 }  // namespace
 
 bool suits(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors) {
@@ -236,12 +246,13 @@ void choose_launch(Planner& planner, Step& step) {
        std::span(step.kernel->variants, step.kernel->variant_count)) {
     if (variant.cpu_level > machine().level || !suits(variant, step, request.tensors)) continue;
     step.variant = &variant;
-    if (request.function->device == nullptr) {
-      if (tile_for_cpu(request, step)) return;
-    } else {
+    if (request.function->device != nullptr) {
       cut_into_tiles(step, largest_tile);
-      return;
+    } else if (!tile_for_cpu(request, step)) {
+      continue;
     }
+    describe_to_halide(planner, step);
+    return;
   }
   planner.stop(fail(
       Refused, "this library was built for a processor with instructions that this one lacks"));

@@ -3,6 +3,8 @@
 
 #include <HalideRuntime.h>
 
+#include <cstring>
+
 #include "runtime/plan.h"
 
 namespace stride0::runtime {
@@ -75,26 +77,22 @@ class TileCursor {
 class KernelCall {
  public:
   explicit KernelCall(const Step& step) : step_(step), rank_(step.variant->rank) {
-    for (int i = 0; i < step.operand_count(); ++i) {
-      const Operand& operand = step.operands[i];
-      const int shift = __builtin_ctz(operand.bytes);
+    // Only the outputs' dimensions change from tile to tile.
+    const int first = step.kernel->inputs * rank_;
+    auto* const own = reinterpret_cast<halide_dimension_t*>(output_dimensions_);
+    std::memcpy(own, step.dimensions + first, sizeof *own * step.kernel->outputs * rank_);
+    for (int i = 0, at = 0; i < step.operand_count(); ++i, at += rank_) {
       arguments_[i] = &buffer(i);
-      buffer(i).dim = &dimension(i, 0);
+      buffer(i).dim = at < first ? step.dimensions + at : own + (at - first);
       buffer(i).flags = 0;
       buffer(i).device = 0;
-      // The clamped index form tells an expanding axis by its extent.
-      for (int axis = 0; axis < rank_; ++axis)
-        dimension(i, axis) = {0, operand.strides[axis] == 0 ? 1 : INT32_MAX,
-                              static_cast<int32_t>(operand.strides[axis] >> shift)};
     }
   }
 
   halide_buffer_t& buffer(int operand) {
     return reinterpret_cast<halide_buffer_t*>(buffers_)[operand];
   }
-  halide_dimension_t& dimension(int operand, int axis) {
-    return reinterpret_cast<halide_dimension_t*>(dimensions_)[operand * rank_ + axis];
-  }
+  halide_dimension_t& dimension(int output, int axis) { return buffer(output).dim[axis]; }
 
   void point_at(const TileCursor& tile) {
     for (int i = 0; i < step_.operand_count(); ++i) set_address(i, tile.pointers[i]);
@@ -122,7 +120,7 @@ class KernelCall {
   void* arguments_[max_operands];
   // Raw storage, because these types' constructors would clear all of it on every call.
   alignas(halide_buffer_t) char buffers_[sizeof(halide_buffer_t) * max_operands];
-  alignas(halide_dimension_t) char dimensions_[sizeof(halide_dimension_t) * max_operands *
+  alignas(halide_dimension_t) char output_dimensions_[sizeof(halide_dimension_t) * max_operands *
                                                max_kernel_rank];
 };
 

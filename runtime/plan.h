@@ -10,6 +10,8 @@
 #include "runtime/pattern.h"
 #include "runtime/tables.h"
 
+struct halide_dimension_t;
+
 namespace stride0::runtime {
 
 using std::int64_t;
@@ -46,6 +48,7 @@ struct Step {
   Pattern pattern;
 
   const stride0_variant* variant;
+  halide_dimension_t* dimensions;  // for each operand, as many as the variant takes
   int64_t* tile;   // the last tile of an axis takes what remains
   int64_t* tiles;  // along each axis
   int64_t tile_count;

@@ -1,8 +1,9 @@
 """What differs between NumPy, PyTorch and JAX: exporting an array, and making a result."""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NoReturn
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -21,6 +22,7 @@ TYPE_NAMES = {
 }
 
 
+@cache
 def numpy_type(name: str) -> np.dtype[Any]:
     if name != "bfloat16":
         return np.dtype(name)
@@ -36,32 +38,46 @@ def _is(array: object, module: str, name: str) -> bool:
 
 
 def _export_numpy(array: Any) -> object:
-    if array.dtype.name == "bfloat16":
-        return mark_bfloat16(_export_numpy(array.view(np.uint16)))
-    # Only DLPack 1.0 can describe a read-only array.
-    return array.__dlpack__() if array.flags.writeable else array.__dlpack__(max_version=(1, 0))
+    if array.dtype.type.__name__ == "bfloat16":  # dtype.name takes microseconds
+        return mark_bfloat16(array.view(np.uint16).__dlpack__(**_version_for(array)))
+    return array.__dlpack__(**_version_for(array))
 
 
-def _torch_exporter() -> Callable[[Any], object]:
-    to_dlpack = sys.modules["torch"].utils.dlpack.to_dlpack
+def _version_for(array: Any) -> dict[str, Any]:
+    """Only DLPack 1.0 can describe a read-only array."""
+    return {} if array.flags.writeable else {"max_version": (1, 0)}
 
-    def export(tensor: Any) -> object:
-        # DLPack cannot say that a view is lazily conjugated or negated.
-        if tensor.is_conj() or tensor.is_neg():
-            raise BufferError("call resolve_conj() and resolve_neg() on it first")
-        return to_dlpack(tensor)
 
-    return export
+def _export_torch(tensor: Any) -> object:
+    # DLPack cannot say that a view is lazily conjugated or negated.
+    if tensor.is_neg() or tensor.is_conj():
+        raise BufferError("call resolve_conj() and resolve_neg() on it first")
+    return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+
+
+def _torch_exporter(kind: Any, element: str) -> object:
+    """From PyTorch 2.10 on, a tensor can be described without making a capsule."""
+    if not hasattr(kind, "__dlpack_c_exchange_api__"):
+        return _export_torch
+    lazy = (kind.is_neg, kind.is_conj) if element.startswith("complex") else (kind.is_neg,)
+    return (kind.__dlpack_c_exchange_api__, *lazy)
+
+
+def _empty_tensor(device: Any, shape: Sequence[int], element: str) -> Any:
+    torch = sys.modules["torch"]
+    return torch.empty(shape, dtype=getattr(torch, element), device=device)
 
 
 class Adapter:
     """Serves one function's calls in whatever its quick path leaves over."""
 
-    exporters: ClassVar[dict[type, Callable[[Any], object]]] = {np.ndarray: np.ndarray.__dlpack__}
-
     def __init__(self, arguments: Sequence[str], results: Sequence[str]) -> None:
         self._arguments = [TYPE_NAMES[element] for element in arguments]
         self._results = [TYPE_NAMES[element] for element in results]
+        # The quick path: for each tensor, by the array's type. It learns what each is given.
+        self.exporters: list[dict[type, object]] = [
+            {np.ndarray: np.ndarray.__dlpack__} for _ in (*arguments, *results)
+        ]
 
     def export(self, array: Any, index: int, writes: bool) -> object:
         place = f"out[{index - len(self._arguments)}]" if writes else f"argument {index}"
@@ -78,9 +94,12 @@ class Adapter:
             raise TypeError(f"{place} is a {type(array).__name__}, not an array with __dlpack__")
         try:
             if isinstance(array, np.ndarray):
+                self.exporters[index][type(array)] = _export_numpy
                 return _export_numpy(array)
             if _is(array, "torch", "Tensor"):
-                return self.exporters.setdefault(type(array), _torch_exporter())(array)
+                element = (self._arguments + self._results)[index]
+                self.exporters[index][type(array)] = _torch_exporter(type(array), element)
+                return _export_torch(array)
             if _is(array, "jax", "Array"):
                 array.block_until_ready()
             return array.__dlpack__()
@@ -91,15 +110,10 @@ class Adapter:
         self, shapes: Sequence[Sequence[int]], arguments: Sequence[Any], on_device: Any
     ) -> tuple[Any, ...]:
         """PyTorch tensors if an argument is one, and otherwise NumPy arrays."""
-        tensors = [a for a in (on_device, *arguments) if _is(a, "torch", "Tensor")]
-        pairs = zip(shapes, self._results, strict=True)
-        if not tensors:
-            return tuple(np.empty(shape, numpy_type(name)) for shape, name in pairs)
-        torch = sys.modules["torch"]
-        return tuple(
-            torch.empty(shape, dtype=getattr(torch, name), device=tensors[0].device)
-            for shape, name in pairs
-        )
+        for array in (on_device, *arguments):
+            if array is not None and type(array) is not np.ndarray and _is(array, "torch", "Tensor"):
+                return tuple(map(partial(_empty_tensor, array.device), shapes, self._results))
+        return tuple(map(np.empty, shapes, map(numpy_type, self._results)))
 
     @staticmethod
     def stream_of(array: Any) -> int:

@@ -55,6 +55,8 @@ def test_refusals_carry_the_library_s_message(add):
         add(A, B.astype(float))
     with pytest.raises(TypeError, match="expected 2 arguments, but got 1"):
         add(A)
+    with pytest.raises(TypeError, match="'output'"):
+        add(A, B, output=A)
     with pytest.raises(TypeError, match="argument 1 is a list"):
         add(A, [[1.0]])
     with pytest.raises(ValueError, match="read-only"):
@@ -133,9 +135,12 @@ def test_the_stock_library_s_functions(tmp_path):
 def test_pytorch(add):
     torch = framework("torch")
     assert "agrees with PyTorch" in run(sys.executable, EXAMPLES / "pytorch_tensors.py").stdout
-    with pytest.raises(stride0.CallError, match="resolve_neg"):
-        add(torch.ones(2, 2, dtype=torch.complex64).conj().imag, A)
-    assert torch.equal(add(torch.from_numpy(A), B), torch.from_numpy(A + B))
+    for _ in range(2):  # the second time by the quick path
+        with pytest.raises(stride0.CallError, match="resolve_neg"):
+            add(torch.ones(2, 2, dtype=torch.complex64).conj().imag, A)
+        assert torch.equal(add(torch.from_numpy(A), B), torch.from_numpy(A + B))
+        x = torch.arange(20.0).reshape(4, 5)[1:, ::2].T
+        assert torch.equal(add(x, x[:1]), x + x[:1])
 
 
 def test_jax(add, tmp_path):
