@@ -74,6 +74,18 @@ def log_fit(name: str, degree: int) -> Fit:
     )
 
 
+def tanh_fit(name: str, degree: int) -> Fit:
+    return Fit(
+        name,
+        "tanh(r) = r + r z P(z), z = r^2",
+        lambda z: (mp.tanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z,
+        0,
+        (mp.log(2) / 4) ** 2 * 1.001,
+        degree,
+    )
+
+
 def scaled_erfc(t: mp.mpf) -> mp.mpf:
     x = 2 / t - 2
     return mp.erfc(x) * mp.exp(x * x) / t
@@ -85,6 +97,8 @@ FITS = [
     log_fit("log_single", 2),
     log_fit("log_for_power", 3),
     log_fit("log_double", 6),
+    tanh_fit("tanh_single", 2),
+    tanh_fit("tanh_double", 6),
     Fit(
         "sine",
         "sin(r) = r + r z P(z), z = r^2",

@@ -56,6 +56,24 @@ constexpr std::array log_double = {
     0x1.2f0d8b47e4a76p-3,
 };
 
+// tanh(r) = r + r z P(z), z = r^2; error 1.6e-10
+constexpr std::array tanh_single = {
+    -0x1.55554e3633c99p-2,
+    0x1.1105cb47c7e18p-3,
+    -0x1.aff012d49c8e5p-5,
+};
+
+// tanh(r) = r + r z P(z), z = r^2; error 1.2e-20
+constexpr std::array tanh_double = {
+    -0x1.5555555555555p-2,
+    0x1.1111111110d17p-3,
+    -0x1.ba1ba1b8fd8fcp-5,
+    0x1.664f4751c7550p-6,
+    -0x1.226d8754eeb4ep-7,
+    0x1.d66673fae76bbp-9,
+    -0x1.6bbedfcaab9eep-10,
+};
+
 // sin(r) = r + r z P(z), z = r^2; error 2.4e-11
 constexpr std::array sine = {
     -0x1.555555475716ap-3,

@@ -25,20 +25,20 @@ Split ln2_for(const Real& x) { return {std::numbers::ln2_v<long double>, x.is_do
 /// Adding this rounds to an integer, and leaves it in the low bits.
 double rounder(const Real& x) { return std::ldexp(1.5, x.mantissa()); }
 
-/// 2^n, for n in the low bits of `integer`.
-Real power_of_two(const Real& like, const Expr& integer) {
-  return like.from_bits((integer + like.word(like.bias())) << like.word(like.mantissa()));
+/// The power of two whose exponent field is in the low bits of `integer`.
+Real with_exponent(const Real& like, const Expr& integer) {
+  return like.from_bits(integer << like.word(like.mantissa()));
 }
 
 /// x = n ln 2 + r.
 struct Reduced {
-  Expr n;  // in the low bits
+  Expr n;  // plus the offset, in the low bits
   Real expm1_r;
 };
 
-Reduced reduce(const Real& x, Coefficients fit) {
-  const Real shifted = multiply_add(x, std::numbers::log2e, rounder(x));
-  const Real n = shifted - rounder(x);
+Reduced reduce(const Real& x, Coefficients fit, int offset) {
+  const Real shifted = multiply_add(x, std::numbers::log2e, rounder(x) + offset);
+  const Real n = shifted - (rounder(x) + offset);
   const Split ln2 = ln2_for(x);
   const Real r = multiply_add(n, -ln2.head, x) - n * ln2.tail;
   return {shifted.bits(), multiply_add(r * r, polynomial(r, fit), r)};
@@ -50,8 +50,8 @@ Coefficients exp_fit(const Real& x) {
 
 /// For an f64 within about 700 of zero, to f32's accuracy.
 Real exp_for_single(const Real& x) {
-  const Reduced reduced = reduce(x, coefficients::exp_single);
-  return (reduced.expm1_r + 1) * power_of_two(x, reduced.n);
+  const Reduced reduced = reduce(x, coefficients::exp_single, x.bias());
+  return (reduced.expm1_r + 1) * with_exponent(x, reduced.n);
 }
 
 /// For a positive, normal, finite x, whose exponent is `extra` too low.
@@ -96,17 +96,17 @@ Real sine(const Real& x, double shift, const char* library_name) {
 
 Real exp(const Real& x) {
   const double limit = x.is_double() ? 750 : 105;
-  const Reduced reduced = reduce(at_least(at_most(x, limit), -limit), exp_fit(x));
+  const Reduced reduced = reduce(at_least(at_most(x, limit), -limit), exp_fit(x), 2 * x.bias());
   // In two steps, so that subnormal and huge results come out right. The rounder's bits are even,
   // and drop out when shifted into the exponent.
   const Expr half = reduced.n >> x.word(1);
   return choose(is_nan(x), x,
-                (reduced.expm1_r + 1) * power_of_two(x, half) * power_of_two(x, reduced.n - half));
+                (reduced.expm1_r + 1) * with_exponent(x, half) * with_exponent(x, reduced.n - half));
 }
 
 Real expm1(const Real& x) {
-  const Reduced reduced = reduce(at_least(at_most(x, x.is_double() ? 710 : 89), -40), exp_fit(x));
-  const Real half_scale = power_of_two(x, reduced.n - x.word(1));
+  const Reduced reduced = reduce(at_least(at_most(x, x.is_double() ? 710 : 89), -40), exp_fit(x), x.bias() - 1);
+  const Real half_scale = with_exponent(x, reduced.n);
   const Real value = multiply_add(half_scale, reduced.expm1_r, half_scale - 0.5) * 2;
   return choose(magnitude(x) >= 0x1p-60, value, x);
 }
@@ -132,11 +132,22 @@ Real log1p(const Real& x) {
 }
 
 Real tanh(const Real& x) {
-  const Real size = at_most(magnitude(x), x.is_double() ? 20 : 10);
-  const Reduced reduced = reduce(size + size, exp_fit(x));
-  const Real scale = power_of_two(x, reduced.n);
-  const Real growth = multiply_add(scale, reduced.expm1_r, scale - 1);
-  return choose(magnitude(x) >= 0x1p-30, with_sign(growth / (growth + 2), x), x);
+  // x = n ln(2) / 2 + r, and the first part's tanh is (2^n - 1) / (2^n + 1). The curve flattens
+  // faster than the reduction loses digits, so one constant does.
+  const double limit = x.is_double() ? 20 : 10;
+  const Real bounded = at_least(at_most(x, limit), -limit);
+  const double biased = rounder(x) + x.bias();
+  const Real shifted = multiply_add(bounded, 2 * std::numbers::log2e, biased);
+  const Real r = multiply_add(shifted - biased, -std::numbers::ln2 / 2, bounded);
+  const Real z = r * r;
+  const Coefficients fit =
+      x.is_double() ? Coefficients(coefficients::tanh_double) : coefficients::tanh_single;
+  const Real tanh_r = multiply_add(r * z, polynomial(z, fit), r);
+  const Real scale = with_exponent(x, shifted.bits());
+  const Real below = scale - 1;
+  const Real above = scale + 1;
+  return choose(magnitude(x) >= 0x1p-30,
+                multiply_add(above, tanh_r, below) / multiply_add(below, tanh_r, above), x);
 }
 
 Real logistic(const Real& x) {

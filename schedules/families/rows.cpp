@@ -42,6 +42,7 @@ class Rows final : public Family {
         {&Schedule::rows, {2, 4}},
         {&Schedule::tail, {Schedule::Mask}},
         {&Schedule::form, {Schedule::Clamp}}};
+    if (problem.is_costly()) knobs[0].values.push_back(lanes * 8);
     knobs.push_back(problem.pattern.inner == 0 ? Knob{&Schedule::unroll, {2, 4}}
                                                : Knob{&Schedule::fixed, {1}});
     return knobs;
