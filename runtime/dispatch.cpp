@@ -1,5 +1,6 @@
 // Picks a nest's variant, and cuts the nest into tiles and tasks.
 #include <climits>
+#include <numeric>
 
 #include "runtime/execute.h"
 #include "runtime/integers.h"
@@ -85,8 +86,10 @@ int64_t cut_into_tiles(Step& step, int64_t budget) {
     int64_t tile = extent;
     if (extent > most) {
       // Even tiles, in whole cache lines where they are long enough.
-      const int64_t grain =
-          axis == 0 && most >= 64 * unit ? std::max<int64_t>(unit, 64 / unit * unit) : unit;
+      const int64_t lines =
+          axis == 0 ? std::max(unit, 64 / unit * unit)
+                    : std::lcm(unit, 64 / std::gcd(64, step.outputs()[0].strides[axis]));
+      const int64_t grain = most >= (axis == 0 ? 64 * unit : lines) ? lines : unit;
       tile = std::max(round_up(divide_up(extent, divide_up(extent, most)), grain), unit);
       if (tile > most && tile > grain) tile -= grain;
     }
