@@ -43,6 +43,9 @@ class Rows final : public Family {
         {&Schedule::tail, {Schedule::Mask}},
         {&Schedule::form, {Schedule::Clamp}}};
     if (problem.is_costly()) knobs[0].values.push_back(lanes * 8);
+    // 128 bits may divide a short row that wider vectors would cover twice.
+    if (problem.pattern.inner != 0 && problem.target.vector_bytes == 64)
+      knobs[0].values.insert(knobs[0].values.begin(), lanes / 4);
     knobs.push_back(problem.pattern.inner == 0 ? Knob{&Schedule::unroll, {2, 4}}
                                                : Knob{&Schedule::fixed, {1}});
     return knobs;
