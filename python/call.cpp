@@ -183,7 +183,7 @@ class Function {
 
   [[nodiscard]] nb::object allocate(const Frame& frame, const nb::args& arguments) const {
     return allocate_(shapes_of(frame), arguments,
-                                     frame.on_device.is_valid() ? frame.on_device : nb::none());
+                     frame.on_device.is_valid() ? frame.on_device : nb::none());
   }
 
   void* with_;
@@ -228,7 +228,8 @@ PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noe
 NB_MODULE(_call, module) {
   using stride0::Function;
   namespace nb = nanobind;
-  static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(stride0::call_slot)}, {}};
+  static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(stride0::call_slot)},
+                                      {}};
   nb::class_<Function>(module, "Function", nb::type_slots(slots))
       .def(nb::init<uintptr_t, uintptr_t, uintptr_t, size_t, size_t, nb::object>())
       .def("shapes", &Function::shapes);

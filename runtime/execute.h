@@ -121,7 +121,7 @@ class KernelCall {
   // Raw storage, because these types' constructors would clear all of it on every call.
   alignas(halide_buffer_t) char buffers_[sizeof(halide_buffer_t) * max_operands];
   alignas(halide_dimension_t) char output_dimensions_[sizeof(halide_dimension_t) * max_operands *
-                                               max_kernel_rank];
+                                                      max_kernel_rank];
 };
 
 }  // namespace stride0::runtime

@@ -49,8 +49,8 @@ struct Step {
 
   const stride0_variant* variant;
   halide_dimension_t* dimensions;  // for each operand, as many as the variant takes
-  int64_t* tile;   // the last tile of an axis takes what remains
-  int64_t* tiles;  // along each axis
+  int64_t* tile;                   // the last tile of an axis takes what remains
+  int64_t* tiles;                  // along each axis
   int64_t tile_count;
   int64_t block_elements;  // the most that a staged tile can have
   int64_t tasks;

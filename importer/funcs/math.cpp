@@ -100,12 +100,14 @@ Real exp(const Real& x) {
   // In two steps, so that subnormal and huge results come out right. The rounder's bits are even,
   // and drop out when shifted into the exponent.
   const Expr half = reduced.n >> x.word(1);
-  return choose(is_nan(x), x,
-                (reduced.expm1_r + 1) * with_exponent(x, half) * with_exponent(x, reduced.n - half));
+  return choose(
+      is_nan(x), x,
+      (reduced.expm1_r + 1) * with_exponent(x, half) * with_exponent(x, reduced.n - half));
 }
 
 Real expm1(const Real& x) {
-  const Reduced reduced = reduce(at_least(at_most(x, x.is_double() ? 710 : 89), -40), exp_fit(x), x.bias() - 1);
+  const Reduced reduced =
+      reduce(at_least(at_most(x, x.is_double() ? 710 : 89), -40), exp_fit(x), x.bias() - 1);
   const Real half_scale = with_exponent(x, reduced.n);
   const Real value = multiply_add(half_scale, reduced.expm1_r, half_scale - 0.5) * 2;
   return choose(magnitude(x) >= 0x1p-60, value, x);

@@ -111,7 +111,11 @@ class Adapter:
     ) -> tuple[Any, ...]:
         """PyTorch tensors if an argument is one, and otherwise NumPy arrays."""
         for array in (on_device, *arguments):
-            if array is not None and type(array) is not np.ndarray and _is(array, "torch", "Tensor"):
+            if (
+                array is not None
+                and type(array) is not np.ndarray
+                and _is(array, "torch", "Tensor")
+            ):
                 return tuple(map(partial(_empty_tensor, array.device), shapes, self._results))
         return tuple(map(np.empty, shapes, map(numpy_type, self._results)))
 
