@@ -10,7 +10,7 @@
 #include "runtime/pattern.h"
 #include "runtime/tables.h"
 
-struct halide_dimension_t;
+struct halide_dimension_t;  // NOLINT(readability-identifier-naming): Halide's name
 
 namespace stride0::runtime {
 
