@@ -115,7 +115,12 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   Halide::Target target(variant.target.name);
   // The runtime makes every check and owns the threads.
   target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
-  if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0)
+  // A strict target converts between floats in one instruction, but fuses no polynomial's steps.
+  const bool exact = std::ranges::all_of(kernel.scalars, [](const Scalar& scalar) {
+    return scalar.kind != Scalar::Apply || info(scalar.op).exact;
+  });
+  if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0 ||
+      (exact && !variant.target.is_gpu()))
     target.set_feature(Feature::StrictFloat);
   // On a stack of Halide's own, an exception would end the process.
   Halide::set_compiler_stack_size(0);

@@ -121,6 +121,13 @@ Value Builder::reinterpret(Value value, Element type) {
               .op = Op::Bitcast});
 }
 
+Value Builder::as_index(Value value) {
+  if (!is(element(value), Integer)) fail("the indices must be integers");
+  if (element(value) == Element::U64)
+    value = map(Op::Minimum, {value, integer(INT64_MAX, Element::U64)});
+  return convert(value, Element::I64);
+}
+
 Value Builder::as_shape(Value value) {
   if (rank_or_unranked(value) != 1 || !is(element(value), Integer))
     fail("a shape must be a vector of integers");
@@ -193,14 +200,10 @@ Value Builder::concatenate(Values operands, int64_t axis) {
 
 Value Builder::gather(Value value, Value indices, Axes axes, Value slice_shape) {
   check_axes(axes, rank(value), "start_index_map");
-  if (!is(element(indices), Integer)) fail("the indices must be integers");
-  // An unsigned index above the signed range clamps to the end, not to the start.
-  if (element(indices) == Element::U64)
-    indices = map(Op::Minimum, {indices, integer(INT64_MAX, Element::U64)});
   return add({.kind = NodeKind::Gather,
               .element = element(value),
               .rank = rank(indices) - 1 + rank(value),
-              .inputs = {value, convert(indices, Element::I64), as_shape(slice_shape)},
+              .inputs = {value, as_index(indices), as_shape(slice_shape)},
               .axes = std::move(axes)});
 }
 
@@ -245,8 +248,7 @@ Value Builder::vector(const Values& scalars) {
   if (scalars.empty()) return integers({});
   const Value one = integers({1});
   Values entries;
-  for (const Value scalar : scalars)
-    entries.push_back(reshape(convert(scalar, Element::I64), one, 1));
+  for (const Value scalar : scalars) entries.push_back(reshape(as_index(scalar), one, 1));
   return concatenate(entries, 0);
 }
 

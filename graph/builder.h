@@ -41,6 +41,9 @@ class Builder {
   /// Between real types of one width.
   Value reinterpret(Value value, Element type);
 
+  /// As i64. An unsigned value above that range saturates, so that it clamps to the end.
+  Value as_index(Value value);
+
   Value iota(Value count);
   Value broadcast(Value value, Value shape, int result_rank, Axes axes,
                   std::vector<AxisRule> rules);

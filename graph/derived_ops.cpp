@@ -109,4 +109,39 @@ Value copy_sign(Builder& b, Value magnitude, Value sign) {
                        bits.real);
 }
 
+Value clamp(Builder& b, Value least, Value value, Value most) {
+  return b.map(Op::Minimum, {b.map(Op::Maximum, {value, least}), most});
+}
+
+Value conjugate(Builder& b, Value value) {
+  if (!is(b.element(value), ComplexKind)) return value;
+  return b.map(Op::Complex,
+               {b.map(Op::Real, {value}), b.map(Op::Negate, {b.map(Op::Imag, {value})})});
+}
+
+Value is_infinite(Builder& b, Value value, int sign) {
+  if (!is(b.element(value), Floating))
+    b.fail("it is not defined for elements of type ", name_of(b.element(value)));
+  return b.map(Op::Equal, {sign == 0 ? b.map(Op::Abs, {value}) : value,
+                           b.number(sign < 0 ? -INFINITY : INFINITY, value)});
+}
+
+Value fused_multiply_add(Builder& b, Value x, Value y, Value z) {
+  const auto minus = [&](Value p, Value q) { return b.map(Op::Subtract, {p, q}); };
+  const Value product =
+      b.map(Op::Multiply, {b.convert(x, Element::F64), b.convert(y, Element::F64)});  // exact
+  const Value addend = b.convert(z, Element::F64);
+  const Value sum = b.map(Op::Add, {product, addend});
+  const Value part = minus(sum, product);
+  const Value lost = b.map(Op::Add, {minus(product, minus(sum, part)), minus(addend, part)});
+
+  // Rounded to odd, the sum can be rounded again without harm.
+  const FloatBits bits(b, sum);
+  const Value inexact = b.map(Op::Less, {b.number(0, lost), b.map(Op::Abs, {lost})});
+  const Value too_far = b.map(Op::ShiftRightLogical,
+                              {b.map(Op::Xor, {bits.of(sum), bits.of(lost)}), bits.constant(63)});
+  const Value odd = b.map(Op::Or, {minus(bits.of(sum), too_far), bits.constant(1)});
+  return b.convert(b.map(Op::Select, {inexact, b.reinterpret(odd, bits.real), sum}), b.element(x));
+}
+
 }  // namespace stride0

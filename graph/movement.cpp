@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/derived_ops.h"
+
 namespace stride0 {
 namespace {
 
@@ -130,8 +132,7 @@ Values broadcast_together(Builder& b, Values operands) {
   int rank = b.rank_or_unranked(operands[0]);
   for (size_t i = 1; i < operands.size(); ++i) {
     const Values pair = {shape, b.shape_of(operands[i])};
-    b.require(b.on_shapes(NodeKind::Broadcastable, pair),
-              "the shapes [{0}] and [{1}] do not broadcast", pair);
+    b.require(b.on_shapes(NodeKind::Broadcastable, pair), not_broadcastable, pair);
     shape = b.on_shapes(NodeKind::BroadcastShapes, pair);
     const int own = b.rank_or_unranked(operands[i]);
     rank = rank == unranked || own == unranked ? unranked : std::max(rank, own);
@@ -146,23 +147,21 @@ Values broadcast_together(Builder& b, Values operands) {
 }
 
 Value pad_axis(Builder& b, Value value, Value filler, int64_t axis, const Padding& padding) {
+  if (b.rank(filler) != 0) b.fail("the padding value must be a scalar");
   if (padding.interior != no_value) value = pad_interior(b, value, filler, axis, padding.interior);
   Value low = padding.low;
   Value high = padding.high;
   if (padding.may_crop) {
     // Negative padding may eat the whole operand, and then some of the other side's padding.
-    const auto clamp = [&](Value least, Value x, Value most) {
-      return b.map(Op::Minimum, {b.map(Op::Maximum, {x, least}), most});
-    };
     const Value zero = b.integer(0);
     const Value extent = b.extent(value, axis);
     const Value total = b.map(Op::Add, {b.map(Op::Add, {low, extent}), high});
     b.require(b.map(Op::LessEqual, {zero, total}),
               str("the padding leaves dimension ", axis, " with the extent {0}"), {total});
-    const Value start = clamp(zero, b.map(Op::Negate, {low}), extent);
-    const Value limit = clamp(start, b.map(Op::Add, {extent, high}), extent);
+    const Value start = clamp(b, zero, b.map(Op::Negate, {low}), extent);
+    const Value limit = clamp(b, start, b.map(Op::Add, {extent, high}), extent);
     value = slice_axis(b, value, axis, start, limit);
-    low = clamp(zero, low, total);
+    low = clamp(b, zero, low, total);
     high = b.map(Op::Subtract, {b.map(Op::Subtract, {total, low}), b.extent(value, axis)});
   }
   return b.concatenate(

@@ -18,6 +18,9 @@ Value slice_by(Builder& builder, Value value, const Values& starts, const Values
                const Values& steps);
 Value slice_axis(Builder& builder, Value value, int64_t axis, Value start, Value limit);
 
+constexpr const char* not_broadcastable = "the shapes [{0}] and [{1}] do not broadcast";
+constexpr const char* unequal_shapes = "the shapes [{0}] and [{1}] must be equal";
+
 /// Broadcasts the operands against each other as NumPy does.
 Values broadcast_together(Builder& builder, Values operands);
 

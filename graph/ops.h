@@ -1,5 +1,5 @@
 // The scalar ops. To add one: a row here, its meaning in reference_ops.cpp, and its lowering under
-// importer/funcs. The importer, the property tests and the table in the docs follow from the row.
+// importer/funcs. The importer and the property tests follow from the row.
 #pragma once
 
 #include <optional>
@@ -57,6 +57,8 @@ enum class Yields : std::uint8_t { Same, Bool, Part, Pair, Given };
   ROW(Expm1,                "exponential_minus_one",  1, Inexact,  Same,  26,  false)     \
   ROW(Log,                  "log",                    1, Inexact,  Same,  34,  false)     \
   ROW(Log1p,                "log_plus_one",           1, Inexact,  Same,  48,  false)     \
+  ROW(Log2,                 "log2",                   1, Floating, Same,  70,  false)     \
+  ROW(Log10,                "log10",                  1, Floating, Same,  70,  false)     \
   ROW(Logistic,             "logistic",               1, Inexact,  Same,  34,  false)     \
   ROW(Tanh,                 "tanh",                   1, Inexact,  Same,  30,  false)     \
   ROW(Sin,                  "sine",                   1, Inexact,  Same,  36,  false)     \

@@ -126,6 +126,8 @@ Real on_floats(Op op, Real x, Real y) {
     case Op::Cbrt: return std::cbrt(x);
     case Op::Expm1: return std::expm1(x);
     case Op::Log1p: return std::log1p(x);
+    case Op::Log2: return std::log2(x);
+    case Op::Log10: return std::log10(x);
     case Op::Atan2: return std::atan2(x, y);
     case Op::Erf: return std::erf(x);
     case Op::Erfc: return std::erfc(x);

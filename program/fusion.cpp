@@ -15,6 +15,9 @@ namespace {
 constexpr int least_hoisted_cost = 10;
 /// Elementwise ops are applied to this many pieces at most; more are joined first.
 constexpr size_t most_mapped_pieces = 8;
+/// Nested concatenations are joined at these sizes, since each level copies every placement.
+constexpr size_t most_nested_pieces = 64;
+constexpr size_t longest_placement = 16;
 /// An iota up to this long is a table.
 constexpr int64_t longest_iota_table = 4096;
 
@@ -174,7 +177,13 @@ class Fusion {
   }
 
   Pieces placed_within(Value input, const ViewOp& op) {
-    if (op.opcode != Opcode::Reshape && needs_dense_destination(fused_[input])) materialise(input);
+    const auto is_deep = [](const Piece& piece) {
+      return piece.placement.size() >= longest_placement;
+    };
+    if ((op.opcode != Opcode::Reshape && needs_dense_destination(fused_[input])) ||
+        (op.opcode == Opcode::Slice && (fused_[input].size() > most_nested_pieces ||
+                                        std::ranges::any_of(fused_[input], is_deep))))
+      materialise(input);
     Pieces pieces = fused_[input];
     for (Piece& piece : pieces) piece.placement.insert(piece.placement.begin(), op);
     return pieces;

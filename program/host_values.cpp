@@ -19,9 +19,11 @@ Register Shapes::compute_values(Value value) {
   const Node& node = graph_.nodes[value];
   const std::vector<Value>& in = node.inputs;
   const Location& location = graph_.locations[node.location];
-  if (!is(node.element, Logical))
-    refuse(location.say(str("an extent, index or branch depends on this ", name_of(node.element),
-                            " value, but only integers can give one")));
+  const Element type = node.kind == NodeKind::Map ? graph_.nodes[in.back()].element : node.element;
+  if (!is(node.element, Logical) || !is(type, Logical))
+    refuse(
+        location.say("an extent, index or branch depends on this op, so it must work on "
+                     "integers and not on floats"));
   switch (node.kind) {
     case NodeKind::Argument:
       return code_.emit(
@@ -38,15 +40,14 @@ Register Shapes::compute_values(Value value) {
     case NodeKind::Map: {
       Registers operands;
       for (const Value input : in) operands.push_back(values(input));
-      const Element operand = graph_.nodes[in.back()].element;
       Op op = node.op == Op::Bitcast ? Op::Convert : node.op;
       if (op == Op::Square) {
         op = Op::Multiply;
         operands.push_back(operands[0]);
       }
-      const Element type = op == Op::Convert ? node.element : operand;
+      const Element own = op == Op::Convert ? node.element : type;
       return code_.arithmetic(
-          {static_cast<IntegerOp>(op), static_cast<std::uint8_t>(bits_of(type)), is(type, Signed)},
+          {static_cast<IntegerOp>(op), static_cast<std::uint8_t>(bits_of(own)), is(own, Signed)},
           operands);
     }
     case NodeKind::Reshape:

@@ -1,6 +1,7 @@
 #include "program/probes.h"
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/integers.h"
 
@@ -13,6 +14,10 @@ using runtime::Opcode;
 /// Beyond this many open extents, only single ones are varied.
 constexpr int most_paired_variables = 10;
 constexpr int most_varied_variables = 64;
+/// Bounds on the search for an extent such as 128 * b + 300.
+constexpr int most_raises = 16;
+constexpr size_t most_condition_steps = 128;
+constexpr int64_t longest_raise = 1 << 15;
 
 }  // namespace
 
@@ -120,16 +125,69 @@ bool Prober::mend(Register condition, const runtime::List* registers, Pins& pins
   return false;
 }
 
+std::optional<std::pair<int, int64_t>> Prober::raise(Register condition,
+                                                     const runtime::List* registers,
+                                                     const Pins& fixed) const {
+  // The scalar arithmetic behind the condition, operands first.
+  std::map<Register, int64_t> values;
+  std::set<Register> steps;
+  std::set<int> variables;
+  int64_t reach = 0;
+  for (std::vector<Register> open = {condition}; !open.empty();) {
+    const Register next = open.back();
+    open.pop_back();
+    if (registers[next].size() != 1 || steps.size() > most_condition_steps) return std::nullopt;
+    if (!values.emplace(next, registers[next][0]).second) continue;
+    const Instruction& instruction = program_.instructions[next];
+    if (instruction.opcode == Opcode::Arithmetic) {
+      steps.insert(next);
+      open.insert(open.end(), instruction.operands.begin(), instruction.operands.end());
+    } else if (const std::optional<int> variable = variable_in(next)) {
+      if (!fixed.contains(*variable)) variables.insert(*variable);
+    } else {
+      reach += std::abs(std::clamp(values[next], -longest_raise, longest_raise));
+    }
+  }
+  for (const int variable : variables) {
+    std::map<Register, int64_t> tried = values;
+    const auto leaf = std::ranges::find_if(tried, [&](const auto& entry) {
+      return !steps.contains(entry.first) && variable_in(entry.first) == variable;
+    });
+    for (int64_t left = std::min(2 * reach, longest_raise); left > 0 && leaf->second < INT32_MAX;
+         --left) {
+      ++leaf->second;
+      for (const Register step : steps) {
+        const Instruction& instruction = program_.instructions[step];
+        int64_t operands[3] = {};
+        std::ranges::transform(instruction.operands, operands,
+                               [&](int64_t from) { return tried[from]; });
+        tried[step] = runtime::Arithmetic::unpack(instruction.attribute)(operands[0], operands[1],
+                                                                         operands[2]);
+      }
+      if (tried[condition] != 0) return std::pair(variable, leaf->second);
+    }
+  }
+  return std::nullopt;
+}
+
 std::optional<CallShapes> Prober::solve(Pins pins, int64_t usual) const {
-  while (!hopeless_) {
+  const Pins fixed = pins;
+  Pins raised = pins;
+  for (int raises = 0; !hopeless_ && raises <= most_raises;) {
     CallShapes shapes = instantiate(pins, usual);
     const TensorList tensors(function(), shapes);
     const OwnedPlan owned(function(), tensors.data(), runtime::Goal::Shapes);
     if (owned.status() == runtime::Done) return shapes;
     const int failed = owned.plan().failed_instruction;
-    if (failed < 0 || !mend(static_cast<Register>(program_.instructions[failed].operands[0]),
-                            owned.plan().registers, pins))
-      break;
+    if (failed < 0) break;
+    const auto condition = static_cast<Register>(program_.instructions[failed].operands[0]);
+    if (mend(condition, owned.plan().registers, pins)) continue;
+    const auto larger = raise(condition, owned.plan().registers, fixed);
+    if (!larger) break;
+    // Extents that were made equal to the old value are worked out again.
+    raised[larger->first] = larger->second;
+    pins = raised;
+    ++raises;
   }
   return std::nullopt;
 }

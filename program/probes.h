@@ -21,7 +21,7 @@ class Prober {
   /// Also pins the last open extent of the argument that has the most, unless it is pinned.
   [[nodiscard]] Pins with_innermost(Pins pins, int64_t extent) const;
 
-  /// Sets whatever is not pinned to `usual`, then mends what fails an equality check.
+  /// Sets whatever is not pinned to `usual`, then mends what fails a check.
   [[nodiscard]] std::optional<CallShapes> solve(Pins pins, int64_t usual) const;
   /// With the first of a few usual extents that works.
   [[nodiscard]] std::optional<CallShapes> solve(const Pins& pins) const;
@@ -37,6 +37,10 @@ class Prober {
   [[nodiscard]] CallShapes instantiate(const Pins& pins, int64_t usual) const;
   [[nodiscard]] std::optional<int> variable_in(Register scalar) const;
   bool mend(Register condition, const runtime::List* registers, Pins& pins) const;
+  /// A variable outside `fixed`, and the next larger value of it for which the condition holds.
+  [[nodiscard]] std::optional<std::pair<int, int64_t>> raise(Register condition,
+                                                             const runtime::List* registers,
+                                                             const Pins& fixed) const;
 
   const Program& program_;
   Tables tables_;

@@ -30,8 +30,6 @@ Attribute parse_gather_dimensions(DialectAsmParser& parser) {
   return fields.getDictionary(parser.getContext());
 }
 
-constexpr const char* prefixes[] = {"stablehlo", "mhlo", "chlo", "sdy"};
-
 // NOLINTBEGIN(readability-identifier-naming): MLIR calls these by name
 template <int Index>
 class HloDialect : public Dialect {
@@ -41,7 +39,7 @@ class HloDialect : public Dialect {
     allowUnknownOperations();
     allowUnknownTypes();
   }
-  static StringRef getDialectNamespace() { return prefixes[Index]; }
+  static StringRef getDialectNamespace() { return hlo_prefixes[Index]; }
   static TypeID resolveTypeID() {
     static const SelfOwningTypeID id;
     return id;

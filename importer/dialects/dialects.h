@@ -15,6 +15,8 @@ class ParseResult;
 
 namespace stride0 {
 
+constexpr const char* hlo_prefixes[] = {"stablehlo", "mhlo", "chlo", "sdy"};
+
 /// Also loads the upstream dialects that we accept, and the old spelling `func @f`.
 void load_dialects(mlir::MLIRContext& context);
 

@@ -27,7 +27,8 @@ class OpParser {
     if (name_ == "slice" && parse_ranges()) return failure();
     if (state_.name.getDialectNamespace() == "sdy" && skip_sharding()) return failure();
     if (parser_.parseOptionalAttrDict(state_.attributes)) return failure();
-    return name_ == "return" && operands_.empty() ? success() : parse_types();
+    const bool typeless = name_ == "return" || name_ == "optimization_barrier";
+    return typeless && operands_.empty() ? success() : parse_types();
   }
 
  private:
@@ -157,6 +158,8 @@ class OpParser {
     } else if (name_ == "optimization_barrier") {
       state_.addTypes(types);
     } else if (name_ != "return") {
+      if (types.size() > std::max<size_t>(operands_.size(), 1))
+        return parser_.emitError(where, "there are more types than operands");
       // The last type is the result's, and that of every operand not listed.
       state_.addTypes(types.back());
       const auto tensor = dyn_cast<ShapedType>(types.back());

@@ -22,6 +22,13 @@ Expr constant(Element type, std::uint64_t bits) {
   return reinterpret(carrier_of(type), Internal::make_const(UInt(bits_of(type)), bits));
 }
 
+/// Unless a pipeline has a strict operation, Halide compiles all of it as fast math. It looks
+/// before it simplifies, so this one costs nothing.
+Expr with_strict_operation(const Expr& value, const Target& target) {
+  const Real zero(target, constant(Element::F32, 0));
+  return select(Internal::const_true() || is_nan(zero), value, Internal::make_zero(value.type()));
+}
+
 std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs,
                            const std::vector<Expr>& position, const Target& target) {
   std::vector<Number> values;
@@ -75,6 +82,7 @@ KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inp
   }
   // Halide walks an expression as a tree in places, which sharing would make exponential.
   for (Expr& output : outputs) output = Internal::common_subexpression_elimination(output);
+  outputs[0] = with_strict_operation(outputs[0], target);
   funcs.output(funcs.axes) = Tuple(outputs);
   return funcs;
 }

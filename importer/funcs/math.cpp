@@ -75,7 +75,7 @@ Real log_of_normal(const Real& x, Coefficients fit,
 /// sin(x + shift pi), for a shift of 0 or 1/2.
 Real sine(const Real& x, double shift, const char* library_name) {
   if (x.is_double()) return library_call(library_name, {x});
-  const Real size = magnitude(x).to_double();
+  const Real size = magnitude(x).finite_to_double();
   const Real shifted =
       (shift == 0 ? size * std::numbers::inv_pi : multiply_add(size, std::numbers::inv_pi, shift)) +
       rounder(size);
@@ -83,7 +83,7 @@ Real sine(const Real& x, double shift, const char* library_name) {
   // Two parts of pi reduce any f32 below 2^20 to full accuracy.
   constexpr double pi_head = 0x1.921fb544p+1;
   constexpr double pi_tail = 0x1.0b4611a626331p-33;
-  const Real r = ((size - n * pi_head) - n * pi_tail).to_single();
+  const Real r = ((size - n * pi_head) - n * pi_tail).finite_to_single();
   const Real z = r * r;
   const Real value = multiply_add(r * z, polynomial(z, coefficients::sine), r);
   Expr flip = Halide::cast<std::uint32_t>(shifted.bits()) << x.word(31);
@@ -171,10 +171,10 @@ Real erf(const Real& x) {
 
 Real erfc(const Real& x) {
   if (x.is_double()) return library_call("erfc", {x});
-  const Real size = at_most(magnitude(x), 10.5).to_double();
+  const Real size = at_most(magnitude(x), 10.5).finite_to_double();
   const Real t = 2 / (size + 2);
-  const Real value =
-      (exp_for_single(-(size * size)) * t * polynomial(t, coefficients::erfc_scaled)).to_single();
+  const Real value = (exp_for_single(-(size * size)) * t * polynomial(t, coefficients::erfc_scaled))
+                         .finite_to_single();
   return choose(is_nan(x), x, choose(x < 0, 2 - value, value));
 }
 
@@ -182,8 +182,8 @@ Real cbrt(const Real& x) {
   if (x.is_double()) return library_call("cbrt", {x});
   const Real size = magnitude(x);
   const Real root =
-      exp_for_single(log_of_normal(size.to_double(), coefficients::log_single) * (1.0 / 3))
-          .to_single();
+      exp_for_single(log_of_normal(size.finite_to_double(), coefficients::log_single) * (1.0 / 3))
+          .finite_to_single();
   return choose(size > 0 && size < INFINITY, with_sign(root, x), x);
 }
 
@@ -192,9 +192,9 @@ Real pow(const Real& x, const Real& y) {
   if (y.known() == 2) return x * x;
   if (x.is_double()) return library_call("pow", {x, y});
   const Real size = magnitude(x);
-  Real logarithm = log_of_normal(size.to_double(), coefficients::log_for_power);
-  logarithm =
-      choose(equals(size, 0), -INFINITY, choose(size < INFINITY, logarithm, size.to_double()));
+  Real logarithm = log_of_normal(size.finite_to_double(), coefficients::log_for_power);
+  logarithm = choose(equals(size, 0), -INFINITY,
+                     choose(size < INFINITY, logarithm, logarithm.constant(INFINITY)));
   const Real value =
       exp_for_single(at_least(at_most(y.to_double() * logarithm, 110), -110)).to_single();
 
@@ -215,11 +215,11 @@ Real atan2(const Real& y, const Real& x) {
   const Expr level = equals(up, across);
   const Real low =
       choose(level, choose(equals(up, 0), 0.0, x.constant(1)), choose(steep, across, up));
-  const Real q = low.to_double() / choose(level, 1.0, choose(steep, up, across)).to_double();
+  const Real q = low.finite_to_double() / choose(level, 1.0, choose(steep, up, across)).to_double();
   Real angle = q * polynomial(q * q, coefficients::arctangent);
   angle = choose(steep, pi / 2 - angle, angle);
   angle = choose(x.sign_bit() != x.word(0), pi - angle, angle);
-  return choose(is_nan(x) || is_nan(y), NAN, with_sign(angle.to_single(), y));
+  return choose(is_nan(x) || is_nan(y), NAN, with_sign(angle.finite_to_single(), y));
 }
 
 }  // namespace stride0::math

@@ -79,6 +79,11 @@ Real lower_float_op(Op op, const Real& a, const Real& b) {
     case Op::Expm1: return math::expm1(a);
     case Op::Log: return math::log(a);
     case Op::Log1p: return math::log1p(a);
+    case Op::Log2:
+    case Op::Log10:
+      // The quotient can miss a whole number by a bit, which only a narrower type rounds away.
+      if (a.is_double()) return library_call(std::string(info(op).name), {a});
+      return (math::log(a.to_double()) / std::log(op == Op::Log2 ? 2 : 10)).to_type_of(a);
     case Op::Logistic: return math::logistic(a);
     case Op::Tanh: return math::tanh(a);
     case Op::Sin: return math::sin(a);

@@ -22,6 +22,11 @@ Real call(const std::string& name, const std::vector<Real>& arguments) {
 
 bool on_cuda(const Real& a) { return a.target().has_feature(Target::CUDA); }
 
+/// Otherwise Halide tells LLVM that a cast never meets an infinity, a NaN or a zero's sign.
+bool casts_are_strict(const Real& a) {
+  return a.target().has_feature(Target::StrictFloat) || a.target().has_gpu_feature();
+}
+
 /// Halide's CUDA back end fuses, approximates and flushes subnormals; these instructions never do.
 Real rounded_on_cuda(const std::string& op, const std::vector<Real>& arguments) {
   return call("llvm.nvvm." + op + (arguments[0].is_double() ? ".rn.d" : ".rn.f"), arguments);
@@ -55,11 +60,32 @@ std::optional<double> Real::known() const {
                      : std::bit_cast<float>(static_cast<std::uint32_t>(*bits));
 }
 
-Real Real::to_double() const { return with(Halide::cast<double>(value_)); }
+Real Real::finite_to_double() const { return with(Halide::cast<double>(value_)); }
 
-Real Real::to_single() const {
+Real Real::finite_to_single() const {
   // Adding -0 changes nothing, but stops Halide from merging this rounding with an earlier one.
   return is_double() ? with(Halide::cast<float>((*this + -0.0).expr())) : *this;
+}
+
+Real Real::to_double() const {
+  if (is_double() || casts_are_strict(*this)) return finite_to_double();
+  const Real size = magnitude(*this);
+  const Real wide = size.finite_to_double();
+  const auto widened = [&](const Expr& bits, int shift) {
+    return Halide::cast<std::uint64_t>(bits) << wide.word(shift);
+  };
+  const Expr special = widened(size.bits(), 29) | wide.constant(INFINITY).bits();
+  return wide.from_bits(select(size < INFINITY, wide.bits(), special) | widened(sign_bit(), 32));
+}
+
+Real Real::to_single() const {
+  if (!is_double() || casts_are_strict(*this)) return finite_to_single();
+  constexpr double least_overflow = 0x1.ffffffp127;
+  const Real size = magnitude(*this);
+  const Real narrow = size.finite_to_single();
+  const Real special = choose(is_nan(size), NAN, narrow.constant(INFINITY));
+  return narrow.from_bits(choose(size < least_overflow, narrow, special).bits() |
+                          Halide::cast<std::uint32_t>(sign_bit() >> word(32)));
 }
 
 Real operator+(const Real& a, const RealOperand& b) {

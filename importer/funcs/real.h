@@ -34,6 +34,9 @@ class Real {
 
   [[nodiscard]] Real to_double() const;
   [[nodiscard]] Real to_single() const;
+  // Cheaper, for a value that is finite in both types wherever the result is used.
+  [[nodiscard]] Real finite_to_double() const;
+  [[nodiscard]] Real finite_to_single() const;
   [[nodiscard]] Real to_type_of(const Real& other) const {
     return other.is_double() ? to_double() : to_single();
   }

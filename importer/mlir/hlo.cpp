@@ -2,8 +2,6 @@
 #include <llvm/ADT/StringMap.h>
 #include <mlir/IR/BuiltinAttributes.h>
 
-#include <cmath>
-
 #include "graph/derived_ops.h"
 #include "graph/movement.h"
 #include "importer/mlir/translator.h"
@@ -28,13 +26,22 @@ void check_same_rank(const Site& s, const Values& operands) {
   }
 }
 
+Value comparison(const Site& s, Value a, Value b) {
+  const std::string type = enumerator(s, "compare_type");
+  const Element element = s.b.element(a);
+  const bool suits = type.empty() || type == "NOTYPE" ||
+                     ((type == "FLOAT" || type == "TOTALORDER") && is(element, Inexact)) ||
+                     (type == "SIGNED" && (is(element, Signed) || element == Element::I1)) ||
+                     (type == "UNSIGNED" && (is(element, Unsigned) || element == Element::I1));
+  if (!suits)
+    s.b.fail("the compare_type ", type, " does not suit elements of type ", name_of(element));
+  return compare(s.b, enumerator(s, "comparison_direction"), a, b, type == "TOTALORDER");
+}
+
 Value elementwise(const Site& s, llvm::StringRef name, const Values& operands) {
   const bool binary = name == "compare" || name == "next_after";
   if (binary && operands.size() != 2) s.b.fail("expected 2 operands, but got ", operands.size());
-  if (name == "compare") {
-    const bool total = enumerator(s, "compare_type") == "TOTALORDER";
-    return compare(s.b, enumerator(s, "comparison_direction"), operands[0], operands[1], total);
-  }
+  if (name == "compare") return comparison(s, operands[0], operands[1]);
   return name == "next_after" ? next_after(s.b, operands[0], operands[1])
                               : s.b.map(op_named(name).value(), operands);
 }
@@ -174,14 +181,18 @@ Value dynamic_slice(const Site& s) {
 Value dynamic_update_slice(const Site& s) {
   const Values starts = starts_from(s, 2);
   Builder& b = s.b;
+  if (b.rank(s.operands[1]) != b.rank(s.operands[0]))
+    b.fail("the update has rank ", b.rank(s.operands[1]), ", but the operand has rank ",
+           b.rank(s.operands[0]));
   // From the whole operand inwards, then back out with the update in the middle.
   const auto replace = [&](const auto& self, Value whole, int64_t axis) -> Value {
     if (axis == std::ssize(starts)) return s.operands[1];
     const Value size = b.extent(s.operands[1], axis);
     const Value last = b.map(Op::Subtract, {b.extent(whole, axis), size});
-    const Value start =
-        b.map(Op::Minimum,
-              {b.map(Op::Maximum, {b.convert(starts[axis], Element::I64), b.integer(0)}), last});
+    b.require(b.map(Op::LessEqual, {b.integer(0), last}),
+              str("dimension ", axis, " of the update is {0}, which is larger than the operand's"),
+              {size});
+    const Value start = clamp(b, b.integer(0), b.as_index(starts[axis]), last);
     const Value limit = b.map(Op::Add, {start, size});
     return b.concatenate({slice_axis(b, whole, axis, b.integer(0), start),
                           self(self, slice_axis(b, whole, axis, start, limit), axis + 1),
@@ -209,24 +220,6 @@ Value reduced_precision(const Site& s) {
       mantissa.getAsInteger(10, bits[1]))
     s.b.fail("the format '", format, "' is not like e5m10");
   return reduce_precision(s.b, s.only(), bits[0], bits[1]);
-}
-
-Value clamp(const Site& s) {
-  const Values& in = s.exactly(3);
-  return s.b.map(Op::Minimum, {s.b.map(Op::Maximum, {in[1], in[0]}), in[2]});
-}
-
-Value conjugate(const Site& s) {
-  const Value z = s.only();
-  if (!is(s.b.element(z), ComplexKind)) return z;
-  return s.b.map(Op::Complex,
-                 {s.b.map(Op::Real, {z}), s.b.map(Op::Negate, {s.b.map(Op::Imag, {z})})});
-}
-
-Value equals_infinity(const Site& s, Value x, long double sign) {
-  if (!is(s.b.element(x), Floating))
-    s.b.fail("it is not defined for elements of type ", name_of(s.b.element(x)));
-  return s.b.map(Op::Equal, {x, s.b.number(sign * INFINITY, x)});
 }
 
 Value constant_like(const Site& s) {
@@ -259,14 +252,23 @@ Values choose_branch(const Site& s, Value index, unsigned first, unsigned last) 
       [&] { return choose_branch(s, index, middle + 1, last); });
 }
 
-Values branch(const Site& s, Value index, bool well_formed) {
-  if (!well_formed) s.b.fail("it has ", counted(s.op->getNumRegions(), "region"));
-  return choose_branch(s, s.b.convert(index, Element::U32), 0, s.op->getNumRegions() - 1);
+Values branch(const Site& s) {
+  const bool is_if = s.name == "if";
+  const unsigned regions = s.op->getNumRegions();
+  if (is_if ? regions != 2 : regions == 0) s.b.fail("it has ", counted(regions, "region"));
+  const Element type = is_if ? Element::I1 : Element::I32;
+  if (s.b.element(s.only()) != type) s.b.fail("its operand must be one ", name_of(type));
+  const Value index = is_if ? s.b.map(Op::Not, {s.only()}) : s.only();
+  return choose_branch(s, s.b.convert(index, Element::U32), 0, regions - 1);
 }
 
 Values map_region(const Site& s) {
   if (s.operands.empty() || s.op->getNumRegions() != 1)
     s.b.fail("it needs an operand and one region");
+  for (const Value operand : llvm::drop_begin(s.operands)) {
+    const Values shapes = {s.b.shape_of(s.operands[0]), s.b.shape_of(operand)};
+    s.b.require(s.b.on_shapes(NodeKind::SameShapes, shapes), unequal_shapes, shapes);
+  }
   return s.translator.inline_elementwise(s.op->getRegion(0), s.operands,
                                          s.b.extents(s.operands[0]));
 }
@@ -284,8 +286,11 @@ const llvm::StringMap<Rule>& rules() {
        one([](const Site& s) { return bitcast(s.b, s.only(), s.result_type().element); })},
       {"broadcast", one(prefix_broadcast)},
       {"broadcast_in_dim", one(broadcast_in_dim)},
-      {"case", [](const Site& s) { return branch(s, s.only(), s.op->getNumRegions() > 0); }},
-      {"clamp", one(clamp)},
+      {"case", branch},
+      {"clamp", one([](const Site& s) {
+         const Values& in = s.exactly(3);
+         return clamp(s.b, in[0], in[1], in[2]);
+       })},
       {"composite",
        [](const Site& s) {
          return s.translator.inline_call(s.op, s.find("decomposition"), s.operands);
@@ -293,7 +298,7 @@ const llvm::StringMap<Rule>& rules() {
       {"concatenate", one([](const Site& s) {
          return s.b.concatenate(s.operands, s.integer("dimension", "dim"));
        })},
-      {"conj", one(conjugate)},
+      {"conj", one([](const Site& s) { return conjugate(s.b, s.only()); })},
       {"constant", one([](const Site& s) { return s.translator.constant(s.find("value")); })},
       {"constant_like", one(constant_like)},
       {"convert",
@@ -318,18 +323,14 @@ const llvm::StringMap<Rule>& rules() {
          return gather(s, s.b.integers(s.integers("slice_sizes")));
        })},
       {"get_dimension_size", one(dimension_size)},
-      {"if",
-       [](const Site& s) {
-         return branch(s, s.b.map(Op::Not, {s.only()}), s.op->getNumRegions() == 2);
-       }},
+      {"if", branch},
       {"iota", one([](const Site& s) {
          return iota_along(s.b, s.result_extents(), s.integer("iota_dimension", "dim"),
                            s.result_type().element);
        })},
-      {"is_inf",
-       one([](const Site& s) { return equals_infinity(s, s.b.map(Op::Abs, {s.only()}), 1); })},
-      {"is_neg_inf", one([](const Site& s) { return equals_infinity(s, s.only(), -1); })},
-      {"is_pos_inf", one([](const Site& s) { return equals_infinity(s, s.only(), 1); })},
+      {"is_inf", one([](const Site& s) { return is_infinite(s.b, s.only(), 0); })},
+      {"is_neg_inf", one([](const Site& s) { return is_infinite(s.b, s.only(), -1); })},
+      {"is_pos_inf", one([](const Site& s) { return is_infinite(s.b, s.only(), 1); })},
       {"map", map_region},
       {"optimization_barrier", pass_through},
       {"pad", one(pad)},

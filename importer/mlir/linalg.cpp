@@ -20,6 +20,8 @@ Access access(Builder& b, Value value, mlir::AffineMap map) {
   for (const auto [axis, index] : llvm::enumerate(map.getResults())) {
     const auto position = static_cast<int64_t>(axis);
     if (const auto loop = mlir::dyn_cast<mlir::AffineDimExpr>(index)) {
+      if (llvm::is_contained(loops, loop.getPosition()))
+        b.fail("an indexing map uses a loop twice; diagonals are not supported");
       loops.push_back(loop.getPosition());
       kept.push_back(b.extent(value, position));
     } else if (const auto fixed = mlir::dyn_cast<mlir::AffineConstantExpr>(index)) {

@@ -3,9 +3,6 @@
 #include <llvm/ADT/StringMap.h>
 #include <mlir/IR/BuiltinAttributes.h>
 
-#include <cmath>
-#include <numbers>
-
 #include "graph/derived_ops.h"
 #include "importer/mlir/translator.h"
 
@@ -153,28 +150,17 @@ std::optional<Value> composed(const Site& s) {
   if (name == "clampf") return b.map(Op::Maximum, {b.map(Op::Minimum, {x, y}), s.operands[1]});
   if (name == "trunc") return copy_sign(b, b.map(Op::Floor, {b.map(Op::Abs, {x})}), x);
   if (name == "isnan") return b.map(Op::NotEqual, {x, x});
-  if (name == "isinf") return b.map(Op::Equal, {b.map(Op::Abs, {x}), b.number(INFINITY, x)});
+  if (name == "isinf") return is_infinite(b, x, 0);
   if (name == "cttz")
     return b.map(Op::Popcount,
                  {b.map(Op::And, {b.map(Op::Not, {x}), b.map(Op::Subtract, {x, b.number(1, x)})})});
   if (name == "exp2") return b.map(Op::Power, {b.number(2, x), x});
-  if (name == "conj")
-    return b.map(Op::Complex, {b.map(Op::Real, {x}), b.map(Op::Negate, {b.map(Op::Imag, {x})})});
+  if (name == "conj") return conjugate(b, x);
+  if (name == "fma" && type != Element::F64) return fused_multiply_add(b, x, s.operands[1], y);
 
   // In f64, so that narrower types are rounded as good as once.
   const auto wide = [&](Value value) { return b.convert(value, Element::F64); };
   if (name == "fpowi") return b.convert(b.map(Op::Power, {wide(x), wide(y)}), type);
-  if (name == "fma" && type != Element::F64)
-    return b.convert(b.map(Op::Add, {b.map(Op::Multiply, {wide(x), wide(s.operands[1])}), wide(y)}),
-                     type);
-  if (name == "log2" || name == "log10") {
-    const Value natural = b.map(Op::Log, {wide(x)});
-    return b.convert(
-        b.map(Op::Divide, {natural, b.number(name == "log2" ? std::numbers::ln2_v<long double>
-                                                            : std::numbers::ln10_v<long double>,
-                                             natural)}),
-        type);
-  }
   return std::nullopt;
 }
 
@@ -189,6 +175,12 @@ std::optional<Values> translate_scalar(const Site& site) {
     return Values{site.translator.constant(site.find("value"))};
   }
   if (site.operands.empty() || site.op->getNumResults() != 1) return std::nullopt;
+  // Widening an i1 would change these counts.
+  if (site.b.element(site.operands[0]) == Element::I1) {
+    if (site.name == "ctpop") return site.operands;
+    if (site.name == "ctlz" || site.name == "cttz")
+      return Values{site.b.map(Op::Not, site.operands)};
+  }
   if (const auto direct = direct_ops().find(site.name); direct != direct_ops().end())
     return Values{apply_direct(site, direct->second.first, direct->second.second)};
   if (const std::optional<Value> value = composed(site)) return Values{*value};

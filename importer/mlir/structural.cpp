@@ -48,8 +48,6 @@ Value all_pairs(const Site& s, NodeKind relation, const char* refusal = nullptr)
   return all;
 }
 
-constexpr const char* not_broadcastable = "the shapes [{0}] and [{1}] do not broadcast";
-
 std::optional<Value> shape_op(const Site& s) {
   Builder& b = s.b;
   const Values& in = s.operands;
@@ -68,8 +66,7 @@ std::optional<Value> shape_op(const Site& s) {
   if (s.name == "shape_eq") return all_pairs(s, NodeKind::SameShapes);
   if (s.name == "cstr_broadcastable")
     return all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
-  if (s.name == "cstr_eq")
-    return all_pairs(s, NodeKind::SameShapes, "the shapes [{0}] and [{1}] must be equal");
+  if (s.name == "cstr_eq") return all_pairs(s, NodeKind::SameShapes, unequal_shapes);
   if (s.name == "broadcast" && !in.empty()) {
     all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
     Value shape = in[0];
@@ -161,7 +158,7 @@ Values conditional(const Site& s) {
   };
   if (s.b.rank(s.operands[0]) == 0 && !s.translator.is_elementwise())
     return s.b.branch(s.operands[0], body(0), body(1));
-  // No op traps, so inside an elementwise body both sides may be computed.
+  // Inside an elementwise body both sides are computed, so the checks of both apply.
   Values chosen = body(0)();
   const Values others = body(1)();
   for (size_t i = 0; i < chosen.size(); ++i)

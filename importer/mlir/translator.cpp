@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "graph/movement.h"
+#include "importer/dialects/dialects.h"
 #include "support/limits.h"
 
 namespace stride0 {
@@ -77,7 +78,9 @@ Values Translator::inline_region(mlir::Region& region, const Values& arguments) 
     values_[parameter] = argument;
 
   for (mlir::Operation& op : region.front()) {
-    builder.locate(source_.locate(&op));
+    Location here = source_.locate(&op);
+    if (here.origin.empty()) here.origin = outer.origin;  // as inside JAX's own functions
+    builder.locate(std::move(here));
     if (++ops_ > limits::ops)
       builder.fail("with its calls inlined, the function has more than the limit of ", limits::ops,
                    " ops");
@@ -122,6 +125,8 @@ Values Translator::inline_call(mlir::Operation* caller, mlir::Attribute callee,
     builder.fail("the function that it calls is not defined in this module");
   if (llvm::is_contained(call_stack_, function.getOperation()))
     builder.fail("@", function.getName().str(), " is recursive, so it cannot be inlined");
+  if (!llvm::equal(function.getArgumentTypes(), caller->getOperandTypes()))
+    builder.fail("its operands' types are not those that @", function.getName().str(), " takes");
   call_stack_.push_back(function);
   Values results = inline_region(function.getFunctionBody(), arguments);
   call_stack_.pop_back();
@@ -132,7 +137,7 @@ Values Translator::translate(mlir::Operation* op, const Values& operands) {
   const Site site{*this, builder, op, op->getName().stripDialect(), operands};
   const llvm::StringRef dialect = op->getName().getDialectNamespace();
   std::optional<Values> results;
-  if (dialect == "stablehlo" || dialect == "mhlo" || dialect == "chlo" || dialect == "sdy") {
+  if (llvm::is_contained(hlo_prefixes, dialect)) {
     results = translate_hlo(site);
   } else if (op->isRegistered()) {
     const bool scalar = dialect == "arith" || dialect == "math" || dialect == "complex";

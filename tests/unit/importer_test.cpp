@@ -89,6 +89,30 @@ TEST(Importer, RefusesInvalidOpsWithTheCause) {
               HasSubstr("names dimension 1 twice"));
   EXPECT_THAT(error("stablehlo.slice %a0 [2:9]", {"4xf32"}, "7xf32"),
               HasSubstr("the slice 2:9:1 does not fit dimension 0, whose extent is 4"));
+  EXPECT_THAT(error("stablehlo.compare LT, %a0, %a1, UNSIGNED", {"4xi32", "4xi32"}, "4xi1"),
+              HasSubstr("the compare_type UNSIGNED does not suit elements of type i32"));
+  EXPECT_THAT(
+      error("stablehlo.dynamic_update_slice %a0, %a1, %a2", {"2xf32", "4xf32", "i32"}, "2xf32"),
+      HasSubstr("dimension 0 of the update is 4, which is larger than the operand's"));
+  EXPECT_THAT(error("stablehlo.dynamic_update_slice %a0, %a1", {"f32", "4xf32"}, "4xf32"),
+              HasSubstr("the update has rank 1, but the operand has rank 0"));
+  EXPECT_THAT(error("stablehlo.pad %a0, %a1, low = [1], high = [0], interior = [0]",
+                    {"4xf32", "1xf32"}, "5xf32"),
+              HasSubstr("the padding value must be a scalar"));
+  const std::string region = "{ stablehlo.return %a0 : tensor<i64> }";
+  EXPECT_THAT(error(str("\"stablehlo.if\"(%a0) (", region, ", ", region, ")"), {"i64"}, "i64"),
+              HasSubstr("its operand must be one i1"));
+  EXPECT_THAT(error(str("\"stablehlo.case\"(%a0) (", region, ")"), {"i64"}, "i64"),
+              HasSubstr("its operand must be one i32"));
+  EXPECT_THAT(error("\"stablehlo.map\"(%a0, %a1) ({ ^bb0(%x: tensor<f32>, %y: tensor<f32>): "
+                    "stablehlo.return %y : tensor<f32> })",
+                    {"4xf32", "2xf32"}, "2xf32"),
+              HasSubstr("the shapes [4] and [2] must be equal"));
+  EXPECT_THAT(
+      import_error(
+          one_op("stablehlo.composite \"a.b\" %a0 {decomposition = @g}", {"4xf32"}, "4xf32") +
+          "func.func private @g(%x: tensor<7xi8>) -> tensor<7xi8> { return %x : tensor<7xi8> }"),
+      HasSubstr("its operands' types are not those that @g takes"));
   EXPECT_THAT(error("stablehlo.abs %a0", {"4xf8E5M2"}, "4xf8E5M2"),
               HasSubstr("the type tensor<4xf8E5M2> is not supported"));
   EXPECT_THAT(
@@ -187,6 +211,44 @@ TEST(Fusion, DiamondsOfViewsDoNotExplode) {
   EXPECT_EQ(check_call(*compile_text(text), import_text(text),
                        {random_tensor(Element::I32, {5, 5}, random)}, true),
             "");
+}
+
+TEST(Fusion, NestedConcatenationsDoNotExplode) {
+  const auto nested = [](int levels, bool doubles) {
+    std::string text = "func.func @main(%v0: tensor<?xi32>) -> tensor<?xi32> {\n";
+    for (int i = 0; i < levels; ++i)
+      text += str("%v", i + 1, " = stablehlo.concatenate %v", i, ", %v", doubles ? i : 0,
+                  ", dim = 0 : (tensor<?xi32>, tensor<?xi32>) -> tensor<?xi32>\n");
+    return text + str("return %v", levels, " : tensor<?xi32>\n}");
+  };
+  EXPECT_LT(lower(import_text(nested(30, true))).instructions.size(), 10'000);
+  EXPECT_LT(lower(import_text(nested(600, false))).instructions.size(), 30'000);
+  Random random(1);
+  for (const std::string& text : {nested(9, true), nested(40, false)})
+    EXPECT_EQ(check_call(*compile_text(text), import_text(text),
+                         {random_tensor(Element::I32, {3}, random)}, true),
+              "");
+}
+
+TEST(Probes, FindExtentsWithAFactorAndAnOffset) {
+  // As JAX checks the shape "128*b+300".
+  const Program program =
+      lower(import_text(R"(func.func @main(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
+    %c0 = arith.constant 0 : index
+    %factor = arith.constant 128 : index
+    %offset = arith.constant 300 : index
+    %sum = stablehlo.add %x, %y : tensor<?xf32>
+    %n = tensor.dim %x, %c0 : tensor<?xf32>
+    %rest = arith.subi %n, %offset : index
+    %remainder = arith.remsi %rest, %factor : index
+    %whole = arith.cmpi eq, %remainder, %c0 : index
+    cf.assert %whole, "a remainder"
+    %b = arith.divsi %rest, %factor : index
+    %positive = arith.cmpi sgt, %b, %c0 : index
+    cf.assert %positive, "too small"
+    return %sum : tensor<?xf32>
+  })"));
+  EXPECT_EQ(to_string(Prober(program).solve({}).value()), "428,428");
 }
 
 }  // namespace

@@ -72,6 +72,44 @@ TEST_P(EachOp, MatchesTheReference) {
   }
 }
 
+/// `op` gives %y from %x and %w. Code that assumes a finite value would fold what follows it.
+void expect_specials_to_reach_later_ops(const std::string& op, Element from, Element to) {
+  const std::string in = str("tensor<", vector_of(from), ">");
+  const std::string out = str("tensor<", vector_of(to), ">");
+  const std::string results = str("tensor<?xi1>, tensor<?xi1>, ", out, ", tensor<?xi1>");
+  const std::string test = str(") -> tensor<?xi1>\n");
+  // The tanh keeps the kernel from being strict as a whole.
+  const std::string text = str(
+      "func.func @main(%x: ", in, ", %w: ", in, ") -> (", results, ") {\n%y = stablehlo.", op,
+      " : (", in, op.ends_with("%w") ? ", " + in : "", ") -> ", out,
+      "\n%0 = stablehlo.is_finite %y : (", out, test, "%1 = stablehlo.compare NE, %y, %y : (", out,
+      ", ", out, test, "%2 = stablehlo.subtract %y, %y : ", out, "\n%t = stablehlo.tanh %x : ", in,
+      "\n%3 = stablehlo.is_finite %t : (", in, test, "return %0, %1, %2, %3 : ", results, "\n}");
+  const std::vector<long double> values = {INFINITY, -INFINITY, NAN,  0,     -0.0, 1,
+                                           -1,       2,         1e30, -3e38, 1e300};
+  std::vector<long double> x;
+  std::vector<long double> w;
+  for (const long double value : values) {
+    x.insert(x.end(), values.size(), value);
+    w.insert(w.end(), values.begin(), values.end());
+  }
+  EXPECT_EQ(
+      check_call(*compile_text(text), import_text(text),
+                 {tensor_of(from, {std::ssize(x)}, x), tensor_of(from, {std::ssize(w)}, w)}, true),
+      "")
+      << op << " of " << name_of(from);
+}
+
+TEST(Ops, InfinitiesAndNaNsReachLaterOps) {
+  for (const Element from : elements_of(Floating))
+    for (const Element to : elements_of(Floating))
+      if (from != to) expect_specials_to_reach_later_ops("convert %x", from, to);
+  for (const OpInfo& row : op_table)
+    if ((row.op >= Op::Sqrt && row.op < Op::Zeta) || row.op == Op::Power || row.op == Op::Remainder)
+      expect_specials_to_reach_later_ops(str(row.name, row.arity == 1 ? " %x" : " %x, %w"),
+                                         Element::F32, Element::F32);
+}
+
 std::vector<OpInfo> plain_ops() {
   std::vector<OpInfo> rows;
   std::ranges::copy_if(op_table, std::back_inserter(rows),

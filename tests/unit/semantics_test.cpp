@@ -157,5 +157,44 @@ TEST(Semantics, ALongIotaCountsAcrossTiles) {
   for (size_t i = 0; i < values.size(); ++i) ASSERT_EQ(values[i], i);
 }
 
+TEST(Semantics, AnUnsignedStartAboveTheSignedRangeClampsToTheEnd) {
+  const Tensor x = list(F32, {0, 1, 2, 3});
+  const Tensor start = tensor_of(U64, {}, {0x1p63L});
+  expect_op("stablehlo.dynamic_slice %a0, %a1, sizes = [2]", {x, start}, list(F32, {2, 3}));
+  expect_op("stablehlo.dynamic_update_slice %a0, %a1, %a2", {x, list(F32, {9}), start},
+            list(F32, {0, 1, 2, 9}));
+}
+
+void expect_math(const std::string& name, const std::vector<Tensor>& arguments,
+                 const Tensor& expected) {
+  const std::string type = to_string(TensorType{expected.element(), expected.shape()});
+  const bool unary = arguments.size() == 1;
+  expect_result(str("func.func @main(%a: ", type, unary ? "" : str(", %b: ", type, ", %c: ", type),
+                    ") -> ", type, " {\n%0 = math.", name, unary ? " %a" : " %a, %b, %c", " : ",
+                    type, "\nreturn %0 : ", type, "\n}"),
+                arguments, expected);
+}
+
+TEST(Semantics, LogarithmsOfPowersOfTheBaseAreWhole) {
+  for (const Element type : {F32, F64}) {
+    expect_math("log2", {list(type, {0x1p29, 0x1p-140, 1, 0})}, list(type, {29, -140, 0, -inf}));
+    expect_math("log10", {list(type, {1000, 1e9, inf, -1})}, list(type, {3, 9, inf, nan}));
+  }
+}
+
+TEST(Semantics, FusedMultiplyAddRoundsOnce) {
+  // The product lies halfway between two floats, so the smallest addend decides.
+  const Tensor x = list(F32, {1 + 0x1p-12, 1 + 0x1p-12, inf, -0.0});
+  const Tensor y = list(F32, {1 + 0x1p-12, -1 - 0x1p-12, 1, 1});
+  expect_math("fma", {x, y, list(F32, {0x1p-80, 0x1p-80, 1, -0.0})},
+              list(F32, {1 + 0x1p-11 + 0x1p-23, -1 - 0x1p-11, inf, -0.0}));
+}
+
+TEST(Semantics, BitCountsOfOneBit) {
+  expect_math("ctpop", {list(I1, {0, 1})}, list(I1, {0, 1}));
+  expect_math("ctlz", {list(I1, {0, 1})}, list(I1, {1, 0}));
+  expect_math("cttz", {list(I1, {0, 1})}, list(I1, {1, 0}));
+}
+
 }  // namespace
 }  // namespace stride0
