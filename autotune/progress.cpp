@@ -13,7 +13,7 @@ namespace {
 
 /// A bundle's runner has only the C++ library, so it cannot use LLVM's JSON.
 std::string json_text(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c > '~'; }, ' ');
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' '; }, ' ');
   return str(std::quoted(text));
 }
 

@@ -6,9 +6,6 @@
 
 namespace stride0 {
 
-/// For each likely pattern, a call in each size class that it can reach. Cached sizes come first.
-std::vector<CallShapes> representative_calls(const Build& build);
-
 class Subjects final : public CandidateSource {
  public:
   explicit Subjects(Target target) : target_(std::move(target)) {}
@@ -33,9 +30,5 @@ class Subjects final : public CandidateSource {
   std::vector<TuningProblem> problems_;
   std::vector<std::unique_ptr<Variant>> loaded_;
 };
-
-/// Positions spread over every result, with both ends, and their right values.
-std::vector<Sample> reference_samples(const Graph& graph, const stride0_function& function,
-                                      const CallShapes& shapes);
 
 }  // namespace stride0

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
+#include <set>
 
 #include "autotune/progress.h"
 #include "autotune/search.h"
@@ -35,22 +36,24 @@ class ProblemSweep {
         search_(problem.candidates, options.exhaustive) {}
 
   void resume(const Database& database) {
-    std::string latest;
+    std::set<int> struck_once;
     for (const Record& record : database.records) {
       if (record.key != outcome_.key) continue;
-      const auto found =
-          std::ranges::find(problem_.candidates, record.schedule, &Candidate::schedule);
-      if (found == problem_.candidates.end()) continue;
-      const auto index = static_cast<int>(found - problem_.candidates.begin());
-      if (record.outcome == "winner" && record.time >= latest) {
-        latest = record.time;
-        incumbent_ = index;
-      } else if (record.outcome != "winner" && record.shapes == outcome_.shapes &&
-                 (index != 0 || record.outcome == "ok")) {
-        search_.report(index, record.outcome == "ok" && record.untuned_ns > 0
-                                  ? record.ns / record.untuned_ns
-                                  : INFINITY);
+      if (record.outcome == "winner") {
+        if (!stored_winner_ || record.time >= stored_winner_->time) stored_winner_ = record;
+        continue;
       }
+      const std::optional<int> index = index_of(record);
+      if (!index || record.shapes != outcome_.shapes) continue;
+      if (record.outcome == "ok" && record.untuned_ns > 0) {
+        search_.report(*index, record.ns / record.untuned_ns);
+        continue;
+      }
+      // The machine may have been at fault, with a full disk or too little memory.
+      const bool struck = record.outcome == "crashed" || record.outcome == "timeout";
+      if (*index != 0 && record.outcome != "failed" &&
+          (!struck || !struck_once.insert(*index).second))
+        search_.report(*index, INFINITY);
     }
     outcome_.resumed = search_.measured();
   }
@@ -73,6 +76,13 @@ class ProblemSweep {
   }
 
  private:
+  [[nodiscard]] std::optional<int> index_of(const Record& record) const {
+    const auto found =
+        std::ranges::find(problem_.candidates, record.schedule, &Candidate::schedule);
+    if (found == problem_.candidates.end()) return std::nullopt;
+    return static_cast<int>(found - problem_.candidates.begin());
+  }
+
   void store(int candidate, const std::string& verdict, double ns, double untuned_ns,
              const std::string& detail) {
     const Record record{
@@ -96,8 +106,17 @@ class ProblemSweep {
   }
 
   void hold_finals() {
-    std::vector<int> finalists = {incumbent_};
-    if (incumbent_ != 0) finalists.push_back(0);
+    const std::optional<int> incumbent = stored_winner_ ? index_of(*stored_winner_) : 0;
+    if (!incumbent || (*incumbent != 0 && trials_.run({*incumbent}, 1).outcome == "unused")) {
+      std::cerr << "note: the stored winner '" << stored_winner_->schedule
+                << "' stays, since this sweep cannot time it\n";
+      outcome_.winner = stored_winner_->schedule;
+      outcome_.untuned_ns = stored_winner_->untuned_ns;
+      outcome_.tuned_ns = stored_winner_->ns;
+      return;
+    }
+    std::vector<int> finalists = {*incumbent};
+    if (*incumbent != 0) finalists.push_back(0);
     const size_t most = finalists.size() + challengers;
     for (const int candidate : search_.ranking())
       if (finalists.size() < most && std::ranges::count(finalists, candidate) == 0)
@@ -108,7 +127,7 @@ class ProblemSweep {
       return;
     }
     const size_t winner = choose_finalist(result.times);
-    const std::vector<double>& untuned = result.times[incumbent_ == 0 ? 0 : 1];
+    const std::vector<double>& untuned = result.times[*incumbent == 0 ? 0 : 1];
     outcome_.winner = problem_.candidates[finalists[winner]].schedule;
     outcome_.untuned_ns = median(untuned);
     outcome_.tuned_ns = outcome_.untuned_ns * median(ratios_of(result.times[winner], untuned));
@@ -121,7 +140,7 @@ class ProblemSweep {
   ProblemOutcome& outcome_;
   Trials trials_;
   Search search_;
-  int incumbent_ = 0;
+  std::optional<Record> stored_winner_;
   double last_timing_seconds_ = 0;
 };
 

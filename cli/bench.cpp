@@ -3,8 +3,10 @@
 
 #include <iostream>
 
-#include "autotune/subjects.h"
+#include "autotune/harness.h"
+#include "autotune/trial_calls.h"
 #include "cli/inputs.h"
+#include "generators/executable.h"
 #include "graph/reference.h"
 #include "support/error.h"
 

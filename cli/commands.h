@@ -22,6 +22,7 @@ struct Arguments {
   size_t candidates = 32;
   int variants = 24;
   bool all_functions = false;
+  bool one_function = false;
   bool header_only = false;
   bool exhaustive = false;
   bool json = false;

@@ -6,22 +6,47 @@
 #include "support/error.h"
 
 namespace stride0 {
+namespace {
 
-void compile_command(const Arguments& arguments) {
-  BuildOptions options = build_options(arguments);
-  const std::string name =
+/// The likeliest names whose header or library would hide the system's.
+constexpr std::string_view system_names[] = {"assert",   "c",       "complex", "ctype", "errno",
+                                             "features", "float",   "limits",  "m",     "math",
+                                             "pthread",  "signal",  "stdint",  "stdio", "stdlib",
+                                             "string",   "strings", "time",    "unistd"};
+
+std::string library_name(const Arguments& arguments) {
+  std::string name =
       c_identifier(arguments.name.empty() ? stem_of(arguments.modules[0]) : arguments.name);
   if (!arguments.name.empty() && name != arguments.name)
     throw UsageError(
         str("--name '", arguments.name, "' is not a C identifier; '", name, "' would be"));
+  if (name == "stride0")
+    throw UsageError(
+        "the library's name 'stride0' is taken by its runtime; give another with --name");
+  if (std::ranges::count(system_names, name) > 0)
+    std::cerr << "warning: a library called '" << name
+              << "' hides one of the system's files from the C compiler; give another --name\n";
+  return name;
+}
 
+}  // namespace
+
+void compile_command(const Arguments& arguments) {
+  BuildOptions options = build_options(arguments);
+  const std::string name = library_name(arguments);
   std::vector<LibraryFunction> functions;
-  for (const auto& [file, label, graph, calls] : import_functions(arguments, true)) {
+  for (const auto& [file, label, graph, calls] :
+       import_functions(arguments, !arguments.one_function)) {
     Program program = lower(graph);
     // Without its folder, so that the library is the same wherever it is built.
     for (std::string& message : program.messages)
       if (message.starts_with(file)) message.replace(0, file.size(), Path(file).filename());
     options.shapes = calls;
+    if (calls.empty() && !Prober(program).solve({}))
+      std::cerr << program.location.say(
+                       "warning: cannot make up shapes that pass its checks, so it "
+                       "gets no fast variants; give some with --shapes")
+                << "\n";
     const bool takes_stem = graph.signature.name == "main" && arguments.modules.size() > 1;
     functions.push_back({c_identifier(takes_stem ? label : graph.signature.name),
                          plan_build(std::move(program), options)});

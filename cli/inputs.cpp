@@ -27,7 +27,9 @@ std::vector<Imported> import_functions(const Arguments& arguments, bool all) {
     const size_t colon = text.rfind(':');
     const CallShapes shapes = parse_shapes(text.substr(colon + 1));
     const auto takes = [&](const Imported& function) {
-      return colon == std::string::npos || text.substr(0, colon) == function.label;
+      const std::string name = text.substr(0, colon);
+      return colon == std::string::npos || name == stem_of(function.file) ||
+             name == function.graph.signature.name;
     };
     if (std::ranges::none_of(functions, takes))
       throw UsageError(str("--shapes ", text, ": the name before the colon must be one of ",
@@ -55,6 +57,9 @@ BuildOptions build_options(const Arguments& arguments) {
 
 void print_notes(const BuildOptions& options) {
   for (const std::string& note : options.winners.notes) std::cerr << note << "\n";
+  if (!options.schedule.empty() && !options.schedule_suited)
+    std::cerr << "warning: the schedule '" << options.schedule
+              << "' suits no pattern here, and is not used\n";
 }
 
 std::pair<Imported, Build> plan_single(const Arguments& arguments) {

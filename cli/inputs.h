@@ -13,7 +13,7 @@ struct Imported {
   std::string file;
   std::string label;  // the file's stem, or the function's name where a file gives several
   Graph graph;
-  std::vector<CallShapes> calls;  // the --shapes with "label:" before them, and those with no label
+  std::vector<CallShapes> calls;  // the --shapes with its stem or name before them, or with none
 };
 /// Each module's chosen function; or, with `all` and no --function, its public ones.
 std::vector<Imported> import_functions(const Arguments& arguments, bool all);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <csignal>
 #include <iostream>
 
@@ -18,7 +19,7 @@ class CommandLine {
  public:
   CommandLine() {
     app_.set_version_flag("--version", "stride0 " STRIDE0_VERSION);
-    app_.require_subcommand(1);
+    app_.require_subcommand(0, 1);  // so that a misspelt one is named
 
     CLI::App& run = add("run", "Run a module on .npy files", run_command, false);
     run.add_option("inputs", arguments_.files, "One .npy file for each argument");
@@ -33,6 +34,8 @@ class CommandLine {
                        "The library's name (default: the first file's stem)");
     compile.add_flag("--header-only", arguments_.header_only,
                      "Write only include/, as editors and linters need");
+    compile.add_flag("--one-function", arguments_.one_function,
+                     "Take only main, or the only public function, as the other commands do");
     add_shapes(compile);
     add_schedule_sources(compile);
 
@@ -80,10 +83,18 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : 2;
     }
+    if (command_ == nullptr) throw UsageError(app_.help());
+    if (std::isnan(arguments_.budget))
+      throw UsageError("--budget must be a positive number of seconds");
+    const CLI::Option* const database = app_.get_subcommands()[0]->get_option_no_throw("--db");
+    if (database != nullptr && database->count() > 0 && arguments_.database.empty())
+      throw UsageError("the database's name is empty");
     if (!module_.empty()) arguments_.modules = {module_};
     if (arguments_.modules.empty() && command_ != merge_command)
       throw UsageError("the module's name is empty");
     command_(arguments_);
+    // A reader that has seen enough, such as head, is no failure.
+    if (!std::cout.flush() && errno != EPIPE) refuse("cannot write to standard output");
     return 0;
   }
 
@@ -118,13 +129,15 @@ class CommandLine {
   void add_schedule_sources(CLI::App& sub) {
     sub.add_option("--db", arguments_.database, "Tuning database to take schedules from");
     sub.add_option("--processor", arguments_.processor,
-                   "Take the schedules that were tuned on this processor");
+                   "Take the schedules that were tuned on this processor")
+        ->needs("--db");
     sub.add_option("--variants", arguments_.variants,
                    "At most this many untuned variants for a function")
         ->check(CLI::Range(0, 1000))
         ->capture_default_str();
     sub.add_option("--schedule", arguments_.schedule,
-                   "Force a schedule wherever it suits, as in 'rows form=clamp'");
+                   "Force a schedule wherever it suits, as in 'rows form=clamp'")
+        ->excludes("--db");
   }
 
   CLI::App app_{"Compiles broadcast and elementwise MLIR graphs to tuned CPU and GPU kernels.",

@@ -29,12 +29,28 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& files, const Pro
   return inputs;
 }
 
+CallShapes call_of(const std::vector<Tensor>& inputs, const Program& program) {
+  CallShapes call;
+  for (const Tensor& input : inputs) {
+    const bool gives_extents = program.gives_extents[call.size()];
+    ArgumentShape& argument = call.emplace_back(ArgumentShape{input.shape()});
+    if (gives_extents) argument.values.emplace();
+    for (int64_t i = 0; gives_extents && i < input.count(); ++i)
+      argument.values->push_back(decode_integer(input.element(), input.at(i).real));
+  }
+  return call;
+}
+
 }  // namespace
 
 void run_command(const Arguments& arguments) {
-  auto [function, build] = plan_single(arguments);
-  const std::vector<Tensor> inputs = read_inputs(arguments.files, build.program);
-  Executable executable(std::move(build));
+  BuildOptions options = build_options(arguments);
+  const Imported function = std::move(import_functions(arguments, false)[0]);
+  Program program = lower(function.graph);
+  const std::vector<Tensor> inputs = read_inputs(arguments.files, program);
+  if (!options.schedule.empty()) options.shapes = {call_of(inputs, program)};
+  Executable executable(plan_build(std::move(program), options));
+  print_notes(options);
   std::vector<Tensor> results;
   if (arguments.reference) {
     const size_t count = result_shapes(executable.function(), TensorList(inputs)).size();

@@ -21,9 +21,28 @@ std::unique_ptr<Subjects> subjects_of(const Arguments& arguments) {
   return subjects;
 }
 
+/// Before the sweep, so that a mistake costs neither its time nor a file.
+void check_report(const Arguments& arguments) {
+  const Path report = arguments.report;
+  std::vector<std::string> inputs = arguments.modules;
+  inputs.push_back(arguments.database);
+  std::error_code unreadable;
+  const auto place = [&](const Path& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path), unreadable);
+  };
+  for (const std::string& input : inputs)
+    if (input != "-" && place(input) == place(report))
+      throw UsageError(str("--report ", arguments.report, " would replace ", input));
+  if (std::filesystem::is_directory(report, unreadable))
+    refuse(arguments.report, ": cannot write it: it is a folder");
+  if (!std::filesystem::exists(report, unreadable))
+    const TemporaryFolder writable(std::filesystem::absolute(report).parent_path());
+}
+
 }  // namespace
 
 void tune_command(const Arguments& arguments) {
+  if (!arguments.report.empty()) check_report(arguments);
   const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
   require_runnable(Target::parse(arguments.target));
   const SweepOptions options{.database = arguments.database,

@@ -55,8 +55,10 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
     const Problem problem{kernels[likely.kernel], likely.pattern, target};
     std::vector<Schedule> schedules = untuned_schedules(problem, likely.static_inner);
     if (const auto forced =
-            options.schedule.empty() ? std::nullopt : forced_schedule(problem, options.schedule))
+            options.schedule.empty() ? std::nullopt : forced_schedule(problem, options.schedule)) {
       schedules = {*forced};
+      options.schedule_suited = true;
+    }
     // The likeliest call is never left to the general path, however long the program.
     const bool essential = likely.pins.empty();
     bool served = true;
@@ -82,8 +84,7 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   }
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
-    if (options.schedule.empty())
-      std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
+    std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
     std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
     std::ranges::copy(untuned[kernel], std::back_inserter(all));
     all.push_back(Variant::general(kernels[kernel], target));

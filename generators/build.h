@@ -31,6 +31,7 @@ struct BuildOptions {
   std::vector<CallShapes> shapes;  // calls to specialise for, beside the likely ones
   int most_variants = 24;          // specialised ones, beside those for the likeliest call
   std::string schedule;            // used wherever it suits, in place of all others
+  bool schedule_suited = false;    // set by plan_build
 };
 
 struct Build {

@@ -111,6 +111,7 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
 
 void write_headers(const std::string& name, const std::vector<LibraryFunction>& functions,
                    const Path& folder) {
+  exported_symbols(name, functions);  // refuses names that collide
   write_file(folder / "include" / (name + ".h"), c_header(name, functions));
   write_file(folder / "include/dlpack/dlpack.h",
              read_file(installed_file("include/dlpack/dlpack.h"), INT32_MAX));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "runtime/tables.h"
 
@@ -29,26 +30,27 @@ struct ExchangeApi {
   int (*describe)(void* array, DLTensor* tensor);
 };
 
-/// `lender` holds that table, then tests for arrays that DLPack would describe wrongly.
+/// `lender` holds that table, then hooks. One gives True for an array that DLPack would describe
+/// wrongly.
 bool borrow_tensor(PyObject* lender, PyObject* array, DLTensor& tensor) {
-  for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(lender); ++i)
-    if (!nb::steal(PyObject_CallOneArg(PyTuple_GET_ITEM(lender, i), array)).is(Py_False))
-      return false;
+  for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(lender); ++i) {
+    const nb::object answer = nb::steal(PyObject_CallOneArg(PyTuple_GET_ITEM(lender, i), array));
+    if (!answer.is_valid() || answer.is(Py_True)) return false;
+  }
   const auto* const api = static_cast<const ExchangeApi*>(
       PyCapsule_GetPointer(PyTuple_GET_ITEM(lender, 0), "dlpack_exchange_api"));
   return api != nullptr && api->version[0] == 1 && api->describe != nullptr &&
          api->describe(array, &tensor) == 0;
 }
 
+/// Null if it is to be written and is read-only.
 DLTensor* tensor_in(PyObject* capsule, bool writes) {
   if (PyCapsule_IsValid(capsule, "dltensor") != 0)
     return static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
   auto* const versioned =
       static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (versioned == nullptr) nb::raise_python_error();
-  if (writes && (versioned->flags & read_only_flag) != 0)
-    throw nb::value_error("an array in out is read-only");
-  return &versioned->tensor;
+  return writes && (versioned->flags & read_only_flag) != 0 ? nullptr : &versioned->tensor;
 }
 
 /// A library function takes one pointer for each tensor. In the C calling conventions of x86-64 and
@@ -75,11 +77,25 @@ class Function {
         // NOLINTEND(performance-no-int-to-ptr)
         arguments_(arguments),
         results_(results),
+        given_(arguments),
+        kept_(arguments),
         exporters_(nb::cast<nb::list>(adapter.attr("exporters"))),
         allocate_(adapter.attr("allocate")),
         adapter_(std::move(adapter)) {
     if (arguments + results >= most_pointers)
       throw nb::value_error("from Python, a function may have at most 127 arguments and results");
+    std::iota(kept_.begin(), kept_.end(), 0);
+  }
+
+  /// The same function for callers who give more arguments, of which it takes those in `kept`.
+  [[nodiscard]] Function keeping(std::vector<size_t> kept, size_t given) const {
+    if (kept.size() != arguments_ ||
+        std::ranges::any_of(kept, [&](size_t i) { return i >= given; }))
+      throw nb::value_error("the kept arguments are not the function's");
+    Function function = *this;
+    function.kept_ = std::move(kept);
+    function.given_ = given;
+    return function;
   }
 
   nb::object call(const nb::args& arguments, nb::handle out, int threads, nb::handle stream) const {
@@ -117,11 +133,11 @@ class Function {
     explicit Frame(const Function& function) : function(function) {}
     // Apart from the constructor, so that an exception still frees the capsules.
     void add_arguments(const nb::args& arguments) {
-      if (arguments.size() != function.arguments_)
-        nb::raise_type_error("expected %zu arguments, but got %zu", function.arguments_,
+      if (arguments.size() != function.given_)
+        nb::raise_type_error("expected %zu arguments, but got %zu", function.given_,
                              arguments.size());
       std::fill_n(pointers.begin(), few_pointers, nullptr);
-      for (const nb::handle argument : arguments) add(argument, false);
+      for (const size_t i : function.kept_) add(arguments[i], false);
     }
     ~Frame() { std::for_each_n(capsules.begin(), count, Py_DecRef); }
     Frame(const Frame&) = delete;
@@ -129,6 +145,8 @@ class Function {
 
     void add(nb::handle array, bool writes) {
       const DLTensor* const tensor = describe(array, writes);
+      if (tensor == nullptr)
+        function.adapter_.attr("fail")(1, nb::bytes("an array in out is read-only"));
       if (tensor->device.device_type == kDLCUDA) on_device = array;
       pointers[count] = tensor;
     }
@@ -191,6 +209,8 @@ class Function {
   const char* (*last_error_)();
   size_t arguments_;
   size_t results_;
+  size_t given_;
+  std::vector<size_t> kept_;
   nb::list exporters_;  // by tensor and type: what gives a capsule at once, or a lender
   nb::object allocate_;
   nb::object adapter_;  // arrays.Adapter, for everything else
@@ -232,6 +252,7 @@ NB_MODULE(_call, module) {
                                       {}};
   nb::class_<Function>(module, "Function", nb::type_slots(slots))
       .def(nb::init<uintptr_t, uintptr_t, uintptr_t, size_t, size_t, nb::object>())
+      .def("_keeping", &Function::keeping)
       .def("shapes", &Function::shapes);
   module.def("mark_bfloat16", [](nb::handle capsule) {
     stride0::tensor_in(capsule.ptr(), false)->dtype.code = kDLBfloat;

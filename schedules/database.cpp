@@ -11,7 +11,7 @@
 #include <map>
 #include <memory>
 
-#include "support/error.h"
+#include "support/plain_text.h"
 
 namespace stride0 {
 namespace {
@@ -22,10 +22,19 @@ constexpr std::string_view columns =
     "ns\ttime";
 
 std::string trimmed(std::string_view text) {
+  // Files that were joined have a mark at the start of each.
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   const size_t first = text.find_first_not_of(" \t\r");
   return first == std::string_view::npos
              ? ""
              : std::string(text.substr(first, text.find_last_not_of(" \t\r") + 1 - first));
+}
+
+bool has_header(const std::filesystem::path& path) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);)
+    if (trimmed(line).starts_with(magic)) return true;
+  return false;
 }
 
 std::optional<Record> parse_record(const std::string& line) {
@@ -65,22 +74,20 @@ std::string Record::line() const {
 }
 
 Database Database::parse(const std::string& text, const std::string& name) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    refuse(name, ":1:1: this is UTF-16 text; save it as UTF-8");
   Database database;
-  bool has_header = false;
+  bool started = false;
   int number = 0;
-  for (const std::string& raw : split(text, text.find('\n') == std::string::npos ? '\r' : '\n')) {
+  for (const std::string& raw : split(plain_text(text, name), '\n')) {
     ++number;
-    const std::string line = trimmed(raw.starts_with("\xEF\xBB\xBF") ? raw.substr(3) : raw);
+    const std::string line = trimmed(raw);
     if (line.empty() || line[0] == '#') continue;
     if (line.starts_with(magic)) {
       const std::string version = trimmed(line.substr(magic.size()));
       if (parse_number<int>(version) != format_version)
         refuse(name, ":", number, ":1: this tuning database has format version ", version,
                ", but this stride0 reads version ", format_version, "; use a newer stride0");
-      has_header = true;
-    } else if (!has_header) {
+      started = true;
+    } else if (!started) {
       refuse(name, ":", number, ":1: this is not a tuning database, which starts with '", magic,
              " ", format_version, "'");
     } else if (const std::optional<Record> record = parse_record(line)) {
@@ -114,9 +121,10 @@ void Database::append(const std::filesystem::path& path, const std::vector<Recor
   const int file = fileno(stream.get());
   if (flock(file, LOCK_EX) != 0) fail(errno);
   const off_t size = lseek(file, 0, SEEK_END);
-  std::string text = size == 0 ? str(magic, " ", format_version, "\n", columns, "\n") : "";
+  std::string text;
   if (char last = '\n'; size > 0 && pread(file, &last, 1, size - 1) == 1 && last != '\n')
     text = "\n";
+  if (!has_header(path)) text += str(magic, " ", format_version, "\n", columns, "\n");
   for (const Record& record : records) text += record.line() + "\n";
   errno = ENOSPC;  // a short write sets none
   if (write(file, text.data(), text.size()) != std::ssize(text)) {

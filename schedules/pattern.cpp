@@ -68,4 +68,10 @@ bool Pattern::steps_among(size_t first, size_t last, std::string_view letters) c
   return true;
 }
 
+std::optional<runtime::SizeClass> size_class_named(std::string_view name) {
+  const auto* const found = std::ranges::find(size_class_names, name);
+  if (found == std::end(size_class_names)) return std::nullopt;
+  return static_cast<runtime::SizeClass>(found - size_class_names);
+}
+
 }  // namespace stride0

@@ -29,5 +29,6 @@ struct Pattern {
 };
 
 constexpr std::string_view size_class_names[] = {"tiny", "cache", "large", "memory"};
+std::optional<runtime::SizeClass> size_class_named(std::string_view name);
 
 }  // namespace stride0

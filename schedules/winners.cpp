@@ -63,17 +63,16 @@ std::vector<Variant> Winners::variants(const Kernel& kernel, const Target& targe
   for (const Record& record : winners_) {
     if (record.key.kernel != id || record.key.target != target.name) continue;
     const std::optional<Pattern> pattern = Pattern::parse(record.key.pattern);
-    const auto* const size = std::ranges::find(size_class_names, record.key.size_class);
+    const auto size = size_class_named(record.key.size_class);
     try {
       if (!pattern || pattern->operands() != kernel.operands().size() ||
-          (pattern->axes != 0) != target.is_gpu() || size == std::end(size_class_names))
+          (pattern->axes != 0) != target.is_gpu() || !size)
         throw UsageError("the pattern or size class is not one of this kernel's");
       const Problem problem{kernel, *pattern, target};
       Schedule schedule;
       schedule.update(record.schedule);
       if (!is_valid(problem, schedule)) throw UsageError("it does not suit the pattern");
-      variants.push_back(Variant::tuned(problem, schedule,
-                                        static_cast<runtime::SizeClass>(size - size_class_names)));
+      variants.push_back(Variant::tuned(problem, schedule, *size));
     } catch (const UsageError& error) {
       notes.push_back(str("warning: not using the tuned schedule '", record.schedule, "' for ",
                           record.key.pattern, ": ", error.what()));

@@ -2,11 +2,12 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Path.h>
 #include <llvm/Support/Program.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Support/xxhash.h>
 
-#include "support/error.h"
+#include "support/plain_text.h"
 
 namespace stride0 {
 
@@ -37,13 +38,7 @@ std::string read_file(const Path& path, std::int64_t most_bytes) {
 }
 
 std::string read_text(const Path& path, std::int64_t most_bytes) {
-  std::string text = read_file(path, most_bytes);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-    refuse(path.string(), ":1:1: this is UTF-16 text; save it as UTF-8");
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::erase(text, '\r');
-  return text;
+  return plain_text(read_file(path, most_bytes), path.string());
 }
 
 void create_folder(const Path& path) {
@@ -55,14 +50,23 @@ void create_folder(const Path& path) {
 
 void write_file(const Path& path, std::string_view contents) {
   create_folder(path.parent_path());
-  llvm::Error error = llvm::writeToOutput(path.string(), [&](llvm::raw_ostream& out) {
+  const auto send = [&](llvm::raw_ostream& out) {
     auto& file = static_cast<llvm::raw_fd_ostream&>(out << contents);
-    if (path == "/dev/null" || path == "-") return llvm::Error(llvm::Error::success());
     file.flush();
     const std::error_code failure = file.error();
     file.clear_error();
     return llvm::errorCodeToError(failure);
-  });
+  };
+  llvm::Error error = [&] {
+    // A link keeps pointing at the file, and a pipe or a device is written to, not replaced.
+    std::error_code failure;
+    if (path != "-" && !std::filesystem::is_other(path, failure)) {
+      const Path target = std::filesystem::weakly_canonical(path, failure);
+      return failure ? llvm::errorCodeToError(failure) : llvm::writeToOutput(target.string(), send);
+    }
+    llvm::raw_fd_ostream out(path.string(), failure);
+    return failure ? llvm::errorCodeToError(failure) : send(out);
+  }();
   if (error) refuse(path.string(), ": cannot write it: ", llvm::toString(std::move(error)));
 }
 
@@ -87,7 +91,12 @@ std::string short_hash(std::string_view text) {
   return llvm::utohexstr(llvm::xxh3_64bits(text), /*LowerCase=*/true, 16);
 }
 
-TemporaryFolder::TemporaryFolder() : TemporaryFolder(std::filesystem::temp_directory_path()) {}
+TemporaryFolder::TemporaryFolder()
+    : TemporaryFolder([] {
+        llvm::SmallString<128> folder;
+        llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, folder);
+        return Path(std::string(folder));
+      }()) {}
 
 TemporaryFolder::TemporaryFolder(const Path& parent) {
   create_folder(parent);

@@ -48,19 +48,23 @@ def _version_for(array: Any) -> dict[str, Any]:
     return {} if array.flags.writeable else {"max_version": (1, 0)}
 
 
-def _export_torch(tensor: Any) -> object:
+def _export_torch(writes: bool, tensor: Any) -> object:
     # DLPack cannot say that a view is lazily conjugated or negated.
     if tensor.is_neg() or tensor.is_conj():
         raise BufferError("call resolve_conj() and resolve_neg() on it first")
+    if writes:  # so that autograd refuses a backward pass that needs the old values
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
     return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
 
 
-def _torch_exporter(kind: Any, element: str) -> object:
+def _torch_exporter(kind: Any, element: str, writes: bool) -> object:
     """From PyTorch 2.10 on, a tensor can be described without making a capsule."""
     if not hasattr(kind, "__dlpack_c_exchange_api__"):
-        return _export_torch
-    lazy = (kind.is_neg, kind.is_conj) if element.startswith("complex") else (kind.is_neg,)
-    return (kind.__dlpack_c_exchange_api__, *lazy)
+        return partial(_export_torch, writes)
+    hooks = [kind.is_neg, kind.is_conj] if element.startswith("complex") else [kind.is_neg]
+    if writes:
+        hooks.append(sys.modules["torch"].autograd.graph.increment_version)
+    return (kind.__dlpack_c_exchange_api__, *hooks)
 
 
 def _empty_tensor(device: Any, shape: Sequence[int], element: str) -> Any:
@@ -98,8 +102,8 @@ class Adapter:
                 return _export_numpy(array)
             if _is(array, "torch", "Tensor"):
                 element = (self._arguments + self._results)[index]
-                self.exporters[index][type(array)] = _torch_exporter(type(array), element)
-                return _export_torch(array)
+                self.exporters[index][type(array)] = _torch_exporter(type(array), element, writes)
+                return _export_torch(writes, array)
             if _is(array, "jax", "Array"):
                 array.block_until_ready()
             return array.__dlpack__()

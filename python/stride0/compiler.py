@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,12 +21,17 @@ from stride0.library import load
 class Exported(Protocol):
     """What `jax.export.export` gives."""
 
+    @property
+    def in_avals(self) -> Sequence[object]: ...
+    @property
+    def module_kept_var_idx(self) -> Sequence[int]: ...
     def mlir_module(self) -> str: ...
 
 
 FilePath = str | os.PathLike[str]
 Module = FilePath | Exported
 Shapes = str | Sequence[Sequence[int]]
+_LOADED_FILES = ("lib/libkernels.so", "share/stride0/kernels.json")
 
 
 def _source(module: Module) -> tuple[str, bytes]:
@@ -43,7 +49,9 @@ def _options(shapes: Iterable[Shapes], **named: object) -> list[str]:
             return call
         return ",".join("x".join(map(str, shape)) or "scalar" for shape in call)
 
-    calls = [shapes] if isinstance(shapes, str) else shapes
+    calls: list[Any] = [shapes] if isinstance(shapes, str) else list(shapes)
+    if any(isinstance(extent, int) for call in calls for extent in call):
+        calls = [calls]  # one call's shapes, not a list of calls
     pairs = [*(("shapes", spell(call)) for call in calls), *named.items()]
     return [f"--{name}={value}" for name, value in pairs if value is not None]
 
@@ -55,8 +63,8 @@ def _check(status: int, message: str) -> None:
 
 
 def _cache_folder() -> Path:
-    if "STRIDE0_CACHE" in os.environ:
-        return Path(os.environ["STRIDE0_CACHE"])
+    if folder := os.environ.get("STRIDE0_CACHE"):
+        return Path(folder)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "stride0")
 
 
@@ -85,6 +93,8 @@ def compile(
     database = Path(db).read_bytes() if db else b""
     key = repr((_identity(), os.path.basename(argument), options, text, database))
     folder = _cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
+    if folder.exists() and not all((folder / file).exists() for file in _LOADED_FILES):
+        shutil.rmtree(folder, ignore_errors=True)  # a cleaner has removed old files
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
@@ -95,6 +105,7 @@ def compile(
                     "compile",
                     argument,
                     "--name=kernels",
+                    "--one-function",
                     f"--output={built}",
                     *options,
                 ],
@@ -108,7 +119,11 @@ def compile(
             except OSError:
                 if not folder.exists():  # else another process has built the same
                     raise
-    return load(folder).default
+    compiled = load(folder).default
+    if isinstance(module, Exported) and len(module.module_kept_var_idx) < len(module.in_avals):
+        # JAX leaves unused arguments out of the module.
+        return compiled._keeping(list(module.module_kept_var_idx), len(module.in_avals))
+    return compiled
 
 
 def _show(event: dict[str, Any]) -> None:
@@ -152,7 +167,8 @@ def tune(
             command, stdin=source, stdout=subprocess.PIPE, stderr=errors
         ) as tuner:
             try:
-                for event in map(json.loads, tuner.stdout or ()):
+                for line in tuner.stdout or ():
+                    event = json.loads(line.decode(errors="replace"))
                     if progress:
                         _show(event)
                     if event["event"] == "result":

@@ -78,6 +78,12 @@ def test_other_kinds_of_file_are_named(tmp_path, start, message):
         (["explain", ADD, "--target", "tpu"], "expected host, cuda, opencl"),
         (["explain", ADD, "--schedule", "fast"], "is not a schedule family"),
         (["compile", ADD, "-o", "unused", "--name", "a;b"], "is not a C identifier"),
+        (["compile", ADD, "-o", "unused", "--name", "stride0"], "is taken by its runtime"),
+        (["complie"], "not expected: complie"),
+        (["explain", ADD, "--db", ""], "the database's name is empty"),
+        (["explain", ADD, "--db", "a", "--schedule", "rows"], "excludes"),
+        (["tune", ADD, "--db", "a", "--budget", "nan"], "positive number of seconds"),
+        (["tune", ADD, "--db", "a", "--report", "./a"], "--report ./a would replace a"),
     ],
 )
 def test_bad_usage(arguments, message):
@@ -161,3 +167,17 @@ def test_a_chain_of_thousands_of_ops(tmp_path):
         function("@main", body.replace("%v3000", "%y"), "tensor<?xi32>")
     )
     assert (result_of(tmp_path / "m.mlir", save(tmp_path, x), tmp_path) == expected).all()
+
+
+def test_a_forced_schedule_is_used_or_reported(tmp_path):
+    inputs = save(tmp_path, np.ones((99, 9), np.float32), np.ones((1, 9), np.float32))
+    for schedule, warns in (("short_rows", False), ("grid", True)):
+        done = stride0("run", ADD, *inputs, "-o", tmp_path / "out", "--schedule", schedule)
+        assert ("suits no pattern" in done.stderr) == warns
+
+
+def test_names_that_would_clash(tmp_path):
+    headers = ("--header-only", "-o", tmp_path)
+    assert "two things called" in stride0("compile", ADD, ADD, *headers, status=1).stderr
+    done = stride0("compile", ADD, "--name", "math", "--shapes", "main:2x2,2x2", *headers)
+    assert "hides one of the system's files" in done.stderr

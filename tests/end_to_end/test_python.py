@@ -153,3 +153,28 @@ def test_jax(add, tmp_path):
         stride0.CompileError, match=r"dot_general.*traced from .*test_python\.py:\d+"
     ):
         stride0.compile(exported)
+
+
+def test_autograd_notices_a_write(add):
+    torch = framework("torch")
+    for _ in range(2):  # the second time by the quick path
+        weights, x = torch.ones(2, 2, requires_grad=True), torch.ones(2, 2)
+        loss = (weights * x).sum()
+        add(x, x, out=x)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    with torch.inference_mode():
+        assert add(x, x, out=torch.empty(2, 2)).sum() == 16
+
+
+def test_an_export_keeps_its_signature_when_an_argument_is_unused():
+    jax = framework("jax")
+    exported = jax.export.export(jax.jit(lambda a, unused, c: a - c))(A, A, B)
+    assert (stride0.compile(exported)(A, A, B) == A - B).all()
+
+
+def test_compile_builds_only_its_function_and_mends_a_cleaned_cache(cache):
+    text = ADD.read_text() + 'func.func @other() { "mhlo.sort"() : () -> ()\n return }'
+    for _ in range(2):
+        assert (stride0.compile(text, shapes=[(2, 3), (2, 1)])(A, B) == A + B).all()
+        max(cache.glob("*/lib/*.so"), key=lambda path: path.stat().st_mtime).unlink()

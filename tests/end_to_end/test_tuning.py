@@ -21,6 +21,8 @@ def winners(database):
 
 def test_a_winner_is_stored_reported_and_built_in(tmp_path):
     database, report = tmp_path / "new/a.db", tmp_path / "a.html"
+    (tmp_path / "linked.html").touch()
+    report.symlink_to("linked.html")
     done = stride0(
         "tune", ADD, *SHAPES, "--db", database, "--budget", 3, "--json", "--report", report
     )
@@ -29,7 +31,7 @@ def test_a_winner_is_stored_reported_and_built_in(tmp_path):
     assert {candidate["outcome"] for candidate in candidates} == {"ok"}
     assert last["tuned"] == 1
     assert [winner["schedule"] for winner in winners(database)] == [result["schedule"]]
-    assert result["schedule"] in report.read_text()
+    assert result["schedule"] in (tmp_path / "linked.html").read_text()
     explained = stride0("explain", ADD, "--db", database, "--shapes", "70x120,1x120").stdout
     assert f"    tuned schedule '{result['schedule']}'" in explained
 

@@ -111,5 +111,15 @@ TEST(DatabaseFormat, ReadsWindowsTextAndRefusesOtherFiles) {
               HasSubstr("this is not a tuning database"));
 }
 
+TEST(DatabaseFormat, WhateverOpensStillOpensAfterARecordIsAdded) {
+  const TemporaryFolder folder;
+  const Path path = folder.path() / "a.db";
+  for (const char* const start : {"\n", "# ours", "\xEF\xBB\xBF", "stride0-tuning 1\r# old\r"}) {
+    write_file(path, start);
+    Database::append(path, {record("rows")});
+    EXPECT_EQ(Database::read(path, true).records.size(), 1) << start;
+  }
+}
+
 }  // namespace
 }  // namespace stride0

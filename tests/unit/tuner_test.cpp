@@ -52,8 +52,31 @@ TEST(Tuner, RecordsCrashesHangsAndWrongResultsAndGoesOn) {
   };
   EXPECT_EQ(outcomes(), "ok crashed timeout wrong failed winner");
 
-  EXPECT_EQ(sweep({problem}, source, options).at(0).resumed, 5);
-  EXPECT_EQ(outcomes(), "ok crashed timeout wrong failed winner winner");
+  // A crash gets one more chance, and a failed build any number.
+  problem.candidates.erase(problem.candidates.begin() + 2);
+  EXPECT_EQ(sweep({problem}, source, options).at(0).resumed, 2);
+  EXPECT_EQ(sweep({problem}, source, options).at(0).resumed, 3);
+  EXPECT_EQ(outcomes(),
+            "ok crashed timeout wrong failed winner crashed failed winner failed winner");
+}
+
+TEST(Tuner, AStoredWinnerThatCannotBeTimedStays) {
+  Subjects subjects(Target::parse("host"));
+  subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("2x999,999")});
+  TuningProblem problem = subjects.problems().at(0);
+  const std::string tall = "rows vector=4 rows=4";
+  problem.candidates = {problem.candidates[0], {tall}};
+  RecordKey key = problem.key;
+  key.processor = processor_name();
+  for (const std::string& stored : {tall, std::string("rows vector=2")}) {
+    const TemporaryFolder folder;
+    const SweepOptions options{.database = folder.path() / "a.db", .exhaustive = true};
+    Database::append(options.database, {{key, "9x99,99", stored, "winner", 1, 2, current_time()}});
+    EXPECT_EQ(sweep({problem}, subjects, options).at(0).winner, stored);
+    EXPECT_EQ(std::ranges::count(Database::read(options.database, true).records, "winner",
+                                 &Record::outcome),
+              1);
+  }
 }
 
 TEST(Tuner, AGeneralVariantThatDisagreesWithTheReferenceStopsTheProblem) {

@@ -1,0 +1,83 @@
+// The part of Subjects that exports a sweep.
+#include <algorithm>
+#include <set>
+
+#include "autotune/subjects.h"
+#include "generators/library.h"
+#include "support/text.h"
+
+namespace stride0 {
+namespace {
+
+/// How many knobs a candidate is from its family's guess.
+size_t distance(const std::vector<Candidate>& all, const Candidate& candidate) {
+  const auto words = [](const Candidate& c) {
+    std::vector<std::string> parts = split(c.schedule, ' ');
+    return std::set(parts.begin(), parts.end());
+  };
+  size_t nearest = SIZE_MAX;
+  for (const Candidate& start : all) {
+    if (!start.starts_family) continue;
+    std::vector<std::string> differing;
+    std::ranges::set_symmetric_difference(words(start), words(candidate),
+                                          std::back_inserter(differing));
+    std::set<std::string> knobs;
+    for (const std::string& word : differing) knobs.insert(word.substr(0, word.find('=')));
+    nearest = std::min(nearest, knobs.size());
+  }
+  return nearest;
+}
+
+}  // namespace
+
+void Subjects::write_bundle(const Path& folder, size_t most_candidates) const {
+  // Each function appears twice: with its usual variants, and then with the candidates as its
+  // variants.
+  std::vector<LibraryFunction> tables;
+  std::string usual;
+  std::string with_candidates;
+  for (const auto& executable : functions_) {
+    usual += str("&function", tables.size(), ", ");
+    with_candidates += str("&function", tables.size() + 1, ", ");
+    for (std::vector<Variant>& variants :
+         tables.emplace_back(LibraryFunction{"", executable->build()}).build.variants)
+      variants.erase(variants.begin(), variants.end() - 1);
+    for (std::vector<Variant>& variants :
+         tables.emplace_back(LibraryFunction{"", executable->build()}).build.variants)
+      variants.clear();
+  }
+  std::vector<TuningProblem> problems = problems_;
+  for (TuningProblem& problem : problems) {
+    const std::vector<Candidate> all = problem.candidates;
+    std::ranges::stable_sort(problem.candidates, {},
+                             [&](const Candidate& candidate) { return distance(all, candidate); });
+    problem.candidates.resize(std::min(all.size(), most_candidates));
+    std::vector<Variant>& variants =
+        tables[2 * problem.function + 1].build.variants[problem.kernel];
+    for (Candidate& candidate : problem.candidates) {
+      candidate.variant = static_cast<int>(variants.size());
+      variants.push_back(variant_of(problem, candidate));
+    }
+    // The call's other stages run as they would untuned.
+    std::vector<Variant>& own = tables[size_t{2} * problem.function].build.variants[problem.kernel];
+    own.insert(own.begin(), variant_of(problem, problem.candidates[0]));
+  }
+
+  const Toolchain tools(target_);
+  const std::string runner = read_file(tools.installed("sweep"), INT32_MAX);
+  const TemporaryFolder work;
+  std::vector<std::string> objects = tools.compile(
+      tables,
+      str("const stride0_function* const sweep_functions[] = {", usual, "0};\n",
+          "const stride0_function* const sweep_candidates[] = {", with_candidates, "0};\n"),
+      work.path());
+  const TemporaryFolder staged(folder);
+  objects.emplace_back("-lm");
+  tools.cc({"-shared", "-s", "-Wl,-z,noexecstack", "-o", staged.path() / "candidates.so"}, objects);
+  write_file(staged.path() / "sweep.txt", write_manifest(problems));
+  write_file(staged.path() / "sweep", runner);
+  std::filesystem::permissions(staged.path() / "sweep", static_cast<std::filesystem::perms>(0755));
+  staged.publish(folder);
+}
+
+}  // namespace stride0

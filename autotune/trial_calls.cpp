@@ -1,0 +1,83 @@
+#include "autotune/trial_calls.h"
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+#include "graph/reference.h"
+#include "runtime/integers.h"
+
+namespace stride0 {
+namespace {
+
+/// The bytes that a call of each size class aims to touch.
+constexpr std::pair<runtime::SizeClass, int64_t> size_goals[] = {{runtime::Cached, 384 << 10},
+                                                                 {runtime::MemorySized, 160 << 20},
+                                                                 {runtime::Large, 16 << 20},
+                                                                 {runtime::Tiny, 8 << 10}};
+
+/// The smallest usual extent at which the pattern's nest reaches `goal` bytes, if it stays in its
+/// class.
+std::optional<CallShapes> scaled(const Prober& prober, const LikelyPattern& likely,
+                                 const Prober::Pins& pins, runtime::SizeClass size, int64_t goal) {
+  std::optional<CallShapes> best;
+  for (int64_t usual = 8; usual < (int64_t{1} << 28);
+       usual += std::max<int64_t>(usual / 64 * 8, 8)) {
+    std::optional<CallShapes> shapes = prober.solve(pins, usual);
+    if (!shapes) continue;
+    for (const Nest& nest : nests_of(prober.function(), *shapes, likely.pattern.axes != 0)) {
+      if (nest.kernel != likely.kernel) continue;
+      if (nest.size_class > size || nest.bytes > 3 * goal) return best;
+      if (nest.pattern != likely.pattern || nest.size_class != size) continue;
+      if (nest.bytes >= goal || shapes == best) return shapes;
+      best = shapes;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<CallShapes> representative_calls(const Build& build) {
+  const Prober prober(build.program);
+  std::vector<CallShapes> calls;
+  for (const auto& [size, goal] : size_goals) {
+    for (const LikelyPattern& likely : build.patterns) {
+      std::optional<CallShapes> shapes = scaled(prober, likely, likely.pins, size, goal);
+      // With many open axes, equal extents are too large or too short: keep the row, shrink the
+      // rest.
+      if (!shapes)
+        shapes = scaled(prober, likely, prober.with_innermost(likely.pins, 192), size, goal);
+      if (shapes) calls.push_back(*shapes);
+    }
+  }
+  // A pattern that only its own example shows is tuned there.
+  for (const LikelyPattern& likely : build.patterns)
+    if (std::ranges::all_of(nests_of(prober.function(), likely.example, false),
+                            [](const Nest& nest) { return nest.size_class == runtime::Tiny; }) ||
+        calls.empty())
+      calls.push_back(likely.example);
+  return calls;
+}
+
+std::vector<Sample> reference_samples(const Graph& graph, const stride0_function& function,
+                                      const CallShapes& shapes) {
+  constexpr int64_t edge = 128;
+  constexpr int64_t scattered = 768;
+  Reference reference(graph, make_arguments(function, shapes));
+  std::mt19937_64 random;  // the same positions every time, so that bundles are reproducible
+  std::vector<Sample> samples;
+  for (int result = 0; result < std::ssize(graph.results); ++result) {
+    const Shape& shape = reference.shape(graph.results[result]);
+    const int64_t count = runtime::count_elements(shape.data(), std::ssize(shape));
+    std::set<int64_t> positions;
+    for (int64_t i = 0; i < std::min(count, edge); ++i) positions.insert({i, count - 1 - i});
+    for (int64_t i = 0; i < std::min(count, scattered); ++i)
+      positions.insert(count <= scattered ? i : static_cast<int64_t>(random() % count));
+    for (const int64_t index : positions)
+      samples.push_back({result, index, reference.element(graph.results[result], index)});
+  }
+  return samples;
+}
+
+}  // namespace stride0
