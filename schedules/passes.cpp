@@ -1,12 +1,20 @@
 #include "schedules/passes.h"
 
-#include <Halide.h>
+#include "importer/funcs/real.h"
 
 namespace stride0 {
 namespace {
 
 using namespace Halide;
 using namespace Halide::Internal;
+
+class UnwrapOpaque : public IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const Call* op) override {
+    return op->name == opaque_intrinsic ? mutate(op->args[0]) : IRMutator::visit(op);
+  }
+};
 
 /// Halide turns a branch on a vector into one for each lane. This takes one for the whole vector.
 class BranchOnAnyLane : public IRMutator {
@@ -193,6 +201,7 @@ class AccessWholeWords : public IRMutator {
 
 void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned) {
   // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns them
+  pipeline.add_custom_lowering_pass(new UnwrapOpaque);
   pipeline.add_custom_lowering_pass(new BranchOnAnyLane);
   if (aligned) pipeline.add_custom_lowering_pass(new AccessWholeWords);
   if (target.has_gpu_feature()) {

@@ -10,6 +10,10 @@ namespace stride0 {
 
 using Halide::Expr;
 
+/// Wraps each strict operation until a lowering pass unwraps it. Halide's bounds treat such an
+/// operation as fast math, so partitioning a loop would take x == x for true and drop a NaN.
+constexpr const char* opaque_intrinsic = "stride0_opaque";
+
 class Real {
  public:
   Real(const Halide::Target& target, Expr value) : target_(&target), value_(std::move(value)) {}

@@ -72,6 +72,39 @@ TEST_P(EachOp, MatchesTheReference) {
   }
 }
 
+/// What is the same all along a row is optimised apart from the rest, which must not lose a NaN.
+void expect_agreement_when_an_operand_expands(const OpInfo& row) {
+  const std::string type = "tensor<90x70xf32>";
+  const std::string op = str("stablehlo.", row.name);
+  const std::string body =
+      row.arity == 2
+          ? str("%0 = ", op, " %wide, %x : ", type, "\n%1 = ", op, " %x, %wide : ", type)
+          : str("%y = ", op, " %wide : ", type, "\n%0 = stablehlo.maximum %y, %x : ", type,
+                "\n%1 = stablehlo.minimum %x, %y : ", type);
+  const std::string text =
+      str("func.func @main(%column: tensor<90xf32>, %x: ", type, ") -> (", type, ", ", type,
+          ") {\n%wide = stablehlo.broadcast_in_dim %column, dims = [0] : (tensor<90xf32>) -> ",
+          type, "\n", body, "\nreturn %0, %1 : ", type, ", ", type, "\n}");
+  Random random(1);
+  const std::vector<Tensor> arguments = {random_tensor(Element::F32, {90}, random),
+                                         random_tensor(Element::F32, {90, 70}, random)};
+  arguments[0].set(0, {encode_float(Element::F32, NAN)});
+  arguments[0].set(1, {encode_float(Element::F32, INFINITY)});
+  const Graph graph = import_text(text);
+  const std::vector<Tensor> results = compile_text(text)->run(arguments);
+  for (const int result : {0, 1})
+    EXPECT_EQ(difference(results[result], Reference(graph, arguments).result(result), !row.exact),
+              "")
+        << row.name;
+}
+
+TEST(Ops, MatchTheReferenceWhenAnOperandExpands) {
+  for (const OpInfo& row : op_table)
+    if (is(Element::F32, row.kinds) && row.yields == Yields::Same && row.arity < 3 &&
+        row.op < Op::Zeta)
+      expect_agreement_when_an_operand_expands(row);
+}
+
 /// `op` gives %y from %x and %w. Code that assumes a finite value would fold what follows it.
 void expect_specials_to_reach_later_ops(const std::string& op, Element from, Element to) {
   const std::string in = str("tensor<", vector_of(from), ">");
