@@ -39,6 +39,12 @@ std::uint64_t random_part(Element type, Random& random) {
 
 }  // namespace
 
+std::ranges::iota_view<int, int> seeds_of_group(int group) {
+  const char* const given = std::getenv("STRIDE0_SEEDS");
+  const int seeds = given != nullptr ? std::stoi(given) : 160;
+  return std::views::iota(group * seeds / seed_groups, (group + 1) * seeds / seed_groups);
+}
+
 Graph import_text(const std::string& text, const std::string& function) {
   return Module(text, "test.mlir").import(function);
 }

@@ -15,6 +15,10 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using Random = std::mt19937_64;
 
+constexpr int seed_groups = 4;
+/// One group's share of 160 seeds, or of $STRIDE0_SEEDS.
+std::ranges::iota_view<int, int> seeds_of_group(int group);
+
 Graph import_text(const std::string& text, const std::string& function = "");
 std::string workload_text(const std::string& name);
 std::unique_ptr<Executable> compile_text(const std::string& text, BuildOptions options = {});

@@ -48,6 +48,7 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
       value =
           lower_op(target, scalar.op, kernel.scalars[scalar.operands[operands.size() - 1]].element,
                    scalar.element, operands);
+      if (is(scalar.element, Integer)) value.real = opaque(value.real);
     }
     values.push_back(value);
   }

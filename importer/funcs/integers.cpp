@@ -56,9 +56,9 @@ Expr power(bool is_signed, const Expr& base, const Expr& exponent) {
   const Expr one = constant(base, 1);
   Expr result = one;
   Expr square = base;
-  for (int bit = 0; bit < base.type().bits(); ++bit, square = square * square) {
+  for (int bit = 0; bit < base.type().bits(); ++bit, square = opaque(square * square)) {
     if (!known) {
-      result = result * select((exponent & constant(base, 1ULL << bit)) != 0, square, one);
+      result = opaque(result * select((exponent & constant(base, 1ULL << bit)) != 0, square, one));
     } else if ((*known >> bit & 1) != 0) {
       result = result * square;
     }

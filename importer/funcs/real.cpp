@@ -9,9 +9,8 @@ using Halide::Target;
 using Halide::Internal::Call;
 
 Expr strict(Call::IntrinsicOp op, const Real& a, const RealOperand& b, bool compares = false) {
-  const Halide::Type type = compares ? Halide::Bool() : a.expr().type();
-  const Expr result = Call::make(type, op, {a.expr(), b.like(a).expr()}, Call::PureIntrinsic);
-  return Call::make(type, opaque_intrinsic, {result}, Call::PureIntrinsic);
+  return opaque(Call::make(compares ? Halide::Bool() : a.expr().type(), op,
+                           {a.expr(), b.like(a).expr()}, Call::PureIntrinsic));
 }
 
 Real call(const std::string& name, const std::vector<Real>& arguments) {

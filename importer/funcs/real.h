@@ -2,17 +2,13 @@
 // math, and its simplifier mishandles float literals, so constants are made from their bits.
 #pragma once
 
-#include <Halide.h>
-
 #include <span>
+
+#include "importer/funcs/opaque.h"
 
 namespace stride0 {
 
 using Halide::Expr;
-
-/// Wraps each strict operation until a lowering pass unwraps it. Halide's bounds treat such an
-/// operation as fast math, so partitioning a loop would take x == x for true and drop a NaN.
-constexpr const char* opaque_intrinsic = "stride0_opaque";
 
 class Real {
  public:

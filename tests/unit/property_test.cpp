@@ -212,16 +212,12 @@ void check_seed(int seed, const char* target) {
 }
 
 class Property : public ::testing::TestWithParam<int> {};
-constexpr int groups = 4;
 
 TEST_P(Property, KernelsAgreeWithTheReference) {
-  const char* const given = std::getenv("STRIDE0_SEEDS");
-  const int seeds = given != nullptr ? std::stoi(given) : 160;
-  for (int seed = GetParam() * seeds / groups; seed < (GetParam() + 1) * seeds / groups; ++seed)
-    check_seed(seed, "host");
+  for (const int seed : seeds_of_group(GetParam())) check_seed(seed, "host");
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, Property, ::testing::Range(0, groups));
+INSTANTIATE_TEST_SUITE_P(Seeds, Property, ::testing::Range(0, seed_groups));
 
 TEST(PropertyOnOpenCl, KernelsAgreeWithTheReference) {
   for (int seed = 0; seed < 8; ++seed) check_seed(seed, "opencl");
