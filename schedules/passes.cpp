@@ -12,7 +12,7 @@ class UnwrapOpaque : public IRMutator {
   using IRMutator::visit;
 
   Expr visit(const Call* op) override {
-    return op->name == opaque_intrinsic ? mutate(op->args[0]) : IRMutator::visit(op);
+    return op->name == opaque_intrinsic ? mutate(op->args.back()) : IRMutator::visit(op);
   }
 };
 

@@ -7,11 +7,17 @@
 
 namespace stride0 {
 
+/// A call of it stands for its last argument.
 constexpr const char* opaque_intrinsic = "stride0_opaque";
 
 inline Halide::Expr opaque(const Halide::Expr& value) {
   using Halide::Internal::Call;
-  return Call::make(value.type(), opaque_intrinsic, {value}, Call::PureIntrinsic);
+  const auto call = [](Halide::Type type, const std::vector<Halide::Expr>& arguments) {
+    return Call::make(type, opaque_intrinsic, arguments, Call::PureIntrinsic);
+  };
+  // The analysis looks into a pure call until an argument is unbounded, as a handle is.
+  const Halide::Expr unbounded = call(Halide::Int(32), {call(Halide::Handle(), {}), 0});
+  return call(value.type(), {unbounded, value});
 }
 
 }  // namespace stride0

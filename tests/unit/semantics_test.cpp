@@ -196,5 +196,18 @@ TEST(Semantics, BitCountsOfOneBit) {
   expect_math("cttz", {list(I1, {0, 1})}, list(I1, {1, 0}));
 }
 
+TEST(Semantics, IntegerPowersOfAnOperandThatNeverChanges) {
+  const std::string text =
+      R"(func.func @main(%base: tensor<i64>, %x: tensor<70xi64>) -> tensor<70xi64> {
+    %0 = chlo.broadcast_power %base, %x : (tensor<i64>, tensor<70xi64>) -> tensor<70xi64>
+    %1 = stablehlo.shift_right_logical %x, %0 : tensor<70xi64>
+    %c = stablehlo.constant dense<-1> : tensor<70xi64>
+    %2 = stablehlo.power %c, %1 : tensor<70xi64>
+    return %2 : tensor<70xi64>
+  })";
+  expect_result(text, {tensor_of(I64, {}, {1}), list(I64, Numbers(70, 6))},
+                list(I64, Numbers(70, -1)));
+}
+
 }  // namespace
 }  // namespace stride0
