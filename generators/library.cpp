@@ -96,13 +96,18 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
     for (size_t k = 0; k < build.variants.size(); ++k) {
       for (const Variant& variant : build.variants[k]) {
         const std::string symbol = symbol_of(build.program.kernels[k], variant);
+        if (!symbols.insert(symbol).second) continue;
+        const std::string& object = objects.emplace_back(folder / (symbol + ".o"));
         try {
-          if (symbols.insert(symbol).second)
-            compile_variant(build.program.kernels[k], variant,
-                            objects.emplace_back(folder / (symbol + ".o")));
+          compile_variant(build.program.kernels[k], variant, object);
         } catch (const InputError& error) {
           refuse(build.program.location.say(error.what()));
         }
+        // A short loop runs at half speed across two cache lines, so it must lie as it did when
+        // tuned.
+        if (!variant.target.is_gpu())
+          run_program(
+              {tool("objcopy"), "--set-section-alignment", ".text." + symbol + "=64", object});
       }
     }
   }

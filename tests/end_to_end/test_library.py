@@ -188,3 +188,10 @@ def test_a_library_for_arm(tmp_path):
     stride0("compile", ADD, "-o", tmp_path, "--target", "arm-64-linux", *FEW)
     program = link_example(tmp_path, tmp_path / "app", "aarch64-linux-gnu-gcc")
     assert run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", program).stdout == ADD_OUTPUT
+
+
+def test_kernels_start_on_a_cache_line(tmp_path):
+    stride0("compile", ADD, "--variants", 4, "-o", tmp_path)
+    symbols = run("nm", tmp_path / "lib/libadd.so").stdout
+    addresses = re.findall(r"^(\w+) t stride0_kernel_[0-9a-f]+$", symbols, re.MULTILINE)
+    assert {int(address, 16) % 64 for address in addresses} == {0}
