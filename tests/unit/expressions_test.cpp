@@ -48,7 +48,7 @@ class RandomExpression {
   }
 
   Item leaf(Element element) {
-    const Item item{str("%", next_++), element};
+    Item item{str("%", next_++), element};
     if (pick(4) == 0 && is(element, Floating | Integer)) {
       const std::uint64_t bits = special_tensor(element, {}).at(0).real;
       body_ += str(
