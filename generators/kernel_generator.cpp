@@ -99,6 +99,7 @@ void ModuleGenerator::configure() {
   const Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');
+  std::ranges::replace(text, ':', '=');
   const std::optional<Schedule> schedule =
       text.empty() ? untuned_schedules(problem, false).back() : forced_schedule(problem, text);
   if (!schedule)

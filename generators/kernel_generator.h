@@ -42,7 +42,8 @@ class ModuleGenerator : public VariantGenerator<ModuleGenerator> {
   Halide::GeneratorParam<std::string> module{"module", ""};
   Halide::GeneratorParam<std::string> function{"function", ""};
   Halide::GeneratorParam<std::string> shapes{"shapes", ""};
-  Halide::GeneratorParam<std::string> knobs{"knobs", ""};  // as --schedule, with commas for spaces
+  /// As --schedule, but spelled `rows,vector:8`: Halide refuses a value with `=` in it.
+  Halide::GeneratorParam<std::string> knobs{"knobs", ""};
 
   void configure();
   void generate() { define(); }

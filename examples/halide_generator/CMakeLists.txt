@@ -9,7 +9,7 @@ find_package(HalideHelpers REQUIRED)
 get_filename_component(module ../add.mlir ABSOLUTE)
 
 add_halide_library(add_rows FROM stride0::generator GENERATOR stride0_kernel
-                   PARAMS "module=${module}" shapes=4x100,4x1 knobs=rows,vector=8)
+                   PARAMS "module=${module}" shapes=4x100,4x1 knobs=rows,vector:8)
 stride0_add_library(add MODULES "${module}")
 
 add_executable(app app.cpp)
