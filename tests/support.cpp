@@ -83,10 +83,13 @@ std::string refusal(const std::function<void()>& action) {
 
 Tensor tensor_of(Element element, const Shape& shape, const std::vector<long double>& values) {
   Tensor tensor(element, shape);
-  for (int64_t i = 0; i < tensor.count(); ++i)
-    tensor.set(i,
-               {is(element, Logical) ? encode_integer(element, static_cast<int64_t>(values.at(i)))
-                                     : encode_float(element, values.at(i))});
+  for (int64_t i = 0; i < tensor.count(); ++i) {
+    const long double value = values.at(i);
+    // Through 128 bits, which hold the values of both i64 and ui64.
+    tensor.set(i, {is(element, Logical)
+                       ? encode_integer(element, static_cast<int64_t>(static_cast<__int128>(value)))
+                       : encode_float(element, value)});
+  }
   return tensor;
 }
 
