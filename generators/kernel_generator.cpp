@@ -2,7 +2,7 @@
 
 #include "generators/build.h"
 #include "generators/codegen.h"
-#include "importer/funcs/funcs.h"
+#include "lowering/funcs.h"
 #include "importer/module.h"
 #include "schedules/passes.h"
 #include "support/error.h"

@@ -1,5 +1,5 @@
 // The scalar ops. To add one: a row here, its meaning in reference_ops.cpp, and its lowering under
-// importer/funcs. The importer and the property tests follow from the row.
+// lowering. The importer and the property tests follow from the row.
 #pragma once
 
 #include <optional>

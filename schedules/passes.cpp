@@ -1,6 +1,6 @@
 #include "schedules/passes.h"
 
-#include "importer/funcs/opaque.h"
+#include "lowering/opaque.h"
 
 namespace stride0 {
 namespace {

@@ -1,6 +1,6 @@
 """Derives the polynomials of the vectorised math functions. Needs mpmath.
 
-usage: fit_polynomials.py > importer/funcs/coefficients.h
+usage: fit_polynomials.py > lowering/coefficients.h
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 // The GPU's general family. All axes are fused into one, so neighbouring threads touch neighbouring
 // memory and the grid needs only its x dimension. With `vector`, a thread moves up to 128 bits at
 // a time; the runtime uses that variant only for calls that are aligned for it.
-#include "importer/funcs/funcs.h"
+#include "lowering/funcs.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -3,7 +3,7 @@
 // arithmetic this is a fill or a replication.
 #include <bit>
 
-#include "importer/funcs/funcs.h"
+#include "lowering/funcs.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -1,7 +1,7 @@
 // Special functions that no C library has. They are rare, so they are computed plainly, in f64.
 #include <numbers>
 
-#include "importer/funcs/math.h"
+#include "lowering/math.h"
 
 namespace stride0::math {
 namespace {

@@ -1,7 +1,7 @@
 // Vectorised math. docs/numerics.md gives each function's measured error.
 #pragma once
 
-#include "importer/funcs/real.h"
+#include "lowering/real.h"
 
 namespace stride0::math {
 

@@ -1,6 +1,6 @@
-#include "importer/funcs/funcs.h"
+#include "lowering/funcs.h"
 
-#include "importer/funcs/numerics.h"
+#include "lowering/numerics.h"
 #include "support/text.h"
 
 namespace stride0 {

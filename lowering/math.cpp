@@ -1,9 +1,9 @@
-#include "importer/funcs/math.h"
+#include "lowering/math.h"
 
 #include <bit>
 #include <numbers>
 
-#include "importer/funcs/coefficients.h"
+#include "lowering/coefficients.h"
 
 namespace stride0::math {
 namespace {

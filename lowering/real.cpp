@@ -1,4 +1,4 @@
-#include "importer/funcs/real.h"
+#include "lowering/real.h"
 
 #include <bit>
 

@@ -1,6 +1,6 @@
 // Ops on complex numbers. Arithmetic is vectorised; the other functions call the runtime.
-#include "importer/funcs/math.h"
-#include "importer/funcs/numerics.h"
+#include "lowering/math.h"
+#include "lowering/numerics.h"
 #include "runtime/rare_math.h"
 #include "support/error.h"
 

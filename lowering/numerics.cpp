@@ -1,6 +1,6 @@
-#include "importer/funcs/numerics.h"
+#include "lowering/numerics.h"
 
-#include "importer/funcs/math.h"
+#include "lowering/math.h"
 
 namespace stride0 {
 namespace {

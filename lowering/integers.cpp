@@ -1,5 +1,5 @@
 // Ops on integers and booleans.
-#include "importer/funcs/numerics.h"
+#include "lowering/numerics.h"
 
 namespace stride0 {
 namespace {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "graph/ops.h"
-#include "importer/funcs/real.h"
+#include "lowering/real.h"
 
 namespace stride0 {
 

@@ -1,6 +1,6 @@
 // Conversions between real types. Each rounds once; out of range, an integer saturates, and NaN is
 // 0.
-#include "importer/funcs/numerics.h"
+#include "lowering/numerics.h"
 
 namespace stride0 {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "importer/funcs/opaque.h"
+#include "lowering/opaque.h"
 
 namespace stride0 {
 
