@@ -1,9 +1,8 @@
 #include "generators/kernel_generator.h"
 
 #include "generators/build.h"
-#include "generators/codegen.h"
-#include "lowering/funcs.h"
 #include "importer/module.h"
+#include "lowering/funcs.h"
 #include "schedules/passes.h"
 #include "support/error.h"
 
@@ -105,40 +104,6 @@ void ModuleGenerator::configure() {
   if (!schedule)
     refuse("the schedule '", text, "' does not suit the pattern ", problem.pattern.text());
   declare(problem.kernel, Variant::make(problem, *schedule));
-}
-
-std::string symbol_of(const Kernel& kernel, const Variant& variant) {
-  return "stride0_kernel_" + short_hash(kernel.text() + variant.code_key());
-}
-
-void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object) {
-  using Feature = Halide::Target;
-  Halide::Target target(variant.target.name);
-  // The runtime makes every check and owns the threads.
-  target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
-  // A strict target converts between floats in one instruction, but fuses no polynomial's steps.
-  const bool exact = std::ranges::all_of(kernel.scalars, [](const Scalar& scalar) {
-    return scalar.kind != Scalar::Apply || info(scalar.op).exact;
-  });
-  if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0 ||
-      (exact && !variant.target.is_gpu()))
-    target.set_feature(Feature::StrictFloat);
-  // On a stack of Halide's own, an exception would end the process.
-  Halide::set_compiler_stack_size(0);
-  const auto generator = KernelGenerator::create(Halide::GeneratorContext(target));
-  generator->kernel = &kernel;
-  generator->variant = &variant;
-  std::map<Halide::OutputFileType, std::string> files = {{Halide::OutputFileType::object, object}};
-  const std::string symbol = symbol_of(kernel, variant);
-  if (const char* const folder = std::getenv("STRIDE0_DUMP")) {
-    create_folder(folder);
-    write_file(Path(folder) / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
-    files[Halide::OutputFileType::stmt] = Path(folder) / (symbol + ".stmt");
-    files[Halide::OutputFileType::assembly] = Path(folder) / (symbol + ".s");
-    if (variant.target.device == Device::Cuda)
-      files[Halide::OutputFileType::device_code] = Path(folder) / (symbol + ".ptx");
-  }
-  generator->build_module(symbol).compile(files);
 }
 
 }  // namespace stride0

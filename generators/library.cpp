@@ -103,11 +103,6 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
         } catch (const InputError& error) {
           refuse(build.program.location.say(error.what()));
         }
-        // A short loop runs at half speed across two cache lines, so it must lie as it did when
-        // tuned.
-        if (!variant.target.is_gpu())
-          run_program(
-              {tool("objcopy"), "--set-section-alignment", ".text." + symbol + "=64", object});
       }
     }
   }

@@ -195,3 +195,28 @@ def test_kernels_start_on_a_cache_line(tmp_path):
     symbols = run("nm", tmp_path / "lib/libadd.so").stdout
     addresses = re.findall(r"^(\w+) t stride0_kernel_[0-9a-f]+$", symbols, re.MULTILINE)
     assert {int(address, 16) % 64 for address in addresses} == {0}
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("target", "objdump", "probe"),
+    [
+        ("x86-64-linux-avx2", "objdump", r"sub +\$\w+,%rsp\s+movq +\$0x0,\(%rsp\)"),
+        ("arm-64-linux", "aarch64-linux-gnu-objdump", r"sub\ssp, sp, #0x1, lsl #12\s+\w+\sxzr"),
+    ],
+)
+def test_a_large_frame_touches_each_page_of_the_stack(tmp_path, target, objdump, probe):
+    strip_of_8_kib = "--schedule=tiles vector=8 unroll=8 rows=16"
+    stride0(
+        "compile",
+        "-",
+        *("--name=k", "--variants=0", "--shapes=2x256x256", strip_of_8_kib),
+        *("--target", target, "-o", tmp_path),
+        input=(WORKLOADS / "transposing_broadcast.mlir").read_text().replace("f32", "f64"),
+        env={**os.environ, "STRIDE0_DUMP": str(tmp_path / "dump")},
+    )
+    (kernel,) = (p for p in tmp_path.glob("dump/*.stmt") if "in Stack" in p.read_text())
+    plain = ("--no-addresses", "--no-show-raw-insn")
+    code = run(objdump, f"--disassemble={kernel.stem}", *plain, tmp_path / "lib/libk.so").stdout
+    assert len(re.findall(probe, code)) >= 2
+    assert re.search(r"movq\s\$0, \(%rsp\)|xzr, \[sp\]", kernel.with_suffix(".s").read_text())

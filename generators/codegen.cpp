@@ -1,0 +1,72 @@
+#include "generators/codegen.h"
+
+#include "generators/kernel_generator.h"
+#include "generators/object_code.h"
+#include "support/text.h"
+
+namespace stride0 {
+namespace {
+
+using Feature = Halide::Target;
+using Output = Halide::OutputFileType;
+
+std::optional<Path> dump_folder() {
+  const char* const folder = std::getenv("STRIDE0_DUMP");
+  if (folder == nullptr) return std::nullopt;
+  create_folder(folder);
+  return folder;
+}
+
+Halide::Target halide_target(const Kernel& kernel, const Variant& variant) {
+  Halide::Target target(variant.target.name);
+  // The runtime makes every check and owns the threads.
+  target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
+  // A strict target converts between floats in one instruction, but fuses no polynomial's steps.
+  const bool exact = std::ranges::all_of(kernel.scalars, [](const Scalar& scalar) {
+    return scalar.kind != Scalar::Apply || info(scalar.op).exact;
+  });
+  if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0 ||
+      (exact && !variant.target.is_gpu()))
+    target.set_feature(Feature::StrictFloat);
+  return target;
+}
+
+/// On a stack of Halide's own, an exception would end the process.
+void compile_on_this_stack() { Halide::set_compiler_stack_size(0); }
+
+}  // namespace
+
+std::string symbol_of(const Kernel& kernel, const Variant& variant) {
+  return "stride0_kernel_" + short_hash(kernel.text() + variant.code_key());
+}
+
+void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object) {
+  const std::string symbol = symbol_of(kernel, variant);
+  if (const std::optional<Path> dump = dump_folder())
+    write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
+  compile_on_this_stack();
+  const auto generator =
+      KernelGenerator::create(Halide::GeneratorContext(halide_target(kernel, variant)));
+  generator->kernel = &kernel;
+  generator->variant = &variant;
+  emit_object(generator->build_module(symbol), object);
+}
+
+void emit_object(const Halide::Module& module, const Path& object) {
+  // Halide hands bitcode over only as a file.
+  const Path bitcode_file = object.string() + ".bc";
+  std::map<Output, std::string> files = {{Output::bitcode, bitcode_file}};
+  const std::optional<Path> dump = dump_folder();
+  if (dump) files[Output::stmt] = *dump / (module.name() + ".stmt");
+  if (dump && module.target().has_feature(Feature::CUDA))
+    files[Output::device_code] = *dump / (module.name() + ".ptx");
+  compile_on_this_stack();
+  module.compile(files);
+  const std::string bitcode = read_file(bitcode_file, INT32_MAX);
+  std::filesystem::remove(bitcode_file);
+
+  write_file(object, object_code(bitcode));
+  if (dump) write_file(*dump / (module.name() + ".s"), assembly_code(bitcode));
+}
+
+}  // namespace stride0

@@ -1,0 +1,16 @@
+// Halide's optimised LLVM bitcode to machine code, through the LLVM that we link. Halide could do
+// this itself, but not with stack probes, and a large frame without them can jump a guard page.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace stride0 {
+
+/// The bytes of an ELF object file, for the processor that the bitcode names.
+std::string object_code(std::string_view bitcode);
+
+/// The same code as text.
+std::string assembly_code(std::string_view bitcode);
+
+}  // namespace stride0
