@@ -13,14 +13,16 @@ std::vector<std::string> numbered(std::string_view stem, size_t count) {
   return names;
 }
 
-/// The three prototypes of one function.
+/// The prototypes of one function's entries.
 struct Prototypes {
   std::vector<std::string> tensors;
   std::string plain;
   std::string with;
   std::string shapes;
+  std::string call;
+  std::string call_shapes;
 
-  Prototypes(const std::string& library, const LibraryFunction& function) {
+  Prototypes(const std::string& library, const LibraryFunction& function, const EntryNames& names) {
     const Signature& signature = function.build.program.signature;
     tensors = numbered("arg", signature.arguments.size());
     std::vector<std::string> parameters =
@@ -31,16 +33,67 @@ struct Prototypes {
       parameters.push_back("const DLTensor *" + result);
       queries.push_back(str(library, "_shape *", result));
     }
-    const auto declare = [&](std::string_view suffix, const std::vector<std::string>& list) {
-      return str("int ", library, "_", function.name, suffix, "(",
-                 list.empty() ? "void" : join(list), ")");
+    const auto declare = [](const std::string& name, const std::vector<std::string>& list) {
+      return str("int ", name, "(", list.empty() ? "void" : join(list), ")");
     };
-    plain = declare("", parameters);
-    shapes = declare("_shapes", queries);
-    parameters.insert(parameters.begin(), str("const ", library, "_options *options"));
-    with = declare("_with", parameters);
+    const std::string options = str("const ", library, "_options *options");
+    plain = declare(names.plain, parameters);
+    shapes = declare(names.shapes, queries);
+    parameters.insert(parameters.begin(), options);
+    with = declare(names.with, parameters);
+    call = declare(names.call, {options, "const DLTensor *const *tensors"});
+    call_shapes = declare(names.call_shapes, {"const DLTensor *const *arguments",
+                                              str(library, "_shape *const *shapes")});
   }
 };
+
+/// C has no empty arrays, so each ends with a zero.
+std::string initialiser(std::span<const std::string> names, std::string_view cast = "") {
+  return str("{", join(names, "", [&](const std::string& name) { return str(cast, name, ", "); }),
+             "0}");
+}
+
+std::string definition(const std::string& prototype, const std::vector<std::string>& statements) {
+  return str(prototype, " {\n  ", join(statements, ";\n  "), ";\n}\n");
+}
+
+/// The entries that take a parameter for each tensor. `tables` is the function's in c_tables.
+std::string entries_with_parameters(const Prototypes& prototypes, const Signature& signature,
+                                    const std::string& tables) {
+  const std::span tensors(prototypes.tensors);
+  const size_t arguments = signature.arguments.size();
+  const std::string all = "const DLTensor *tensors[] = " + initialiser(tensors);
+  return definition(prototypes.plain, {all, str("return stride0_call(", tables, ", 0, tensors)")}) +
+         definition(prototypes.with, {all, str("return stride0_call(", tables,
+                                               ", (const stride0_options *)options, tensors)")}) +
+         definition(prototypes.shapes,
+                    {"const DLTensor *tensors[] = " + initialiser(tensors.first(arguments)),
+                     "stride0_shape *shapes[] = " +
+                         initialiser(tensors.subspan(arguments), "(stride0_shape *)"),
+                     str("return stride0_shapes(", tables, ", tensors, shapes)")});
+}
+
+/// A null array stands for one of null pointers, of which the runtime refuses the first.
+std::string entries_with_arrays(const Prototypes& prototypes, const std::string& tables) {
+  return definition(prototypes.call,
+                    {str("return stride0_call(", tables, ", (const stride0_options *)options, ",
+                         "tensors ? tensors : nulltensors)")}) +
+         definition(
+             prototypes.call_shapes,
+             {str("return stride0_shapes(", tables, ", arguments ? arguments : nulltensors, ",
+                  "shapes ? (stride0_shape *const *)shapes : nullshapes)")});
+}
+
+/// They are long enough for every function. Without an underscore, no entry can have their names.
+std::string null_arrays(const std::vector<LibraryFunction>& functions) {
+  size_t length = 1;
+  for (const LibraryFunction& function : functions) {
+    const Signature& signature = function.build.program.signature;
+    length = std::max(length, signature.arguments.size() + signature.results.size());
+  }
+  return str("static const DLTensor *nulltensors[", length, "];\n",
+             "static stride0_shape *nullshapes[", length, "];\n");
+}
 
 std::string documentation(const LibraryFunction& function) {
   const Program& program = function.build.program;
@@ -57,10 +110,13 @@ std::string documentation(const LibraryFunction& function) {
 
 constexpr std::string_view header_start = R"(/* Generated by stride0.
  *
- * Each function F comes in three forms:
- *   @_F         computes the results, whose memory the caller provides;
- *   @_F_with    does the same with options;
- *   @_F_shapes  checks the arguments and gives the results' shapes.
+ * Each function F comes in five forms:
+ *   @_F              computes the results, whose memory the caller provides;
+ *   @_F_with         does the same with options, which may be null;
+ *   @_F_shapes       checks the arguments and gives the results' shapes;
+ *   @_F_call         is F_with for one array of the arguments, then the results;
+ *   @_F_call_shapes  is F_shapes for arrays.
+ * Where another function has one of the last two names, they have call2, or call3, ..., for call.
  * All return 0 on success, 1 for a refused call, 2 when memory runs out, and 3 when the GPU or its
  * driver fails. A refused call leaves the results untouched. All may be called from many threads.
  *
@@ -108,37 +164,53 @@ std::string c_identifier(std::string_view name) {
   return identifier;
 }
 
-std::string c_header(const std::string& library, const std::vector<LibraryFunction>& functions) {
-  std::string text = join(split(header_start, '@'), library);
+std::vector<EntryNames> entry_names(const std::string& library,
+                                    const std::vector<LibraryFunction>& functions) {
+  std::set<std::string> taken = {library + "_last_error", library + "_options", library + "_shape"};
+  std::vector<EntryNames> all;
   for (const LibraryFunction& function : functions) {
-    const Prototypes prototypes(library, function);
-    text += str("\n", documentation(function), prototypes.plain, ";\n", prototypes.with, ";\n",
-                prototypes.shapes, ";\n");
+    const std::string plain = str(library, "_", function.name);
+    const EntryNames& names =
+        all.emplace_back(EntryNames{plain, plain + "_with", plain + "_shapes"});
+    for (const std::string& name : {names.plain, names.with, names.shapes})
+      if (!taken.insert(name).second)
+        refuse(
+            function.build.program.location.say(str("the library would have two things called ",
+                                                    name, "; rename this function or its file")));
+  }
+  for (EntryNames& names : all) {
+    names.call = names.plain + "_call";
+    for (int number = 2; taken.contains(names.call) || taken.contains(names.call + "_shapes");
+         ++number)
+      names.call = str(names.plain, "_call", number);
+    names.call_shapes = names.call + "_shapes";
+    taken.insert({names.call, names.call_shapes});
+  }
+  return all;
+}
+
+std::string c_header(const std::string& library, const std::vector<LibraryFunction>& functions) {
+  const std::vector<EntryNames> names = entry_names(library, functions);
+  std::string text = join(split(header_start, '@'), library);
+  for (size_t n = 0; n < functions.size(); ++n) {
+    const Prototypes prototypes(library, functions[n], names[n]);
+    text += str("\n", documentation(functions[n]), prototypes.plain, ";\n", prototypes.with, ";\n",
+                prototypes.shapes, ";\n", prototypes.call, ";\n", prototypes.call_shapes, ";\n");
   }
   return text + "\n#ifdef __cplusplus\n}\n#endif\n#endif\n";
 }
 
 std::string c_entry_points(const std::string& library,
                            const std::vector<LibraryFunction>& functions) {
-  std::string text = str(c_header(library, functions), "const char *", library,
-                         "_last_error(void) { return stride0_last_error(); }\n");
+  const std::vector<EntryNames> names = entry_names(library, functions);
+  std::string text = c_header(library, functions) + null_arrays(functions) +
+                     definition(str("const char *", library, "_last_error(void)"),
+                                {"return stride0_last_error()"});
   for (size_t n = 0; n < functions.size(); ++n) {
-    const Prototypes prototypes(library, functions[n]);
-    const std::span tensors(prototypes.tensors);
-    const size_t arguments = functions[n].build.program.signature.arguments.size();
-    const auto array = [](std::span<const std::string> names, std::string_view cast = "") {
-      return str("{",
-                 join(names, "", [&](const std::string& name) { return str(cast, name, ", "); }),
-                 "0};\n");
-    };
-    text +=
-        str(prototypes.plain, " {\n  const DLTensor *tensors[] = ", array(tensors),
-            "  return stride0_call(&function", n, ", 0, tensors);\n}\n", prototypes.with,
-            " {\n  const DLTensor *tensors[] = ", array(tensors), "  return stride0_call(&function",
-            n, ", (const stride0_options *)options, tensors);\n}\n", prototypes.shapes,
-            " {\n  const DLTensor *tensors[] = ", array(tensors.first(arguments)),
-            "  stride0_shape *shapes[] = ", array(tensors.subspan(arguments), "(stride0_shape *)"),
-            "  return stride0_shapes(&function", n, ", tensors, shapes);\n}\n");
+    const Prototypes prototypes(library, functions[n], names[n]);
+    const std::string tables = str("&function", n);
+    text += entries_with_parameters(prototypes, functions[n].build.program.signature, tables);
+    text += entries_with_arrays(prototypes, tables);
   }
   return text;
 }
@@ -146,16 +218,9 @@ std::string c_entry_points(const std::string& library,
 std::vector<std::string> exported_symbols(const std::string& library,
                                           const std::vector<LibraryFunction>& functions) {
   std::vector<std::string> symbols = {library + "_last_error"};
-  std::set<std::string> taken = {"last_error", "options", "shape"};
-  for (const LibraryFunction& function : functions) {
-    for (const char* const suffix : {"", "_with", "_shapes"}) {
-      symbols.push_back(str(library, "_", function.name, suffix));
-      if (!taken.insert(function.name + suffix).second)
-        refuse(function.build.program.location.say(str("the library would have two things called ",
-                                                       symbols.back(),
-                                                       "; rename this function or its file")));
-    }
-  }
+  for (const EntryNames& names : entry_names(library, functions))
+    symbols.insert(symbols.end(),
+                   {names.plain, names.with, names.shapes, names.call, names.call_shapes});
   return symbols;
 }
 

@@ -17,11 +17,23 @@ struct LibraryFunction {
 /// constants from the files `constants0`, `constants1`, ...
 std::string c_tables(const std::vector<LibraryFunction>& functions);
 
+/// The C names of one function's entries.
+struct EntryNames {
+  std::string plain;
+  std::string with;
+  std::string shapes;
+  // These two take arrays. They give way to other functions' names, and then carry a number.
+  std::string call;
+  std::string call_shapes;
+};
+/// Refuses names that collide.
+std::vector<EntryNames> entry_names(const std::string& library,
+                                    const std::vector<LibraryFunction>& functions);
+
 std::string c_header(const std::string& library, const std::vector<LibraryFunction>& functions);
 /// Goes after c_tables.
 std::string c_entry_points(const std::string& library,
                            const std::vector<LibraryFunction>& functions);
-/// Refuses names that collide.
 std::vector<std::string> exported_symbols(const std::string& library,
                                           const std::vector<LibraryFunction>& functions);
 

@@ -49,11 +49,17 @@ std::string manifest(const std::string& name, const std::vector<LibraryFunction>
                                         {"type", to_string(type)}});
     return list;
   };
+  const std::vector<EntryNames> names = entry_names(name, functions);
   llvm::json::Array list;
-  for (const auto& [function, build] : functions)
-    list.push_back(llvm::json::Object{{"name", function},
-                                      {"arguments", describe(build.program.signature.arguments)},
-                                      {"results", describe(build.program.signature.results)}});
+  for (size_t n = 0; n < functions.size(); ++n) {
+    const Signature& signature = functions[n].build.program.signature;
+    list.push_back(llvm::json::Object{
+        {"name", functions[n].name},
+        {"symbols",
+         llvm::json::Object{{"call", names[n].call}, {"call_shapes", names[n].call_shapes}}},
+        {"arguments", describe(signature.arguments)},
+        {"results", describe(signature.results)}});
+  }
   return llvm::formatv(
       "{0:2}\n",
       llvm::json::Value(llvm::json::Object{
@@ -111,7 +117,6 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
 
 void write_headers(const std::string& name, const std::vector<LibraryFunction>& functions,
                    const Path& folder) {
-  exported_symbols(name, functions);  // refuses names that collide
   write_file(folder / "include" / (name + ".h"), c_header(name, functions));
   write_file(folder / "include/dlpack/dlpack.h",
              read_file(installed_file("include/dlpack/dlpack.h"), INT32_MAX));

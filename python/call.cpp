@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <numeric>
 
 #include "runtime/tables.h"
@@ -53,28 +54,62 @@ DLTensor* tensor_in(PyObject* capsule, bool writes) {
   return writes && (versioned->flags & read_only_flag) != 0 ? nullptr : &versioned->tensor;
 }
 
-/// A library function takes one pointer for each tensor. In the C calling conventions of x86-64 and
-/// AArch64 the caller clears the stack, so passing more than it declares is harmless.
-template <size_t Count>
-int call_with(void* function, const void* const* pointers) {
-  return [&]<size_t... Index>(std::index_sequence<Index...>) {
-    return reinterpret_cast<int (*)(decltype((void)Index, static_cast<const void*>(nullptr))...)>(
-        function)(pointers[Index]...);
-  }(std::make_index_sequence<Count>());
+/// One value for each tensor of a call, uninitialised. Only many of them go on the heap.
+template <typename T>
+class PerTensor {
+ public:
+  explicit PerTensor(size_t count)
+      : many_(count > few ? std::make_unique_for_overwrite<T[]>(count) : nullptr) {}
+
+  T* data() { return many_ ? many_.get() : few_.data(); }
+  T& operator[](size_t index) { return data()[index]; }
+
+ private:
+  static constexpr size_t few = 32;
+  std::array<T, few> few_;
+  std::unique_ptr<T[]> many_;
+};
+
+template <typename Pointer>
+Pointer function_at(nb::handle address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): ctypes gives addresses as integers
+  return reinterpret_cast<Pointer>(nb::cast<uintptr_t>(address));
 }
 
-constexpr size_t few_pointers = 16;
-constexpr size_t most_pointers = 128;
+/// One of a library's entries that take arrays, by its address. For a library that has none, a
+/// Python function stands in, which gets the two pointers as integers.
+template <typename First, typename Second>
+class Entry {
+ public:
+  explicit Entry(nb::handle entry) {
+    if (nb::isinstance<nb::int_>(entry)) {
+      code_ = function_at<Code>(entry);
+    } else {
+      stand_in_ = nb::borrow(entry);
+    }
+  }
+
+  int operator()(First first, Second second) const {
+    if (code_ == nullptr)
+      return nb::cast<int>(
+          stand_in_(reinterpret_cast<uintptr_t>(first), reinterpret_cast<uintptr_t>(second)));
+    const nb::gil_scoped_release unlocked;
+    return code_(first, second);
+  }
+
+ private:
+  using Code = int (*)(First, Second);
+  Code code_ = nullptr;
+  nb::object stand_in_;
+};
 
 class Function {
  public:
-  Function(uintptr_t with, uintptr_t shapes, uintptr_t last_error, size_t arguments, size_t results,
-           nb::object adapter)
-      // NOLINTBEGIN(performance-no-int-to-ptr): ctypes gives addresses as integers
-      : with_(reinterpret_cast<void*>(with)),
-        shapes_(reinterpret_cast<void*>(shapes)),
-        last_error_(reinterpret_cast<const char* (*)()>(last_error)),
-        // NOLINTEND(performance-no-int-to-ptr)
+  Function(nb::handle call, nb::handle call_shapes, nb::handle last_error, size_t arguments,
+           size_t results, nb::object adapter)
+      : call_(call),
+        call_shapes_(call_shapes),
+        last_error_(function_at<const char* (*)()>(last_error)),
         arguments_(arguments),
         results_(results),
         given_(arguments),
@@ -82,8 +117,6 @@ class Function {
         exporters_(nb::cast<nb::list>(adapter.attr("exporters"))),
         allocate_(adapter.attr("allocate")),
         adapter_(std::move(adapter)) {
-    if (arguments + results >= most_pointers)
-      throw nb::value_error("from Python, a function may have at most 127 arguments and results");
     std::iota(kept_.begin(), kept_.end(), 0);
   }
 
@@ -115,8 +148,7 @@ class Function {
       options.stream = PyLong_AsVoidPtr(chosen.ptr());
       if (PyErr_Occurred() != nullptr) nb::raise_python_error();
     }
-    frame.pointers[0] = &options;
-    invoke(with_, frame.pointers.data(), frame.count + 1);
+    check(call_(&options, frame.tensors.data()));
     return out.is_none() && results_ == 1 ? nb::object(results[0]) : results;
   }
 
@@ -130,16 +162,19 @@ class Function {
   /// The tensors of one call. Each capsule keeps its array alive, and frees its tensor when it
   /// goes.
   struct Frame {
-    explicit Frame(const Function& function) : function(function) {}
+    explicit Frame(const Function& function)
+        : function(function),
+          tensors(function.tensor_count()),
+          capsules(function.tensor_count()),
+          borrowed(function.tensor_count()) {}
     // Apart from the constructor, so that an exception still frees the capsules.
     void add_arguments(const nb::args& arguments) {
       if (arguments.size() != function.given_)
         nb::raise_type_error("expected %zu arguments, but got %zu", function.given_,
                              arguments.size());
-      std::fill_n(pointers.begin(), few_pointers, nullptr);
       for (const size_t i : function.kept_) add(arguments[i], false);
     }
-    ~Frame() { std::for_each_n(capsules.begin(), count, Py_DecRef); }
+    ~Frame() { std::for_each_n(capsules.data(), count, Py_DecRef); }
     Frame(const Frame&) = delete;
     Frame& operator=(const Frame&) = delete;
 
@@ -148,7 +183,7 @@ class Function {
       if (tensor == nullptr)
         function.adapter_.attr("fail")(1, nb::bytes("an array in out is read-only"));
       if (tensor->device.device_type == kDLCUDA) on_device = array;
-      pointers[count] = tensor;
+      tensors[count - 1] = tensor;
     }
 
     const DLTensor* describe(nb::handle array, bool writes) {
@@ -169,29 +204,24 @@ class Function {
     }
 
     const Function& function;
-    std::array<const void*, most_pointers + 1> pointers;  // the options, then the tensors
-    std::array<PyObject*, most_pointers> capsules;
-    std::array<DLTensor, most_pointers> borrowed;
+    PerTensor<const DLTensor*> tensors;
+    PerTensor<PyObject*> capsules;
+    PerTensor<DLTensor> borrowed;
     size_t count = 0;
     nb::handle on_device;
   };
 
-  void invoke(void* function, const void* const* pointers, size_t count) const {
-    int status = 0;
-    {
-      const nb::gil_scoped_release unlocked;
-      status = count < few_pointers ? call_with<few_pointers - 1>(function, pointers)
-                                    : call_with<most_pointers>(function, pointers);
-    }
+  [[nodiscard]] size_t tensor_count() const { return arguments_ + results_; }
+
+  void check(int status) const {
     if (status != 0) adapter_.attr("fail")(status, nb::bytes(last_error_()));
   }
 
-  [[nodiscard]] std::vector<std::vector<int64_t>> shapes_of(const Frame& frame) const {
+  [[nodiscard]] std::vector<std::vector<int64_t>> shapes_of(Frame& frame) const {
     std::vector<stride0_shape> found(results_);
-    std::array<const void*, most_pointers> pointers{};
-    std::copy_n(frame.pointers.begin() + 1, arguments_, pointers.begin());
-    for (size_t i = 0; i < results_; ++i) pointers[arguments_ + i] = &found[i];
-    invoke(shapes_, pointers.data(), arguments_ + results_);
+    PerTensor<stride0_shape*> places(results_);
+    for (size_t i = 0; i < results_; ++i) places[i] = &found[i];
+    check(call_shapes_(frame.tensors.data(), places.data()));
     std::vector<std::vector<int64_t>> shapes;
     shapes.reserve(results_);
     for (const stride0_shape& shape : found)
@@ -199,13 +229,13 @@ class Function {
     return shapes;
   }
 
-  [[nodiscard]] nb::object allocate(const Frame& frame, const nb::args& arguments) const {
+  [[nodiscard]] nb::object allocate(Frame& frame, const nb::args& arguments) const {
     return allocate_(shapes_of(frame), arguments,
                      frame.on_device.is_valid() ? frame.on_device : nb::none());
   }
 
-  void* with_;
-  void* shapes_;
+  Entry<const stride0_options*, const DLTensor* const*> call_;
+  Entry<const DLTensor* const*, stride0_shape* const*> call_shapes_;
   const char* (*last_error_)();
   size_t arguments_;
   size_t results_;
@@ -251,7 +281,7 @@ NB_MODULE(_call, module) {
   static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(stride0::call_slot)},
                                       {}};
   nb::class_<Function>(module, "Function", nb::type_slots(slots))
-      .def(nb::init<uintptr_t, uintptr_t, uintptr_t, size_t, size_t, nb::object>())
+      .def(nb::init<nb::handle, nb::handle, nb::handle, size_t, size_t, nb::object>())
       .def("_keeping", &Function::keeping)
       .def("shapes", &Function::shapes);
   module.def("mark_bfloat16", [](nb::handle capsule) {

@@ -1,10 +1,11 @@
+from collections.abc import Callable
 from typing import Any
 
 class Function:
     def __init__(
         self,
-        call: int,
-        shapes: int,
+        call: int | Callable[[int, int], int],
+        call_shapes: int | Callable[[int, int], int],
         last_error: int,
         arguments: int,
         results: int,

@@ -3,7 +3,7 @@
 import ctypes
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,29 @@ def _open(path: Path) -> ctypes.CDLL:
     return ctypes.CDLL(f"/proc/self/fd/{descriptor}")
 
 
+_StandIn = Callable[[int, int], int]
+
+
+def _stand_ins(
+    library: ctypes.CDLL, symbol: str, arguments: int, results: int
+) -> tuple[_StandIn, _StandIn]:
+    """`F_call` and `F_call_shapes` for a library without them, from `F_with` and `F_shapes`."""
+
+    def entry(suffix: str, parameters: int) -> Callable[..., int]:
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * parameters)
+        return prototype((symbol + suffix, library))
+
+    def pointers(array: int, count: int) -> list[Any]:
+        return (ctypes.c_void_p * count).from_address(array)[:]
+
+    count = arguments + results
+    with_options, shapes = entry("_with", 1 + count), entry("_shapes", count)
+    return (
+        lambda options, tensors: with_options(options, *pointers(tensors, count)),
+        lambda tensors, found: shapes(*pointers(tensors, arguments), *pointers(found, results)),
+    )
+
+
 _libraries: dict[tuple[int, int], ctypes.CDLL] = {}
 
 
@@ -69,19 +92,20 @@ def load(folder: str | os.PathLike[str], name: str | None = None) -> Library:
     identity = (path.stat().st_dev, path.stat().st_ino)
     if identity not in _libraries:
         _libraries[identity] = _open(path)
+    library = _libraries[identity]
 
     def address(symbol: str) -> int:
-        return ctypes.cast(_libraries[identity][f"{name}_{symbol}"], ctypes.c_void_p).value or 0
+        return ctypes.cast(library[symbol], ctypes.c_void_p).value or 0
 
     def bind(function: dict[str, Any]) -> Function:
         arguments, results = ([t["element"] for t in function[k]] for k in ("arguments", "results"))
-        return Function(
-            address(f"{function['name']}_with"),
-            address(f"{function['name']}_shapes"),
-            address("last_error"),
-            len(arguments),
-            len(results),
-            Adapter(arguments, results),
-        )
+        counts = len(arguments), len(results)
+        entries: tuple[int | _StandIn, int | _StandIn]
+        if symbols := function.get("symbols"):
+            entries = address(symbols["call"]), address(symbols["call_shapes"])
+        else:
+            entries = _stand_ins(library, f"{name}_{function['name']}", *counts)
+        last_error = address(f"{name}_last_error")
+        return Function(*entries, last_error, *counts, Adapter(arguments, results))
 
     return Library({function["name"]: bind(function) for function in manifest["functions"]})

@@ -1,6 +1,7 @@
 """What `stride0 compile` writes, linked and run as users do."""
 
 import glob
+import json
 import os
 import platform
 import re
@@ -11,9 +12,21 @@ import subprocess
 
 import pytest
 
-from tools import ADD, ADD_OUTPUT, EXAMPLES, ROOT, STRIDE0, WORKLOADS, contents, run, stride0
+from tools import (
+    ADD,
+    ADD_OUTPUT,
+    EXAMPLES,
+    ROOT,
+    STRIDE0,
+    WORKLOADS,
+    alternating_sum,
+    contents,
+    run,
+    stride0,
+)
 
 FEW = ("--variants", 2)
+SUFFIXES = ("", "_with", "_shapes", "_call", "_call_shapes")
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
 
@@ -47,7 +60,7 @@ def test_the_archive_needs_only_libm(library, tmp_path):
 def test_only_the_library_s_names_are_exported(library):
     for flag, file in (("-g", "libadd.a"), ("-D", "libadd.so")):
         symbols = run("nm", flag, "--defined-only", "-j", library / "lib" / file).stdout.split()
-        assert set(symbols) == {"add_last_error", "add_main", "add_main_shapes", "add_main_with"}
+        assert set(symbols) == {"add_last_error", *(f"add_main{suffix}" for suffix in SUFFIXES)}
 
 
 @pytest.mark.parametrize("language", [("-xc", "-std=c99"), ("-xc++", "-std=c++11")])
@@ -148,6 +161,55 @@ def test_several_modules_take_their_stems_and_collisions_are_refused(tmp_path):
     assert (
         "two things called add_add" in stride0("compile", ADD, ADD, "-o", tmp_path, status=1).stderr
     )
+
+
+def test_300_arguments_in_an_array(tmp_path):
+    text = alternating_sum(300) + "func.func @nothing() { return }"
+    stride0("compile", "-", "--name=k", "--variants=0", "-o", tmp_path, input=text)
+    source, archive = ROOT / "tests/end_to_end/arrays.c", tmp_path / "lib/libk.a"
+    run(
+        "cc",
+        "-Wall",
+        "-Werror",
+        source,
+        f"-I{tmp_path}/include",
+        archive,
+        "-lm",
+        "-o",
+        tmp_path / "app",
+    )
+    assert run(tmp_path / "app").stdout.splitlines() == [
+        "shapes: 0, rank 1, extent 2",
+        "call: 0, -150 -300",
+        "with options: 1, options->threads is -1, which is negative",
+        "no tensors: 1, argument 0 is a null pointer",
+        "no arguments: 1, argument 0 is a null pointer",
+        "no shapes: 1, result 0 is a null pointer",
+        "one missing: 1, argument 299 is a null pointer",
+        "nothing: 0 0",
+    ]
+
+
+def test_the_entries_with_arrays_give_way_to_functions(tmp_path):
+    # Each function, and what it has in place of "call".
+    calls = {"f": "call3", "f_call": "call", "f_call2_shapes": "call", "g": "call"}
+    text = "".join(f"func.func @{name}() {{ return }}\n" for name in calls)
+    stride0("compile", "-", "--name=k", "-o", tmp_path, input=text)
+    functions = json.loads((tmp_path / "share/stride0/k.json").read_text())["functions"]
+    assert {function["name"]: function["symbols"] for function in functions} == {
+        name: {"call": f"k_{name}_{call}", "call_shapes": f"k_{name}_{call}_shapes"}
+        for name, call in calls.items()
+    }
+    expected = {
+        f"k_{name}{suffix.replace('call', call)}"
+        for name, call in calls.items()
+        for suffix in SUFFIXES
+    }
+    header = (tmp_path / "include/k.h").read_text()
+    assert set(re.findall(r"^int (\w+)\(", header, re.MULTILINE)) == expected
+    assert "int k_f_call(void);" in header
+    exported = run("nm", "-D", "--defined-only", "-j", tmp_path / "lib/libk.so").stdout
+    assert set(exported.split()) == {"k_last_error", *expected}
 
 
 def test_a_failure_or_a_kill_leaves_the_good_library(library, tmp_path):

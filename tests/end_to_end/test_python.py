@@ -1,5 +1,6 @@
 """The Python package, with the real NumPy, PyTorch and JAX."""
 
+import json
 import os
 import sys
 import threading
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 import stride0
 
-from tools import ADD, EXAMPLES, ROOT, WORKLOADS, run
+from tools import ADD, EXAMPLES, ROOT, WORKLOADS, alternating_sum, run
 from tools import stride0 as command
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -88,6 +89,39 @@ def test_load_sees_a_library_that_was_built_again(tmp_path):
         assert (stride0.load(tmp_path).main(A, B) == expected).all()
     with pytest.raises(stride0.Error, match="holds no library"):
         stride0.load(tmp_path / "lib")
+
+
+def test_300_arguments():
+    function = stride0.compile(alternating_sum(300))
+    rows = np.random.default_rng(0).integers(-999, 999, (300, 5), np.int32)
+    assert function.shapes(*rows) == [[5]]
+    assert (function(*rows) == rows[::2].sum(0) - rows[1::2].sum(0)).all()
+    with pytest.raises(TypeError, match="argument 299 is a list"):
+        function(*rows[:-1], [1])
+
+
+def test_load_finds_entries_that_gave_way_to_a_function(tmp_path):
+    text = ADD.read_text()
+    text += text.replace("@main", "@main_call").replace("add", "subtract")
+    command("compile", "-", "-o", tmp_path, "--variants=0", input=text)
+    library = stride0.load(tmp_path)
+    assert (library.main(A, B) == A + B).all()
+    assert (library.main_call(A, B) == A - B).all()
+
+
+def test_load_calls_a_library_that_has_no_entries_with_arrays(tmp_path):
+    command("compile", ADD, "-o", tmp_path, "--variants=0")
+    path = tmp_path / "share/stride0/add.json"
+    manifest = json.loads(path.read_text())
+    del manifest["functions"][0]["symbols"]
+    path.write_text(json.dumps(manifest))
+    add = stride0.load(tmp_path).main
+    assert (add(A, B) == A + B).all()
+    assert add.shapes(B, A[:1]) == [[2, 3]]
+    with pytest.raises(stride0.CallError, match="do not broadcast"):
+        add(A, A.T)
+    with pytest.raises(stride0.CallError, match="threads is -1"):
+        add(A, B, threads=-1)
 
 
 def test_a_call_releases_the_gil(add):

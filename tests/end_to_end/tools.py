@@ -39,6 +39,21 @@ def stride0(*arguments, **options):
     return run(STRIDE0, *arguments, **options)
 
 
+def alternating_sum(count):
+    """A module whose `main` gives a0 - a1 + a2 - ..., for `count` vectors of i32."""
+    vector = "tensor<?xi32>"
+    lines = [
+        f"func.func @main({', '.join(f'%a{i}: {vector}' for i in range(count))}) -> {vector} {{"
+    ]
+    total = "%a0"
+    for i in range(1, count):
+        lines.append(
+            f"%s{i} = stablehlo.{'subtract' if i % 2 else 'add'} {total}, %a{i} : {vector}"
+        )
+        total = f"%s{i}"
+    return "\n".join([*lines, f"return {total} : {vector}", "}\n"])
+
+
 def save(folder, *arrays):
     paths = [folder / f"in{i}.npy" for i in range(len(arrays))]
     for path, array in zip(paths, arrays, strict=True):
