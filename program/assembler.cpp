@@ -3,10 +3,17 @@
 #include <algorithm>
 #include <utility>
 
-#include "support/error.h"
+#include "program/folding.h"
 #include "support/limits.h"
 
 namespace stride0 {
+namespace {
+
+/// The attribute of a Join that makes one row of scalars, so that entry i is operand i + 1. The
+/// runtime ignores it.
+constexpr int64_t joins_scalars = 1;
+
+}  // namespace
 
 Register Assembler::intern(Instruction instruction, int64_t length) {
   const auto next = static_cast<Register>(program_.instructions.size());
@@ -41,12 +48,7 @@ Register Assembler::both_guards(Register a, Register b) {
   if (b == always) return a;
   // A skipped register is an empty list, which stays empty, and so false, through And.
   const Guarded unguarded(*this, always);
-  return emit(Opcode::Arithmetic, {a, b}, runtime::Arithmetic{IntegerOp::And}.pack(), 1);
-}
-
-Register Assembler::representative(Register scalar) {
-  while (equal_to_[scalar] != scalar) scalar = equal_to_[scalar] = equal_to_[equal_to_[scalar]];
-  return scalar;
+  return emit_scalar(Opcode::Arithmetic, {a, b}, runtime::Arithmetic{IntegerOp::And}.pack());
 }
 
 std::optional<int64_t> Assembler::value_of(Register scalar) {
@@ -58,31 +60,31 @@ std::optional<int64_t> Assembler::value_of(Register scalar) {
 
 Register Assembler::list(const Registers& scalars) {
   if (scalars.size() == 1) return representative(scalars[0]);
-  std::vector<int64_t> values;
-  Registers operands = {scalar(1)};
+  const Register rows = scalar(1);
+  Registers operands = {rows};
+  std::vector<int64_t> constants;
   for (const Register entry : scalars) {
     operands.push_back(representative(entry));
-    if (const auto value = value_of(entry)) values.push_back(*value);
+    if (const std::optional<int64_t> value = value_of(entry)) constants.push_back(*value);
   }
-  return values.size() == scalars.size()
-             ? constant(values)
-             : emit(Opcode::Join, operands, /*of scalars*/ 1, std::ssize(scalars));
+  if (constants.size() == scalars.size()) return constant(constants);
+  return emit(Opcode::Join, operands, joins_scalars, std::ssize(scalars));
 }
 
 Registers Assembler::spread(Register list, int64_t count) {
-  if (lengths_[list] == 1 && count == 1) return {representative(list)};
+  if (is_scalar(list) && count == 1) return {representative(list)};
   const Instruction source = program_.instructions[list];
-  const bool known = lengths_[list] >= count;
+  const bool long_enough = lengths_[list] >= count;
   // Reading a list of known length is safe wherever the list is.
-  const Guarded guarded(*this, known ? source.guard : guard_);
+  const Guarded guarded(*this, long_enough ? source.guard : guard_);
   Registers scalars;
   for (int64_t i = 0; i < count; ++i) {
-    if (known && source.opcode == Opcode::Constant) {
+    if (long_enough && source.opcode == Opcode::Constant) {
       scalars.push_back(scalar(source.operands[i]));
-    } else if (known && source.opcode == Opcode::Join && source.attribute == 1) {
+    } else if (long_enough && source.opcode == Opcode::Join && source.attribute == joins_scalars) {
       scalars.push_back(representative(static_cast<Register>(source.operands[i + 1])));
     } else {
-      scalars.push_back(representative(emit(Opcode::Element, {list}, i, 1)));
+      scalars.push_back(representative(emit_scalar(Opcode::Element, {list}, i)));
     }
   }
   return scalars;
@@ -99,172 +101,46 @@ Register Assembler::simplest(Register source) {
   return scalars ? list(*scalars) : source;
 }
 
-std::optional<Register> Assembler::fold(runtime::Arithmetic op, const Registers& operands) {
-  std::optional<int64_t> known[3] = {0, 0, 0};
-  for (size_t i = 0; i < operands.size(); ++i) known[i] = value_of(operands[i]);
-  const auto& [a, b, c] = known;
-  if (a && b && c) return scalar(op(*a, *b, *c));
-  const bool same = operands.front() == operands.back();
-  switch (op.op) {
-    case IntegerOp::Convert:
-      if (op.bits == 64) return operands[0];
-      break;
-    case IntegerOp::Select:
-      if (a || operands[1] == operands[2]) return operands[a == 0 ? 2 : 1];
-      break;
-    case IntegerOp::Equal:
-    case IntegerOp::LessEqual:
-      if (same) return scalar(1);
-      break;
-    case IntegerOp::Add:
-      if (a == 0) return operands[1];
-      [[fallthrough]];
-    case IntegerOp::Subtract:
-      if (b == 0) return operands[0];
-      break;
-    case IntegerOp::Multiply:
-      if (a == 1) return operands[1];
-      [[fallthrough]];
-    case IntegerOp::Divide:
-      if (b == 1) return operands[0];
-      break;
-    case IntegerOp::And:
-    case IntegerOp::Or:
-      // One known truth value either decides the result or drops out.
-      if (op.bits == 1 && (a || b))
-        return operands[((a ? a : b) == (op.op == IntegerOp::Or ? 1 : 0)) == a.has_value() ? 0 : 1];
-      break;
-    default: break;
-  }
-  return std::nullopt;
+Register Assembler::length(Register list) {
+  return lengths_[list] != unknown_length ? scalar(lengths_[list])
+                                          : emit_scalar(Opcode::Length, {list});
 }
 
 Register Assembler::arithmetic(runtime::Arithmetic op, Registers operands) {
+  // Every register holds 64 bits already.
   if (op.op == IntegerOp::Convert && op.bits == 64) return operands[0];
-  int64_t length = 1;
+  std::vector<int64_t> list_lengths;
   for (const Register operand : operands)
-    if (lengths_[operand] != 1 && length != unknown_length) length = lengths_[operand];
-  const bool uneven = std::ranges::any_of(
-      operands, [&](Register r) { return lengths_[r] != 1 && lengths_[r] != length; });
-  if (length == unknown_length || length > limits::rank || uneven)
+    if (!is_scalar(operand)) list_lengths.push_back(lengths_[operand]);
+  if (list_lengths.empty()) return scalar_arithmetic(op, std::move(operands));
+  if (std::ranges::count(list_lengths, unknown_length) > 0)
+    return emit(Opcode::Arithmetic, operands, op.pack());
+  const int64_t length = list_lengths.back();
+  const bool all_equal = std::ranges::count(list_lengths, length) == std::ssize(list_lengths);
+  if (length > limits::rank || !all_equal)
     return emit(Opcode::Arithmetic, operands, op.pack(), length);
-  if (length == 1) {
-    for (Register& operand : operands) operand = representative(operand);
-    const auto folded = fold(op, operands);
-    return folded ? *folded : representative(emit(Opcode::Arithmetic, operands, op.pack(), 1));
-  }
-  std::vector<Registers> columns(length);
+
+  // Short lists are taken apart, so that each entry can fold.
+  std::vector<Registers> operands_of_entry(length);
   for (const Register operand : operands) {
     const Registers scalars =
-        lengths_[operand] == 1 ? Registers(length, operand) : spread(operand, length);
-    for (int64_t i = 0; i < length; ++i) columns[i].push_back(scalars[i]);
+        is_scalar(operand) ? Registers(length, operand) : spread(operand, length);
+    for (int64_t i = 0; i < length; ++i) operands_of_entry[i].push_back(scalars[i]);
   }
   Registers results;
-  for (const Registers& column : columns) results.push_back(arithmetic(op, column));
+  for (const Registers& own : operands_of_entry) results.push_back(arithmetic(op, own));
   return list(results);
 }
 
-Register Assembler::length(Register list) {
-  return lengths_[list] != unknown_length ? scalar(lengths_[list])
-                                          : emit(Opcode::Length, {list}, 0, 1);
-}
-
-Register Assembler::count(Register shape) {
-  const Instruction& source = program_.instructions[shape = simplest(shape)];
-  if (source.opcode != Opcode::Constant) return representative(emit(Opcode::Count, {shape}, 0, 1));
-  return scalar(runtime::count_elements(source.operands.data(), std::ssize(source.operands)));
-}
-
-Register Assembler::same_lists(Register a, Register b) {
-  const auto first = entries(a);
-  const auto second = entries(b);
-  if (!first || !second) return a == b ? scalar(1) : emit(Opcode::SameLists, {a, b}, 0, 1);
-  Register same = scalar(first->size() == second->size() ? 1 : 0);
-  for (size_t i = 0; i < std::min(first->size(), second->size()); ++i)
-    same = arithmetic({IntegerOp::And, 1},
-                      {same, (*this)(IntegerOp::Equal, {(*first)[i], (*second)[i]})});
-  return same;
-}
-
-std::optional<std::vector<std::pair<Register, Register>>> Assembler::align(Register a, Register b) {
-  auto first = entries(a);
-  auto second = entries(b);
-  if (!first || !second) return std::nullopt;
-  const size_t rank = std::max(first->size(), second->size());
-  first->insert(first->begin(), rank - first->size(), scalar(1));
-  second->insert(second->begin(), rank - second->size(), scalar(1));
-  std::vector<std::pair<Register, Register>> pairs(rank);
-  for (size_t axis = 0; axis < rank; ++axis) pairs[axis] = {(*first)[axis], (*second)[axis]};
-  return pairs;
-}
-
-Register Assembler::broadcastable(Register a, Register b) {
-  const auto pairs = align(a, b);
-  if (!pairs) return emit(Opcode::Broadcastable, {a, b}, 0, 1);
-  Register all = scalar(1);
-  for (const auto& [x, y] : *pairs) {
-    const Register either_is_one = arithmetic(
-        {IntegerOp::Or, 1},
-        {(*this)(IntegerOp::Equal, {x, scalar(1)}), (*this)(IntegerOp::Equal, {y, scalar(1)})});
-    all = arithmetic(
-        {IntegerOp::And, 1},
-        {all, arithmetic({IntegerOp::Or, 1}, {(*this)(IntegerOp::Equal, {x, y}), either_is_one})});
+Register Assembler::scalar_arithmetic(runtime::Arithmetic op, Registers operands) {
+  std::vector<ScalarOperand> known;
+  for (Register& operand : operands) {
+    operand = representative(operand);
+    known.push_back({operand, value_of(operand)});
   }
-  return all;
-}
-
-Register Assembler::broadcast_shapes(Register a, Register b) {
-  const auto pairs = align(a, b);
-  if (!pairs) return emit(Opcode::BroadcastShapes, {a, b});
-  Registers extents;
-  for (auto [x, y] : *pairs) {
-    if (value_of(y)) std::swap(x, y);
-    extents.push_back(
-        (*this)(IntegerOp::Select, {(*this)(IntegerOp::Equal, {x, scalar(1)}), y, x}));
-  }
-  return list(extents);
-}
-
-void Assembler::learn(Register condition) {
-  const Instruction instruction = program_.instructions[condition];
-  if (instruction.opcode == Opcode::Arithmetic) {
-    const IntegerOp op = runtime::Arithmetic::unpack(instruction.attribute).op;
-    auto a = static_cast<Register>(instruction.operands.front());
-    auto b = static_cast<Register>(instruction.operands.back());
-    if (op == IntegerOp::And) {
-      learn(a);
-      learn(b);
-    } else if (op == IntegerOp::Equal && lengths_[a] == 1 && lengths_[b] == 1) {
-      a = representative(a);
-      b = representative(b);
-      if (value_of(b) || (!value_of(a) && b < a)) std::swap(a, b);
-      if (program_.instructions[a].guard == always) equal_to_[b] = a;
-    }
-  }
-  const Register truth = scalar(1);
-  if (!value_of(condition)) equal_to_[representative(condition)] = truth;
-}
-
-void Assembler::check(Register condition, const std::string& message, Registers values) {
-  if (value_of(condition) == 1) return;
-  if (value_of(condition) == 0 && guard_ == always) {
-    std::string filled = message;
-    for (size_t i = 0; i < values.size(); ++i) {
-      const std::string text =
-          join(entries(values[i]).value_or(Registers{}), ", ", [&](Register entry) {
-            const auto value = value_of(entry);
-            return value ? str(*value) : "?";
-          });
-      const std::string mark = str("{", i, "}");
-      for (size_t at = filled.find(mark); at != std::string::npos; at = filled.find(mark, at))
-        filled.replace(at, mark.size(), text);
-    }
-    refuse(filled);
-  }
-  values.insert(values.begin(), condition);
-  emit(Opcode::Check, values, std::ssize(program_.messages));
-  program_.messages.push_back(message);
-  if (guard_ == always) learn(condition);
+  if (const std::optional<int64_t> value = fold_to_constant(op, known)) return scalar(*value);
+  if (const std::optional<Register> same = fold_to_operand(op, known)) return *same;
+  return representative(emit_scalar(Opcode::Arithmetic, operands, op.pack()));
 }
 
 void Assembler::finish() {

@@ -1,5 +1,7 @@
-// Writes a shape program, folding constants, merging common subexpressions, and using the
-// equalities that its own checks establish.
+// Writes a shape program (runtime/opcode.h). Each instruction defines a register, which holds a
+// list of integers or a view; a scalar is a list of one. Asking for an instruction may give an
+// older register instead: one that computes the same, that it folds to (folding.h), or that a check
+// has shown to be equal.
 #pragma once
 
 #include <map>
@@ -32,12 +34,15 @@ class Assembler {
     Assembler& assembler_;
     Register outer_;
   };
+  /// Either may be `always`.
   Register both_guards(Register a, Register b);
 
   static constexpr int64_t unknown_length = -1;
+  /// Without folding. `length` is that of the list that it gives in every call.
   Register emit(Opcode opcode, const Registers& operands, int64_t attribute = 0,
                 int64_t length = unknown_length);
 
+  // Lists and their entries.
   Register constant(std::vector<int64_t> values);
   Register scalar(int64_t value) { return constant({value}); }
   Register list(const Registers& scalars);
@@ -48,35 +53,46 @@ class Assembler {
   std::optional<int64_t> value_of(Register scalar);
   /// The same list in terms of the oldest registers known to be equal.
   Register simplest(Register list);
+  Register length(Register list);
 
+  /// Entry by entry; a scalar goes with a list of any length.
   Register arithmetic(runtime::Arithmetic op, Registers operands);
   Register operator()(IntegerOp op, Registers operands) {
     return arithmetic({op}, std::move(operands));
   }
-  Register length(Register list);
+
+  // Shapes, in assembler_shapes.cpp.
   Register count(Register shape);
   Register same_lists(Register a, Register b);
   Register broadcastable(Register a, Register b);
   Register broadcast_shapes(Register a, Register b);
 
-  /// In `message`, {0} stands for the first of `values`.
+  /// In `message`, {0} stands for the first of `values`. Refuses a check that no call can pass.
   void check(Register condition, const std::string& message, Registers values);
 
   /// Drops what nothing needs, and frees each scratch view after its last stage.
   void finish();
 
  private:
+  [[nodiscard]] bool is_scalar(Register list) const { return lengths_[list] == 1; }
+  Register emit_scalar(Opcode opcode, const Registers& operands, int64_t attribute = 0) {
+    return emit(opcode, operands, attribute, 1);
+  }
+  Register scalar_arithmetic(runtime::Arithmetic op, Registers operands);
+
+  // Equalities, in assembler_checks.cpp.
+  void learn_true(Register condition);
+  void learn_equal(Register a, Register b);
+  /// The one register that stands for all that are known to equal this one.
   Register representative(Register scalar);
-  std::optional<Register> fold(runtime::Arithmetic op, const Registers& operands);
-  void learn(Register condition);
-  std::optional<std::vector<std::pair<Register, Register>>> align(Register a, Register b);
+
   Register intern(Instruction instruction, int64_t length);
 
   Program& program_;
   Register guard_ = always;
   std::map<Instruction, Register> written_;
-  std::vector<int64_t> lengths_;
-  std::vector<Register> equal_to_;
+  std::vector<int64_t> lengths_;    // for each register
+  std::vector<Register> equal_to_;  // for each register: a step towards its representative
 };
 
 }  // namespace stride0
