@@ -11,7 +11,7 @@ namespace stride0 {
 enum class Yields : std::uint8_t { Same, Bool, Part, Pair, Given };
 
 // Name, HLO spelling, operands, kinds accepted, result, cost in vector instructions for f32, and
-// whether real results are correctly rounded. The rows up to Select follow runtime::IntegerOp.
+// whether real results are correctly rounded.
 // clang-format off
 #define STRIDE0_OPS(ROW)                                                                  \
   ROW(Convert,              "convert",                1, AnyKind,  Given, 2,   true)      \

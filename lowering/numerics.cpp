@@ -27,7 +27,9 @@ Real round_away(const Real& a) {
   return with_sign(choose(magnitude(a) - whole >= 0.5, whole + 1, whole), a);
 }
 
-bool is_comparison(Op op) { return op >= Op::Equal && op <= Op::LessEqual; }
+bool is_comparison(Op op) {
+  return op == Op::Equal || op == Op::NotEqual || op == Op::Less || op == Op::LessEqual;
+}
 
 Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& first,
                const Expr& second) {

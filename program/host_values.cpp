@@ -3,9 +3,44 @@
 #include "support/error.h"
 
 namespace stride0 {
+namespace {
 
-static_assert(static_cast<int>(Op::Select) == static_cast<int>(IntegerOp::Select) &&
-              static_cast<int>(Op::Equal) == static_cast<int>(IntegerOp::Equal));
+/// For every op that accepts integers. Square takes its operand twice.
+IntegerOp integer_op(Op op) {
+  switch (op) {
+    case Op::Convert:
+    case Op::Bitcast: return IntegerOp::Convert;
+    case Op::Add: return IntegerOp::Add;
+    case Op::Subtract: return IntegerOp::Subtract;
+    case Op::Square:
+    case Op::Multiply: return IntegerOp::Multiply;
+    case Op::Divide: return IntegerOp::Divide;
+    case Op::Remainder: return IntegerOp::Remainder;
+    case Op::Power: return IntegerOp::Power;
+    case Op::Minimum: return IntegerOp::Minimum;
+    case Op::Maximum: return IntegerOp::Maximum;
+    case Op::And: return IntegerOp::And;
+    case Op::Or: return IntegerOp::Or;
+    case Op::Xor: return IntegerOp::Xor;
+    case Op::Not: return IntegerOp::Not;
+    case Op::Negate: return IntegerOp::Negate;
+    case Op::Abs: return IntegerOp::Abs;
+    case Op::Sign: return IntegerOp::Sign;
+    case Op::ShiftLeft: return IntegerOp::ShiftLeft;
+    case Op::ShiftRightArithmetic: return IntegerOp::ShiftRightArithmetic;
+    case Op::ShiftRightLogical: return IntegerOp::ShiftRightLogical;
+    case Op::Popcount: return IntegerOp::Popcount;
+    case Op::LeadingZeros: return IntegerOp::LeadingZeros;
+    case Op::Equal: return IntegerOp::Equal;
+    case Op::NotEqual: return IntegerOp::NotEqual;
+    case Op::Less: return IntegerOp::Less;
+    case Op::LessEqual: return IntegerOp::LessEqual;
+    case Op::Select: return IntegerOp::Select;
+    default: throw std::logic_error(str("the shape program has no op for ", info(op).name));
+  }
+}
+
+}  // namespace
 
 Register Shapes::values(Value value) {
   if (values_[value] < 0) {
@@ -40,15 +75,11 @@ Register Shapes::compute_values(Value value) {
     case NodeKind::Map: {
       Registers operands;
       for (const Value input : in) operands.push_back(values(input));
-      Op op = node.op == Op::Bitcast ? Op::Convert : node.op;
-      if (op == Op::Square) {
-        op = Op::Multiply;
-        operands.push_back(operands[0]);
-      }
-      const Element own = op == Op::Convert ? node.element : type;
-      return code_.arithmetic(
-          {static_cast<IntegerOp>(op), static_cast<std::uint8_t>(bits_of(own)), is(own, Signed)},
-          operands);
+      if (node.op == Op::Square) operands.push_back(operands[0]);
+      const IntegerOp op = integer_op(node.op);
+      const Element own = op == IntegerOp::Convert ? node.element : type;
+      return code_.arithmetic({op, static_cast<std::uint8_t>(bits_of(own)), is(own, Signed)},
+                              operands);
     }
     case NodeKind::Reshape:
     case NodeKind::Refine: return values(in[0]);

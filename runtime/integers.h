@@ -32,13 +32,19 @@ struct Arithmetic {
                                                   std::int64_t c) const {
     const std::uint64_t raw = unwrapped(a, b, c);
     if (bits == 1) return raw != 0;
-    if (op >= IntegerOp::Equal) return static_cast<std::int64_t>(raw);
+    if (!wraps()) return static_cast<std::int64_t>(raw);
     const int spare = 64 - bits;
     return is_signed ? static_cast<std::int64_t>(raw << spare) >> spare
                      : static_cast<std::int64_t>(raw << spare >> spare);
   }
 
  private:
+  /// A comparison gives 0 or 1, and a choice one of its operands, whatever the type.
+  [[nodiscard]] constexpr bool wraps() const {
+    return op != IntegerOp::Equal && op != IntegerOp::NotEqual && op != IntegerOp::Less &&
+           op != IntegerOp::LessEqual && op != IntegerOp::Select;
+  }
+
   [[nodiscard]] constexpr std::uint64_t unwrapped(std::int64_t a, std::int64_t b,
                                                   std::int64_t c) const {
     const std::uint64_t x = a;
