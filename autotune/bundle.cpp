@@ -1,8 +1,9 @@
-// The part of Subjects that exports a sweep.
+#include "autotune/bundle.h"
+
 #include <algorithm>
 #include <set>
 
-#include "autotune/subjects.h"
+#include "autotune/manifest.h"
 #include "generators/library.h"
 #include "support/text.h"
 
@@ -30,13 +31,13 @@ size_t distance(const std::vector<Candidate>& all, const Candidate& candidate) {
 
 }  // namespace
 
-void Subjects::write_bundle(const Path& folder, size_t most_candidates) const {
+void write_bundle(const Subjects& subjects, const Path& folder, size_t most_candidates) {
   // Each function appears twice: with its usual variants, and then with the candidates as its
   // variants.
   std::vector<LibraryFunction> tables;
   std::string usual;
   std::string with_candidates;
-  for (const auto& executable : functions_) {
+  for (const auto& executable : subjects.functions()) {
     usual += str("&function", tables.size(), ", ");
     with_candidates += str("&function", tables.size() + 1, ", ");
     for (std::vector<Variant>& variants :
@@ -46,7 +47,7 @@ void Subjects::write_bundle(const Path& folder, size_t most_candidates) const {
          tables.emplace_back(LibraryFunction{"", executable->build()}).build.variants)
       variants.clear();
   }
-  std::vector<TuningProblem> problems = problems_;
+  std::vector<TuningProblem> problems = subjects.problems();
   for (TuningProblem& problem : problems) {
     const std::vector<Candidate> all = problem.candidates;
     std::ranges::stable_sort(problem.candidates, {},
@@ -56,14 +57,14 @@ void Subjects::write_bundle(const Path& folder, size_t most_candidates) const {
         tables[2 * problem.function + 1].build.variants[problem.kernel];
     for (Candidate& candidate : problem.candidates) {
       candidate.variant = static_cast<int>(variants.size());
-      variants.push_back(variant_of(problem, candidate));
+      variants.push_back(subjects.variant_of(problem, candidate));
     }
     // The call's other stages run as they would untuned.
     std::vector<Variant>& own = tables[size_t{2} * problem.function].build.variants[problem.kernel];
-    own.insert(own.begin(), variant_of(problem, problem.candidates[0]));
+    own.insert(own.begin(), subjects.variant_of(problem, problem.candidates[0]));
   }
 
-  const Toolchain tools(target_);
+  const Toolchain tools(subjects.target());
   const std::string runner = read_file(tools.installed("sweep"), INT32_MAX);
   const TemporaryFolder work;
   std::vector<std::string> objects = tools.compile(

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "autotune/limit.h"
+#include "autotune/mix.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -16,20 +17,6 @@ constexpr int64_t rotated_bytes = 192 << 20;
 constexpr int64_t most_rotations = 256;
 constexpr double least_batch_ns = 1e6;
 constexpr char poison = '\xA5';
-
-std::uint64_t mix(std::uint64_t x) {
-  x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9;
-  x = (x ^ x >> 27) * 0x94D049BB133111EB;
-  return x ^ x >> 31;
-}
-
-/// Floats lie between -2 and 2 and away from 0, where no op is unusually slow.
-std::uint64_t random_part(Element type, std::uint64_t seed) {
-  const std::uint64_t random = mix(seed);
-  if (is(type, Logical)) return encode_integer(type, random);
-  const long double size = 0.25L + static_cast<long double>(random % 4096) * (1.75L / 4096);
-  return encode_float(type, (random >> 32) % 4 == 0 ? -size : size);
-}
 
 /// NaNs count as equal, since their signs depend on the order of operands.
 template <typename Word>
@@ -58,26 +45,6 @@ std::uint64_t digest(const Tensor& tensor) {
 }
 
 }  // namespace
-
-std::vector<Tensor> make_arguments(const stride0_function& function, const CallShapes& shapes) {
-  // A prime period, so that no two rows or tiles look alike.
-  constexpr int64_t period = 65521;
-  std::vector<Tensor> arguments;
-  for (const auto& [shape, values] : shapes) {
-    const Element type = element_of(function.parameters[arguments.size()]);
-    const Tensor& tensor = arguments.emplace_back(values ? Tensor::of_integers(type, shape, *values)
-                                                         : Tensor(type, shape));
-    if (values) continue;
-    for (int64_t i = 0; i < std::min(tensor.count(), period); ++i) {
-      const std::uint64_t seed = arguments.size() << 32 | 2 * i;
-      tensor.set(i, {random_part(part_of(type), seed), random_part(part_of(type), seed + 1)});
-    }
-    const std::span<char> bytes = tensor.bytes();
-    for (size_t size = period * bytes_of(type), at = size; at < bytes.size(); at += size)
-      std::memcpy(&bytes[at], bytes.data(), std::min(size, bytes.size() - at));
-  }
-  return arguments;
-}
 
 Harness::Harness(const stride0_function& function, const CallShapes& shapes)
     : device_(function.device), arguments_(shapes.size()) {

@@ -1,4 +1,5 @@
-#include "autotune/problem.h"
+#include "autotune/manifest.h"
+
 #include "support/error.h"
 
 namespace stride0 {

@@ -33,8 +33,4 @@ struct TuningProblem {
 /// The same pseudo-random arguments on every machine.
 std::vector<Tensor> make_arguments(const stride0_function& function, const CallShapes& shapes);
 
-/// A bundle's list of problems, in a versioned text format.
-std::string write_manifest(const std::vector<TuningProblem>& problems);
-std::vector<TuningProblem> read_manifest(const std::string& text);
-
 }  // namespace stride0

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "autotune/manifest.h"
 #include "autotune/sweep.h"
 #include "support/error.h"
 

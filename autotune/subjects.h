@@ -1,4 +1,4 @@
-// The problems that a function poses, and its candidates compiled on demand or into a bundle.
+// The problems that a function poses, and its candidates compiled on demand.
 #pragma once
 
 #include "autotune/trials.h"
@@ -13,18 +13,15 @@ class Subjects final : public CandidateSource {
   /// Without `calls`, takes the representative ones.
   void add(const std::string& label, const Graph& graph, std::vector<CallShapes> calls);
   [[nodiscard]] const std::vector<TuningProblem>& problems() const { return problems_; }
-
-  /// Writes the runner, the compiled candidates and what they are checked against. A problem with
-  /// more than `most_candidates` keeps those nearest to the families' own guesses.
-  void write_bundle(const Path& folder, size_t most_candidates) const;
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] const auto& functions() const { return functions_; }
+  [[nodiscard]] Variant variant_of(const TuningProblem& problem, const Candidate& candidate) const;
 
   const stride0_function& function(const TuningProblem& problem) override;
   stride0_variant candidate(const TuningProblem& problem, int index) override;
   void load(const TuningProblem& problem, int kernel, int index, stride0_variant& variant) override;
 
  private:
-  [[nodiscard]] Variant variant_of(const TuningProblem& problem, const Candidate& candidate) const;
-
   Target target_;
   std::vector<std::unique_ptr<Executable>> functions_;
   std::vector<TuningProblem> problems_;

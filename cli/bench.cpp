@@ -1,3 +1,5 @@
+#include "cli/bench.h"
+
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/JSON.h>
 

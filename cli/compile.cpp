@@ -1,7 +1,10 @@
+#include "cli/compile.h"
+
 #include <algorithm>
 #include <iostream>
 
 #include "cli/inputs.h"
+#include "generators/c_interface.h"
 #include "generators/library.h"
 #include "support/error.h"
 

@@ -1,3 +1,5 @@
+#include "cli/explain.h"
+
 #include <algorithm>
 #include <iostream>
 #include <set>

@@ -1,7 +1,7 @@
 // What several commands make of the same arguments.
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "generators/build.h"
 
 namespace stride0 {

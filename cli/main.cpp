@@ -7,7 +7,11 @@
 #include <csignal>
 #include <iostream>
 
-#include "cli/commands.h"
+#include "cli/bench.h"
+#include "cli/compile.h"
+#include "cli/explain.h"
+#include "cli/run.h"
+#include "cli/tune.h"
 #include "support/error.h"
 
 namespace stride0 {

@@ -1,3 +1,5 @@
+#include "cli/run.h"
+
 #include "cli/inputs.h"
 #include "cli/npy.h"
 #include "generators/executable.h"

@@ -1,7 +1,9 @@
-// The commands that fill a tuning database.
+#include "cli/tune.h"
+
 #include <iostream>
 #include <set>
 
+#include "autotune/bundle.h"
 #include "autotune/report.h"
 #include "autotune/subjects.h"
 #include "cli/inputs.h"
@@ -61,7 +63,7 @@ void tune_command(const Arguments& arguments) {
 
 void bundle_command(const Arguments& arguments) {
   const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
-  subjects->write_bundle(arguments.output, arguments.candidates);
+  write_bundle(*subjects, arguments.output, arguments.candidates);
   std::cout << "Wrote a sweep of " << counted(subjects->problems().size(), "problem") << ". Copy "
             << arguments.output << " to the target and run its program 'sweep'\n";
 }

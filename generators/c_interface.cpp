@@ -1,7 +1,8 @@
+#include "generators/c_interface.h"
+
 #include <algorithm>
 #include <set>
 
-#include "generators/c_text.h"
 #include "support/error.h"
 
 namespace stride0 {

@@ -1,6 +1,7 @@
+#include "generators/c_tables.h"
+
 #include <set>
 
-#include "generators/c_text.h"
 #include "generators/codegen.h"
 #include "support/text.h"
 

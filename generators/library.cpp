@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "generators/c_interface.h"
 #include "generators/codegen.h"
 #include "support/error.h"
 

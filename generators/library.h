@@ -1,7 +1,7 @@
 // Writes a C library: its header, archive and shared object, and files for CMake and pkg-config.
 #pragma once
 
-#include "generators/c_text.h"
+#include "generators/c_tables.h"
 #include "support/system.h"
 
 namespace stride0 {

@@ -1,6 +1,6 @@
-// Ops on complex numbers. Arithmetic is vectorised; the other functions call the runtime.
+#include "lowering/complex.h"
+
 #include "lowering/math.h"
-#include "lowering/numerics.h"
 #include "runtime/rare_math.h"
 #include "support/error.h"
 

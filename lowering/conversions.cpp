@@ -1,6 +1,4 @@
-// Conversions between real types. Each rounds once; out of range, an integer saturates, and NaN is
-// 0.
-#include "lowering/numerics.h"
+#include "lowering/conversions.h"
 
 namespace stride0 {
 namespace {

@@ -1,5 +1,6 @@
-// Ops on integers and booleans.
-#include "lowering/numerics.h"
+#include "lowering/integers.h"
+
+#include "lowering/conversions.h"
 
 namespace stride0 {
 namespace {

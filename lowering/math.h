@@ -22,11 +22,4 @@ Real cbrt(const Real& x);
 Real pow(const Real& x, const Real& y);
 Real atan2(const Real& y, const Real& x);
 
-// In special.cpp; computed in f64.
-Real erf_inv(const Real& y);
-Real digamma(const Real& x);
-Real bessel_i1e(const Real& x);
-Real zeta(const Real& s, const Real& q);
-Real polygamma(const Real& n, const Real& x);
-
 }  // namespace stride0::math

@@ -1,6 +1,10 @@
 #include "lowering/numerics.h"
 
+#include "lowering/complex.h"
+#include "lowering/conversions.h"
+#include "lowering/integers.h"
 #include "lowering/math.h"
+#include "lowering/special.h"
 
 namespace stride0 {
 namespace {
@@ -29,25 +33,6 @@ Real round_away(const Real& a) {
 
 bool is_comparison(Op op) {
   return op == Op::Equal || op == Op::NotEqual || op == Op::Less || op == Op::LessEqual;
-}
-
-Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& first,
-               const Expr& second) {
-  if (bits_of(type) == 16 && op == Op::Negate) return first ^ Expr(std::uint16_t{0x8000});
-  if (bits_of(type) == 16 && op == Op::Abs) return first & Expr(std::uint16_t{0x7FFF});
-  if (op == Op::Real) return first;
-  const Real a = widen(target, first, type);
-  const Real b = widen(target, second, type);
-  if (op == Op::IsFinite) return magnitude(a) < INFINITY;
-  return is_comparison(op) ? lower_comparison(op, a, b) : narrow(lower_float_op(op, a, b), type);
-}
-
-}  // namespace
-
-Halide::Type carrier_of(Element element) {
-  if (element == Element::I1) return Halide::Bool();
-  const int bits = bits_of(part_of(element));
-  return is(element, Inexact) && bits > 16 ? Halide::Float(bits) : Halide::UInt(bits);
 }
 
 Expr lower_comparison(Op op, const Real& a, const Real& b) {
@@ -103,6 +88,19 @@ Real lower_float_op(Op op, const Real& a, const Real& b) {
     default: return library_call(std::string(info(op).name), {a});
   }
 }
+
+Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& first,
+               const Expr& second) {
+  if (bits_of(type) == 16 && op == Op::Negate) return first ^ Expr(std::uint16_t{0x8000});
+  if (bits_of(type) == 16 && op == Op::Abs) return first & Expr(std::uint16_t{0x7FFF});
+  if (op == Op::Real) return first;
+  const Real a = widen(target, first, type);
+  const Real b = widen(target, second, type);
+  if (op == Op::IsFinite) return magnitude(a) < INFINITY;
+  return is_comparison(op) ? lower_comparison(op, a, b) : narrow(lower_float_op(op, a, b), type);
+}
+
+}  // namespace
 
 Number lower_op(const Halide::Target& target, Op op, Element type, Element result,
                 const std::vector<Number>& operands) {

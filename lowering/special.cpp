@@ -1,4 +1,5 @@
-// Special functions that no C library has. They are rare, so they are computed plainly, in f64.
+#include "lowering/special.h"
+
 #include <numbers>
 
 #include "lowering/math.h"

@@ -1,4 +1,4 @@
-// The commands, after their arguments are parsed.
+// The command line, once it is parsed.
 #pragma once
 
 #include <string>
@@ -28,13 +28,5 @@ struct Arguments {
   bool json = false;
   bool reference = false;
 };
-
-void run_command(const Arguments& arguments);
-void compile_command(const Arguments& arguments);
-void tune_command(const Arguments& arguments);
-void bundle_command(const Arguments& arguments);
-void merge_command(const Arguments& arguments);
-void bench_command(const Arguments& arguments);
-void explain_command(const Arguments& arguments);
 
 }  // namespace stride0

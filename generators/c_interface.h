@@ -1,21 +1,12 @@
-// The C that a library is made of. Text from a module or the command line is always escaped here.
+// A library's public side as C: its header, and the entries that forward to the runtime.
 #pragma once
 
-#include "generators/build.h"
+#include "generators/c_tables.h"
 
 namespace stride0 {
 
 /// Every character that C does not allow becomes '_'; a leading digit gets "n" before it.
 std::string c_identifier(std::string_view name);
-
-struct LibraryFunction {
-  std::string name;  // an identifier, without the library's prefix
-  Build build;
-};
-
-/// Defines `static const stride0_function function0`, `function1`, ... The assembler takes their
-/// constants from the files `constants0`, `constants1`, ...
-std::string c_tables(const std::vector<LibraryFunction>& functions);
 
 /// The C names of one function's entries.
 struct EntryNames {

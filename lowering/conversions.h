@@ -1,0 +1,18 @@
+// Conversions between real types. Each rounds once; out of range, an integer saturates, and NaN is
+// 0.
+#pragma once
+
+#include "lowering/number.h"
+
+namespace stride0 {
+
+Expr convert(const Halide::Target& target, const Expr& value, Element from, Element to);
+/// A 16-bit float as an f32; a wider one as it is.
+Real widen(const Halide::Target& target, const Expr& value, Element type);
+/// Rounds once.
+Expr narrow(const Real& value, Element type);
+
+/// The bits of a float in the integer type's range, rounded toward zero.
+Expr truncate_to(Halide::Type integer, const Real& value);
+
+}  // namespace stride0

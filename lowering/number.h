@@ -1,0 +1,34 @@
+// How a scalar travels through Halide. An i1 is a Bool, and f32 and f64 are themselves. Every other
+// real type travels as its unsigned bits: Halide assumes that signed integers never overflow, and
+// its 16-bit floats lose NaNs.
+#pragma once
+
+#include "graph/element.h"
+#include "lowering/real.h"
+
+namespace stride0 {
+
+/// `imaginary` is defined only for complex types.
+struct Number {
+  Expr real;
+  Expr imaginary;
+};
+
+inline Halide::Type carrier_of(Element element) {
+  if (element == Element::I1) return Halide::Bool();
+  const int bits = bits_of(part_of(element));
+  return is(element, Inexact) && bits > 16 ? Halide::Float(bits) : Halide::UInt(bits);
+}
+
+/// Halide simplifies the operand of its own ~ twice, which is exponential in a chain.
+inline Expr inverted(const Expr& bits) {
+  return bits ^ Halide::Internal::make_const(bits.type(), -1);
+}
+inline Expr as_signed(const Expr& bits) {
+  return Halide::cast(Halide::Int(bits.type().bits()), bits);
+}
+inline Expr as_unsigned(const Expr& value) {
+  return Halide::cast(Halide::UInt(value.type().bits()), value);
+}
+
+}  // namespace stride0
