@@ -6,11 +6,6 @@
 
 namespace stride0 {
 
-std::string Location::say(std::string_view text) const {
-  return str(position, ": ", op, op.empty() ? "" : ": ", text,
-             origin.empty() ? "" : str(" (traced from ", origin, ")"));
-}
-
 void Builder::locate(Location location) { graph_.locations.push_back(std::move(location)); }
 
 Value Builder::add(Node node) {
@@ -207,6 +202,16 @@ Value Builder::gather(Value value, Value indices, Axes axes, Value slice_shape) 
               .axes = std::move(axes)});
 }
 
+Value Builder::update(Value value, Value update, Value starts) {
+  if (rank(update) != rank(value) || element(update) != element(value))
+    fail("the update must have the operand's rank and element type");
+  if (rank(value) == 0) return update;
+  return add({.kind = NodeKind::Update,
+              .element = element(value),
+              .rank = rank(value),
+              .inputs = {value, update, as_shape(starts)}});
+}
+
 Value Builder::refine(Value value, const TensorType& type) {
   if (element(value) != type.element)
     fail("the result has elements of type ", name_of(element(value)), ", but is declared as ",
@@ -223,6 +228,13 @@ Value Builder::refine(Value value, const TensorType& type) {
               .rank = declared,
               .inputs = {value},
               .axes = *type.extents});
+}
+
+Value Builder::define(Value result, Definition definition) {
+  // An op that changes nothing may expand to its own operand.
+  if (std::ranges::all_of(definition.operands, [&](Value operand) { return operand < result; }))
+    graph_.nodes[result].definition = std::move(definition);
+  return result;
 }
 
 Value Builder::shape_of(Value value) {

@@ -6,9 +6,6 @@
 
 namespace stride0 {
 
-using Values = std::vector<Value>;
-using Axes = std::vector<int64_t>;
-
 class Builder {
  public:
   explicit Builder(Graph& graph) : graph_(graph) {}
@@ -53,8 +50,13 @@ class Builder {
   Value reverse(Value value, Axes axes);
   Value concatenate(Values operands, int64_t axis);
   Value gather(Value value, Value indices, Axes axes, Value slice_shape);
+  /// The caller must clamp `starts` and require that the update fits.
+  Value update(Value value, Value update, Value starts);
   /// Checks the value against a declared type.
   Value refine(Value value, const TensorType& type);
+
+  /// Records the op whose expansion gave `result`, and returns `result`.
+  Value define(Value result, Definition definition);
 
   Value shape_of(Value value);
   /// For a narrower type, the caller must first require that the extent fits.

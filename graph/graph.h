@@ -2,14 +2,11 @@
 // vectors of i64.
 #pragma once
 
+#include "graph/definition.h"
 #include "graph/ops.h"
 #include "graph/tensor.h"
 
 namespace stride0 {
-
-/// The index of the node that defines it.
-using Value = int;
-constexpr Value no_value = -1;
 
 enum class NodeKind : std::uint8_t {
   Argument,            // number `axis`
@@ -24,6 +21,8 @@ enum class NodeKind : std::uint8_t {
   Concatenate,         // (operands...): along `axis`
   Gather,              // (x, indices, slice shape): for each row of the indices, the slice that
                        // starts there on `axes`; its shape is the rows' and then the slice's
+  Update,              // (x, update, starts): x with the window at `starts` replaced; the starts
+                       // are already clamped, so the window fits
   Refine,              // (x): checks that its shape is `axes`, where that is static
   ShapeOf,             // (x)
   Extent,              // (x): of `axis`
@@ -61,10 +60,14 @@ struct Node {
   std::vector<AxisRule> rules{};
   std::optional<Tensor> literal{};
   std::string message{};
+  std::optional<Definition> definition{};  // of the op whose expansion ends here
   Value guard = no_value;  // the node is in a branch that is taken when this is true
   int location = 0;
 };
 // NOLINTEND(readability-redundant-member-init)
+
+/// The inputs whose elements kernels read for this node's elements.
+std::span<const Value> data_inputs(const Node& node);
 
 struct Signature {
   std::string name;

@@ -28,6 +28,29 @@ Value pad_interior(Builder& b, Value value, Value filler, int64_t axis, Value ga
   return slice_axis(b, reshape_to(b, spread, extents), axis, b.integer(0), limit);
 }
 
+Value pad_axis(Builder& b, Value value, Value filler, int64_t axis, const Padding& padding) {
+  if (b.rank(filler) != 0) b.fail("the padding value must be a scalar");
+  if (padding.interior != no_value) value = pad_interior(b, value, filler, axis, padding.interior);
+  Value low = padding.low;
+  Value high = padding.high;
+  if (padding.may_crop) {
+    // Negative padding may eat the whole operand, and then some of the other side's padding.
+    const Value zero = b.integer(0);
+    const Value extent = b.extent(value, axis);
+    const Value total = b.map(Op::Add, {b.map(Op::Add, {low, extent}), high});
+    b.require(b.map(Op::LessEqual, {zero, total}),
+              str("the padding leaves dimension ", axis, " with the extent {0}"), {total});
+    const Value start = clamp(b, zero, b.map(Op::Negate, {low}), extent);
+    const Value limit = clamp(b, start, b.map(Op::Add, {extent, high}), extent);
+    value = slice_axis(b, value, axis, start, limit);
+    low = clamp(b, zero, low, total);
+    high = b.map(Op::Subtract, {b.map(Op::Subtract, {total, low}), b.extent(value, axis)});
+  }
+  return b.concatenate(
+      {fill_beside(b, filler, value, axis, low), value, fill_beside(b, filler, value, axis, high)},
+      axis);
+}
+
 Value append_axis(Builder& b, Value value, int64_t extent) {
   Values extents = b.extents(value);
   extents.push_back(b.integer(extent));
@@ -77,6 +100,45 @@ Value bitcast_to_complex(Builder& b, Value value, Element type) {
   return b.map(Op::Complex, split_last_axis(b, bitcast(b, value, part_of(type)), 2));
 }
 
+Value expand_bitcast(Builder& b, Value value, Element type) {
+  const Element source = b.element(value);
+  if (source == type) return value;
+  if (is(source, ComplexKind) && is(type, ComplexKind)) {
+    // Through the narrower type's parts, four of which make one wide number.
+    if (source == Element::C64)
+      return bitcast_to_complex(b, merge_last_axes(b, bitcast_from_complex(b, value, Element::F32)),
+                                type);
+    const Value flat = bitcast_from_complex(b, value, Element::F32);
+    Values extents = b.extents(value);
+    extents.insert(extents.end(), 2, b.integer(2));
+    return bitcast_to_complex(b, reshape_to(b, flat, extents), type);
+  }
+  if (is(source, ComplexKind)) return bitcast_from_complex(b, value, type);
+  if (is(type, ComplexKind)) return bitcast_to_complex(b, value, type);
+  const int from = bits_of(source);
+  const int to = bits_of(type);
+  if (from == to) return b.reinterpret(value, type);
+
+  const Element wide = integer_type(std::max(from, to), Unsigned);
+  const Element narrow = integer_type(std::min(from, to), Unsigned);
+  if (from > to) {
+    const Value spread = append_axis(b, b.reinterpret(value, wide), from / to);
+    const Value shifts = b.map(
+        Op::Multiply, {iota_along(b, b.extents(spread), b.rank(value), wide), b.integer(to, wide)});
+    const Value pieces = b.map(Op::And, {b.map(Op::ShiftRightLogical, {spread, shifts}),
+                                         b.integer((int64_t{1} << to) - 1, wide)});
+    return b.reinterpret(b.convert(pieces, narrow), type);
+  }
+  Value whole = b.integer(0, wide);
+  int shift = 0;
+  for (const Value piece :
+       split_last_axis(b, b.convert(b.reinterpret(value, narrow), wide), to / from)) {
+    whole = b.map(Op::Or, {whole, b.map(Op::ShiftLeft, {piece, b.integer(shift, wide)})});
+    shift += from;
+  }
+  return b.reinterpret(whole, type);
+}
+
 }  // namespace
 
 Axes axis_range(int64_t count, int64_t first) {
@@ -92,8 +154,9 @@ Value fill(Builder& b, Value scalar, const Values& extents) {
 Value iota_along(Builder& b, const Values& extents, int64_t axis, Element type) {
   const auto rank = static_cast<int>(extents.size());
   b.check_axes({axis}, rank, "the iota dimension");
-  return b.broadcast(b.convert(b.iota(extents[axis]), type), b.vector(extents), rank, {axis},
-                     {AxisRule::Checked});
+  const Value counted = b.convert(b.iota(extents[axis]), type);
+  return b.define(b.broadcast(counted, b.vector(extents), rank, {axis}, {AxisRule::Checked}),
+                  {Definition::Iota, extents, {axis}});
 }
 
 Value transpose(Builder& b, Value value, const Axes& permutation) {
@@ -107,7 +170,7 @@ Value transpose(Builder& b, Value value, const Axes& permutation) {
     extents[axis] = b.extent(value, permutation[axis]);
     inverse[permutation[axis]] = axis;
   }
-  return b.broadcast(value, b.vector(extents), rank, inverse, {AxisRule::Checked});
+  return b.define(b.broadcast(value, b.vector(extents), rank, inverse, {AxisRule::Checked}), {Definition::Transpose, {value}, permutation});
 }
 
 Value reshape_to(Builder& b, Value value, const Values& extents) {
@@ -146,31 +209,52 @@ Values broadcast_together(Builder& b, Values operands) {
   return operands;
 }
 
-Value pad_axis(Builder& b, Value value, Value filler, int64_t axis, const Padding& padding) {
-  if (b.rank(filler) != 0) b.fail("the padding value must be a scalar");
-  if (padding.interior != no_value) value = pad_interior(b, value, filler, axis, padding.interior);
-  Value low = padding.low;
-  Value high = padding.high;
-  if (padding.may_crop) {
-    // Negative padding may eat the whole operand, and then some of the other side's padding.
-    const Value zero = b.integer(0);
-    const Value extent = b.extent(value, axis);
-    const Value total = b.map(Op::Add, {b.map(Op::Add, {low, extent}), high});
-    b.require(b.map(Op::LessEqual, {zero, total}),
-              str("the padding leaves dimension ", axis, " with the extent {0}"), {total});
-    const Value start = clamp(b, zero, b.map(Op::Negate, {low}), extent);
-    const Value limit = clamp(b, start, b.map(Op::Add, {extent, high}), extent);
-    value = slice_axis(b, value, axis, start, limit);
-    low = clamp(b, zero, low, total);
-    high = b.map(Op::Subtract, {b.map(Op::Subtract, {total, low}), b.extent(value, axis)});
+Padding constant_padding(Builder& b, int64_t low, int64_t high, int64_t interior) {
+  if (low == 0 && high == 0 && interior == 0) return {};
+  return {b.integer(low), b.integer(high), interior == 0 ? no_value : b.integer(interior),
+          low < 0 || high < 0};
+}
+
+Value pad(Builder& b, Value value, Value filler, const std::vector<Padding>& paddings) {
+  Values operands = {value, filler};
+  for (const Padding& padding : paddings)
+    for (const Value amount : {padding.low, padding.high, padding.interior})
+      operands.push_back(amount == no_value ? b.integer(0) : amount);
+  for (int64_t axis = 0; axis < std::ssize(paddings); ++axis)
+    if (paddings[axis].low != no_value) value = pad_axis(b, value, filler, axis, paddings[axis]);
+  return b.define(value, {Definition::Pad, operands});
+}
+
+Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) {
+  Values operands = {value, sizes};
+  operands.insert(operands.end(), starts.begin(), starts.end());
+  return b.define(b.gather(value, b.vector(starts), axis_range(std::ssize(starts)), sizes),
+                  {Definition::DynamicSlice, operands});
+}
+
+Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& starts) {
+  if (b.rank(update) != b.rank(value))
+    b.fail("the update has rank ", b.rank(update), ", but the operand has rank ", b.rank(value));
+  Values operands = {value, update};
+  Values clamped;
+  for (int64_t axis = 0; axis < std::ssize(starts); ++axis) {
+    const Value size = b.extent(update, axis);
+    const Value last = b.map(Op::Subtract, {b.extent(value, axis), size});
+    b.require(b.map(Op::LessEqual, {b.integer(0), last}),
+              str("dimension ", axis, " of the update is {0}, which is larger than the operand's"),
+              {size});
+    clamped.push_back(clamp(b, b.integer(0), b.as_index(starts[axis]), last));
+    operands.push_back(starts[axis]);
   }
-  return b.concatenate(
-      {fill_beside(b, filler, value, axis, low), value, fill_beside(b, filler, value, axis, high)},
-      axis);
+  return b.define(b.update(value, update, b.vector(clamped)),
+                  {Definition::DynamicUpdateSlice, operands});
 }
 
 Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
                     const GatherDimensions& dimensions) {
+  const Definition definition = {Definition::Gather, {value, indices, slice_shape}, {}, dimensions};
+  if (!std::ranges::is_sorted(dimensions.offset_dims))
+    b.fail("offset_dims [", join(dimensions.offset_dims), "] must be in ascending order");
   if (dimensions.index_vector_dim == b.rank(indices)) indices = append_axis(b, indices, 1);
   b.check_axes({dimensions.index_vector_dim}, b.rank(indices), "index_vector_dim");
   b.check_axes(dimensions.collapsed_slice_dims, b.rank(value), "collapsed_slice_dims");
@@ -196,46 +280,14 @@ Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
   for (int64_t axis = 0; axis < std::ssize(kept); ++axis)
     placement[axis] =
         std::ranges::count(dimensions.offset_dims, axis) > 0 ? next_offset++ : next_batch++;
-  return transpose(b, reshape_to(b, slices, kept), placement);
+  return b.define(transpose(b, reshape_to(b, slices, kept), placement), definition);
 }
 
 Value bitcast(Builder& b, Value value, Element type) {
-  const Element source = b.element(value);
-  if (source == type) return value;
-  if (is(source, ComplexKind) && is(type, ComplexKind)) {
-    // Through the narrower type's parts, four of which make one wide number.
-    if (source == Element::C64)
-      return bitcast_to_complex(b, merge_last_axes(b, bitcast_from_complex(b, value, Element::F32)),
-                                type);
-    const Value flat = bitcast_from_complex(b, value, Element::F32);
-    Values extents = b.extents(value);
-    extents.insert(extents.end(), 2, b.integer(2));
-    return bitcast_to_complex(b, reshape_to(b, flat, extents), type);
-  }
-  if (is(source, ComplexKind)) return bitcast_from_complex(b, value, type);
-  if (is(type, ComplexKind)) return bitcast_to_complex(b, value, type);
-  const int from = bits_of(source);
-  const int to = bits_of(type);
-  if (from == to) return b.reinterpret(value, type);
-
-  const Element wide = integer_type(std::max(from, to), Unsigned);
-  const Element narrow = integer_type(std::min(from, to), Unsigned);
-  if (from > to) {
-    const Value spread = append_axis(b, b.reinterpret(value, wide), from / to);
-    const Value shifts = b.map(
-        Op::Multiply, {iota_along(b, b.extents(spread), b.rank(value), wide), b.integer(to, wide)});
-    const Value pieces = b.map(Op::And, {b.map(Op::ShiftRightLogical, {spread, shifts}),
-                                         b.integer((int64_t{1} << to) - 1, wide)});
-    return b.reinterpret(b.convert(pieces, narrow), type);
-  }
-  Value whole = b.integer(0, wide);
-  int shift = 0;
-  for (const Value piece :
-       split_last_axis(b, b.convert(b.reinterpret(value, narrow), wide), to / from)) {
-    whole = b.map(Op::Or, {whole, b.map(Op::ShiftLeft, {piece, b.integer(shift, wide)})});
-    shift += from;
-  }
-  return b.reinterpret(whole, type);
+  const Value result = expand_bitcast(b, value, type);
+  const bool is_primitive =
+      bits_of(type) == bits_of(b.element(value)) && !is(type, ComplexKind) && !is(b.element(value), ComplexKind);
+  return is_primitive ? result : b.define(result, {Definition::Bitcast, {value}});
 }
 
 }  // namespace stride0

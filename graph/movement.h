@@ -24,20 +24,20 @@ constexpr const char* unequal_shapes = "the shapes [{0}] and [{1}] must be equal
 /// Broadcasts the operands against each other as NumPy does.
 Values broadcast_together(Builder& builder, Values operands);
 
+/// Of one axis. no_value stands for none, and low and high are given together.
 struct Padding {
-  Value low;
-  Value high;
-  Value interior;  // no_value: none
-  bool may_crop;   // low or high may be negative
+  Value low = no_value;
+  Value high = no_value;
+  Value interior = no_value;
+  bool may_crop = false;  // low or high may be negative
 };
-Value pad_axis(Builder& builder, Value value, Value filler, int64_t axis, const Padding& padding);
+Padding constant_padding(Builder& builder, int64_t low, int64_t high, int64_t interior);
+Value pad(Builder& builder, Value value, Value filler, const std::vector<Padding>& paddings);
 
-struct GatherDimensions {
-  Axes offset_dims;
-  Axes collapsed_slice_dims;
-  Axes start_index_map;
-  int64_t index_vector_dim = 0;
-};
+/// `starts` has a scalar for each axis, which is clamped so that the window fits.
+Value dynamic_slice(Builder& builder, Value value, const Values& starts, Value sizes);
+Value dynamic_update_slice(Builder& builder, Value value, Value update, const Values& starts);
+
 Value gather_slices(Builder& builder, Value value, Value indices, Value slice_shape,
                     const GatherDimensions& dimensions);
 

@@ -11,13 +11,6 @@ int64_t product(const Shape& shape) {
                                               std::multiplies<std::uint64_t>()));
 }
 
-Shape position_of(int64_t index, const Shape& shape) {
-  Shape position(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
-    position[axis] = index % shape[axis];
-  return position;
-}
-
 std::optional<Shape> broadcast_shapes(Shape a, Shape b) {
   if (a.size() < b.size()) std::swap(a, b);
   b.insert(b.begin(), a.size() - b.size(), 1);
@@ -38,10 +31,18 @@ bool is_exact(const Graph& graph) {
   });
 }
 
+Reference::Layout::Layout(Shape shape)
+    : extents(std::move(shape)), strides(extents.size()), count(product(extents)) {
+  // The strides of an empty tensor might overflow, and nothing uses them.
+  int64_t stride = count == 0 ? 0 : 1;
+  for (size_t axis = extents.size(); axis-- > 0; stride *= extents[axis]) strides[axis] = stride;
+}
+
 Reference::Reference(const Graph& graph, std::vector<Tensor> arguments)
     : graph_(graph),
       arguments_(std::move(arguments)),
-      shapes_(graph.nodes.size()),
+      layouts_(graph.nodes.size()),
+      integers_(graph.nodes.size()),
       known_(graph.nodes.size()) {}
 
 Tensor Reference::result(int index) {
@@ -52,22 +53,33 @@ Tensor Reference::result(int index) {
 }
 
 Bits Reference::element(Value value, int64_t index) {
-  for (const Value touched : touched_) known_[touched].clear();
-  touched_.clear();
-  return at(value, index);
+  const size_t learnt_before = learnt_.size();
+  const Bits bits = at(value, index);
+  for (; learnt_.size() > learnt_before; learnt_.pop_back()) known_[learnt_.back()].pop_back();
+  return bits;
 }
 
-const Shape& Reference::shape(Value value) {
-  std::optional<Shape>& known = shapes_[value];
-  if (!known) known = compute_shape(graph_.nodes[value]);
+const Reference::Layout& Reference::layout(Value value) {
+  std::optional<Layout>& known = layouts_[value];
+  const Node& node = graph_.nodes[value];
+  if (!known) known.emplace(node.definition ? defined_shape(node) : compute_shape(node));
   return *known;
 }
 
-Shape Reference::integers(Value value) {
-  Shape values(product(shape(value)));
-  for (int64_t i = 0; i < std::ssize(values); ++i)
-    values[i] = decode_integer(graph_.nodes[value].element, at(value, i).real);
-  return values;
+int64_t Reference::integer(Value value, int64_t index) {
+  const Element type = graph_.nodes[value].element;
+  const int64_t number = decode_integer(type, at(value, index).real);
+  return type == Element::U64 && number < 0 ? INT64_MAX : number;
+}
+
+const Shape& Reference::integers(Value value) {
+  std::optional<Shape>& known = integers_[value];
+  if (!known) {
+    Shape values(layout(value).count);
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = integer(value, i);
+    known = std::move(values);
+  }
+  return *known;
 }
 
 Shape Reference::compute_shape(const Node& node) {
@@ -84,14 +96,15 @@ Shape Reference::compute_shape(const Node& node) {
     case NodeKind::BroadcastLikeNumpy:
     case NodeKind::Reshape: return integers(in[1]);
     case NodeKind::Slice: {
-      const Shape starts = integers(in[1]);
-      const Shape steps = integers(in[3]);
+      const Shape& starts = integers(in[1]);
+      const Shape& steps = integers(in[3]);
       Shape result = integers(in[2]);
       for (size_t axis = 0; axis < result.size(); ++axis)
         result[axis] = (result[axis] - starts[axis] + steps[axis] - 1) / steps[axis];
       return result;
     }
     case NodeKind::Reverse:
+    case NodeKind::Update:
     case NodeKind::Refine: return shape(in[0]);
     case NodeKind::Concatenate: {
       Shape result = shape(in[0]);
@@ -111,18 +124,11 @@ Shape Reference::compute_shape(const Node& node) {
   }
 }
 
-Bits Reference::at(Value value, const Shape& position) {
-  int64_t index = 0;
-  for (size_t axis = 0; axis < position.size(); ++axis)
-    index = index * shape(value)[axis] + position[axis];
-  return at(value, index);
-}
-
 Bits Reference::at(Value value, int64_t index) {
   for (const auto& [known_index, bits] : known_[value])
     if (known_index == index) return bits;
-  const Bits bits = compute(value, index);
-  if (known_[value].empty()) touched_.push_back(value);
+  const Bits bits = graph_.nodes[value].definition ? defined_element(value, index) : compute(value, index);
+  learnt_.push_back(value);
   known_[value].emplace_back(index, bits);
   return bits;
 }
@@ -130,6 +136,7 @@ Bits Reference::at(Value value, int64_t index) {
 Bits Reference::compute(Value value, int64_t index) {
   const Node& node = graph_.nodes[value];
   const std::vector<Value>& in = node.inputs;
+  const auto coordinate = [&](size_t axis) { return layout(value).coordinate(index, axis); };
   switch (node.kind) {
     case NodeKind::Argument: {
       const Bits bits = arguments_[node.axis].at(index);
@@ -146,48 +153,47 @@ Bits Reference::compute(Value value, int64_t index) {
     }
     case NodeKind::Broadcast:
     case NodeKind::BroadcastLikeNumpy: {
-      const Shape position = position_of(index, shape(value));
-      Shape source = shape(in[0]);
-      for (size_t axis = 0; axis < source.size(); ++axis) {
-        const size_t to = node.kind == NodeKind::Broadcast ? node.axes[axis]
-                                                           : position.size() - source.size() + axis;
-        source[axis] = source[axis] == 1 ? 0 : position[to];
-      }
-      return at(in[0], source);
+      const Layout& source = layout(in[0]);
+      const size_t added = shape(value).size() - source.extents.size();
+      return at(in[0], source.index([&](size_t axis) {
+        const size_t to = node.kind == NodeKind::Broadcast ? node.axes[axis] : added + axis;
+        return source.extents[axis] == 1 ? 0 : coordinate(to);
+      }));
     }
     case NodeKind::Reshape:
     case NodeKind::Refine: return at(in[0], index);
     case NodeKind::Slice: {
-      const Shape starts = integers(in[1]);
-      const Shape steps = integers(in[3]);
-      Shape position = position_of(index, shape(value));
-      for (size_t axis = 0; axis < position.size(); ++axis)
-        position[axis] = starts[axis] + position[axis] * steps[axis];
-      return at(in[0], position);
+      const Shape& starts = integers(in[1]);
+      const Shape& steps = integers(in[3]);
+      return at(in[0], layout(in[0]).index([&](size_t axis) {
+        return starts[axis] + coordinate(axis) * steps[axis];
+      }));
     }
-    case NodeKind::Reverse: {
-      Shape position = position_of(index, shape(value));
-      for (const int64_t axis : node.axes) position[axis] = shape(value)[axis] - 1 - position[axis];
-      return at(in[0], position);
-    }
+    case NodeKind::Reverse:
+      return at(in[0], layout(in[0]).index([&](int64_t axis) {
+        const bool reversed = std::ranges::count(node.axes, axis) > 0;
+        return reversed ? shape(value)[axis] - 1 - coordinate(axis) : coordinate(axis);
+      }));
     case NodeKind::Concatenate: {
-      Shape position = position_of(index, shape(value));
+      int64_t along = coordinate(node.axis);
       size_t operand = 0;
-      while (position[node.axis] >= shape(in[operand])[node.axis])
-        position[node.axis] -= shape(in[operand++])[node.axis];
-      return at(in[operand], position);
+      while (along >= shape(in[operand])[node.axis]) along -= shape(in[operand++])[node.axis];
+      return at(in[operand], layout(in[operand]).index([&](int64_t axis) {
+        return axis == node.axis ? along : coordinate(axis);
+      }));
     }
     case NodeKind::Gather: {
-      const Shape sizes = integers(in[2]);
+      const Shape& sizes = integers(in[2]);
       const int64_t row = index / product(sizes);
-      Shape position = position_of(index % product(sizes), sizes);
-      for (int64_t i = 0; i < std::ssize(node.axes); ++i) {
-        const int64_t axis = node.axes[i];
-        const auto start = static_cast<int64_t>(at(in[1], row * std::ssize(node.axes) + i).real);
-        position[axis] += std::clamp<int64_t>(start, 0, shape(in[0])[axis] - sizes[axis]);
-      }
-      return at(in[0], position);
+      return at(in[0], layout(in[0]).index([&](int64_t axis) {
+        const int64_t entry = std::ranges::find(node.axes, axis) - node.axes.begin();
+        const int64_t entries = std::ssize(node.axes);
+        const int64_t start = entry == entries ? 0 : integer(in[1], row * entries + entry);
+        return std::clamp<int64_t>(start, 0, shape(in[0])[axis] - sizes[axis]) +
+               coordinate(node.rank - sizes.size() + axis);
+      }));
     }
+    case NodeKind::Update: return updated(node, index);
     case NodeKind::ShapeOf: return from_integer(shape(in[0])[index]);
     case NodeKind::Extent: return from_integer(shape(in[0])[node.axis]);
     case NodeKind::Count: return from_integer(product(integers(in[0])));

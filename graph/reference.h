@@ -16,24 +16,59 @@ class Reference {
  public:
   Reference(const Graph& graph, std::vector<Tensor> arguments);
 
-  const Shape& shape(Value value);
+  const Shape& shape(Value value) { return layout(value).extents; }
   /// By row-major index.
   Bits element(Value value, int64_t index);
   Tensor result(int index);
 
  private:
-  Shape compute_shape(const Node& node);
+  /// Converts between positions and row-major indices.
+  struct Layout {
+    explicit Layout(Shape shape);
+    [[nodiscard]] int64_t coordinate(int64_t index, size_t axis) const {
+      return index / strides[axis] % extents[axis];
+    }
+    /// Of the position that is `coordinate_on(axis)` on each axis.
+    template <typename Coordinate>
+    [[nodiscard]] int64_t index(Coordinate coordinate_on) const {
+      int64_t sum = 0;
+      for (size_t axis = 0; axis < strides.size(); ++axis)
+        sum += coordinate_on(axis) * strides[axis];
+      return sum;
+    }
+
+    Shape extents;
+    Shape strides;
+    int64_t count = 1;
+  };
+
+  const Layout& layout(Value value);
+  /// The elements of a short tensor of integers.
+  const Shape& integers(Value value);
+  /// An unsigned value above the range of i64 saturates.
+  int64_t integer(Value value, int64_t index);
   Bits at(Value value, int64_t index);
-  Bits at(Value value, const Shape& position);
+  Shape compute_shape(const Node& node);
   Bits compute(Value value, int64_t index);
-  Shape integers(Value value);
+
+  // reference_movement.cpp
+  Shape defined_shape(const Node& node);
+  Shape gathered_shape(const Definition& gather);
+  Bits defined_element(Value value, int64_t index);
+  Bits padded(Value value, int64_t index);
+  Bits gathered(Value value, int64_t index);
+  Bits reinterpreted(Value value, int64_t index);
+  template <typename Start>
+  Bits updated(Value operand, Value update, int64_t index, Start start_on);
+  Bits updated(const Node& update, int64_t index);
 
   const Graph& graph_;
   std::vector<Tensor> arguments_;
-  std::vector<std::optional<Shape>> shapes_;
-  // What one query has computed, so that shared subgraphs are walked once.
+  std::vector<std::optional<Layout>> layouts_;
+  std::vector<std::optional<Shape>> integers_;
+  // What the queries in progress have computed, so that shared subgraphs are walked once.
   std::vector<std::vector<std::pair<int64_t, Bits>>> known_;
-  std::vector<Value> touched_;
+  Values learnt_;  // one for each entry of known_, oldest first
 };
 
 }  // namespace stride0

@@ -93,6 +93,8 @@ Register Shapes::compute_values(Value value) {
     case NodeKind::Choose:
       return code_.emit(Opcode::Choose, {values(in[0]), values(in[1]), values(in[2])}, 0,
                         node.rank == 0 ? 1 : Assembler::unknown_length);
+    case NodeKind::Update:
+      refuse(location.say("an extent, index or branch cannot depend on an update of a slice"));
     default: return moved_values(value);
   }
 }

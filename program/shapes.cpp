@@ -27,9 +27,7 @@ Shapes::Shapes(const Graph& graph, Assembler& assembler)
     depends_on_data_.push_back(
         (node.kind == NodeKind::Argument && node.rank != 0) ||
         (reads_elements && !node.inputs.empty() && depends_on_data_[node.inputs[0]]) ||
-        ((node.kind == NodeKind::Map || node.kind == NodeKind::Concatenate ||
-          node.kind == NodeKind::Choose) &&
-         std::ranges::any_of(node.inputs, [&](Value input) { return depends_on_data_[input]; })));
+        std::ranges::any_of(data_inputs(node), [&](Value input) { return depends_on_data_[input]; }));
     const Assembler::Guarded guarded(code_, guard(value));
     shapes_.push_back(infer(value));
   }
@@ -81,7 +79,8 @@ Register Shapes::infer(Value value) {
       return target;
     }
     case NodeKind::Slice: return infer_slice(node);
-    case NodeKind::Reverse: return shape(in[0]);
+    case NodeKind::Reverse:
+    case NodeKind::Update: return shape(in[0]);
     case NodeKind::Concatenate: return infer_concatenate(node);
     case NodeKind::Gather: return infer_gather(node);
     case NodeKind::Refine: return infer_refine(node);

@@ -125,32 +125,29 @@ Values entries_of(const Site& s, Value vector, int count) {
   return entries;
 }
 
-Value pad(const Site& s) {
-  Value x = s.exactly(2)[0];
+Value static_pad(const Site& s) {
+  const Value x = s.exactly(2)[0];
   const Axes low = s.integers("edge_padding_low", "low");
   const Axes high = s.integers("edge_padding_high", "high");
   const Axes interior = s.integers("interior_padding", "interior");
   if (std::ssize(low) != s.b.rank(x) || high.size() != low.size() || interior.size() != low.size())
     s.b.fail("each list of paddings must have one entry for each of the operand's dimensions");
-  for (int64_t axis = 0; axis < std::ssize(low); ++axis) {
-    if (low[axis] == 0 && high[axis] == 0 && interior[axis] == 0) continue;
-    x = pad_axis(s.b, x, s.operands[1], axis,
-                 {s.b.integer(low[axis]), s.b.integer(high[axis]),
-                  interior[axis] == 0 ? no_value : s.b.integer(interior[axis]),
-                  low[axis] < 0 || high[axis] < 0});
-  }
-  return x;
+  std::vector<Padding> paddings(low.size());
+  for (size_t axis = 0; axis < low.size(); ++axis)
+    paddings[axis] = constant_padding(s.b, low[axis], high[axis], interior[axis]);
+  return pad(s.b, x, s.operands[1], paddings);
 }
 
 Value dynamic_pad(const Site& s) {
-  Value x = s.exactly(5)[0];
+  const Value x = s.exactly(5)[0];
   const int rank = s.b.rank(x);
   const Values low = entries_of(s, s.operands[2], rank);
   const Values high = entries_of(s, s.operands[3], rank);
   const Values interior = entries_of(s, s.operands[4], rank);
+  std::vector<Padding> paddings(rank);
   for (int axis = 0; axis < rank; ++axis)
-    x = pad_axis(s.b, x, s.operands[1], axis, {low[axis], high[axis], interior[axis], true});
-  return x;
+    paddings[axis] = {low[axis], high[axis], interior[axis], true};
+  return pad(s.b, x, s.operands[1], paddings);
 }
 
 Value gather(const Site& s, Value slice_shape) {
@@ -170,36 +167,6 @@ Value gather(const Site& s, Value slice_shape) {
 Values starts_from(const Site& s, size_t first) {
   s.exactly(first + (s.operands.empty() ? 0 : s.b.rank(s.operands[0])));
   return {s.operands.begin() + static_cast<int64_t>(first), s.operands.end()};
-}
-
-Value dynamic_slice(const Site& s) {
-  const Values starts = starts_from(s, 1);
-  return s.b.gather(s.operands[0], s.b.vector(starts), axis_range(std::ssize(starts)),
-                    s.b.integers(s.integers("slice_sizes", "sizes")));
-}
-
-Value dynamic_update_slice(const Site& s) {
-  const Values starts = starts_from(s, 2);
-  Builder& b = s.b;
-  if (b.rank(s.operands[1]) != b.rank(s.operands[0]))
-    b.fail("the update has rank ", b.rank(s.operands[1]), ", but the operand has rank ",
-           b.rank(s.operands[0]));
-  // From the whole operand inwards, then back out with the update in the middle.
-  const auto replace = [&](const auto& self, Value whole, int64_t axis) -> Value {
-    if (axis == std::ssize(starts)) return s.operands[1];
-    const Value size = b.extent(s.operands[1], axis);
-    const Value last = b.map(Op::Subtract, {b.extent(whole, axis), size});
-    b.require(b.map(Op::LessEqual, {b.integer(0), last}),
-              str("dimension ", axis, " of the update is {0}, which is larger than the operand's"),
-              {size});
-    const Value start = clamp(b, b.integer(0), b.as_index(starts[axis]), last);
-    const Value limit = b.map(Op::Add, {start, size});
-    return b.concatenate({slice_axis(b, whole, axis, b.integer(0), start),
-                          self(self, slice_axis(b, whole, axis, start, limit), axis + 1),
-                          slice_axis(b, whole, axis, limit, b.extent(whole, axis))},
-                         axis);
-  };
-  return replace(replace, s.operands[0], 0);
 }
 
 Value dimension_size(const Site& s) {
@@ -316,8 +283,14 @@ const llvm::StringMap<Rule>& rules() {
          const Values& in = s.exactly(2);
          return s.b.reshape(in[0], in[1], s.result_type().extents ? s.result_rank() : unranked);
        })},
-      {"dynamic_slice", one(dynamic_slice)},
-      {"dynamic_update_slice", one(dynamic_update_slice)},
+      {"dynamic_slice", one([](const Site& s) {
+         const Values starts = starts_from(s, 1);
+         return dynamic_slice(s.b, s.operands[0], starts, s.b.integers(s.integers("slice_sizes", "sizes")));
+       })},
+      {"dynamic_update_slice", one([](const Site& s) {
+         const Values starts = starts_from(s, 2);
+         return dynamic_update_slice(s.b, s.operands[0], s.operands[1], starts);
+       })},
       {"gather", one([](const Site& s) {
          s.exactly(2);
          return gather(s, s.b.integers(s.integers("slice_sizes")));
@@ -333,7 +306,7 @@ const llvm::StringMap<Rule>& rules() {
       {"is_pos_inf", one([](const Site& s) { return is_infinite(s.b, s.only(), 1); })},
       {"map", map_region},
       {"optimization_barrier", pass_through},
-      {"pad", one(pad)},
+      {"pad", one(static_pad)},
       {"real_dynamic_slice", one([](const Site& s) {
          const Values& in = s.exactly(4);
          return s.b.slice(in[0], in[1], in[2], in[3]);

@@ -1,0 +1,40 @@
+#include "graph/graph.h"
+
+#include "support/text.h"
+
+namespace stride0 {
+
+std::string Location::say(std::string_view text) const {
+  return str(position, ": ", op, op.empty() ? "" : ": ", text,
+             origin.empty() ? "" : str(" (traced from ", origin, ")"));
+}
+
+std::span<const Value> data_inputs(const Node& node) {
+  const std::span<const Value> inputs = node.inputs;
+  switch (node.kind) {
+    case NodeKind::Map:
+    case NodeKind::Concatenate: return inputs;
+    case NodeKind::Broadcast:
+    case NodeKind::BroadcastLikeNumpy:
+    case NodeKind::Reshape:
+    case NodeKind::Slice:
+    case NodeKind::Reverse:
+    case NodeKind::Gather:
+    case NodeKind::Refine: return inputs.first(1);
+    case NodeKind::Update: return inputs.first(2);
+    case NodeKind::Choose: return inputs.subspan(1);
+    case NodeKind::Argument:
+    case NodeKind::Constant:
+    case NodeKind::Iota:
+    case NodeKind::ShapeOf:
+    case NodeKind::Extent:
+    case NodeKind::Count:
+    case NodeKind::SameShapes:
+    case NodeKind::Broadcastable:
+    case NodeKind::BroadcastShapes:
+    case NodeKind::Assert: break;
+  }
+  return {};
+}
+
+}  // namespace stride0
