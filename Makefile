@@ -72,7 +72,8 @@ format: setup-lint
 	ruff format .
 
 bench: configure
-	$(BUILD) bench_dynamic bench_workloads
+	$(BUILD) bench_cliffs bench_dynamic bench_workloads
+	build/bin/bench_cliffs
 	build/bin/bench_dynamic
 	build/bin/bench_workloads
 

@@ -23,6 +23,28 @@ add_custom_command(OUTPUT "${database}" USES_TERMINAL VERBATIM
 stride0_add_library(untuned MODULES ${modules})
 stride0_add_library(tuned MODULES ${modules} DB "${database}")
 stride0_add_library(dynamic MODULES dynamic.mlir)
+file(GLOB cliff_modules CONFIGURE_DEPENDS cliffs/*.mlir)
+stride0_add_library(cliffs MODULES ${cliff_modules})
+
+# Functions that add 1 to each of many arguments.
+set(many "${CMAKE_CURRENT_BINARY_DIR}/many.mlir")
+set(type "tensor<?xf32>")
+foreach(count 8 200)
+  foreach(list parameters body results types)
+    set(${list} "")
+  endforeach()
+  foreach(i RANGE 1 ${count})
+    list(APPEND parameters "%x${i}: ${type}")
+    string(APPEND body "  %y${i} = chlo.broadcast_add %x${i}, %one : (${type}, tensor<f32>) -> ${type}\n")
+    list(APPEND results "%y${i}")
+    list(APPEND types "${type}")
+  endforeach()
+  string(APPEND functions "func.func @of_${count}(${parameters}) -> (${types}) {\n"
+    "  %one = stablehlo.constant dense<1.0> : tensor<f32>\n${body}  return ${results} : ${types}\n}\n")
+endforeach()
+string(REPLACE ";" ", " functions "${functions}")
+file(CONFIGURE OUTPUT "${many}" CONTENT "${functions}")
+stride0_add_library(many MODULES "${many}")
 
 function(add_bench name)
   stride0_executable(${name} ${name}.cpp stride0_autotune benchmark::benchmark ${ARGN})
@@ -31,6 +53,8 @@ function(add_bench name)
 endfunction()
 add_bench(bench_workloads untuned tuned)
 add_bench(bench_dynamic dynamic)
+add_bench(bench_cliffs cliffs many)
+target_compile_definitions(bench_cliffs PRIVATE STRIDE0_MANY="${many}")
 add_bench(bench_stock stride0_stock Eigen3::Eigen)
 target_compile_options(bench_stock PRIVATE -O3 -march=native)
 
@@ -51,5 +75,7 @@ add_custom_target(bench_headers VERBATIM
   COMMAND stride0 compile ${modules} --name tuned --header-only -o "${headers}"
   COMMAND stride0 compile ${modules} --name untuned --header-only -o "${headers}"
   COMMAND stride0 compile "${CMAKE_CURRENT_SOURCE_DIR}/dynamic.mlir" --header-only -o "${headers}"
+  COMMAND stride0 compile ${cliff_modules} --name cliffs --header-only -o "${headers}"
+  COMMAND stride0 compile "${many}" --header-only -o "${headers}"
   COMMAND stride0 compile "${PROJECT_BINARY_DIR}/stock/stock.mlir" --header-only -o "${headers}"
   COMMAND stride0 compile "${PROJECT_SOURCE_DIR}/examples/add.mlir" --header-only -o "${headers}")

@@ -62,8 +62,7 @@ void compile_command(const Arguments& arguments) {
     size_t tuned = 0;
     for (const std::vector<Variant>& own : build.variants) {
       variants += own.size();
-      tuned += std::ranges::count_if(
-          own, [](const Variant& variant) { return variant.size_class >= 0; });
+      tuned += std::ranges::count_if(own, &Variant::is_tuned);
     }
     std::cout << name << "_" << function << ": " << counted(variants, "variant") << ", " << tuned
               << " of them tuned\n";

@@ -55,16 +55,14 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
             << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
   for (const runtime::Step* step : steps) {
     const Kernel& kernel = build.program.kernels[step->kernel_index];
-    const Pattern pattern = Pattern::of(step->pattern, build.device != Device::Cpu);
-    const Variant& variant = *std::ranges::find_if(
-        build.variants[step->kernel_index],
-        [&](const Variant& v) { return runtime::suits(v.entry(), *step, nullptr); });
+    const Pattern pattern = Pattern::of(*step, build.device != Device::Cpu);
+    const Variant& variant = executable.variant_for(*step);
     std::cout << "  Kernel " << kernel_id(kernel) << " over "
               << join(std::span(step->extents, step->rank) | std::views::reverse, "x")
               << ", size class '" << size_class_names[step->pattern.size_class] << "'\n"
               << "    pattern " << pattern.text() << ": " << pattern.in_words(kernel.inputs.size())
               << "\n"
-              << "    " << (variant.size_class >= 0 ? "tuned" : "untuned") << " schedule '"
+              << "    " << (variant.is_tuned() ? "tuned" : "untuned") << " schedule '"
               << variant.schedule.text() << "': " << family_named(variant.schedule.family).purpose()
               << "\n";
   }
@@ -85,11 +83,9 @@ void explain_command(const Arguments& arguments) {
             << types_in(signature.results) << "\nTarget: " << build.variants[0][0].target.name
             << "\n";
   print_checks(build.program);
-  std::set<int64_t> kernels;
-  for (const Instruction& instruction : build.program.instructions)
-    if (instruction.opcode == runtime::Opcode::Stage &&
-        kernels.insert(instruction.attribute).second)
-      print_kernel(build, static_cast<int>(instruction.attribute));
+  std::set<int> kernels;
+  for (const runtime::Stage& stage : build.program.stages)
+    if (kernels.insert(stage.kernel).second) print_kernel(build, stage.kernel);
   std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "
                "expands, 2 to 4 that stride, r reversed,\n"
                "t transposed, i interleaved, s any stride. From row to row: = repeats, p packed, x "

@@ -5,9 +5,11 @@ target_include_directories(stride0_warnings INTERFACE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(stride0_warnings INTERFACE STRIDE0_VERSION="${PROJECT_VERSION}")
 # The reference evaluator must round each operation, also where the processor can fuse them.
 # Clang takes libstdc++ 12's stable_sort for a use of a deprecated function, and GCC 12 sees
-# overlapping copies in std::string.
+# overlapping copies in std::string. A large frame must touch each page, or it could jump the guard
+# of a small stack.
 target_compile_options(stride0_warnings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -Wno-deprecated-declarations -ffp-contract=off
+  -fstack-clash-protection
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
   $<$<BOOL:${STRIDE0_WARNINGS_AS_ERRORS}>:-Werror>)
 

@@ -19,10 +19,10 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
                                            const std::vector<CallShapes>& given, bool gpu) {
   const Prober prober(program);
   std::vector<LikelyPattern> patterns;
-  std::set<std::pair<int, Pattern>> seen;
+  std::set<std::pair<int, std::string>> seen;
   const auto add = [&](const CallShapes& shapes, const Prober::Pins& pins, bool is_given) {
     for (const Nest& nest : nests_of(prober.function(), shapes, gpu))
-      if (seen.emplace(nest.kernel, nest.pattern).second)
+      if (seen.emplace(nest.kernel, nest.pattern.text()).second)
         patterns.push_back(
             {nest.kernel, nest.pattern,
              is_given || (pins.empty() && has_static_inner(prober, nest.kernel, nest.pattern)),
@@ -41,7 +41,8 @@ auto specificity(const Variant& variant) {
   const int axes = variant.most_axes == 0 ? runtime::max_kernel_rank : variant.most_axes;
   return std::tuple(variant.most_inner != 0, variant.layout.rows,
                     std::max(variant.least_inner, variant.layout.columns), -axes,
-                    -std::ranges::count(variant.access, '*'));
+                    -std::ranges::count(variant.access, Along::Any, &Access::along) -
+                        std::ranges::count(variant.access, Across::Any, &Access::across));
 }
 
 void add_variants(Build& build, const Target& target, BuildOptions& options) {
@@ -98,7 +99,7 @@ std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& s
   const OwnedPlan plan(function, tensors.data(), runtime::Goal::Nests);
   std::vector<Nest> nests;
   for (const runtime::Step* step : plan.steps())
-    nests.push_back({step->kernel_index, Pattern::of(step->pattern, gpu), step->pattern.size_class,
+    nests.push_back({step->kernel_index, Pattern::of(*step, gpu), step->pattern.size_class,
                      step->bytes_touched});
   return nests;
 }

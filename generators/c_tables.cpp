@@ -36,14 +36,53 @@ std::string c_array(std::string_view type, std::string_view name, const Range& i
   return text + (type.starts_with("const stride0_") ? "  {0}};\n" : "  0};\n");
 }
 
+/// One member of a designated initialiser.
+struct Field {
+  std::string text;
+  Field(std::string_view name, const std::string& value) : text(str(".", name, " = ", value)) {}
+  template <typename Number>
+    requires std::is_scalar_v<Number>
+  Field(std::string_view name, Number value) : Field(name, str(static_cast<int64_t>(value))) {}
+};
+
+std::string c_struct(std::initializer_list<Field> fields) {
+  return str("{", join(fields, ", ", [](const Field& field) { return field.text; }), "}");
+}
+
 std::string variant_row(const Kernel& kernel, const Variant& variant) {
-  const stride0_variant v = variant.entry();
-  const std::initializer_list<int64_t> numbers = {
-      v.path,      v.cpu_level, v.size_class, v.least_inner, v.most_inner,
-      v.most_axes, v.rank,      v.columns,    v.rows,        v.aligned,
-      v.threads,   v.stream,    v.task_kib,   v.block_bytes};
-  return str("{", symbol_of(kernel, variant), "_argv, ", c_string(v.access), ", ", join(numbers),
-             "}");
+  const auto [code, serves, needs, launch] = variant.entry();
+  const std::string access = join(variant.access, ", ", [](Access operand) {
+    return braces({static_cast<int>(operand.along), static_cast<int>(operand.across)});
+  });
+  return c_struct({{"code", symbol_of(kernel, variant) + "_argv"},
+                   {"serves", c_struct({{"access", str("(const stride0_access[]){", access, "}")},
+                                        {"least_cpu", serves.least_cpu},
+                                        {"size_class", serves.size_class},
+                                        {"least_inner", serves.least_inner},
+                                        {"most_inner", serves.most_inner},
+                                        {"most_axes", serves.most_axes}})},
+                   {"needs", c_struct({{"path", needs.path},
+                                       {"rank", needs.rank},
+                                       {"columns", needs.columns},
+                                       {"rows", needs.rows},
+                                       {"aligned", needs.aligned}})},
+                   {"launch", c_struct({{"threads", launch.threads},
+                                        {"stream", launch.stream},
+                                        {"task_kib", launch.task_kib},
+                                        {"block_bytes", launch.block_bytes}})}});
+}
+
+std::string stage_row(const runtime::Stage& stage) {
+  const auto registers = [](std::span<const int32_t> all) {
+    return str("{", all.empty() ? "0" : join(all), "}");
+  };
+  return c_struct({{"kind", stage.kind},
+                   {"kernel", stage.kernel},
+                   {"domain", stage.domain},
+                   {"read_count", stage.read_count},
+                   {"write_count", stage.write_count},
+                   {"reads", registers(runtime::reads(stage))},
+                   {"writes", registers(runtime::writes(stage))}});
 }
 
 std::string function_tables(const Build& build, size_t n) {
@@ -60,33 +99,50 @@ std::string function_tables(const Build& build, size_t n) {
       return variant_row(program.kernels[k], variant);
     });
     const stride0_kernel& kernel = f.kernels[k];
-    kernels.push_back(str("{", kernel.inputs, ", ", kernel.outputs, ", ", kernel.cost, ", ",
-                          kernel.counts, ", ", name, ", ", build.variants[k].size(), "}"));
+    kernels.push_back(c_struct({{"inputs", kernel.inputs},
+                                {"outputs", kernel.outputs},
+                                {"cost", kernel.cost},
+                                {"counts", kernel.counts},
+                                {"variants", name},
+                                {"variant_count", build.variants[k].size()}}));
   }
   text += c_array("const stride0_kernel", str("kernels", n), kernels, std::identity());
+  text += c_array("const stride0_stage", str("stages", n), program.stages, stage_row);
   text += c_array("const stride0_parameter", str("parameters", n),
                   std::span(f.parameters, f.arguments + f.results), [](const stride0_parameter& p) {
                     return braces({p.code, p.bits, p.rank, p.gives_extents});
                   });
-  text += c_array("const stride0_instruction", str("instructions", n),
-                  std::span(f.instructions, f.instruction_count), [](const stride0_instruction& i) {
-                    return braces({i.opcode, i.guard, i.first, i.count, i.attribute});
-                  });
+  text +=
+      c_array("const stride0_instruction", str("instructions", n),
+              std::span(f.instructions, f.instruction_count), [](const stride0_instruction& i) {
+                return braces({static_cast<int>(i.opcode), i.guard, i.first, i.count, i.attribute});
+              });
   text += c_array("const int64_t", str("pool", n), tables.pool(), c_integer);
   text += c_array("const char* const", str("messages", n), program.messages, c_string);
   text += str(R"(__asm__(".pushsection .rodata\n.balign 64\nstride0_constants)", n,
               R"(:\n.incbin \"constants)", n, R"(\"\n.byte 0\n.popsection");)", "\n",
               "extern const char stride0_constants", n,
               "[] __attribute__((visibility(\"hidden\")));\n");
-  const char* const device =
+  const std::string device =
       build.device == Device::Cpu
           ? "0"
           : (build.device == Device::Cuda ? "&stride0_cuda" : "&stride0_opencl");
-  return text + str("static const stride0_function function", n, " = {", c_string(f.name), ", 0, ",
-                    device, ", ", f.arguments, ", ", f.results, ", parameters", n, ", instructions",
-                    n, ", ", f.instruction_count, ", pool", n, ", messages", n,
-                    ", stride0_constants", n, ", ", f.constant_bytes, ", kernels", n, ", ",
-                    f.kernel_count, "};\n\n");
+  return text + str("static const stride0_function function", n, " = ",
+                    c_struct({{"name", c_string(f.name)},
+                              {"device", device},
+                              {"arguments", f.arguments},
+                              {"results", f.results},
+                              {"parameters", str("parameters", n)},
+                              {"instructions", str("instructions", n)},
+                              {"instruction_count", f.instruction_count},
+                              {"pool", str("pool", n)},
+                              {"stages", str("stages", n)},
+                              {"messages", str("messages", n)},
+                              {"constants", str("stride0_constants", n)},
+                              {"constant_bytes", f.constant_bytes},
+                              {"kernels", str("kernels", n)},
+                              {"kernel_count", f.kernel_count}}),
+                    ";\n\n");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <llvm/Support/TargetSelect.h>
 
 #include "generators/codegen.h"
+#include "runtime/dispatch.h"
 #include "runtime/machine.h"
 #include "support/error.h"
 
@@ -67,10 +68,9 @@ Executable::Executable(Build build)
   }
 }
 
-std::vector<const Variant*> Executable::prepare(const DLTensor* const* tensors, bool in_place) {
+std::vector<const Variant*> Executable::prepare(const DLTensor* const* tensors) {
   require_runnable(build_.variants[0].back().target);
-  const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, runtime::machine().threads,
-                       in_place);
+  const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, runtime::machine().threads);
   std::vector<const Variant*> used;
   for (const runtime::Step* step : plan.steps()) {
     std::vector<stride0_variant>& entries = entries_[step->kernel_index];
@@ -85,6 +85,12 @@ std::vector<const Variant*> Executable::prepare(const DLTensor* const* tensors, 
     }
   }
   return used;
+}
+
+const Variant& Executable::variant_for(const runtime::Step& step) const {
+  return *std::ranges::find_if(build_.variants[step.kernel_index], [&](const Variant& variant) {
+    return runtime::suits(variant.entry(), step, nullptr);
+  });
 }
 
 std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments) {

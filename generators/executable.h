@@ -23,7 +23,9 @@ class Executable {
   [[nodiscard]] const stride0_function& function() const { return tables_.function(); }
 
   /// Makes stride0_call ready for these arguments and results, and says which variants it will use.
-  std::vector<const Variant*> prepare(const DLTensor* const* tensors, bool in_place = false);
+  std::vector<const Variant*> prepare(const DLTensor* const* tensors);
+  /// The variant that a step would get on a processor that can run them all.
+  [[nodiscard]] const Variant& variant_for(const runtime::Step& step) const;
   std::vector<Tensor> run(const std::vector<Tensor>& arguments);
 
  private:

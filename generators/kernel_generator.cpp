@@ -9,30 +9,29 @@
 namespace stride0 {
 namespace {
 
-namespace step = runtime::step;
 using Halide::Expr;
 
 /// Tells Halide what the layout promises about one operand.
-void constrain(Halide::OutputImageParam buffer, std::string_view letters, const Layout& layout,
+void constrain(Halide::OutputImageParam buffer, Access access, const Layout& layout,
                int zero_mins) {
   for (int axis = 0; axis < zero_mins; ++axis) buffer.dim(axis).set_min(0);
   Expr stride;
-  if (letters[0] >= step::dense && letters[0] <= '4') stride = letters[0] - '0';
-  if (letters[0] == step::reversed) stride = -1;
-  if (letters[0] == step::interleaved || letters[0] == 'b' || layout.path == runtime::Blocks)
+  if (const int fixed = fixed_stride(access.along).value_or(0); fixed != 0) stride = fixed;
+  if (access.along == Along::Interleaved || access.along == Along::DenseOrExpands ||
+      layout.path == runtime::Blocks)
     stride = 1;
   buffer.dim(0).set_stride(stride);
-  if (letters[0] == step::transposed) buffer.dim(1).set_stride(1);
-  if (letters[1] == runtime::row::packed)
-    buffer.dim(1).set_stride(letters[0] == step::expands ? 1 : layout.inner);
+  if (access.along == Along::Transposed) buffer.dim(1).set_stride(1);
+  if (access.across == Across::Packed)
+    buffer.dim(1).set_stride(access.along == Along::Expands ? 1 : layout.inner);
 }
 
-std::vector<Indexing> indexing_of(std::string_view letters, const Layout& layout, bool counts) {
-  std::vector<Indexing> indexing(layout.rank,
-                                 letters[0] == 'b' ? Indexing::Clamped : Indexing::Plain);
-  if (letters[0] == step::expands) indexing[0] = Indexing::Omitted;
-  if (letters[1] == runtime::row::repeats)
-    indexing[letters[0] == step::transposed ? 2 : 1] = Indexing::Omitted;
+std::vector<Indexing> indexing_of(Access access, const Layout& layout, bool counts) {
+  std::vector<Indexing> indexing(
+      layout.rank, access.along == Along::DenseOrExpands ? Indexing::Clamped : Indexing::Plain);
+  if (access.along == Along::Expands) indexing[0] = Indexing::Omitted;
+  if (access.across == Across::Repeats)
+    indexing[access.along == Along::Transposed ? 2 : 1] = Indexing::Omitted;
   if (counts) indexing.back() = Indexing::Omitted;
   return indexing;
 }
@@ -59,13 +58,10 @@ template <typename Derived>
 void VariantGenerator<Derived>::define() {
   const Layout& layout = variant_.layout;
   const Halide::Target target = this->get_target();
-  const auto letters = [&](size_t operand) {
-    return std::string_view(layout.access).substr(2 * operand, 2);
-  };
   std::vector<InputBuffer> buffers;
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    buffers.push_back({*inputs_[i], indexing_of(letters(i), layout, kernel_.counts())});
-    constrain(buffers.back().buffer, letters(i), layout, layout.rank);
+    buffers.push_back({*inputs_[i], indexing_of(layout.access[i], layout, kernel_.counts())});
+    constrain(buffers.back().buffer, layout.access[i], layout, layout.rank);
   }
   const bool interleave = layout.path == runtime::Interleaving;
   KernelFuncs funcs = make_funcs(kernel_, buffers, layout.rank, interleave, target);
@@ -76,7 +72,7 @@ void VariantGenerator<Derived>::define() {
   // Later outputs take their bounds from the first.
   const int zero_mins = layout.rank - (kernel_.counts() ? 1 : 0);
   for (size_t i = 0; i < outputs.size(); ++i)
-    constrain(outputs[i], letters(inputs_.size() + i), layout, i == 0 ? zero_mins : 0);
+    constrain(outputs[i], layout.access[inputs_.size() + i], layout, i == 0 ? zero_mins : 0);
   const int turns = interleave ? static_cast<int>(kernel_.outputs.size()) : 1;
   if (layout.inner != 0) outputs[0].dim(0).set_extent(layout.inner * turns);
   if (layout.inner != 0) funcs.output.bound(funcs.axes[0], 0, layout.inner * turns);

@@ -17,7 +17,8 @@ constexpr int64_t joins_scalars = 1;
 
 Register Assembler::intern(Instruction instruction, int64_t length) {
   const auto next = static_cast<Register>(program_.instructions.size());
-  if (instruction.opcode != Opcode::ScratchView && instruction.opcode != Opcode::Stage) {
+  // These two stand for memory at one time, so no two are the same.
+  if (instruction.opcode != Opcode::ScratchView && instruction.opcode != Opcode::Stored) {
     const Register guard = std::exchange(instruction.guard, always);
     if (const auto unguarded = written_.find(instruction); unguarded != written_.end())
       return unguarded->second;
@@ -143,48 +144,16 @@ Register Assembler::scalar_arithmetic(runtime::Arithmetic op, Registers operands
   return representative(emit_scalar(Opcode::Arithmetic, operands, op.pack()));
 }
 
-void Assembler::finish() {
-  std::vector<Instruction> all = std::move(program_.instructions);
-  const auto registers_of = [](Instruction& instruction) {
-    return instruction.opcode == Opcode::Constant ? std::span<int64_t>{}
-                                                  : std::span(instruction.operands);
-  };
-  std::vector<bool> needed(all.size());
-  for (size_t i = all.size(); i-- > 0;) {
-    const Opcode opcode = all[i].opcode;
-    if (!needed[i] && opcode != Opcode::Check && opcode != Opcode::Stage &&
-        opcode != Opcode::ResultView)
-      continue;
-    needed[i] = true;
-    if (all[i].guard != always) needed[all[i].guard] = true;
-    for (const int64_t operand : registers_of(all[i])) needed[operand] = true;
-  }
-
-  std::vector<int64_t> scratch_of(all.size(), -1);
-  std::map<int64_t, int64_t> last_stage;
-  for (int64_t i = 0; i < std::ssize(all); ++i) {
-    const Opcode opcode = all[i].opcode;
-    if (opcode == Opcode::ScratchView) scratch_of[i] = i;
-    if (opcode >= Opcode::Component && opcode <= Opcode::Gather)
-      scratch_of[i] = scratch_of[all[i].operands[0]];
-    if (opcode != Opcode::Stage) continue;
-    for (const int64_t view : all[i].operands)
-      if (scratch_of[view] >= 0) last_stage[scratch_of[view]] = i;
-  }
-  std::multimap<int64_t, int64_t> releases;
-  for (const auto& [scratch, stage] : last_stage) releases.emplace(stage, scratch);
-
-  std::vector<Instruction>& kept = program_.instructions = {};
-  Registers renamed(all.size());
-  for (int64_t i = 0; i < std::ssize(all); ++i) {
-    if (!needed[i]) continue;
-    renamed[i] = static_cast<Register>(kept.size());
-    if (all[i].guard != always) all[i].guard = renamed[all[i].guard];
-    for (int64_t& operand : registers_of(all[i])) operand = renamed[operand];
-    if (all[i].opcode == Opcode::ArgumentValues) program_.gives_extents[all[i].attribute] = true;
-    kept.push_back(std::move(all[i]));
-    for (auto [release, end] = releases.equal_range(i); release != end; ++release)
-      kept.push_back({Opcode::Release, always, {renamed[release->second]}, 0});
+std::optional<Register> Assembler::view_behind(Register view) const {
+  const Instruction& instruction = program_.instructions[view];
+  switch (instruction.opcode) {
+    case Opcode::Component:
+    case Opcode::Broadcast:
+    case Opcode::Reshape:
+    case Opcode::Slice:
+    case Opcode::Gather:
+    case Opcode::Stored: return static_cast<Register>(instruction.operands[0]);
+    default: return std::nullopt;
   }
 }
 

@@ -70,8 +70,11 @@ class Assembler {
   /// In `message`, {0} stands for the first of `values`. Refuses a check that no call can pass.
   void check(Register condition, const std::string& message, Registers values);
 
-  /// Drops what nothing needs, and frees each scratch view after its last stage.
-  void finish();
+  [[nodiscard]] Opcode opcode_of(Register defined) const {
+    return program_.instructions[defined].opcode;
+  }
+  /// The view that this one was made from, if any.
+  [[nodiscard]] std::optional<Register> view_behind(Register view) const;
 
  private:
   [[nodiscard]] bool is_scalar(Register list) const { return lengths_[list] == 1; }

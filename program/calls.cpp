@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <numeric>
 
+#include "runtime/overlap.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -77,8 +79,18 @@ std::vector<Shape> result_shapes(const stride0_function& function, const TensorL
 }
 
 OwnedPlan::OwnedPlan(const stride0_function& function, const DLTensor* const* tensors,
-                     runtime::Goal goal, int threads, bool in_place)
-    : status_(runtime::make_plan({&function, tensors, goal, threads, in_place}, *arena_, plan_)) {}
+                     runtime::Goal goal, int threads) {
+  runtime::Request request{&function, tensors, goal, threads};
+  status_ = runtime::make_plan(request, kept_, temporary_, plan_);
+  if (status_ != runtime::Done || goal != runtime::Goal::Launch) return;
+  std::vector<int> order(function.arguments + function.results);
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<char*> addresses(order.size());
+  std::vector<runtime::Placement> placements(order.size());
+  status_ = locate_tensors(request, plan_, {addresses.data(), order.data(), placements.data()});
+  if (status_ == runtime::Done && request.placements != nullptr)
+    status_ = runtime::make_plan(request, kept_, temporary_, plan_);
+}
 
 std::vector<const runtime::Step*> OwnedPlan::steps() const {
   check_status(status_);

@@ -38,12 +38,15 @@ void check_status(int status);
 
 std::vector<Shape> result_shapes(const stride0_function& function, const TensorList& arguments);
 
-/// A plan and its memory.
+/// The plan that a call would have, and its memory.
 class OwnedPlan {
  public:
   OwnedPlan(const stride0_function& function, const DLTensor* const* tensors, runtime::Goal goal,
-            int threads = 1, bool in_place = false);
-  ~OwnedPlan() { arena_->clear(); }
+            int threads = 1);
+  ~OwnedPlan() {
+    kept_.clear();
+    temporary_.clear();
+  }
   OwnedPlan(const OwnedPlan&) = delete;
   OwnedPlan& operator=(const OwnedPlan&) = delete;
 
@@ -53,7 +56,8 @@ class OwnedPlan {
   [[nodiscard]] std::vector<const runtime::Step*> steps() const;
 
  private:
-  std::unique_ptr<runtime::Arena> arena_ = std::make_unique<runtime::Arena>();
+  runtime::Arena kept_;
+  runtime::Arena temporary_;
   runtime::Plan plan_{};
   runtime::Status status_;
 };

@@ -42,6 +42,18 @@ std::vector<Expression> Expressions::reachable(const std::vector<Expression>& ro
   return order;
 }
 
+std::optional<Register> Expressions::loaded_view(Expression expression) const {
+  if (all_[expression].kind != Scalar::Load) return std::nullopt;
+  return static_cast<Register>(all_[expression].payload);
+}
+
+std::vector<Register> Expressions::views(const std::vector<Expression>& roots) const {
+  std::vector<Register> found;
+  for (const Expression expression : reachable(roots))
+    if (const std::optional<Register> view = loaded_view(expression)) found.push_back(*view);
+  return found;
+}
+
 Expression Expressions::map_loads(Expression root,
                                   const std::function<Expression(Element, Register)>& replacement) {
   std::unordered_map<Expression, Expression> mapped;

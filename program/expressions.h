@@ -20,6 +20,10 @@ class Expressions {
   Expression apply(Op op, Element type, const std::vector<Expression>& operands);
   [[nodiscard]] Element element(Expression expression) const { return all_[expression].element; }
 
+  /// Its view, if the expression is one load.
+  [[nodiscard]] std::optional<Register> loaded_view(Expression expression) const;
+  [[nodiscard]] std::vector<Register> views(const std::vector<Expression>& roots) const;
+
   /// Replaces every load.
   Expression map_loads(Expression root,
                        const std::function<Expression(Element, Register)>& replacement);

@@ -1,12 +1,7 @@
-// Fuses the graph. A value is a scalar expression over views, so data movement changes only the
-// views. Concatenations and branches make a value of several pieces. What cannot be said that way
-// is stored in scratch memory by a stage of its own.
-#include <algorithm>
+#include "program/fusion.h"
 
-#include "program/shapes.h"
-#include "program/stages.h"
-#include "support/error.h"
-#include "support/limits.h"
+#include "program/constants.h"
+#include "program/storage.h"
 
 namespace stride0 {
 namespace {
@@ -21,179 +16,119 @@ constexpr size_t longest_placement = 16;
 /// An iota up to this long is a table.
 constexpr int64_t longest_iota_table = 4096;
 
-struct Piece {
-  Register guard;
-  std::vector<ViewOp> placement;  // takes a view of the whole value to a view of the piece
-  Register shape;
-  Expression expression;
-};
-using Pieces = std::vector<Piece>;
-
-/// A reshape can be pushed into a destination only while that is dense.
-bool needs_dense_destination(const Pieces& pieces) {
-  return std::ranges::any_of(pieces, [](const Piece& piece) {
-    return std::ranges::count(piece.placement, Opcode::Reshape, &ViewOp::opcode) > 0;
-  });
-}
-
 class Fusion {
  public:
   Fusion(const Graph& graph, Program& program)
       : graph_(graph),
-        program_(program),
+        uses_(graph),
         code_(program),
         shapes_(graph, code_),
+        constants_(program, code_, expressions_),
         stages_(program, code_, expressions_),
-        fused_(graph.nodes.size()) {}
+        values_(graph, uses_, shapes_, code_, expressions_, stages_) {}
 
   void run() {
-    const std::vector<bool> live = values_that_results_read();
     for (Value value = 0; value < std::ssize(graph_.nodes); ++value) {
-      if (!live[value]) continue;
       const Assembler::Guarded guarded(code_, shapes_.guard(value));
-      fused_[value] = fuse(value);
+      values_.define(value, uses_.is_live(value) ? pieces_of(value) : Pieces{});
     }
-    std::vector<Store> stores;
-    for (int64_t i = 0; i < std::ssize(graph_.results); ++i) {
-      const Value value = graph_.results[i];
-      const Register dense = code_.scalar(needs_dense_destination(fused_[value]) ? 1 : 0);
-      add_stores(stores, value, code_.emit(Opcode::ResultView, {shapes_.shape(value), dense}, i));
-    }
-    stages_.add(stores);
-    code_.finish();
+    values_.store_results();
   }
 
  private:
-  [[nodiscard]] std::vector<bool> values_that_results_read() const {
-    std::vector<bool> live(graph_.nodes.size());
-    for (const Value result : graph_.results) live[result] = true;
-    for (size_t value = live.size(); value-- > 0;) {
-      const Node& node = graph_.nodes[value];
-      for (size_t i = 0; i < node.inputs.size() && live[value]; ++i) {
-        const bool all = node.kind == NodeKind::Map || node.kind == NodeKind::Concatenate;
-        const bool first = node.kind >= NodeKind::Broadcast && node.kind <= NodeKind::Refine;
-        if (all || (first && i == 0) || (node.kind == NodeKind::Choose && i > 0))
-          live[node.inputs[i]] = true;
-      }
-    }
-    return live;
-  }
-
-  Pieces whole(Value value, Expression expression) {
-    return {{shapes_.guard(value), {}, shapes_.shape(value), expression}};
-  }
-  [[nodiscard]] bool is_whole(Value value) const { return fused_[value].size() == 1; }
-
-  Pieces fuse(Value value) {
+  Pieces pieces_of(Value value) {
     const Node& node = graph_.nodes[value];
+    const auto whole = [&](Expression expression) { return values_.whole(value, expression); };
     switch (node.kind) {
       case NodeKind::Argument:
-        return whole(value, expressions_.load(node.element,
-                                              code_.emit(Opcode::ArgumentView, {}, node.axis)));
-      case NodeKind::Constant: return whole(value, constant(node, node.literal.value()));
-      case NodeKind::Iota: return whole(value, iota(value));
+        return whole(
+            expressions_.load(node.element, code_.emit(Opcode::ArgumentView, {}, node.axis)));
+      case NodeKind::Constant:
+        return whole(constants_.expression(node.literal.value(), graph_.locations[node.location]));
+      case NodeKind::Iota: return whole(iota(value));
       case NodeKind::Map: return map(value);
       case NodeKind::Broadcast: return broadcast(value);
       case NodeKind::Reshape: return reshape(value);
       case NodeKind::BroadcastLikeNumpy:
       case NodeKind::Slice:
       case NodeKind::Reverse:
-      case NodeKind::Gather: return whole(value, viewed(node.inputs[0], {shapes_.view_op(value)}));
+      case NodeKind::Gather: return moved(value);
       case NodeKind::Concatenate: return concatenate(value);
-      case NodeKind::Refine: return fused_[node.inputs[0]];
+      case NodeKind::Update: return update(value);
+      case NodeKind::Refine: return values_.pieces(node.inputs[0]);
       case NodeKind::Choose: return choose(value);
-      default: {
-        const Register values = shapes_.values(value);
-        if (const auto known = code_.value_of(values))
-          return whole(value,
-                       expressions_.constant(node.element, {encode_integer(node.element, *known)}));
-        const Register view = code_.emit(Opcode::ListView, {values, shapes_.shape(value)});
-        return whole(value, expressions_.apply(Op::Convert, node.element,
-                                               {expressions_.load(Element::I64, view)}));
-      }
+      default: return whole(from_the_host(value));
     }
   }
 
-  Expression constant(const Node& node, const Tensor& literal) {
-    if (literal.count() == 1) return expressions_.constant(literal.element(), literal.at(0));
-    std::string& constants = program_.constants;
-    const auto [place, added] = constant_offsets_.emplace(
-        std::string(literal.bytes().begin(), literal.bytes().end()), constants.size());
-    if (added) {
-      constants += place->first;
-      constants.resize(runtime::round_up(std::ssize(constants), 64));
-      if (std::ssize(constants) > limits::constant_bytes)
-        refuse(graph_.locations[node.location].say(str(
-            "the constants are larger than the limit of ", limits::constant_bytes >> 20, " MiB")));
-    }
-    const Registers operands = {code_.constant(literal.shape()),
-                                code_.scalar(bytes_of(literal.element()))};
-    return expressions_.load(literal.element(),
-                             code_.emit(Opcode::ConstantView, operands, place->second));
-  }
+  // Values without operands.
 
   Expression iota(Value value) {
     const int64_t count = code_.value_of(shapes_.shape(value)).value_or(-1);
     if (count < 0 || count > longest_iota_table) return expressions_.position();
     const Tensor table(Element::I32, {count});
     for (int64_t i = 0; i < count; ++i) table.set(i, {static_cast<std::uint64_t>(i)});
-    return constant(graph_.nodes[value], table);
+    return constants_.expression(table, graph_.locations[graph_.nodes[value].location]);
   }
 
-  Register place(Register view, const std::vector<ViewOp>& ops) {
-    for (const ViewOp& op : ops) view = op.apply(code_, view);
-    return view;
-  }
-
-  void add_stores(std::vector<Store>& stores, Value value, Register destination) {
-    for (const Piece& piece : fused_[value]) {
-      const Assembler::Guarded guarded(code_, piece.guard);
-      stores.push_back(
-          {piece.guard, piece.shape, place(destination, piece.placement), piece.expression});
-    }
-  }
-
-  void materialise(Value value) {
-    const Assembler::Guarded guarded(code_, shapes_.guard(value));
+  /// An extent or a shape that is used as data.
+  Expression from_the_host(Value value) {
     const Element type = graph_.nodes[value].element;
-    const Register scratch =
-        code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(type));
-    std::vector<Store> stores;
-    add_stores(stores, value, scratch);
-    stages_.add(stores);
-    fused_[value] = whole(value, expressions_.load(type, scratch));
+    const Register integers = shapes_.values(value);
+    if (const auto known = code_.value_of(integers))
+      return expressions_.constant(type, {encode_integer(type, *known)});
+    const Register view = code_.emit(Opcode::ListView, {integers, shapes_.shape(value)});
+    return expressions_.apply(Op::Convert, type, {expressions_.load(Element::I64, view)});
+  }
+
+  // Data movement. A whole value moves by changing the views that it loads. A value of pieces moves
+  // by changing where they will be placed, which only some ops allow.
+
+  [[nodiscard]] Expressions::Measure measure(Value value) const {
+    std::vector<Expression> roots;
+    for (const Piece& piece : values_.pieces(value)) roots.push_back(piece.expression);
+    return expressions_.measure(roots);
   }
 
   /// The whole value, seen through changes of view.
   Expression viewed(Value value, const std::vector<ViewOp>& ops) {
     // A kernel knows its position only along a single, unmoved axis.
-    if (!is_whole(value) ||
-        (!ops.empty() && expressions_.measure({fused_[value][0].expression}).counts))
-      materialise(value);
-    if (ops.empty()) return fused_[value][0].expression;
-    return expressions_.map_loads(fused_[value][0].expression, [&](Element type, Register view) {
-      return expressions_.load(type, place(view, ops));
+    if (!values_.is_whole(value) || (!ops.empty() && measure(value).counts)) values_.store(value);
+    const Expression expression = values_.pieces(value)[0].expression;
+    if (ops.empty()) return expression;
+    return expressions_.map_loads(expression, [&](Element type, Register view) {
+      return expressions_.load(type, apply_all(ops, code_, view));
     });
   }
 
-  Pieces placed_within(Value input, const ViewOp& op) {
-    const auto is_deep = [](const Piece& piece) {
-      return piece.placement.size() >= longest_placement;
-    };
-    if ((op.opcode != Opcode::Reshape && needs_dense_destination(fused_[input])) ||
-        (op.opcode == Opcode::Slice && (fused_[input].size() > most_nested_pieces ||
-                                        std::ranges::any_of(fused_[input], is_deep))))
-      materialise(input);
-    Pieces pieces = fused_[input];
+  Pieces moved(Value value) {
+    return values_.whole(value, viewed(graph_.nodes[value].inputs[0], {shapes_.view_op(value)}));
+  }
+
+  /// `op` takes a view of a new value to the view of `input` within it.
+  [[nodiscard]] Pieces placed_within(Value input, const ViewOp& op) const {
+    Pieces pieces = values_.pieces(input);
     for (Piece& piece : pieces) piece.placement.insert(piece.placement.begin(), op);
     return pieces;
   }
 
+  /// Stores a value whose pieces could not, or should not, become part of a larger one.
+  void prepare_for_nesting(Value value) {
+    const Pieces& pieces = values_.pieces(value);
+    const auto is_deep = [](const Piece& piece) {
+      return piece.placement.size() >= longest_placement;
+    };
+    if (needs_dense_destination(pieces) || pieces.size() > most_nested_pieces ||
+        std::ranges::any_of(pieces, is_deep))
+      values_.store(value);
+  }
+
   Pieces reshape(Value value) {
     const Value input = graph_.nodes[value].inputs[0];
-    if (shapes_.shape(input) == shapes_.shape(value)) return fused_[input];
-    if (!is_whole(input)) return placed_within(input, {Opcode::Reshape, {shapes_.shape(input)}});
-    return whole(value, viewed(input, {{Opcode::Reshape, {shapes_.shape(value)}}}));
+    if (shapes_.shape(input) == shapes_.shape(value)) return values_.pieces(input);
+    if (!values_.is_whole(input))
+      return placed_within(input, {Opcode::Reshape, {shapes_.shape(input)}});
+    return values_.whole(value, viewed(input, {{Opcode::Reshape, {shapes_.shape(value)}}}));
   }
 
   Pieces broadcast(Value value) {
@@ -201,151 +136,158 @@ class Fusion {
     const Value input = node.inputs[0];
     const Registers from = shapes_.extents(input);
     const Registers to = shapes_.extents(value);
-    Registers kept(to.size(), code_.scalar(1));
-    for (size_t axis = 0; axis < from.size(); ++axis) kept[node.axes[axis]] = from[axis];
+    Registers unexpanded(to.size(), code_.scalar(1));
+    for (size_t axis = 0; axis < from.size(); ++axis) unexpanded[node.axes[axis]] = from[axis];
 
-    if (kept == to && std::ranges::is_sorted(node.axes)) return reshape(value);
-    if (kept == to && from.size() == to.size() && !is_whole(input) &&
-        !needs_dense_destination(fused_[input])) {
+    if (unexpanded == to && std::ranges::is_sorted(node.axes)) return reshape(value);
+    const bool transposes = unexpanded == to && from.size() == to.size();
+    if (transposes && !values_.is_whole(input) && !needs_dense_destination(values_.pieces(input))) {
       std::vector<int64_t> inverse(to.size());
       for (size_t axis = 0; axis < to.size(); ++axis)
         inverse[node.axes[axis]] = static_cast<int64_t>(axis);
       return placed_within(input,
                            {Opcode::Broadcast, {shapes_.shape(input), code_.constant(inverse)}});
     }
-    // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
+    if (repeats_costly_work(input, unexpanded, to)) values_.store(input);
+    return moved(value);
+  }
+
+  bool repeats_costly_work(Value input, const Registers& from, const Registers& to) {
     const auto is_one = [&](Register extent) { return code_.value_of(extent) == 1; };
     bool expands = false;
     for (size_t axis = 0; axis < to.size(); ++axis)
-      expands |= is_one(kept[axis]) && !is_one(to[axis]);
-    if (expands && !std::ranges::all_of(from, is_one) && is_whole(input)) {
-      const Expressions::Measure measure = expressions_.measure({fused_[input][0].expression});
-      if (measure.cost >= least_hoisted_cost && measure.inputs > 0) materialise(input);
+      expands |= is_one(from[axis]) && !is_one(to[axis]);
+    // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
+    if (!expands || std::ranges::all_of(from, is_one) || !values_.is_whole(input)) return false;
+    const Expressions::Measure work = measure(input);
+    return work.cost >= least_hoisted_cost && work.inputs > 0;
+  }
+
+  // Ops that add pieces.
+
+  /// Appends pieces that exist only when `guard` is true too.
+  void append(Pieces& all, Pieces more, Register guard) {
+    for (Piece& piece : more) {
+      piece.guard = code_.both_guards(piece.guard, guard);
+      all.push_back(std::move(piece));
     }
-    return whole(value, viewed(input, {shapes_.view_op(value)}));
   }
 
   Pieces concatenate(Value value) {
     const Node& node = graph_.nodes[value];
-    Registers starts(node.rank, code_.scalar(0));
-    const Register steps = code_.constant(std::vector<int64_t>(node.rank, 1));
-    Pieces all;
-    for (const Value input : node.inputs) {
-      const Register extent = shapes_.extents(input)[node.axis];
-      if (code_.value_of(extent) == 0) continue;
-      if (extent == shapes_.extents(value)[node.axis]) return fused_[input];
-      for (Piece& piece : placed_within(
-               input, {Opcode::Slice, {code_.list(starts), shapes_.shape(input), steps}})) {
-        piece.guard = code_.both_guards(piece.guard, shapes_.guard(value));
-        all.push_back(std::move(piece));
-      }
-      starts[node.axis] = code_(IntegerOp::Add, {starts[node.axis], extent});
+    const auto extent = [&](Value of) { return shapes_.extents(of)[node.axis]; };
+    std::vector<size_t> filled;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (code_.value_of(extent(node.inputs[i])) == 0) continue;
+      if (extent(node.inputs[i]) == extent(value)) return values_.pieces(node.inputs[i]);
+      filled.push_back(i);
     }
-    if (all.size() > 1) return all;
-    // All but at most one operand are empty.
-    const auto filled = std::ranges::find_if(node.inputs, [&](Value input) {
-      return code_.value_of(shapes_.extents(input)[node.axis]) != 0;
-    });
-    return fused_[filled == node.inputs.end() ? node.inputs[0] : *filled];
+    if (filled.size() <= 1) return values_.pieces(node.inputs[filled.empty() ? 0 : filled[0]]);
+
+    for (const size_t i : filled) prepare_for_nesting(node.inputs[i]);
+    const std::vector<ViewOp> places = shapes_.operand_places(value);
+    Pieces all;
+    for (const size_t i : filled)
+      append(all, placed_within(node.inputs[i], places[i]), shapes_.guard(value));
+    return all;
+  }
+
+  Pieces update(Value value) {
+    const Value base = graph_.nodes[value].inputs[0];
+    const Value window = graph_.nodes[value].inputs[1];
+    if (shapes_.shape(window) == shapes_.shape(base)) return values_.pieces(window);
+    prepare_for_nesting(window);
+    prepare_for_nesting(base);
+    Pieces above = placed_within(window, shapes_.view_op(value));
+    for (Piece& piece : above) piece.layer += top_layer(values_.pieces(base)) + 1;
+    Pieces all;
+    append(all, values_.pieces(base), shapes_.guard(value));
+    append(all, above, shapes_.guard(value));
+    return all;
   }
 
   Pieces choose(Value value) {
     const std::vector<Value>& in = graph_.nodes[value].inputs;
     const Register condition = shapes_.values(in[0]);
-    if (const auto known = code_.value_of(condition)) return fused_[in[*known != 0 ? 1 : 2]];
+    if (const auto known = code_.value_of(condition))
+      return values_.pieces(in[*known != 0 ? 1 : 2]);
+    for (const Value side : {in[1], in[2]})
+      if (values_.pieces(side).size() > most_mapped_pieces) values_.store(side);
+    const Register opposite = code_.arithmetic({IntegerOp::Not, 1, false}, {condition});
     Pieces all;
-    for (const int side : {1, 2}) {
-      const Register taken =
-          side == 1 ? condition : code_.arithmetic({IntegerOp::Not, 1, false}, {condition});
-      if (fused_[in[side]].size() > most_mapped_pieces) materialise(in[side]);
-      for (Piece piece : fused_[in[side]]) {
-        piece.guard =
-            code_.both_guards(piece.guard, code_.both_guards(taken, shapes_.guard(value)));
-        all.push_back(std::move(piece));
-      }
-    }
+    append(all, values_.pieces(in[1]), code_.both_guards(condition, shapes_.guard(value)));
+    append(all, values_.pieces(in[2]), code_.both_guards(opposite, shapes_.guard(value)));
     return all;
   }
 
-  /// The operand whose pieces the result takes over. Others that are cut differently are joined.
-  std::optional<Value> choose_lead(const Node& node) {
+  // Elementwise ops. The result is cut into pieces as its operands are.
+
+  /// Stores operands until all that have several pieces are cut alike, and gives one of those.
+  std::optional<Value> agree_on_cut(const Node& node) {
+    const auto same_cut = [](const Piece& a, const Piece& b) {
+      return a.guard == b.guard && a.placement == b.placement && a.layer == b.layer;
+    };
     std::optional<Value> lead;
     for (const Value input : node.inputs) {
-      if (is_whole(input)) continue;
-      const auto same_cut = [](const Piece& a, const Piece& b) {
-        return a.guard == b.guard && a.placement == b.placement;
-      };
-      if (fused_[input].size() > most_mapped_pieces ||
-          (graph_.nodes[input].rank == 0 && node.rank != 0) ||
-          (lead && !std::ranges::equal(fused_[*lead], fused_[input], same_cut))) {
-        materialise(input);
-      } else {
-        lead = input;
+      if (values_.is_whole(input)) continue;
+      const Pieces& own = values_.pieces(input);
+      if (own.size() > most_mapped_pieces || (graph_.nodes[input].rank == 0 && node.rank != 0) ||
+          (lead && !std::ranges::equal(values_.pieces(*lead), own, same_cut))) {
+        values_.store(input);
+        return agree_on_cut(node);
       }
+      lead = input;
     }
     return lead;
   }
 
+  /// The part of an operand that lies under piece number `index` of the result.
+  Expression operand_under(const Node& node, Value input, const Piece& piece, size_t index) {
+    if (!values_.is_whole(input)) return values_.pieces(input)[index].expression;
+    if (graph_.nodes[input].rank == 0 && node.rank != 0)
+      return viewed(input, {{Opcode::Broadcast, {piece.shape}}});
+    return viewed(input, piece.placement);
+  }
+
+  [[nodiscard]] bool outgrows_a_kernel(const Piece& piece) const {
+    const Expressions::Measure size = expressions_.measure({piece.expression});
+    return size.cost > most_kernel_cost || size.inputs > runtime::max_inputs;
+  }
+
   Pieces map(Value value) {
     const Node& node = graph_.nodes[value];
-    const std::optional<Value> lead = choose_lead(node);
-    Pieces pieces = lead ? fused_[*lead] : whole(value, 0);
-    bool too_large = false;
+    const std::optional<Value> lead = agree_on_cut(node);
+    Pieces pieces = lead ? values_.pieces(*lead) : values_.whole(value, 0);
     for (size_t i = 0; i < pieces.size(); ++i) {
       Piece& piece = pieces[i];
       piece.guard = code_.both_guards(piece.guard, shapes_.guard(value));
       const Assembler::Guarded guarded(code_, piece.guard);
       std::vector<Expression> operands;
-      for (const Value input : node.inputs) {
-        if (!is_whole(input)) {
-          operands.push_back(fused_[input][i].expression);
-        } else if (graph_.nodes[input].rank == 0 && node.rank != 0) {
-          operands.push_back(viewed(input, {{Opcode::Broadcast, {piece.shape}}}));
-        } else {
-          operands.push_back(viewed(input, piece.placement));
-        }
-      }
+      for (const Value input : node.inputs)
+        operands.push_back(operand_under(node, input, piece, i));
       piece.expression = expressions_.apply(node.op, node.element, operands);
-      const Expressions::Measure measure = expressions_.measure({piece.expression});
-      too_large |= measure.cost > most_kernel_cost || measure.inputs > runtime::max_inputs;
     }
-    if (!too_large) return pieces;
-
-    const auto weight = [&](Value input) {
-      std::vector<Expression> roots;
-      for (const Piece& piece : fused_[input]) roots.push_back(piece.expression);
-      return expressions_.measure(roots).cost;
-    };
-    const Value heaviest = std::ranges::max(node.inputs, {}, weight);
-    if (weight(heaviest) <= 1) return pieces;
-    materialise(heaviest);
+    if (std::ranges::none_of(pieces, [&](const Piece& piece) { return outgrows_a_kernel(piece); }))
+      return pieces;
+    const auto cost = [&](Value input) { return measure(input).cost; };
+    const Value heaviest = std::ranges::max(node.inputs, {}, cost);
+    if (cost(heaviest) <= 1) return pieces;
+    values_.store(heaviest);
     return map(value);
   }
 
   const Graph& graph_;
-  Program& program_;
+  Uses uses_;
   Assembler code_;
   Shapes shapes_;
   Expressions expressions_;
+  Constants constants_;
   Stages stages_;
-  std::vector<Pieces> fused_;  // a single piece is the whole value
-  std::map<std::string, int64_t> constant_offsets_;
+  Storage values_;
 };
 
 }  // namespace
 
-Program lower(const Graph& graph) {
-  Program program;
-  program.signature = graph.signature;
-  program.location = graph.locations.front();
-  const size_t parameters = graph.signature.arguments.size() + graph.signature.results.size();
-  if (parameters > runtime::max_parameters)
-    refuse(
-        program.location.say(str("it has ", parameters, " arguments and results, and the limit is ",
-                                 runtime::max_parameters)));
-  program.gives_extents.resize(graph.signature.arguments.size());
-  Fusion(graph, program).run();
-  return program;
-}
+void fuse(const Graph& graph, Program& program) { Fusion(graph, program).run(); }
 
 }  // namespace stride0

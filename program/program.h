@@ -4,6 +4,7 @@
 #include "graph/graph.h"
 #include "graph/kernel.h"
 #include "runtime/opcode.h"
+#include "runtime/stage.h"
 
 namespace stride0 {
 
@@ -25,6 +26,7 @@ struct Program {
   Location location;
   std::vector<bool> gives_extents;  // for each argument
   std::vector<Instruction> instructions;
+  std::vector<runtime::Stage> stages;
   std::vector<std::string> messages;
   std::string constants;
   std::vector<Kernel> kernels;  // the runtime's copies come first

@@ -27,7 +27,8 @@ Shapes::Shapes(const Graph& graph, Assembler& assembler)
     depends_on_data_.push_back(
         (node.kind == NodeKind::Argument && node.rank != 0) ||
         (reads_elements && !node.inputs.empty() && depends_on_data_[node.inputs[0]]) ||
-        std::ranges::any_of(data_inputs(node), [&](Value input) { return depends_on_data_[input]; }));
+        std::ranges::any_of(data_inputs(node),
+                            [&](Value input) { return depends_on_data_[input]; }));
     const Assembler::Guarded guarded(code_, guard(value));
     shapes_.push_back(infer(value));
   }
@@ -231,6 +232,37 @@ Register Shapes::infer_refine(const Node& node) {
   return code_.list(result);
 }
 
+/// Indices that were joined from one tensor for each axis stay apart, as each may be evenly spaced.
+Registers Shapes::index_lists(Value indices) {
+  const Node& node = graph_.nodes[indices];
+  const bool keeps_values =
+      node.kind == NodeKind::Refine ||
+      (node.kind == NodeKind::Map && node.op == Op::Convert && node.element == Element::I64 &&
+       is(graph_.nodes[node.inputs[0]].element, Integer)) ||
+      (node.kind == NodeKind::Broadcast && std::ranges::is_sorted(node.axes) &&
+       shape(indices) == shape(node.inputs[0]));
+  if (keeps_values) return index_lists(node.inputs[0]);
+  const auto is_column = [&](Value input) { return code_.value_of(extents(input).back()) == 1; };
+  if (node.kind != NodeKind::Concatenate || node.axis != node.rank - 1 ||
+      !std::ranges::all_of(node.inputs, is_column))
+    return {values(indices)};
+  Registers lists;
+  for (const Value input : node.inputs) lists.push_back(values(input));
+  return lists;
+}
+
+std::vector<ViewOp> Shapes::operand_places(Value value) {
+  const Node& node = graph_.nodes[value];
+  Registers starts(node.rank, code_.scalar(0));
+  const Register steps = code_.constant(std::vector<int64_t>(node.rank, 1));
+  std::vector<ViewOp> places;
+  for (const Value input : node.inputs) {
+    places.push_back({Opcode::Slice, {code_.list(starts), shape(input), steps}});
+    starts[node.axis] = code_(IntegerOp::Add, {starts[node.axis], extents(input)[node.axis]});
+  }
+  return places;
+}
+
 ViewOp Shapes::view_op(Value value) {
   const Node& node = graph_.nodes[value];
   const std::vector<Value>& in = node.inputs;
@@ -252,10 +284,15 @@ ViewOp Shapes::view_op(Value value) {
     case NodeKind::Gather: {
       Registers batch = extents(in[1]);
       batch.pop_back();
-      return {Opcode::Gather,
-              {values(in[1]), code_.list(batch), code_.constant(node.axes),
-               code_.simplest(values(in[2]))}};
+      Registers operands = {code_.list(batch), code_.constant(node.axes),
+                            code_.simplest(values(in[2]))};
+      std::ranges::copy(index_lists(in[1]), std::back_inserter(operands));
+      return {Opcode::Gather, operands};
     }
+    case NodeKind::Update:
+      return {Opcode::Slice,
+              {code_.simplest(values(in[2])), shape(in[1]),
+               code_.constant(std::vector<int64_t>(node.rank, 1))}};
     default: return {Opcode::Reshape, {shape(value)}};
   }
 }

@@ -26,7 +26,10 @@ class Shapes {
   Register values(Value value);
   Register guard(Value value);
   /// What a Broadcast, Reshape, Slice, Reverse or Gather does to its first operand.
+  /// For an Update: what takes it to its window.
   ViewOp view_op(Value value);
+  /// What takes a Concatenate to each of its operands.
+  std::vector<ViewOp> operand_places(Value value);
 
  private:
   Register infer(Value value);
@@ -40,6 +43,8 @@ class Shapes {
   Registers given_list(const Node& node, Value list, int length, std::string_view what);
   void check(const Node& node, Register condition, std::string_view message, Registers values);
   void check_indices_follow_from_shapes(const Node& gather);
+
+  Registers index_lists(Value indices);
 
   Register compute_values(Value value);
   Register concatenated_values(const Node& node);

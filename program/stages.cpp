@@ -1,6 +1,7 @@
 #include "program/stages.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace stride0 {
 
@@ -15,9 +16,10 @@ int Stages::index_of(const Kernel& kernel) {
   return place->second;
 }
 
-void Stages::add(const std::vector<Store>& stores) {
+void Stages::add(std::vector<Store> stores) {
+  std::ranges::stable_sort(stores, {}, &Store::layer);
   std::vector<std::vector<Store>> groups;
-  std::map<std::pair<Register, Register>, size_t> open;
+  std::map<std::tuple<Register, Register, int>, size_t> open;
   const auto has_room = [&](const std::vector<Store>& group, const Store& store) {
     std::vector<Expression> roots = {store.expression};
     for (const Store& member : group) roots.push_back(member.expression);
@@ -33,7 +35,12 @@ void Stages::add(const std::vector<Store>& stores) {
     const Registers extents = code_.entries(shape).value_or(Registers{});
     if (std::ranges::any_of(extents, [&](Register extent) { return code_.value_of(extent) == 0; }))
       continue;
-    const auto [place, added] = open.emplace(std::pair(store.guard, shape), groups.size());
+    if (store.alone) {
+      groups.push_back({store});
+      continue;
+    }
+    const auto [place, added] =
+        open.emplace(std::tuple(store.guard, shape, store.layer), groups.size());
     if (added || !has_room(groups[place->second], store)) {
       place->second = groups.size();
       groups.emplace_back();
@@ -67,11 +74,26 @@ void Stages::add_stage(const std::vector<Store>& stores) {
     }
   }
   auto [kernel, views] = expressions_.extract(roots);
-  const bool copies = kernel.scalars.size() == 1 && kernel.inputs.size() == 1 &&
-                      roots.size() == 1 && kernel.inputs[0] != Element::I1;
-  if (copies) kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
-  views.insert(views.end(), targets.begin(), targets.end());
-  code_.emit(Opcode::Stage, views, index_of(kernel));
+  // Every scalar is an input, and is the output with its own number.
+  const bool copies = kernel.scalars.size() == kernel.inputs.size() &&
+                      std::ranges::equal(kernel.outputs, std::views::iota(0, int(views.size())));
+  if (copies && views.size() == 1 && kernel.inputs[0] != Element::I1)
+    kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
+  emit({.kind = copies ? runtime::StageKind::Copy : runtime::StageKind::Map,
+        .kernel = index_of(kernel),
+        .domain = stores[0].shape},
+       views, targets);
+}
+
+void Stages::emit(runtime::Stage stage, const Registers& reads, const Registers& writes) {
+  stage.read_count = static_cast<int>(reads.size());
+  stage.write_count = static_cast<int>(writes.size());
+  if (stage.read_count > runtime::max_inputs || stage.write_count > runtime::max_outputs)
+    throw std::logic_error("a stage has too many operands");
+  std::ranges::copy(reads, stage.reads);
+  std::ranges::copy(writes, stage.writes);
+  code_.emit(Opcode::Stage, {}, std::ssize(program_.stages));
+  program_.stages.push_back(stage);
 }
 
 }  // namespace stride0

@@ -14,16 +14,19 @@ struct Store {
   Register shape;
   Register view;
   Expression expression;
+  int layer = 0;
+  bool alone = false;  // a copy with a stage of its own, which a call in place can leave out
 };
 
 class Stages {
  public:
   Stages(Program& program, Assembler& assembler, Expressions& expressions);
-  /// The stores must not depend on each other.
-  void add(const std::vector<Store>& stores);
+  /// The stores must not read what each other writes. Lower layers are written first.
+  void add(std::vector<Store> stores);
 
  private:
   void add_stage(const std::vector<Store>& stores);
+  void emit(runtime::Stage stage, const Registers& reads, const Registers& writes);
   int index_of(const Kernel& kernel);
 
   Program& program_;

@@ -15,30 +15,30 @@ Tables::Tables(const Program& program, const stride0_device* device) {
     add_parameter(signature.arguments[i], program.gives_extents[i]);
   for (const TensorType& result : signature.results) add_parameter(result, false);
   for (const Instruction& instruction : program.instructions) {
-    instructions_.push_back({static_cast<int>(instruction.opcode), instruction.guard,
-                             static_cast<int>(pool_.size()),
+    instructions_.push_back({instruction.opcode, instruction.guard, static_cast<int>(pool_.size()),
                              static_cast<int>(instruction.operands.size()), instruction.attribute});
     pool_.insert(pool_.end(), instruction.operands.begin(), instruction.operands.end());
   }
   for (const std::string& message : program.messages) messages_.push_back(message.c_str());
   for (const Kernel& kernel : program.kernels)
     kernels_.push_back({static_cast<int>(kernel.inputs.size()),
-                        static_cast<int>(kernel.outputs.size()), kernel.cost(),
-                        kernel.counts() ? 1 : 0, nullptr, 0});
-  function_ = {signature.name.c_str(),
-               next_serial(),
-               device,
-               static_cast<int>(signature.arguments.size()),
-               static_cast<int>(signature.results.size()),
-               parameters_.data(),
-               instructions_.data(),
-               static_cast<int>(instructions_.size()),
-               pool_.data(),
-               messages_.data(),
-               program.constants.data(),
-               std::ssize(program.constants),
-               kernels_.data(),
-               static_cast<int>(kernels_.size())};
+                        static_cast<int>(kernel.outputs.size()), kernel.cost(), kernel.counts(),
+                        nullptr, 0});
+  function_ = {.name = signature.name.c_str(),
+               .serial = next_serial(),
+               .device = device,
+               .arguments = static_cast<int>(signature.arguments.size()),
+               .results = static_cast<int>(signature.results.size()),
+               .parameters = parameters_.data(),
+               .instructions = instructions_.data(),
+               .instruction_count = static_cast<int>(instructions_.size()),
+               .pool = pool_.data(),
+               .stages = program.stages.data(),
+               .messages = messages_.data(),
+               .constants = program.constants.data(),
+               .constant_bytes = std::ssize(program.constants),
+               .kernels = kernels_.data(),
+               .kernel_count = static_cast<int>(kernels_.size())};
 }
 
 void Tables::set_variants(size_t kernel, std::span<const stride0_variant> variants) {

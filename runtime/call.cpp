@@ -29,58 +29,12 @@ Status check_readable(const stride0_function& function, const DLTensor* const* t
   return Done;
 }
 
-/// Checks what a plan leaves out: the addresses.
-Status check_addresses(const stride0_function& function, const Plan& plan,
-                       const DLTensor* const* tensors, char** bases, bool& in_place) {
-  for (int i = 0; i < function.arguments + function.results; ++i) {
-    const TensorPlan& tensor = plan.tensors[i];
-    const bool result = i >= function.arguments;
-    bases[i] = nullptr;
-    if (tensor.low == tensor.high || (!tensor.used && !result)) continue;
-    if (tensors[i]->data == nullptr) return refuse(function, i, "has a null data pointer");
-    bases[i] = first_element(*tensors[i]);
-    const stride0_parameter& type = function.parameters[i];
-    const int alignment = type.bits / (type.code == kDLComplex ? 16 : 8);
-    if ((reinterpret_cast<uintptr_t>(bases[i]) & (alignment - 1)) != 0)
-      return refuse(function, i, "is not aligned for its element type");
-    for (int other = 0; other < i && result; ++other) {
-      if (bases[other] == nullptr || !spans_meet(plan, bases, i, other)) continue;
-      if (other < function.arguments) {
-        in_place = true;
-      } else if (!results_interleave(function, plan, bases, i, other)) {
-        return fail(Refused, "results %d and %d overlap", other - function.arguments,
-                    i - function.arguments);
-      }
-    }
-  }
-  return Done;
-}
-
-/// Copies the arguments that the results would overwrite too early, then runs.
-Status execute_in_place(Request request, char** bases, const stride0_options& options) {
-  request.in_place = true;
-  const PlanLease lease(request);
-  if (lease.status() != Done) return lease.status();
+Status execute(const Request& request, const Plan& plan, char** addresses,
+               const stride0_options& options) {
   const stride0_function& function = *request.function;
-  const Plan& plan = lease.plan();
-  void* copies[max_parameters];
-  Status status = Done;
-  int copied = 0;
-  for (int i = 0; i < function.arguments && status == Done; ++i) {
-    if (bases[i] == nullptr || is_safe_in_place(function, plan, bases, i)) continue;
-    const TensorPlan& tensor = plan.tensors[i];
-    char* const copy = static_cast<char*>(std::malloc(tensor.high - tensor.low));
-    if (copy == nullptr) {
-      status =
-          fail(OutOfMemory, "cannot allocate a copy of argument %d, which a result overlaps", i);
-      break;
-    }
-    copies[copied++] = std::memcpy(copy, bases[i] + tensor.low, tensor.high - tensor.low);
-    bases[i] = copy - tensor.low;
-  }
-  if (status == Done) status = execute_on_cpu(function, plan, bases, options);
-  while (copied > 0) std::free(copies[--copied]);
-  return status;
+  return function.device != nullptr
+             ? execute_on_device({function, plan, request.tensors, addresses, options.stream})
+             : execute_on_cpu(function, plan, addresses, options);
 }
 
 }  // namespace
@@ -103,19 +57,17 @@ int stride0_call(const stride0_function* function, const stride0_options* given,
 
   const int count = function->arguments + function->results;
   if (const Status status = check_readable(*function, tensors, count)) return status;
-  const Request request{function, tensors, Goal::Launch, options.threads, false};
+  Request request{function, tensors, Goal::Launch, options.threads};
   const PlanLease lease(request);
   if (lease.status() != Done) return lease.status();
+  const Whereabouts& whereabouts = lease.whereabouts();
+  if (const Status status = locate_tensors(request, lease.plan(), whereabouts)) return status;
+  if (request.placements == nullptr)
+    return execute(request, lease.plan(), whereabouts.addresses, options);
 
-  char* sources[max_parameters - constant_source];
-  char** const bases = sources - constant_source;
-  bool in_place = false;
-  if (const Status status = check_addresses(*function, lease.plan(), tensors, bases, in_place))
-    return status;
-  if (function->device != nullptr)
-    return execute_on_device({*function, lease.plan(), tensors, bases, options.stream, in_place});
-  if (in_place) return execute_in_place(request, bases, options);
-  return execute_on_cpu(*function, lease.plan(), bases, options);
+  const PlanLease in_place(request);
+  if (in_place.status() != Done) return in_place.status();
+  return execute(request, in_place.plan(), whereabouts.addresses, options);
 }
 
 int stride0_shapes(const stride0_function* function, const DLTensor* const* arguments,
@@ -125,7 +77,7 @@ int stride0_shapes(const stride0_function* function, const DLTensor* const* argu
   for (int i = 0; i < function->results; ++i)
     if (shapes[i] == nullptr)
       return refuse(*function, function->arguments + i, "is a null pointer");
-  const PlanLease lease({function, arguments, Goal::Shapes, 1, false});
+  const PlanLease lease({function, arguments, Goal::Shapes, 1});
   if (lease.status() != Done) return lease.status();
   for (int i = 0; i < function->results; ++i) {
     const List shape = lease.plan().tensors[function->arguments + i].shape;

@@ -47,13 +47,13 @@ struct Simplified {
 };
 
 template <typename T>
-char* gather_plane(char* block, const char* source, const Simplified& box) {
+char* gather_plane(char* block, const char* source, const Simplified& box, int64_t rows) {
   using Vector [[gnu::vector_size(16)]] = T;
   const int64_t columns = box.extents[0];
   const int64_t step = box.strides[0];
   const int64_t row_step = box.strides[1];
   const int64_t row_bytes = columns * sizeof(T);
-  char* const end = block + row_bytes * box.extents[1];
+  char* const end = block + row_bytes * rows;
   // Short rows are written with whole vectors; the next row overwrites the excess.
   if (step == 0 && row_bytes <= 16) {
     for (; block < end; block += row_bytes, source += row_step)
@@ -87,15 +87,15 @@ char* gather_plane(char* block, const char* source, const Simplified& box) {
 template <typename T>
 char* gather_axis(char* block, const char* source, const Simplified& box, int axis) {
   if (axis > 0 && box.strides[axis] == 0 && box.extents[axis] > 1) {
-    Simplified once = box;
-    once.extents[axis] = 1;
-    const int64_t bytes = gather_axis<T>(block, source, once, axis) - block;
+    const char* const end = axis == 1 ? gather_plane<T>(block, source, box, 1)
+                                      : gather_axis<T>(block, source, box, axis - 1);
+    const int64_t bytes = end - block;
     const int64_t total = bytes * box.extents[axis];
     for (int64_t done = bytes; done < total; done *= 2)
       std::memcpy(block + done, block, done < total - done ? done : total - done);
     return block + total;
   }
-  if (axis == 1) return gather_plane<T>(block, source, box);
+  if (axis == 1) return gather_plane<T>(block, source, box, box.extents[1]);
   for (int64_t i = 0; i < box.extents[axis]; ++i)
     block = gather_axis<T>(block, source + i * box.strides[axis], box, axis - 1);
   return block;

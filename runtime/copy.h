@@ -21,6 +21,12 @@ constexpr int gather_slack = 32;
 
 void scatter(char* target, const char* block, const Box& box, bool stream);
 
+#ifdef __x86_64__
+constexpr bool can_stream = true;
+#else
+constexpr bool can_stream = false;
+#endif
+
 /// Writes around the caches. Call `finish_streaming` before another thread reads the target.
 void stream_out(char* target, const char* block, std::int64_t bytes);
 void finish_streaming();

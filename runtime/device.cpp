@@ -4,38 +4,65 @@
 #include <cstring>
 
 #include "runtime/copy.h"
-#include "runtime/execute.h"
 #include "runtime/integers.h"
-#include "runtime/overlap.h"
+#include "runtime/kernel_call.h"
 #include "runtime/resident.h"
 #include "runtime/tensors.h"
+#include "runtime/workspace.h"
 
 namespace stride0::runtime {
 namespace {
 
 ResidentList resident_constants;
 
+/// A host tensor, innermost axis first. An element's own words are an axis, since it may be
+/// complex.
+struct HostLayout {
+  int64_t extents[STRIDE0_MAX_RANK + 1];
+  int64_t strides[STRIDE0_MAX_RANK + 1];
+  Box box;
+
+  HostLayout(const TensorPlan& tensor, int bytes)
+      : box{static_cast<int>(tensor.shape.size()) + 1, extents, strides, std::min(bytes, 8)} {
+    extents[0] = bytes / box.bytes;
+    strides[0] = box.bytes;
+    std::ranges::reverse_copy(tensor.shape, extents + 1);
+    std::ranges::reverse_copy(tensor.strides, strides + 1);
+  }
+};
+
 class DeviceRun {
  public:
-  explicit DeviceRun(const DeviceCall& call) : call_(call), device_(*call.function.device) {}
+  explicit DeviceRun(const DeviceCall& call)
+      : call_(call), device_(*call.function.device), addresses_{call.addresses} {}
 
   Status run() {
     session_.stream = call_.stream;
     if (const Status status = find_device()) return status;
+    const int64_t landing_bytes = largest_strided_download();
+    const ScratchLease landing(landing_bytes);
+    if (landing_bytes > 0 && landing.memory() == nullptr)
+      return fail(OutOfMemory, "cannot allocate %lld bytes to copy a result from the device",
+                  static_cast<long long>(landing_bytes));
     device_.open(session_);
     if (session_.status != Done) return session_.status;
     place_operands();
+    const bool started = session_.status == Done;
     current_session() = &session_;
     for (const Step* step = call_.plan.steps; step && session_.status == Done; step = step->next)
       launch(*step);
-    for (int i = call_.function.arguments; i < parameters(); ++i) download(i);
-    if (memory_ != nullptr) device_.release(session_, memory_);
+    for (int i = call_.function.arguments; i < parameters(); ++i) download(i, landing.memory());
+    if (addresses_.scratch != nullptr) device_.release(session_, addresses_.scratch);
     device_.close(session_);
-    return session_.status;
+    // Results may have changed by now, which only a failure of the device allows.
+    return started && session_.status != Done ? DeviceFailed : session_.status;
   }
 
  private:
   [[nodiscard]] int parameters() const { return call_.function.arguments + call_.function.results; }
+  [[nodiscard]] HostLayout layout_of(int index) const {
+    return {call_.plan.tensors[index], call_.function.parameters[index].bits / 8};
+  }
 
   Status find_device() {
     int first = -1;
@@ -52,39 +79,38 @@ class DeviceRun {
     return Done;
   }
 
-  /// One allocation holds the scratch, host arguments, and arguments that results would overwrite.
+  /// What the copy of a host argument takes, with room to keep its alignment.
+  [[nodiscard]] int64_t upload_bytes(int argument) const {
+    const TensorPlan& tensor = call_.plan.tensors[argument];
+    const bool needed = call_.addresses[argument] != nullptr && on_host(*call_.tensors[argument]);
+    return needed ? round_up(tensor.high - tensor.low + 16, 256) : 0;
+  }
+
+  /// One allocation holds the scratch memory and the host's arguments.
   void place_operands() {
     const Plan& plan = call_.plan;
-    int64_t copy_at[max_parameters];
     int64_t total = plan.scratch_bytes;
-    for (int i = 0; i < call_.function.arguments; ++i) {
-      copy_at[i] = -1;
-      if (call_.bases[i] == nullptr) continue;
-      if (!on_host(*call_.tensors[i]) &&
-          (!call_.in_place || is_safe_in_place(call_.function, plan, call_.bases, i)))
-        continue;
-      // The plan chose its variants for this alignment.
-      copy_at[i] = total + (reinterpret_cast<intptr_t>(call_.bases[i] + plan.tensors[i].low) & 15);
-      total += round_up(plan.tensors[i].high - plan.tensors[i].low + 16, 256);
-    }
-    if (total > 0) memory_ = device_.allocate(session_, total);
+    for (int i = 0; i < call_.function.arguments; ++i) total += upload_bytes(i);
+    if (total > 0) addresses_.scratch = device_.allocate(session_, total);
     if (session_.status != Done) return;
-    call_.bases[scratch_source] = memory_;
+    char* next = addresses_.scratch + plan.scratch_bytes;
     for (int i = 0; i < call_.function.arguments; ++i) {
-      if (copy_at[i] < 0) continue;
+      if (upload_bytes(i) == 0) continue;
       const TensorPlan& tensor = plan.tensors[i];
-      device_.copy(session_,
-                   on_host(*call_.tensors[i]) ? Direction::ToDevice : Direction::WithinDevice,
-                   memory_ + copy_at[i], call_.bases[i] + tensor.low, tensor.high - tensor.low);
-      call_.bases[i] = memory_ + copy_at[i] - tensor.low;
+      const char* const from = call_.addresses[i] + tensor.low;
+      // The plan chose its variants for this alignment.
+      char* const to = next + (reinterpret_cast<intptr_t>(from) & 15);
+      device_.copy(session_, Direction::ToDevice, to, from, tensor.high - tensor.low);
+      call_.addresses[i] = to - tensor.low;
+      next += upload_bytes(i);
     }
-    for (const Upload* upload = plan.uploads; upload != nullptr; upload = upload->next)
-      device_.copy(session_, Direction::ToDevice, memory_ + upload->offset, upload->values.data(),
-                   upload->values.size_bytes());
+    for (const Memory* upload = plan.uploads; upload != nullptr; upload = upload->next)
+      device_.copy(session_, Direction::ToDevice, addresses_.scratch + upload->place,
+                   upload->contents.data(), upload->bytes);
 
     const stride0_function& function = call_.function;
     if (function.constant_bytes == 0) return;
-    call_.bases[constant_source] = static_cast<char*>(
+    addresses_.constants = static_cast<char*>(
         resident_constants.find(session_, function.constants, function.serial, [&] {
           char* const constants = device_.allocate(session_, function.constant_bytes);
           device_.copy(session_, Direction::ToDevice, constants, function.constants,
@@ -96,44 +122,37 @@ class DeviceRun {
 
   void launch(const Step& step) const {
     KernelCall kernel(step);
-    TileCursor tile(step, call_.bases, 0);
-    for (int64_t left = step.tile_count; left > 0; --left, tile.advance()) {
+    TileCursor tile(step, addresses_, 0);
+    for (int64_t left = step.tiling.tiles; left > 0; --left, tile.advance()) {
       kernel.point_at(tile);
       kernel.run(tile.extents, tile.first_column());
     }
   }
 
-  void download(int index) {
-    const TensorPlan& tensor = call_.plan.tensors[index];
-    if (tensor.relay < 0 || tensor.low == tensor.high || session_.status != Done) return;
-    // Innermost first, with the element's own words as an axis, since it may be complex.
-    const int bytes = call_.function.parameters[index].bits / 8;
-    const int word = std::min(bytes, 8);
-    int64_t extents[STRIDE0_MAX_RANK + 1] = {bytes / word};
-    int64_t strides[STRIDE0_MAX_RANK + 1] = {word};
-    std::ranges::reverse_copy(tensor.shape, extents + 1);
-    std::ranges::reverse_copy(tensor.strides, strides + 1);
-    const Box box{static_cast<int>(tensor.shape.size()) + 1, extents, strides, word};
-    const size_t size = count_elements(extents, box.rank) * word;
-    if (box.is_compact()) {
-      device_.copy(session_, Direction::ToHost, call_.bases[index], memory_ + tensor.relay, size);
-      return;
-    }
-    char* const compact = static_cast<char*>(std::malloc(size));
-    if (compact == nullptr) {
-      session_.status =
-          fail(OutOfMemory, "cannot allocate %zu bytes to copy a result from the device", size);
-      return;
-    }
-    device_.copy(session_, Direction::ToHost, compact, memory_ + tensor.relay, size);
-    if (session_.status == Done) scatter(call_.bases[index], compact, box, false);
-    std::free(compact);
+  /// A strided result lands in compact memory first.
+  [[nodiscard]] int64_t largest_strided_download() const {
+    int64_t bytes = 0;
+    for (int i = call_.function.arguments; i < parameters(); ++i)
+      if (const Memory* const relay = call_.plan.tensors[i].relay)
+        if (!layout_of(i).box.is_compact()) bytes = std::max(bytes, relay->bytes);
+    return bytes;
+  }
+
+  void download(int index, char* landing) {
+    const Memory* const relay = call_.plan.tensors[index].relay;
+    if (relay == nullptr || relay->bytes == 0 || session_.status != Done) return;
+    const HostLayout layout = layout_of(index);
+    const bool compact = layout.box.is_compact();
+    device_.copy(session_, Direction::ToHost, compact ? call_.addresses[index] : landing,
+                 addresses_.scratch + relay->place, relay->bytes);
+    if (!compact && session_.status == Done)
+      scatter(call_.addresses[index], landing, layout.box, false);
   }
 
   const DeviceCall& call_;
   const stride0_device& device_;
   DeviceSession session_;
-  char* memory_ = nullptr;
+  Addresses addresses_;
 };
 
 }  // namespace

@@ -26,9 +26,8 @@ struct DeviceCall {
   const stride0_function& function;
   const Plan& plan;
   const DLTensor* const* tensors;
-  char** bases;
+  char** addresses;  // of each tensor's first element; the call changes them
   void* stream;
-  bool in_place;
 };
 Status execute_on_device(const DeviceCall& call);
 

@@ -1,213 +1,58 @@
 #include "runtime/execute.h"
 
-#include <algorithm>
-#include <cstring>
-
-#include "runtime/copy.h"
-#include "runtime/integers.h"
 #include "runtime/machine.h"
 #include "runtime/pool.h"
+#include "runtime/run_map.h"
+#include "runtime/workspace.h"
 
 namespace stride0::runtime {
 namespace {
 
-/// One block for each staged operand.
-struct BlockSet {
-  alignas(64) char memory[block_memory + int64_t{64} * max_operands];
-  char* of[max_operands];
-
-  BlockSet(const Step& step, int first) {
-    char* next = memory;
-    for (int i = first; i < step.operand_count(); ++i) {
-      of[i] = next;
-      next += round_up(step.block_elements * step.operands[i].bytes + gather_slack, 64);
-    }
-  }
-};
-
-Box box_of(const Step& step, int operand, const TileCursor& tile) {
-  return {step.rank, tile.extents, step.operands[operand].strides, step.operands[operand].bytes};
-}
-
-void run_direct(const Step& step, TileCursor& tile, int64_t count) {
-  KernelCall call(step);
-  for (; count > 0; --count, tile.advance()) {
-    call.point_at(tile);
-    call.run(tile.extents, tile.first_column());
-  }
-}
-
-/// The stretches of memory that the next tile will read. Without fetching them, memory would be
-/// idle while a block is computed and streamed.
-class Upcoming {
- public:
-  Upcoming(const Step& step, const TileCursor& tile) {
-    const int64_t elements = tile.elements();
-    for (int i = 0; i < step.kernel->inputs; ++i) {
-      const Operand& input = step.operands[i];
-      int64_t span = input.bytes;
-      for (int axis = 0; axis < step.rank; ++axis)
-        span += input.strides[axis] * (tile.extents[axis] - 1);
-      // Pieces of one tensor share a stretch; an operand that repeats is in the cache already.
-      const bool shared =
-          count_ > 0 && std::abs(tile.pointers[i] + span - starts_[count_ - 1]) < span;
-      if (input.strides[step.rank - 1] == 0 || span > 4 * elements * input.bytes || shared)
-        continue;
-      starts_[count_] = tile.pointers[i] + span;
-      spans_[count_++] = span;
-    }
-  }
-
-  /// Requests the part between two fractions of `whole`.
-  void fetch(int64_t from, int64_t to, int64_t whole) const {
-    for (int i = 0; i < count_; ++i)
-      for (int64_t at = spans_[i] * from / whole, end = spans_[i] * to / whole; at < end; at += 64)
-        __builtin_prefetch(starts_[i] + at);
-  }
-
- private:
-  const char* starts_[max_inputs];
-  int64_t spans_[max_inputs];
-  int count_ = 0;
-};
-
-/// Reads and writes take turns, so that both directions of the memory bus stay busy.
-void stream_while_fetching(char* target, const char* block, int64_t bytes,
-                           const Upcoming& upcoming) {
-  constexpr int parts = 8;
-  int64_t done = 0;
-  for (int part = 1; part <= parts; ++part) {
-    const int64_t end = part == parts ? bytes : bytes * part / parts / 64 * 64;
-    upcoming.fetch(part - 1, part, parts);
-    stream_out(target + done, block + done, end - done);
-    done = end;
-  }
-}
-
-[[gnu::noinline]] void run_staged(const Step& step, TileCursor& tile, int64_t count) {
-  const int first = step.kernel->inputs;
-  BlockSet blocks(step, first);
-  KernelCall call(step);
-  for (; count > 0; --count, tile.advance()) {
-    call.point_at(tile);
-    char* const lowest =
-        *std::min_element(tile.pointers + first, tile.pointers + step.operand_count());
-    for (int i = first; i < step.operand_count(); ++i) {
-      if (step.staging == Staging::Joint) {
-        call.set_address(i, blocks.memory + (tile.pointers[i] - lowest));
-        continue;
-      }
-      call.set_address(i, blocks.of[i]);
-      int64_t stride = 1;
-      for (int axis = 0; axis < step.variant->rank; stride *= tile.extents[axis++])
-        call.dimension(i, axis).stride = static_cast<int32_t>(stride);
-    }
-    call.run(tile.extents, tile.first_column());
-
-    if (step.staging == Staging::Joint) {
-      const int64_t bytes = tile.elements() * step.kernel->outputs * step.operands[first].bytes;
-      if (step.stream) {
-        stream_while_fetching(lowest, blocks.memory, bytes, Upcoming(step, tile));
-      } else {
-        std::memcpy(lowest, blocks.memory, bytes);
-      }
-    } else {
-      if (step.stream) Upcoming(step, tile).fetch(0, 1, 1);
-      for (int i = first; i < step.operand_count(); ++i)
-        scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.stream);
-    }
-  }
-}
-
-/// The general path: right for every stride and extent, with one dense kernel.
-[[gnu::noinline]] void run_blocks(const Step& step, TileCursor& tile, int64_t count) {
-  const int first = step.kernel->inputs;
-  BlockSet blocks(step, 0);
-  KernelCall call(step);
-  const char* gathered_from[max_inputs] = {};
-  int64_t gathered_extents[STRIDE0_MAX_RANK];
-  std::fill_n(gathered_extents, step.rank, 0);
-  for (; count > 0; --count, tile.advance()) {
-    const int64_t elements = tile.elements();
-    const int64_t padded = std::max<int64_t>(elements, step.variant->columns);
-    if (!std::equal(tile.extents, tile.extents + step.rank, gathered_extents)) {
-      std::copy_n(tile.extents, step.rank, gathered_extents);
-      std::fill_n(gathered_from, first, nullptr);
-    }
-    bool staged[max_operands];
-    for (int i = 0; i < step.operand_count(); ++i) {
-      const Box box = box_of(step, i, tile);
-      staged[i] =
-          padded > elements || !box.is_compact() || (i >= first && step.staging != Staging::None);
-      call.set_address(i, staged[i] ? blocks.of[i] : tile.pointers[i]);
-      // An operand that repeats from tile to tile is gathered once.
-      if (i >= first || !staged[i] || gathered_from[i] == tile.pointers[i]) continue;
-      gather(blocks.of[i], gathered_from[i] = tile.pointers[i], box);
-      if (padded > elements)
-        std::memset(blocks.of[i] + elements * box.bytes, 0, (padded - elements) * box.bytes);
-    }
-    const int64_t flat[max_kernel_rank] = {padded, 1, 1, 1, 1, 1};
-    call.run(flat, tile.first_column());
-    if (step.stream) Upcoming(step, tile).fetch(0, 1, 1);
-    for (int i = first; i < step.operand_count(); ++i)
-      if (staged[i]) scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.stream);
-  }
-}
-
 struct Job {
   const Step& step;
-  Bases bases;
+  const Addresses& addresses;
 
   static void run_task(void* closure, int64_t task) {
-    const auto& [step, bases] = *static_cast<const Job*>(closure);
-    int64_t first = 0;
-    int64_t count = step.tile_count;
-    if (step.tasks > 1) {
-      const int64_t extra = count % step.tasks;
-      first = task * (count / step.tasks) + std::min(task, extra);
-      count = count / step.tasks + (task < extra ? 1 : 0);
-    }
+    const auto& [step, addresses] = *static_cast<const Job*>(closure);
+    const int64_t share = step.tiling.tiles / step.tiling.tasks;
+    const int64_t extra = step.tiling.tiles % step.tiling.tasks;
     const DefaultFloatEnvironment environment;
-    TileCursor tile(step, bases, first);
-    if (step.variant->path == Blocks) {
-      run_blocks(step, tile, count);
-    } else if (step.staging != Staging::None) {
-      run_staged(step, tile, count);
-    } else {
-      run_direct(step, tile, count);
-    }
-    if (step.stream) finish_streaming();
+    run_map(step, addresses, task * share + std::min(task, extra), share + (task < extra ? 1 : 0));
   }
 };
+
+void run_steps(const Plan& plan, const Addresses& addresses, const stride0_options& options) {
+  for (const Memory* upload = plan.uploads; upload != nullptr; upload = upload->next)
+    std::memcpy(addresses.scratch + upload->place, upload->contents.data(), upload->bytes);
+  const DefaultFloatEnvironment environment;
+  for (const Step* step = plan.steps; step != nullptr; step = step->next) {
+    const Tiling& tiling = step->tiling;
+    Job job{*step, addresses};
+    if (tiling.tasks == 1) {
+      run_map(*step, addresses, 0, tiling.tiles);
+    } else if (options.parallel_for != nullptr) {
+      options.parallel_for(options.parallel_context, tiling.tasks, Job::run_task, &job);
+    } else {
+      run_on_pool({Job::run_task, &job, tiling.tasks, options.threads, tiling.brief});
+    }
+  }
+}
 
 }  // namespace
 
-Status execute_on_cpu(const stride0_function& function, const Plan& plan, char** bases,
+Status execute_on_cpu(const stride0_function& function, const Plan& plan, char* const* tensors,
                       const stride0_options& options) {
-  alignas(64) char small_scratch[16 << 10];
-  const bool large = plan.scratch_bytes > std::ssize(small_scratch);
-  char* const scratch =
-      large ? static_cast<char*>(std::aligned_alloc(256, plan.scratch_bytes)) : small_scratch;
-  if (scratch == nullptr)
+  Addresses addresses{tensors, static_cast<char*>(const_cast<void*>(function.constants))};
+  if (plan.scratch_bytes == 0) {
+    run_steps(plan, addresses, options);
+    return Done;
+  }
+  const ScratchLease scratch(plan.scratch_bytes);
+  addresses.scratch = scratch.memory();
+  if (addresses.scratch == nullptr)
     return fail(OutOfMemory, "cannot allocate %lld bytes for intermediate values",
                 static_cast<long long>(plan.scratch_bytes));
-  bases[scratch_source] = scratch;
-  bases[constant_source] = static_cast<char*>(const_cast<void*>(function.constants));
-  for (const Upload* upload = plan.uploads; upload != nullptr; upload = upload->next)
-    std::memcpy(scratch + upload->offset, upload->values.data(), upload->values.size_bytes());
-
-  for (const Step* step = plan.steps; step != nullptr; step = step->next) {
-    Job job{*step, bases};
-    if (step->tasks == 1) {
-      Job::run_task(&job, 0);
-    } else if (options.parallel_for != nullptr) {
-      options.parallel_for(options.parallel_context, step->tasks, Job::run_task, &job);
-    } else {
-      run_on_pool({Job::run_task, &job, step->tasks, options.threads, step->brief});
-    }
-  }
-  if (large) std::free(scratch);
-  bases[scratch_source] = nullptr;
+  run_steps(plan, addresses, options);
   return Done;
 }
 

@@ -5,7 +5,8 @@
 
 namespace stride0::runtime {
 
-enum CpuLevel : std::uint8_t { Baseline, Avx2, Avx512 };
+/// A processor runs the code of its own level and of those with smaller numbers.
+enum CpuLevel : std::uint8_t { Baseline = 0, Avx2 = 1, Avx512 = 2 };
 
 struct Machine {
   CpuLevel level;

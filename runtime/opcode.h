@@ -32,16 +32,11 @@ enum class Opcode : std::uint8_t {
   Broadcast,     // (view, shape[, axes]); without axes, they are the trailing ones
   Reshape,       // (view, shape)
   Slice,         // (view, starts, shape, steps)
-  Gather,        // (view, indices, batch shape, indexed axes, slice shape)
+  Gather,        // (view, batch shape, indexed axes, slice shape, indices...): the indices are a
+                 // list for each indexed axis, or one list in which the axes take turns
+  Stored,        // (view): the same view, as the stages so far have left its memory
 
-  Stage,    // (inputs..., outputs...) of kernel `attribute`
-  Release,  // (scratch view): nothing reads it any more
+  Stage,  // number `attribute` of the function's stages; it has no operands and no value
 };
-
-constexpr int copy_kernel_count = 4;
-constexpr int max_inputs = 32;
-constexpr int max_outputs = 8;
-constexpr int max_operands = max_inputs + max_outputs;
-constexpr int max_parameters = 1024;
 
 }  // namespace stride0::runtime

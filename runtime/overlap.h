@@ -1,24 +1,19 @@
-// Results that share memory with other tensors.
+// What a plan leaves out: the addresses of a call's tensors, and how they overlap.
 #pragma once
 
 #include "runtime/plan.h"
 
 namespace stride0::runtime {
 
-/// Whether the stretches of memory that two tensors span meet.
-inline bool spans_meet(const Plan& plan, char* const* bases, int a, int b) {
-  const TensorPlan& x = plan.tensors[a];
-  const TensorPlan& y = plan.tensors[b];
-  return x.low != x.high && y.low != y.high && bases[a] + x.low < bases[b] + y.high &&
-         bases[b] + y.low < bases[a] + x.high;
-}
+/// Each array has an entry for each tensor.
+struct Whereabouts {
+  char** addresses;  // of the first element; null if the call does not touch the tensor
+  int* order;        // a permutation, kept between calls because it rarely changes
+  Placement* placements;
+};
 
-/// For two results whose spans meet: whether they take turns without sharing a byte.
-bool results_interleave(const stride0_function& function, const Plan& plan, char* const* bases,
-                        int a, int b);
-
-/// Whether the argument is read only where, and before, the same step overwrites it.
-bool is_safe_in_place(const stride0_function& function, const Plan& plan, char* const* bases,
-                      int argument);
+/// Checks the addresses and records them. If a result overlaps an argument, also fills in the
+/// placements, and points the request at them: it then needs a plan of its own.
+Status locate_tensors(Request& request, const Plan& plan, const Whereabouts& whereabouts);
 
 }  // namespace stride0::runtime

@@ -1,43 +1,63 @@
-// The pattern of a loop nest: what variants are built for, tuned for and chosen by.
+// The pattern of a loop nest: what variants are built for, tuned for and chosen by. A row is a run
+// along the nest's innermost axis.
 #pragma once
 
 #include <cstdint>
 
-#include "runtime/opcode.h"
+#include "runtime/stage.h"
 
 namespace stride0::runtime {
 
-/// How an operand moves along the innermost axis. '2' to '4' are those strides.
-namespace step {
-constexpr char expands = '0';
-constexpr char dense = '1';
-constexpr char reversed = 'r';
-constexpr char transposed = 't';   // dense along the second axis instead
-constexpr char interleaved = 'i';  // the outputs take turns in one buffer
-constexpr char strided = 's';
-}  // namespace step
+/// How an operand moves along a row.
+enum class Along : std::uint8_t {
+  Expands,
+  Dense,
+  Stride2,
+  Stride3,
+  Stride4,
+  Reversed,
+  Transposed,   // dense along the second axis instead
+  Interleaved,  // the outputs take turns in one buffer
+  Strided,
+  // Only in what a variant serves.
+  DenseOrExpands,
+  Any,
+};
 
 /// How an operand moves along the second axis (a transposed one: the third).
-namespace row {
-constexpr char repeats = '=';
-constexpr char packed = 'p';  // each row starts where the last one ended
-constexpr char apart = 'x';
-}  // namespace row
+enum class Across : std::uint8_t {
+  Repeats,
+  Packed,  // each row starts where the last one ended
+  Apart,
+  Any,  // only in what a variant serves
+};
 
-/// By the bytes that a nest touches.
-enum SizeClass : std::uint8_t { Tiny, Cached, Large, MemorySized };
-constexpr int size_class_count = 4;
+using Access = stride0_access;
+
+/// The movements that have one stride, in elements.
+constexpr struct {
+  Along along;
+  int stride;
+} fixed_strides[] = {{Along::Expands, 0}, {Along::Dense, 1},   {Along::Stride2, 2},
+                     {Along::Stride3, 3}, {Along::Stride4, 4}, {Along::Reversed, -1}};
+
+/// By the bytes that a nest touches. The numbers index tables, and larger classes have larger ones.
+enum SizeClass : std::uint8_t { Tiny = 0, Cached = 1, Large = 2, MemorySized = 3, AnySize = 4 };
 constexpr std::int64_t size_class_limits[] = {32 << 10, 4 << 20, 64 << 20};
 
 /// Inner extents up to this are patterns of their own; longer ones are all alike.
 constexpr int longest_short_row = 64;
 
 struct Pattern {
-  char access[2 * max_operands + 1];  // a step and a row letter for each operand
+  Access access[max_operands];
   std::int64_t inner;
   int axes;
   SizeClass size_class;
 };
+
+struct Step;
+/// Also counts the bytes that the step touches.
+void find_pattern(Step& step);
 
 /// How a variant's code gets at the operands.
 enum Path : std::uint8_t {
@@ -46,8 +66,13 @@ enum Path : std::uint8_t {
   Blocks,        // it is dense; the runtime copies other operands through small blocks
 };
 
-enum Switch : std::uint8_t { Automatic, Off, On };
+/// The numbers index the words that spell them.
+enum Switch : std::uint8_t { Automatic = 0, Off = 1, On = 2 };
 
 constexpr int max_kernel_rank = 6;
 
 }  // namespace stride0::runtime
+
+constexpr bool operator==(stride0_access a, stride0_access b) {
+  return a.along == b.along && a.across == b.across;
+}

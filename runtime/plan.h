@@ -1,5 +1,6 @@
 // A plan is all that follows from a call's shapes and strides: the checks passed, the loop nests,
-// their variants and tiles. It holds no address of a tensor, so that later calls can reuse it.
+// their variants and tiles, and the place of each intermediate value. It holds no address of a
+// tensor, so that later calls can reuse it.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +18,23 @@ namespace stride0::runtime {
 using std::int64_t;
 using List = std::span<const int64_t>;
 
-/// Where an operand lives: one of the call's tensors (from 0), or one of these.
-constexpr int scratch_source = -1;
-constexpr int constant_source = -2;
+/// A stretch of memory that steps read or write.
+struct Memory {
+  enum Kind : std::uint8_t { Tensor, Constants, Scratch };
+  Kind kind;
+  int tensor;  // which of the call's tensors
+
+  // The rest is for an intermediate value, which lies in the call's scratch memory.
+  int64_t bytes;
+  int64_t place;
+  List contents;  // integers from the shape program, put there before the first step
+  int born;       // the numbers of the first and the last step that need it
+  int dies;
+  Memory* next;
+};
 
 struct Operand {
-  int source;
+  Memory* memory;
   int bytes;  // of an element
   int64_t offset;
   int64_t* strides;  // in bytes, for each axis of the nest
@@ -35,28 +47,36 @@ enum class Staging : std::uint8_t {
   Joint,     // the outputs together fill one stretch of memory, which the block mirrors
 };
 
-/// One loop nest, innermost axis first. The arrays cover at least max_kernel_rank axes.
+/// A tile is what one call of a variant's code computes; a task is a run of tiles for one thread.
+struct Tiling {
+  int64_t* extents;  // of a tile; the last one of an axis takes what remains
+  int64_t* counts;   // of tiles along each axis
+  int64_t tiles;
+  int64_t largest;  // the elements of the largest tile
+  int64_t tasks;
+  bool brief;  // too short to be worth waking a thread
+  bool stream;
+  Staging staging;
+};
+
+/// A stage in one call: a loop nest, innermost axis first. Its arrays cover at least
+/// max_kernel_rank axes.
 struct Step {
   Step* next;
+  StageKind kind;
   int kernel_index;
   const stride0_kernel* kernel;
   Operand* operands;
   int rank;
   int64_t* extents;
   int64_t elements;
+  bool in_place;  // an output overwrites an input, element by element
+
   int64_t bytes_touched;
   Pattern pattern;
-
   const stride0_variant* variant;
+  Tiling tiling;
   halide_dimension_t* dimensions;  // for each operand, as many as the variant takes
-  int64_t* tile;                   // the last tile of an axis takes what remains
-  int64_t* tiles;                  // along each axis
-  int64_t tile_count;
-  int64_t block_elements;  // the most that a staged tile can have
-  int64_t tasks;
-  bool brief;  // too short to be worth waking a thread
-  bool stream;
-  Staging staging;
 
   [[nodiscard]] int operand_count() const { return kernel->inputs + kernel->outputs; }
   [[nodiscard]] std::span<Operand> all() const { return {operands, size_t(operand_count())}; }
@@ -64,28 +84,21 @@ struct Step {
   [[nodiscard]] std::span<Operand> outputs() const { return all().last(kernel->outputs); }
 };
 
-/// Values of the shape program that kernels read from scratch memory.
-struct Upload {
-  Upload* next;
-  List values;
-  int64_t offset;
-};
-
 struct TensorPlan {
   List shape;
   List strides;   // in bytes
   int64_t low;    // the bytes that it spans, relative to its first element
   int64_t high;   // equal to `low` when it is empty
-  int64_t relay;  // a host result of a device: where in scratch it is computed; else -1
+  Memory* relay;  // a host result of a device: where it is computed
   bool used;      // by a kernel
 };
 
 struct Plan {
   TensorPlan* tensors;
   Step* steps;
-  Upload* uploads;
+  Memory* uploads;  // the intermediate values that have `contents`
   int64_t scratch_bytes;
-  const List* registers;   // as far as the shape program got
+  const List* registers;   // as far as the shape program got; they lie in the temporary arena
   int failed_instruction;  // the Check that refused, or -1
 };
 
@@ -95,18 +108,23 @@ enum class Goal : std::uint8_t {
   Launch,  // also the variants and tiles, for the results given
 };
 
+/// Where a tensor lies: `distance` bytes after the first element of tensor number `anchor`. Tensors
+/// with different anchors cannot disturb each other.
+struct Placement {
+  int anchor;
+  int64_t distance;
+};
+
 struct Request {
   const stride0_function* function;
   const DLTensor* const* tensors;
   Goal goal;
   int threads;
-  bool in_place;  // an output may be the same memory as an input
+  const Placement* placements;  // for each tensor, if a result overlaps an argument; else null
 };
 
-Status make_plan(const Request& request, Arena& arena, Plan& plan);
-
-/// Whether `variant` gives right results for the nest, and is meant for its pattern.
-bool suits(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors);
+/// The plan lies in `kept`.
+Status make_plan(const Request& request, Arena& kept, Arena& temporary, Plan& plan);
 
 inline char* first_element(const DLTensor& tensor) {
   return static_cast<char*>(tensor.data) + tensor.byte_offset;

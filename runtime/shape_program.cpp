@@ -1,10 +1,15 @@
-// Interprets the shape program, which makes every check and describes every stage.
-#include "runtime/integers.h"
-#include "runtime/planner.h"
+#include "runtime/shape_program.h"
+
+#include "runtime/gather.h"
+#include "runtime/nest.h"
+#include "runtime/opcode.h"
 #include "runtime/tensors.h"
 
 namespace stride0::runtime {
 namespace {
+
+/// Lists up to this long are always written out, so every shape and every scalar is.
+constexpr int64_t longest_plain_list = STRIDE0_MAX_RANK;
 
 class Interpreter {
  public:
@@ -21,19 +26,7 @@ class Interpreter {
       const stride0_instruction& instruction = function_.instructions[at_];
       if (instruction.guard >= 0 && !is_true(lists_[instruction.guard])) continue;
       operands_ = {function_.pool + instruction.first, static_cast<size_t>(instruction.count)};
-      const auto opcode = static_cast<Opcode>(instruction.opcode);
-      if (opcode < Opcode::ArgumentView) {
-        lists_[at_] = compute_list(opcode, instruction.attribute);
-      } else if (opcode == Opcode::Stage) {
-        const auto views = planner_.make<View>(instruction.count);
-        for (size_t i = 0; i < views.size(); ++i) views[i] = view(i);
-        add_stage(planner_, static_cast<int>(instruction.attribute), views);
-      } else if (opcode == Opcode::Release) {
-        if (views_[operands_[0]] != nullptr) release_scratch(planner_, view(0));
-      } else {
-        const View made = compute_view(opcode, instruction.attribute);
-        *(views_[at_] = &planner_.make<View>()) = made;
-      }
+      execute(instruction.opcode, instruction.attribute);
     }
     for (int result = 0; result < function_.results; ++result)
       if (relays_[result] != nullptr)
@@ -42,8 +35,21 @@ class Interpreter {
 
  private:
   static bool is_true(List list) { return !list.empty() && list[0] != 0; }
-  [[nodiscard]] List list(size_t operand) const { return lists_[operands_[operand]]; }
+  [[nodiscard]] Integers integers(size_t operand) const {
+    return {&lists_[operands_[operand]], views_[operands_[operand]]};
+  }
+  [[nodiscard]] List list(size_t operand) const { return integers(operand).list(planner_); }
   [[nodiscard]] const View& view(size_t operand) const { return *views_[operands_[operand]]; }
+
+  // Each gives the current instruction's register its value.
+  void define(List values) { lists_[at_] = values; }
+  void define(const View& made) { views_[at_] = &(planner_.make<View>(1)[0] = made); }
+  void define_spaced(const Progression& values) {
+    define(values);
+    if (values.count > longest_plain_list) return;
+    define(Integers{&lists_[at_], views_[at_]}.list(planner_));
+    views_[at_] = nullptr;
+  }
 
   template <typename Function>
   List generate(int64_t count, Function value_at) {
@@ -55,51 +61,99 @@ class Interpreter {
     return generate(1, [&](int64_t) { return value; });
   }
 
-  List compute_list(Opcode opcode, int64_t attribute) {
+  void execute(Opcode opcode, int64_t attribute) {
+    const int small = static_cast<int>(attribute);
     switch (opcode) {
-      case Opcode::Constant: return operands_;
-      case Opcode::ArgumentShape: return planner_.plan.tensors[attribute].shape;
-      case Opcode::ArgumentValues: return argument_values(static_cast<int>(attribute));
-      case Opcode::Element: return list(0).subspan(attribute, 1);
-      case Opcode::Join: return join();
-      case Opcode::Length: return scalar(std::ssize(list(0)));
-      case Opcode::Count: return scalar(count_elements(list(0).data(), std::ssize(list(0))));
-      case Opcode::Sequence: return generate(list(0)[0], [](int64_t i) { return i; });
+      case Opcode::Constant: return define(operands_);
+      case Opcode::ArgumentShape: return define(planner_.plan.tensors[attribute].shape);
+      case Opcode::ArgumentValues: return define(argument_values(small));
+      case Opcode::Element: return define(list(0).subspan(attribute, 1));
+      case Opcode::Join: return define(join());
+      case Opcode::Length: return define(scalar(integers(0).count()));
+      case Opcode::Count:
+        return define(scalar(count_elements(list(0).data(), std::ssize(list(0)))));
+      case Opcode::Sequence: return define_spaced(progression(planner_, 0, 1, list(0)[0]));
       case Opcode::Arithmetic: return arithmetic(Arithmetic::unpack(attribute));
-      case Opcode::SameLists: return scalar(std::ranges::equal(list(0), list(1)));
-      case Opcode::Broadcastable: return scalar(std::ranges::count(broadcast(), -1) == 0);
-      case Opcode::BroadcastShapes: return broadcast();
-      case Opcode::Choose: return is_true(list(0)) ? list(1) : list(2);
-      case Opcode::Read:
-        return generate(view(0).count,
-                        [&](int64_t i) { return view(0).list[offset_of(view(0), i) / 8]; });
-      default:
+      case Opcode::SameLists: return define(scalar(std::ranges::equal(list(0), list(1))));
+      case Opcode::Broadcastable: return define(scalar(std::ranges::count(broadcast(), -1) == 0));
+      case Opcode::BroadcastShapes: return define(broadcast());
+      case Opcode::Choose: return define(list(is_true(list(0)) ? 1 : 2));
+      case Opcode::Read: return read(view(0));
+      case Opcode::Check:
         if (!is_true(list(0))) refuse(function_.messages[attribute]);
-        return {};
+        return;
+
+      case Opcode::ArgumentView: return define(tensor_view(planner_, small));
+      case Opcode::ResultView: return define(result_view(small));
+      case Opcode::ScratchView: return define(scratch_view(planner_, small, list(0)));
+      case Opcode::ConstantView:
+        return define(dense_view(planner_, constants(), attribute, int(list(1)[0]), list(0)));
+      case Opcode::ListView: return define(list_view());
+      case Opcode::Component: return define(component_view(view(0), small));
+      case Opcode::Broadcast: {
+        const List axes = operands_.size() > 2 ? list(2) : List{};
+        return define(
+            broadcast_view(planner_, view(0), list(1), operands_.size() > 2 ? &axes : nullptr));
+      }
+      case Opcode::Reshape: return define(reshape_view(planner_, view(0), list(1)));
+      case Opcode::Slice: return define(slice_view(planner_, view(0), list(1), list(2), list(3)));
+      case Opcode::Gather: return define(gather());
+      case Opcode::Stored: return define(view(0));
+
+      case Opcode::Stage: return add_stage(function_.stages[attribute]);
     }
   }
 
-  View compute_view(Opcode opcode, int64_t attribute) {
-    const int small = static_cast<int>(attribute);
-    switch (opcode) {
-      case Opcode::ArgumentView: return tensor_view(planner_, small);
-      case Opcode::ResultView: return result_view(small);
-      case Opcode::ScratchView: return scratch_view(planner_, small, list(0));
-      case Opcode::ConstantView:
-        return dense_view(planner_, constant_source, attribute, int(list(1)[0]), list(0));
-      case Opcode::ListView: {
-        View result = dense_view(planner_, scratch_source, 0, sizeof(int64_t), list(1));
-        result.list = list(0);
-        return result;
-      }
-      case Opcode::Component: return component_view(view(0), small);
-      case Opcode::Broadcast:
-        return broadcast_view(planner_, view(0), list(1),
-                              operands_.size() > 2 ? &lists_[operands_[2]] : nullptr);
-      case Opcode::Reshape: return reshape_view(planner_, view(0), list(1));
-      case Opcode::Slice: return slice_view(planner_, view(0), list(1), list(2), list(3));
-      default: return gather_view(planner_, view(0), list(1), list(2), list(3), list(4));
+  void add_stage(const Stage& stage) {
+    const auto views = planner_.make<View>(stage.read_count + stage.write_count);
+    auto next = views.begin();
+    for (const int read : reads(stage)) *next++ = *views_[read];
+    for (const int write : writes(stage)) *next++ = *views_[write];
+    for (const View& operand : views) keep_contents(*operand.memory);
+    add_map(planner_, stage.kind, stage.kernel, views);
+  }
+
+  /// A list that a kernel reads must outlive the registers.
+  void keep_contents(Memory& memory) {
+    if (memory.contents.empty() || memory.bytes != 0) return;
+    memory.contents = planner_.keep_copy(memory.contents);
+    memory.bytes = static_cast<int64_t>(memory.contents.size_bytes());
+    memory.next = planner_.plan.uploads;
+    planner_.plan.uploads = &memory;
+  }
+
+  Memory* constants() { return &(planner_.keep<Memory>(1)[0] = {.kind = Memory::Constants}); }
+
+  View list_view() {
+    if (const Progression* const spaced = integers(0).spaced) {
+      const std::optional<View> shaped = reshape_in_place(planner_, *spaced, list(1));
+      if (shaped && !has_split_axis(*shaped)) return *shaped;
     }
+    Memory& memory = new_scratch(planner_, 0);
+    memory.contents = list(0);
+    return dense_view(planner_, &memory, 0, sizeof(int64_t), list(1));
+  }
+
+  void read(View source) {
+    if (source.memory == nullptr) return define_spaced(source);
+    const List values = source.memory->contents;
+    constexpr int64_t word = sizeof(int64_t);
+    const std::optional<Progression> spaced =
+        source.count > longest_plain_list ? progression_of(planner_, values) : std::nullopt;
+    if (!spaced)
+      return define(
+          generate(source.count, [&](int64_t i) { return values[offset_of(source, i) / word]; }));
+    const auto factors = planner_.make<Factor>(std::ssize(source.factors));
+    std::ranges::transform(source.factors, factors.begin(), [&](Factor factor) {
+      return Factor{factor.extent, factor.stride / word * stride_of(*spaced, 0), factor.axis};
+    });
+    define({nullptr, 1, 1, values[source.offset / word], source.shape, source.count, factors});
+  }
+
+  View gather() {
+    const auto indices = planner_.make<Integers>(std::ssize(operands_) - 4);
+    for (size_t i = 0; i < indices.size(); ++i) indices[i] = integers(i + 4);
+    return gather_view(planner_, view(0), {list(1), list(2), list(3), indices});
   }
 
   View result_view(int result) {
@@ -109,10 +163,10 @@ class Interpreter {
     const bool remote = function_.device != nullptr && planner_.request.goal == Goal::Launch &&
                         on_host(*planner_.request.tensors[index]);
     if (!remote && (!is_true(list(1)) || is_dense(own))) return own;
-    View& relay = planner_.make<View>();
+    View& relay = planner_.make<View>(1)[0];
     relay = scratch_view(planner_, own.bytes, own.shape);
     if (remote) {
-      planner_.plan.tensors[index].relay = relay.offset;
+      planner_.plan.tensors[index].relay = relay.memory;
     } else {
       relays_[result] = &relay;
     }
@@ -146,16 +200,31 @@ class Interpreter {
     return values;
   }
 
-  List arithmetic(Arithmetic op) {
+  void arithmetic(Arithmetic op) {
     int64_t count = 1;
     for (size_t i = 0; i < operands_.size(); ++i)
-      if (list(i).size() != 1) count = std::ssize(list(i));
-    return generate(count, [&](int64_t at) {
+      if (integers(i).count() != 1) count = integers(i).count();
+    if (count > longest_plain_list)
+      if (const std::optional<Progression> spaced = spaced_arithmetic(op, count))
+        return define(*spaced);
+    List lists[3];
+    for (size_t i = 0; i < operands_.size(); ++i) lists[i] = list(i);
+    define(generate(count, [&](int64_t at) {
       int64_t values[3] = {};
       for (size_t i = 0; i < operands_.size(); ++i)
-        values[i] = list(i)[list(i).size() == 1 ? 0 : at];
+        values[i] = lists[i][lists[i].size() == 1 ? 0 : at];
       return op(values[0], values[1], values[2]);
-    });
+    }));
+  }
+
+  std::optional<Progression> spaced_arithmetic(Arithmetic op, int64_t count) {
+    Progression operands[3];
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      const std::optional<Progression> operand = integers(i).as_progression(planner_, count);
+      if (!operand) return std::nullopt;
+      operands[i] = *operand;
+    }
+    return apply(planner_, op, {operands, operands_.size()});
   }
 
   /// Extents that clash come out as -1.
@@ -192,7 +261,7 @@ class Interpreter {
   Planner& planner_;
   const stride0_function& function_;
   std::span<List> lists_;
-  std::span<View*> views_;
+  std::span<View*> views_;   // also the lists that are kept as progressions
   std::span<View*> relays_;  // dense stand-ins, copied to their results at the end
   int at_ = 0;
   List operands_;
@@ -200,21 +269,6 @@ class Interpreter {
 
 }  // namespace
 
-Status make_plan(const Request& request, Arena& arena, Plan& plan) {
-  plan = {nullptr, nullptr, nullptr, 0, nullptr, -1};
-  Planner planner{request, arena, plan, &plan.steps, nullptr, {}};
-  switch (setjmp(planner.refusal)) {
-    case Done: break;
-    case OutOfMemory: return OutOfMemory;
-    default: return Refused;
-  }
-  const stride0_function& function = *request.function;
-  const auto tensors = planner.make<TensorPlan>(function.arguments + function.results);
-  for (TensorPlan& tensor : tensors) tensor.relay = -1;
-  plan.tensors = tensors.data();
-  for (int index = 0; index < function.arguments; ++index) check_tensor(planner, index);
-  Interpreter(planner).run();
-  return Done;
-}
+void run_shape_program(Planner& planner) { Interpreter(planner).run(); }
 
 }  // namespace stride0::runtime

@@ -4,50 +4,94 @@
 #define STRIDE0_RUNTIME_TABLES_H
 
 #include <dlpack/dlpack.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+/* C sees these enumerations as bytes. opcode.h, stage.h, pattern.h and machine.h define them. */
 #ifdef __cplusplus
+namespace stride0::runtime {
+enum class Opcode : uint8_t;
+enum class StageKind : uint8_t;
+enum class Along : uint8_t;
+enum class Across : uint8_t;
+enum SizeClass : uint8_t;
+enum Path : uint8_t;
+enum Switch : uint8_t;
+enum CpuLevel : uint8_t;
+}  // namespace stride0::runtime
+#define STRIDE0_ENUM(name) stride0::runtime::name
 extern "C" {
+#else
+#define STRIDE0_ENUM(name) uint8_t
 #endif
 
 /* NOLINTBEGIN(modernize-*,readability-identifier-naming) */
 #define STRIDE0_MAX_RANK 64
+#define STRIDE0_MAX_READS 32
+#define STRIDE0_MAX_WRITES 8
 
 /* One step of the shape program, defining the register with its own index. See opcode.h. */
 typedef struct stride0_instruction {
-  int32_t opcode;
+  STRIDE0_ENUM(Opcode) opcode;
   int32_t guard; /* runs only if this register is true; -1: always */
   int32_t first; /* of its operands in the pool */
   int32_t count;
   int64_t attribute;
 } stride0_instruction;
 
-/* A compiled loop nest, the calls that it suits, and how to run it. */
+/* One pass of a kernel over a domain. Each operand is accessed through a view, which says what
+ * memory it is and where each position of the domain lies in it. Shapes and views are registers. */
+typedef struct stride0_stage {
+  STRIDE0_ENUM(StageKind) kind;
+  int32_t kernel;
+  int32_t domain; /* a shape */
+  int32_t read_count;
+  int32_t write_count;
+  int32_t reads[STRIDE0_MAX_READS];
+  int32_t writes[STRIDE0_MAX_WRITES];
+} stride0_stage;
+
+/* How one operand of a loop nest moves along a row, and from row to row. */
+typedef struct stride0_access {
+  STRIDE0_ENUM(Along) along;
+  STRIDE0_ENUM(Across) across;
+} stride0_access;
+
+/* A compiled loop nest. */
 typedef struct stride0_variant {
   int (*code)(void** buffers);
-  const char* access; /* as in pattern.h; '*' matches anything, 'b' matches 0 and 1 */
-  int32_t path;       /* a Path of pattern.h */
-  int32_t cpu_level;  /* a CpuLevel of machine.h */
-  int32_t size_class; /* -1: all */
-  int32_t least_inner;
-  int32_t most_inner; /* 0: no limit */
-  int32_t most_axes;  /* 0: no limit */
-  int32_t rank;       /* of the buffers that `code` takes */
-  int32_t columns;    /* `code` needs at least this many columns... */
-  int32_t rows;       /* ...and rows, and computes some twice unless these divide the extents */
-  int32_t aligned;    /* `columns` must divide the extent, the strides and the addresses */
-  int32_t threads;    /* this and `stream`: a Switch of pattern.h */
-  int32_t stream;
-  int32_t task_kib; /* this and `block_bytes`: 0 leaves it to the runtime */
-  int32_t block_bytes;
+  /* The calls that it is meant for. */
+  struct {
+    const stride0_access* access; /* for each operand */
+    STRIDE0_ENUM(CpuLevel) least_cpu;
+    STRIDE0_ENUM(SizeClass) size_class;
+    int32_t least_inner;
+    int32_t most_inner; /* 0: no limit */
+    int32_t most_axes;  /* 0: no limit */
+  } serves;
+  /* What `code` assumes. */
+  struct {
+    STRIDE0_ENUM(Path) path;
+    int32_t rank;    /* of its buffers */
+    int32_t columns; /* at least this many columns... */
+    int32_t rows;    /* ...and rows; it computes some twice unless these divide the extents */
+    bool aligned;    /* `columns` divides the extent, the strides and the addresses */
+  } needs;
+  /* How to run it. Zero leaves a choice to the runtime. */
+  struct {
+    STRIDE0_ENUM(Switch) threads;
+    STRIDE0_ENUM(Switch) stream;
+    int32_t task_kib;
+    int32_t block_bytes;
+  } launch;
 } stride0_variant;
 
 typedef struct stride0_kernel {
   int32_t inputs;
   int32_t outputs;
   int32_t cost;                    /* rough vector instructions for each vector of results */
-  int32_t counts;                  /* reads its own position, so its nest must have one axis */
+  bool counts;                     /* reads its own position, so its nest must have one axis */
   const stride0_variant* variants; /* the first that suits is used */
   int32_t variant_count;
 } stride0_kernel;
@@ -71,6 +115,7 @@ typedef struct stride0_function {
   const stride0_instruction* instructions;
   int32_t instruction_count;
   const int64_t* pool;
+  const stride0_stage* stages;
   const char* const* messages;
   const void* constants;
   int64_t constant_bytes;

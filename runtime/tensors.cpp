@@ -5,7 +5,7 @@
 
 #include "runtime/device.h"
 #include "runtime/integers.h"
-#include "runtime/planner.h"
+#include "runtime/views.h"
 
 namespace stride0::runtime {
 namespace {
@@ -31,8 +31,8 @@ void append_type(int code, int bits) {
 
 void measure(Planner& planner, int index, const DLTensor& tensor) {
   TensorPlan& plan = planner.plan.tensors[index];
-  const auto shape = planner.make<int64_t>(tensor.ndim);
-  const auto strides = planner.make<int64_t>(tensor.ndim);
+  const auto shape = planner.keep<int64_t>(tensor.ndim);
+  const auto strides = planner.keep<int64_t>(tensor.ndim);
   std::copy_n(tensor.shape, tensor.ndim, shape.begin());
   plan.shape = shape;
   plan.strides = strides;
@@ -111,7 +111,7 @@ void check_result(Planner& planner, int index, List shape) {
   const stride0_function& function = *planner.request.function;
   TensorPlan& plan = planner.plan.tensors[index];
   if (planner.request.goal != Goal::Launch) {
-    plan.shape = shape;
+    plan.shape = planner.keep_copy(shape);
     return;
   }
   check_tensor(planner, index);

@@ -17,6 +17,11 @@ struct ParameterName {
 /// Layouts whose axes weave into each other count as overlapping.
 bool elements_are_distinct(const TensorPlan& tensor, int bytes, int64_t extra_stride = 0);
 
+struct Planner;
+/// Checks a tensor's type, rank, device, extents and strides, and records them in the plan.
+void check_tensor(Planner& planner, int index);
+void check_result(Planner& planner, int index, List shape);
+
 inline bool on_host(const DLTensor& tensor) {
   return tensor.device.device_type == kDLCPU || tensor.device.device_type == kDLCUDAHost;
 }

@@ -1,6 +1,7 @@
-// Data movement as changes of views.
+#include "runtime/views.h"
+
 #include "runtime/integers.h"
-#include "runtime/planner.h"
+#include "runtime/nest.h"
 
 namespace stride0::runtime {
 namespace {
@@ -36,13 +37,15 @@ int64_t offset_along(std::span<const Factor> factors, int64_t index) {
   return offset;
 }
 
-int64_t scratch_size(const View& view) { return round_up(view.count * view.bytes, 256); }
-
 }  // namespace
 
-View dense_view(Planner& planner, int source, int64_t offset, int bytes, List shape) {
-  View view =
-      with_shape(planner, {source, bytes, bytes, offset, {}, 0, {}, {}}, shape, shape.size());
+Memory& new_scratch(Planner& planner, int64_t bytes) {
+  return planner.keep<Memory>(1)[0] = {.kind = Memory::Scratch, .bytes = bytes};
+}
+
+View dense_view(Planner& planner, Memory* memory, int64_t offset, int bytes, List shape) {
+  // No real number is wider than 8 bytes.
+  View view = with_shape(planner, {memory, bytes, std::min(bytes, 8), offset}, shape, shape.size());
   int64_t stride = view.count * bytes;
   for (size_t axis = 0; axis < shape.size() && view.count > 0; ++axis)
     push(view, shape[axis], stride /= shape[axis], axis);
@@ -52,7 +55,7 @@ View dense_view(Planner& planner, int source, int64_t offset, int bytes, List sh
 View tensor_view(Planner& planner, int index) {
   const TensorPlan& tensor = planner.plan.tensors[index];
   const int bytes = planner.request.function->parameters[index].bits / 8;
-  View view = dense_view(planner, index, 0, bytes, tensor.shape);
+  View view = dense_view(planner, &planner.tensor_memory[index], 0, bytes, tensor.shape);
   if (!tensor.strides.empty())
     for (Factor& factor : view.factors) factor.stride = tensor.strides[factor.axis];
   if (planner.request.function->parameters[index].code == kDLComplex) view.component = bytes / 2;
@@ -60,25 +63,9 @@ View tensor_view(Planner& planner, int index) {
 }
 
 View scratch_view(Planner& planner, int bytes, List shape) {
-  View view = dense_view(planner, scratch_source, 0, bytes, shape);
-  const int64_t size = scratch_size(view);
-  for (Planner::Gap** gap = &planner.free_scratch; *gap != nullptr; gap = &(*gap)->next) {
-    if ((*gap)->bytes != size) continue;
-    view.offset = (*gap)->offset;
-    *gap = (*gap)->next;
-    return view;
-  }
-  view.offset = planner.plan.scratch_bytes;
-  planner.plan.scratch_bytes += size;
-  if (planner.plan.scratch_bytes > int64_t{1} << 61)
-    planner.stop(fail(OutOfMemory, "the intermediate values are too large"));
+  View view = dense_view(planner, nullptr, 0, bytes, shape);
+  view.memory = &new_scratch(planner, view.count * bytes);
   return view;
-}
-
-void release_scratch(Planner& planner, const View& view) {
-  auto& gap = planner.make<Planner::Gap>();
-  gap = {planner.free_scratch, view.offset, scratch_size(view)};
-  planner.free_scratch = &gap;
 }
 
 View component_view(View view, int part) {
@@ -92,6 +79,15 @@ bool is_dense(const View& view) {
   return std::ranges::all_of(view.factors, [&](const Factor& factor) {
     return factor.stride == (stride /= factor.extent);
   });
+}
+
+bool has_split_axis(const View& view) {
+  return std::ranges::adjacent_find(view.factors, {}, &Factor::axis) != view.factors.end();
+}
+
+int64_t stride_of(const View& view, int64_t axis) {
+  const std::span<const Factor> factors = factors_of(view, axis);
+  return factors.empty() ? 0 : factors[0].stride;
 }
 
 int64_t offset_of(const View& view, int64_t index) {
@@ -120,27 +116,25 @@ View broadcast_view(Planner& planner, const View& view, List shape, const List* 
   return result;
 }
 
-View reshape_view(Planner& planner, const View& view, List shape) {
+std::optional<View> reshape_in_place(Planner& planner, const View& view, List shape) {
   View result = with_shape(planner, view, shape, view.factors.size() + shape.size());
-  size_t next = view.factors.size();
-  Factor run{1, 0, 0};
+  Runs runs(view.factors);
   for (size_t axis = shape.size(); axis-- > 0 && result.count > 0;) {
     for (int64_t needed = shape[axis]; needed > 1;) {
-      if (run.extent == 1) {
-        run = view.factors[--next];
-        while (next > 0 && view.factors[next - 1].stride == run.stride * run.extent)
-          run.extent *= view.factors[--next].extent;
-      }
+      const Factor run = runs.current();
       const int64_t taken = std::min(needed, run.extent);
-      if (needed % taken != 0 || run.extent % taken != 0)
-        return reshape_view(planner, densify(planner, view), shape);
+      if (needed % taken != 0 || !runs.take(taken)) return std::nullopt;
       push(result, taken, run.stride, axis);
       needed /= taken;
-      run = {run.extent / taken, run.stride * taken, 0};
     }
   }
   std::ranges::reverse(result.factors);
   return result;
+}
+
+View reshape_view(Planner& planner, const View& view, List shape) {
+  const std::optional<View> result = reshape_in_place(planner, view, shape);
+  return result ? *result : reshape_view(planner, densify(planner, view), shape);
 }
 
 View slice_view(Planner& planner, View view, List starts, List shape, List steps) {
@@ -165,47 +159,15 @@ View slice_view(Planner& planner, View view, List starts, List shape, List steps
   return result;
 }
 
-View gather_view(Planner& planner, View view, List indices, List batch, List axes, List sizes) {
-  const auto shape = planner.make<int64_t>(std::ssize(batch) + std::ssize(sizes));
-  std::ranges::copy(sizes, std::ranges::copy(batch, shape.begin()).out);
-  View result = with_shape(planner, view, shape, shape.size());
-  if (result.count == 0) return result;
-  if (std::ranges::adjacent_find(view.factors, {}, &Factor::axis) != view.factors.end())
-    return gather_view(planner, densify(planner, view), indices, batch, axes, sizes);
-
-  const auto start_of = [&](int64_t entry) {
-    int64_t offset = view.offset;
-    for (size_t i = 0; i < axes.size(); ++i) {
-      const int64_t last = view.shape[axes[i]] - sizes[axes[i]];
-      const int64_t index = std::clamp<int64_t>(indices[entry * axes.size() + i], 0, last);
-      offset += offset_along(factors_of(view, axes[i]), index);
-    }
-    return offset;
-  };
-  View starts = dense_view(planner, view.source, start_of(0), 1, batch);
-  for (Factor& factor : starts.factors) factor.stride = start_of(factor.stride) - starts.offset;
-  View slice = with_shape(planner, view, sizes, sizes.size());
-  for (const Factor& factor : view.factors)
-    push(slice, sizes[factor.axis], factor.stride, factor.axis);
-
-  bool evenly_spaced = true;
-  for (int64_t entry = 0; entry < starts.count && evenly_spaced; ++entry)
-    evenly_spaced = start_of(entry) == offset_of(starts, entry);
-  if (evenly_spaced) {
-    result.offset = starts.offset;
-    for (const Factor& factor : starts.factors)
-      push(result, factor.extent, factor.stride, factor.axis);
-    for (const Factor& factor : slice.factors)
-      push(result, factor.extent, factor.stride, factor.axis + batch.size());
-    return result;
-  }
-
-  result = scratch_view(planner, view.bytes, shape);
-  View place = dense_view(planner, scratch_source, result.offset, view.bytes, sizes);
-  for (int64_t entry = 0; entry < starts.count; ++entry, place.offset += place.count * view.bytes) {
-    slice.offset = start_of(entry);
-    add_copy(planner, slice, place);
-  }
+View slices_at(Planner& planner, const View& view, const View& starts, List sizes) {
+  const auto shape = planner.make<int64_t>(std::ssize(starts.shape) + std::ssize(sizes));
+  std::ranges::copy(sizes, std::ranges::copy(starts.shape, shape.begin()).out);
+  View result = with_shape(planner, view, shape, starts.factors.size() + sizes.size());
+  result.offset += starts.offset;
+  for (const Factor& factor : starts.factors)
+    push(result, factor.extent, factor.stride, factor.axis);
+  for (int64_t axis = 0; axis < std::ssize(sizes); ++axis)
+    push(result, sizes[axis], stride_of(view, axis), starts.shape.size() + axis);
   return result;
 }
 

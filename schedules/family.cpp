@@ -16,9 +16,9 @@ int Problem::lanes() const {
   return target.vector_bytes / widest;
 }
 
-std::string Problem::any_rows() const {
-  std::string access = pattern.access;
-  for (size_t i = 1; i < access.size(); i += 2) access[i] = '*';
+Accesses Problem::any_rows() const {
+  Accesses access = pattern.access;
+  for (Access& operand : access) operand.across = Across::Any;
   return access;
 }
 

@@ -22,31 +22,33 @@ struct Problem {
   [[nodiscard]] int lanes() const;
   /// Bound by arithmetic rather than by loads and stores.
   [[nodiscard]] bool is_costly() const { return kernel.cost() > 24; }
-  [[nodiscard]] bool inputs_among(std::string_view steps) const {
-    return pattern.steps_among(0, kernel.inputs.size(), steps);
+  [[nodiscard]] bool inputs_among(std::initializer_list<Along> allowed) const {
+    return all_among(std::span(pattern.access).first(kernel.inputs.size()), allowed);
   }
-  [[nodiscard]] bool outputs_among(std::string_view steps) const {
-    return pattern.steps_among(kernel.inputs.size(), pattern.operands(), steps);
+  [[nodiscard]] bool outputs_are(Along along) const {
+    return all_among(std::span(pattern.access).subspan(kernel.inputs.size()), {along});
+  }
+  /// Along a row, every input is dense or expands, and every output is dense.
+  [[nodiscard]] bool is_plain() const {
+    return inputs_among({Along::Expands, Along::Dense}) && outputs_are(Along::Dense);
   }
   /// Whether a row has at least this many elements.
   [[nodiscard]] bool row_holds(int count) const {
     return count <= (pattern.inner == 0 ? runtime::longest_short_row : pattern.inner);
   }
-  /// The pattern's steps, with any rows.
-  [[nodiscard]] std::string any_rows() const;
+  /// The pattern's movements along a row, with any from row to row.
+  [[nodiscard]] Accesses any_rows() const;
 };
 
 /// What a variant's code assumes. See stride0_variant.
 struct Layout {
-  std::string access;
+  Accesses access;
   runtime::Path path = runtime::Direct;
   int rank = 4;
   int columns = 1;
   int rows = 1;
   int inner = 0;  // exactly; 0: any
   bool aligned = false;
-
-  friend auto operator<=>(const Layout&, const Layout&) = default;
 };
 
 class Family {

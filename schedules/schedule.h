@@ -11,8 +11,9 @@
 namespace stride0 {
 
 struct Schedule {
-  enum Form : std::uint8_t { Stride0, Clamp };
-  enum Tail : std::uint8_t { Shift, Mask };
+  // The numbers index the words that spell them.
+  enum Form : std::uint8_t { Stride0 = 0, Clamp = 1 };
+  enum Tail : std::uint8_t { Shift = 0, Mask = 1 };
 
   std::string family;
   // These shape the code.

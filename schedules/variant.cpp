@@ -27,38 +27,45 @@ Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime
 }
 
 Variant Variant::general(const Kernel& kernel, const Target& target) {
-  Pattern anything{"", 1, runtime::max_kernel_rank};
-  for (size_t i = 0; i < kernel.operands().size(); ++i) anything.access += "sx";
+  const Pattern anything{Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
+                         runtime::max_kernel_rank};
   const Problem problem{kernel, anything, target};
   return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}
                                        : blocks_family().start(problem));
 }
 
 std::string Variant::code_key() const {
-  return str(schedule.code_only().text(), " ", layout.access, " ", int{layout.path}, " ",
+  return str(schedule.code_only().text(), " ", spelling(layout.access), " ", int{layout.path}, " ",
              layout.rank, " ", layout.inner, " ", target.name);
 }
 
 stride0_variant Variant::entry() const {
-  return {nullptr,          access.c_str(),  layout.path,       target.level,
-          size_class,       least_inner,     most_inner,        most_axes,
-          layout.rank,      layout.columns,  layout.rows,       layout.aligned ? 1 : 0,
-          schedule.threads, schedule.stream, schedule.task_kib, schedule.block_bytes};
+  return {.serves = {.access = access.data(),
+                     .least_cpu = target.level,
+                     .size_class = size_class,
+                     .least_inner = least_inner,
+                     .most_inner = most_inner,
+                     .most_axes = most_axes},
+          .needs = {.path = layout.path,
+                    .rank = layout.rank,
+                    .columns = layout.columns,
+                    .rows = layout.rows,
+                    .aligned = layout.aligned},
+          .launch = {.threads = static_cast<runtime::Switch>(schedule.threads),
+                     .stream = static_cast<runtime::Switch>(schedule.stream),
+                     .task_kib = schedule.task_kib,
+                     .block_bytes = schedule.block_bytes}};
 }
 
 std::string Variant::serves() const {
-  if (access.find_first_not_of('*') == std::string::npos && most_axes == 0 && !layout.aligned)
-    return "any call";
-  std::string text;
-  for (size_t at = 0; at < access.size(); at += 2)
-    text += str(at == 0 ? "" : ",", access.substr(at, 2));
+  if (all_among(access, {Along::Any}) && most_axes == 0 && !layout.aligned) return "any call";
+  std::string text = spelling(access);
   text += most_inner != 0 ? str(", rows of ", most_inner)
                           : str(", rows of ", std::max(least_inner, layout.columns), " or more");
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.aligned) text += ", aligned";
-  return size_class < 0
-             ? text
-             : str(text, ", tuned for the size class '", size_class_names[size_class], "'");
+  return !is_tuned() ? text
+                     : str(text, ", tuned for the size class '", size_class_names[size_class], "'");
 }
 
 std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner) {

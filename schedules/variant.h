@@ -10,11 +10,11 @@ struct Variant {
   Layout layout;
   Target target;
   // It serves the calls that suit its layout and also these.
-  std::string access;
+  Accesses access;
   int least_inner = 0;
   int most_inner = 0;
   int most_axes = 0;
-  int size_class = -1;
+  runtime::SizeClass size_class = runtime::AnySize;
 
   /// Serves every call that its code is right for.
   static Variant make(const Problem& problem, const Schedule& schedule);
@@ -23,6 +23,7 @@ struct Variant {
   /// Serves every call.
   static Variant general(const Kernel& kernel, const Target& target);
 
+  [[nodiscard]] bool is_tuned() const { return size_class != runtime::AnySize; }
   /// The same for variants with the same code.
   [[nodiscard]] std::string code_key() const;
   /// Points into this object. The code is left null.

@@ -65,7 +65,7 @@ std::vector<Variant> Winners::variants(const Kernel& kernel, const Target& targe
     const std::optional<Pattern> pattern = Pattern::parse(record.key.pattern);
     const auto size = size_class_named(record.key.size_class);
     try {
-      if (!pattern || pattern->operands() != kernel.operands().size() ||
+      if (!pattern || pattern->access.size() != kernel.operands().size() ||
           (pattern->axes != 0) != target.is_gpu() || !size)
         throw UsageError("the pattern or size class is not one of this kernel's");
       const Problem problem{kernel, *pattern, target};

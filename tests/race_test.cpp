@@ -22,28 +22,36 @@ int add_one(void** buffers) {
   return 0;
 }
 
+constexpr Access anything[] = {{Along::Any, Across::Any}, {Along::Any, Across::Any}};
 constexpr stride0_variant variant{.code = add_one,
-                                  .access = "****",
-                                  .path = Blocks,
-                                  .size_class = -1,
-                                  .rank = 1,
-                                  .columns = 1,
-                                  .rows = 1,
-                                  .threads = On};
-constexpr stride0_kernel kernel{1, 1, 1, 0, &variant, 1};
+                                  .serves = {.access = anything, .size_class = AnySize},
+                                  .needs = {.path = Blocks, .rank = 1, .columns = 1, .rows = 1},
+                                  .launch = {.threads = On}};
+constexpr stride0_kernel kernel{1, 1, 1, false, &variant, 1};
 constexpr stride0_parameter parameters[] = {{kDLInt, 32, 1, 0}, {kDLInt, 32, 1, 0}};
-constexpr int64_t pool[] = {0, 0, 1, 2, 3};
-constexpr stride0_instruction instructions[] = {{int(Opcode::ArgumentShape), -1, 0, 0, 0},
-                                                {int(Opcode::Constant), -1, 0, 1, 0},
-                                                {int(Opcode::ArgumentView), -1, 0, 0, 0},
-                                                {int(Opcode::ResultView), -1, 1, 2, 0},
-                                                {int(Opcode::Stage), -1, 3, 2, 0}};
-constexpr stride0_function function{"add_one", 0,    nullptr, 1,       1, parameters, instructions,
-                                    5,         pool, nullptr, nullptr, 0, &kernel,    1};
+constexpr int64_t pool[] = {0, 0, 1};
+constexpr stride0_instruction instructions[] = {
+    {Opcode::ArgumentShape, -1, 0, 0, 0}, {Opcode::Constant, -1, 0, 1, 0},
+    {Opcode::ArgumentView, -1, 0, 0, 0},  {Opcode::ScratchView, -1, 0, 1, 4},
+    {Opcode::ResultView, -1, 1, 2, 0},    {Opcode::Stage, -1, 0, 0, 0},
+    {Opcode::Stage, -1, 0, 0, 1}};
+/// Adds two, through scratch memory.
+constexpr Stage stages[] = {{.read_count = 1, .write_count = 1, .reads = {2}, .writes = {3}},
+                            {.read_count = 1, .write_count = 1, .reads = {3}, .writes = {4}}};
+constexpr stride0_function function{.name = "add_two",
+                                    .arguments = 1,
+                                    .results = 1,
+                                    .parameters = parameters,
+                                    .instructions = instructions,
+                                    .instruction_count = std::size(instructions),
+                                    .pool = pool,
+                                    .stages = stages,
+                                    .kernels = &kernel,
+                                    .kernel_count = 1};
 
 void call_many_times(int self) {
   for (int turn = 0; turn < 100; ++turn) {
-    int64_t extent = 5000 + turn % 7;
+    int64_t extent = 5000 + (turn % 2 == 0 ? turn : turn % 7);
     int64_t wrong_extent = self;
     std::vector<int> input(extent);
     std::vector<int> output(extent);
@@ -53,7 +61,7 @@ void call_many_times(int self) {
     const DLTensor* const tensors[] = {&from, &to};
     const stride0_options options{sizeof options, 2 + turn % 3};
     ASSERT_EQ(stride0_call(&function, &options, tensors), 0) << stride0_last_error();
-    ASSERT_TRUE(std::ranges::equal(input, output, [](int x, int y) { return y == x + 1; }));
+    ASSERT_TRUE(std::ranges::equal(input, output, [](int x, int y) { return y == x + 2; }));
     to.shape = &wrong_extent;
     ASSERT_EQ(stride0_call(&function, &options, tensors), 1);
     ASSERT_TRUE(

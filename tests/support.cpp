@@ -49,8 +49,8 @@ Graph import_text(const std::string& text, const std::string& function) {
   return Module(text, "test.mlir").import(function);
 }
 
-std::string workload_text(const std::string& name) {
-  return read_file(str(STRIDE0_SOURCE "/bench/workloads/", name, ".mlir"), 1 << 20);
+std::string workload_text(const std::string& name, const std::string& suite) {
+  return read_file(str(STRIDE0_SOURCE "/bench/", suite, "/", name, ".mlir"), 1 << 20);
 }
 
 std::unique_ptr<Executable> compile_text(const std::string& text, BuildOptions options) {
@@ -195,6 +195,29 @@ std::string check_call(Executable& executable, const Graph& graph,
         !found.empty())
       return str("result ", i, ": ", found, ", with ",
                  join(variants, "; ", [](const Variant* variant) { return variant->code_key(); }));
+  return "";
+}
+
+std::string check_call_in_place(Executable& executable, const Graph& graph,
+                                const std::vector<Tensor>& arguments,
+                                const std::vector<int>& targets) {
+  Reference reference(graph, arguments);
+  std::vector<Tensor> all;
+  for (const Tensor& argument : arguments)
+    std::ranges::copy(argument.bytes(),
+                      all.emplace_back(argument.element(), argument.shape()).bytes().begin());
+  for (int i = 0; i < std::ssize(targets); ++i)
+    all.push_back(targets[i] >= 0 ? all[targets[i]]
+                                  : Tensor(graph.signature.results[i].element,
+                                           reference.shape(graph.results[i])));
+  const TensorList tensors(all);
+  executable.prepare(tensors.data());
+  check_status(stride0_call(&executable.function(), nullptr, tensors.data()));
+  for (int i = 0; i < std::ssize(targets); ++i)
+    if (const std::string found =
+            difference(all[arguments.size() + i], reference.result(i), !is_exact(graph));
+        !found.empty())
+      return str("result ", i, ": ", found);
   return "";
 }
 

@@ -20,7 +20,7 @@ constexpr int seed_groups = 4;
 std::ranges::iota_view<int, int> seeds_of_group(int group);
 
 Graph import_text(const std::string& text, const std::string& function = "");
-std::string workload_text(const std::string& name);
+std::string workload_text(const std::string& name, const std::string& suite = "workloads");
 std::unique_ptr<Executable> compile_text(const std::string& text, BuildOptions options = {});
 
 /// `func.func @main` of one op whose operands are %a0, %a1, ...; `op` ends before its types.
@@ -78,5 +78,10 @@ std::string check_call(Executable& executable, const Graph& graph,
                        const std::vector<Tensor>& arguments, bool at_end,
                        const std::function<Shape(const Shape&)>& layout = nullptr,
                        std::vector<const Variant*>* used = nullptr);
+/// The same on copies of the arguments, where each result overwrites the one that `targets` names
+/// for it, or none for -1.
+std::string check_call_in_place(Executable& executable, const Graph& graph,
+                                const std::vector<Tensor>& arguments,
+                                const std::vector<int>& targets);
 
 }  // namespace stride0

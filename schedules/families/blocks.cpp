@@ -24,7 +24,7 @@ class Blocks final : public Family {
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    return {.access = std::string(problem.kernel.operands().size() * 2, '*'),
+    return {.access = Accesses(problem.kernel.operands().size(), {Along::Any, Across::Any}),
             .path = runtime::Blocks,
             .rank = problem.kernel.counts() ? 2 : 1,
             .columns = schedule.vector};

@@ -43,7 +43,7 @@ class Grid final : public Family {
     if (schedule.vector * schedule.unroll > 32) return false;
     // Halide cannot compile vectors of strict comparisons for OpenCL.
     return schedule.vector == 1 ||
-           (problem.target.device == Device::Cuda && problem.outputs_among("1") &&
+           (problem.target.device == Device::Cuda && problem.outputs_are(Along::Dense) &&
             problem.pattern.inner % schedule.vector == 0 &&
             schedule.vector * problem.kernel.cost() <= 1000);
   }
@@ -53,8 +53,9 @@ class Grid final : public Family {
                   .rank = std::max(problem.pattern.axes, problem.kernel.counts() ? 2 : 1),
                   .columns = schedule.vector,
                   .aligned = schedule.vector > 1};
-    for (char& letter : layout.access)
-      if (letter != runtime::step::expands && letter != runtime::step::dense) letter = '*';
+    for (Access& operand : layout.access)
+      if (operand.along != Along::Expands && operand.along != Along::Dense)
+        operand.along = Along::Any;
     return layout;
   }
 

@@ -19,8 +19,11 @@ class Rows final : public Family {
   }
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return !problem.target.is_gpu() && problem.inputs_among("01234r") &&
-           (problem.outputs_among("1") || problem.outputs_among("i")) && problem.row_holds(2);
+    return !problem.target.is_gpu() &&
+           problem.inputs_among({Along::Expands, Along::Dense, Along::Stride2, Along::Stride3,
+                                 Along::Stride4, Along::Reversed}) &&
+           (problem.outputs_are(Along::Dense) || problem.outputs_are(Along::Interleaved)) &&
+           problem.row_holds(2);
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
@@ -54,12 +57,10 @@ class Rows final : public Family {
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     const bool plain = schedule.rows == 1 && schedule.unroll == 1 && schedule.fixed == 0;
     if (schedule.form == Schedule::Clamp &&
-        !(plain && schedule.tail == Schedule::Shift && problem.inputs_among("01") &&
-          problem.outputs_among("1")))
+        !(plain && schedule.tail == Schedule::Shift && problem.is_plain()))
       return false;
     if (schedule.tail == Schedule::Mask)
-      return plain && schedule.vector == problem.lanes() && problem.inputs_among("01") &&
-             problem.outputs_among("1");
+      return plain && schedule.vector == problem.lanes() && problem.is_plain();
     const int columns =
         schedule.fixed != 0 ? problem.pattern.inner : schedule.vector * schedule.unroll;
     const int vectors = std::max(columns / problem.lanes(), 1) * schedule.rows;
@@ -71,12 +72,12 @@ class Rows final : public Family {
     Layout layout{.access = problem.any_rows(),
                   .columns = schedule.tail == Schedule::Mask ? 1 : schedule.vector,
                   .rows = schedule.rows};
-    if (problem.outputs_among("i")) layout.path = runtime::Interleaving;
+    if (problem.outputs_are(Along::Interleaved)) layout.path = runtime::Interleaving;
     if (schedule.fixed != 0) layout.inner = problem.pattern.inner;
     for (size_t i = 0; i < problem.kernel.inputs.size(); ++i) {
-      if (schedule.form == Schedule::Clamp) layout.access[2 * i] = 'b';
-      if (schedule.rows > 1 && problem.pattern.row(i) == runtime::row::repeats)
-        layout.access[2 * i + 1] = runtime::row::repeats;
+      if (schedule.form == Schedule::Clamp) layout.access[i].along = Along::DenseOrExpands;
+      if (schedule.rows > 1 && problem.pattern.access[i].across == Across::Repeats)
+        layout.access[i].across = Across::Repeats;
     }
     return layout;
   }
@@ -92,7 +93,7 @@ class Rows final : public Family {
     std::vector<Halide::VarOrRVar> order = {lane};
     if (layout.path == runtime::Interleaving) {
       const auto outputs =
-          static_cast<int>(std::ranges::count(layout.access, runtime::step::interleaved));
+          static_cast<int>(std::ranges::count(layout.access, Along::Interleaved, &Access::along));
       output.split(x, x, turn, outputs, TailStrategy::RoundUp).unroll(turn);
       order.emplace_back(turn);
     }

@@ -18,9 +18,11 @@ class SharedTiles final : public Family {
   }
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    const auto transposed = std::ranges::count(problem.pattern.access, runtime::step::transposed);
+    const auto transposed =
+        std::ranges::count(problem.pattern.access, Along::Transposed, &Access::along);
     return problem.target.is_gpu() && transposed >= 1 && transposed <= 2 &&
-           problem.outputs_among("1") && problem.row_holds(warp) && problem.pattern.axes >= 2;
+           problem.outputs_are(Along::Dense) && problem.row_holds(warp) &&
+           problem.pattern.axes >= 2;
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
@@ -64,7 +66,7 @@ class SharedTiles final : public Family {
         .gpu_blocks(block)
         .never_partition_all();
     for (size_t i = 0; i < funcs.inputs.size(); ++i) {
-      if (layout.access[2 * i] != runtime::step::transposed) continue;
+      if (layout.access[i].along != Along::Transposed) continue;
       Halide::Func& tile = funcs.inputs[i];
       const Var x = tile.args()[0];
       const Var y = tile.args()[1];

@@ -17,14 +17,11 @@ class ShortRows final : public Family {
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
     const Pattern& pattern = problem.pattern;
-    if (problem.target.is_gpu() || pattern.inner < 2 || !problem.inputs_among("01") ||
-        !problem.outputs_among("1"))
-      return false;
+    if (problem.target.is_gpu() || pattern.inner < 2 || !problem.is_plain()) return false;
     bool expands = false;
-    for (size_t i = 0; i < pattern.operands(); ++i) {
-      if (pattern.row(i) == runtime::row::apart) return false;
-      expands |=
-          (pattern.step(i) == runtime::step::expands) != (pattern.row(i) == runtime::row::repeats);
+    for (const auto [along, across] : pattern.access) {
+      if (across == Across::Apart) return false;
+      expands |= (along == Along::Expands) != (across == Across::Repeats);
     }
     return expands && allows(problem, start(problem));
   }

@@ -9,6 +9,9 @@ namespace {
 using Halide::TailStrategy;
 using Halide::Var;
 
+/// Strips are on the stack, and a call must fit one of 64 KiB.
+constexpr int most_strip_bytes = 32 << 10;
+
 class Tiles final : public Family {
   [[nodiscard]] std::string_view name() const override { return "tiles"; }
   [[nodiscard]] std::string_view purpose() const override {
@@ -16,16 +19,19 @@ class Tiles final : public Family {
   }
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return !problem.target.is_gpu() && problem.inputs_among("01t") && !problem.inputs_among("01") &&
-           problem.outputs_among("1") && problem.row_holds(8);
+    return !problem.target.is_gpu() &&
+           problem.inputs_among({Along::Expands, Along::Dense, Along::Transposed}) &&
+           !problem.is_plain() && problem.row_holds(8);
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const int vector = std::clamp(problem.lanes(), 4, 8);
-    return {.family = "tiles",
-            .vector = vector,
-            .unroll = problem.row_holds(8 * vector) ? 8 : 1,
-            .rows = vector};
+    Schedule schedule{.family = "tiles",
+                      .vector = vector,
+                      .unroll = problem.row_holds(8 * vector) ? 8 : 1,
+                      .rows = vector};
+    while (schedule.unroll > 1 && !allows(problem, schedule)) schedule.unroll /= 2;
+    return schedule;
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::vector, {4, 8, 16}},
@@ -33,7 +39,12 @@ class Tiles final : public Family {
             {&Schedule::rows, {4, 8, 16}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    return problem.row_holds(schedule.vector * schedule.unroll);
+    const int columns = schedule.vector * schedule.unroll;
+    int strip_bytes = 0;
+    for (size_t i = 0; i < problem.kernel.inputs.size(); ++i)
+      if (problem.pattern.access[i].along == Along::Transposed)
+        strip_bytes += columns * schedule.rows * bytes_of(problem.kernel.inputs[i]);
+    return problem.row_holds(columns) && strip_bytes <= most_strip_bytes;
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
@@ -41,10 +52,9 @@ class Tiles final : public Family {
                   .columns = schedule.vector * schedule.unroll,
                   .rows = schedule.rows};
     // A strip serves all planes only if every transposed operand repeats along them.
-    if (problem.pattern.access.find("tx") == std::string::npos)
-      for (size_t at = 0; at < layout.access.size(); at += 2)
-        if (layout.access[at] == runtime::step::transposed)
-          layout.access[at + 1] = runtime::row::repeats;
+    if (std::ranges::count(problem.pattern.access, Access{Along::Transposed, Across::Apart}) == 0)
+      for (Access& operand : layout.access)
+        if (operand.along == Along::Transposed) operand.across = Across::Repeats;
     return layout;
   }
 
@@ -55,7 +65,8 @@ class Tiles final : public Family {
     const Var column("column");
     const Var row("row");
     const Var lane("lane");
-    const bool repeats = layout.access.find("t=") != std::string::npos;
+    const bool repeats =
+        std::ranges::count(layout.access, Access{Along::Transposed, Across::Repeats}) > 0;
     funcs.output.tile(x, y, column, row, layout.columns, layout.rows, TailStrategy::ShiftInwards)
         .split(column, column, lane, schedule.vector)
         .vectorize(lane);
@@ -63,7 +74,7 @@ class Tiles final : public Family {
     if (repeats) funcs.output.reorder(lane, column, z, row, x, y);
     funcs.output.never_partition_all();
     for (size_t i = 0; i < funcs.inputs.size(); ++i) {
-      if (layout.access[2 * i] != runtime::step::transposed) continue;
+      if (layout.access[i].along != Along::Transposed) continue;
       Halide::Func& tile = funcs.inputs[i];
       Halide::Func strip = tile.in();
       strip.compute_at(funcs.output, x).store_in(Halide::MemoryType::Stack);

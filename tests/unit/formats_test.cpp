@@ -1,4 +1,6 @@
 // The files and options that we parse ourselves.
+#include <set>
+
 #include "cli/npy.h"
 #include "tests/support.h"
 
@@ -74,6 +76,37 @@ TEST(DatabaseFormat, Version1StillOpens) {
   ASSERT_EQ(variants.size(), 1);
   EXPECT_EQ(variants[0].schedule.text(), "rows vector=16 rows=4 threads=on");
   EXPECT_EQ(variants[0].size_class, runtime::Cached);
+}
+
+/// The file is the winners of a sweep by the first release, over all its workloads.
+TEST(DatabaseFormat, TheFirstReleasesWinnersAreStillSelected) {
+  const Database database = Database::read(STRIDE0_SOURCE "/tests/modules/first_release.db", true);
+  ASSERT_GE(database.records.size(), 30);
+  const Target target = Target::parse("x86-64-linux-avx2");
+  BuildOptions options{{target}, Winners(database, {target}, database.records[0].key.processor)};
+  std::set<const Record*> selected;
+  for (const auto& file : std::filesystem::directory_iterator(STRIDE0_SOURCE "/bench/workloads")) {
+    if (file.path().extension() != ".mlir") continue;
+    const Executable executable(
+        plan_build(lower(import_text(workload_text(file.path().stem()))), options));
+    for (const Record& record : database.records) {
+      // Shapes that belong to another workload are refused.
+      refusal([&] {
+        const TensorList tensors(executable.function(), parse_shapes(record.shapes));
+        const OwnedPlan plan(executable.function(), tensors.data(), runtime::Goal::Nests);
+        for (const runtime::Step* step : plan.steps()) {
+          const Variant& variant = executable.variant_for(*step);
+          if (kernel_id(executable.build().program.kernels[step->kernel_index]) ==
+                  record.key.kernel &&
+              variant.is_tuned() && variant.schedule.text() == record.schedule)
+            selected.insert(&record);
+        }
+      });
+    }
+  }
+  for (const Record& record : database.records)
+    EXPECT_TRUE(selected.contains(&record)) << record.key.pattern << " " << record.shapes;
+  EXPECT_THAT(options.winners.notes, ::testing::Not(::testing::Contains(HasSubstr("not using"))));
 }
 
 TEST(DatabaseFormat, AnotherMachinesRecordsAreReportedAndNotUsed) {

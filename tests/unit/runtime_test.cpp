@@ -6,7 +6,6 @@
 
 #include "autotune/problem.h"
 #include "graph/reference.h"
-#include "runtime/overlap.h"
 #include "tests/support.h"
 
 namespace stride0 {
@@ -118,21 +117,13 @@ void expect_right_in_place(const std::string& text, const std::string& shapes,
   const auto executable = compile_text(text);
   const std::vector<Tensor> arguments =
       make_arguments(executable->function(), parse_shapes(shapes));
-  Reference reference(graph, make_arguments(executable->function(), parse_shapes(shapes)));
+  EXPECT_EQ(check_call_in_place(*executable, graph, arguments, targets), "") << shapes;
+
   TensorList tensors(arguments);
   for (const int target : targets) tensors.add(arguments[target]);
-  executable->prepare(tensors.data(), true);
-  check_status(stride0_call(&executable->function(), nullptr, tensors.data()));
-  for (int i = 0; i < std::ssize(targets); ++i)
-    EXPECT_EQ(difference(arguments[targets[i]], reference.result(i)), "") << shapes;
-
-  const OwnedPlan plan(executable->function(), tensors.data(), runtime::Goal::Launch, 2, true);
-  std::vector<char*> bases(arguments.size() + targets.size());
-  for (size_t i = 0; i < bases.size(); ++i) bases[i] = runtime::first_element(*tensors.data()[i]);
-  EXPECT_EQ(
-      runtime::is_safe_in_place(executable->function(), plan.plan(), bases.data(), targets[0]),
-      !copies)
-      << shapes;
+  const OwnedPlan in_place(executable->function(), tensors.data(), runtime::Goal::Launch);
+  const OwnedPlan apart(executable->function(), tensors.data(), runtime::Goal::Nests);
+  EXPECT_EQ(in_place.plan().scratch_bytes > apart.plan().scratch_bytes, copies) << shapes;
 }
 
 TEST(Runtime, ResultsMayOverwriteArguments) {

@@ -1,0 +1,64 @@
+#include "runtime/footprint.h"
+
+#include <algorithm>
+
+namespace stride0::runtime {
+namespace {
+
+struct Interval {
+  int64_t low;
+  int64_t size;
+};
+
+/// What a footprint spans, leaving out the axes that step by a multiple of `period`, unless it is
+/// 0.
+Interval span_of(const Footprint& footprint, int64_t period) {
+  Interval span{footprint.offset, footprint.bytes};
+  for (size_t axis = 0; axis < footprint.extents.size(); ++axis) {
+    if (period != 0 && footprint.strides[axis] % period == 0) continue;
+    const int64_t reach = footprint.strides[axis] * (footprint.extents[axis] - 1);
+    span.low += std::min<int64_t>(reach, 0);
+    span.size += std::abs(reach);
+  }
+  return span;
+}
+
+/// Whether they take different parts of every `period` bytes, as columns of a matrix do.
+bool take_turns(const Footprint& a, const Footprint& b, int64_t period) {
+  const Interval x = span_of(a, period);
+  const Interval y = span_of(b, period);
+  const int64_t lead = ((y.low - x.low) % period + period) % period;
+  return x.size <= lead && lead + y.size <= period;
+}
+
+}  // namespace
+
+Footprint::Footprint(const Request& request, const Step& step, const Operand& operand)
+    : region(operand.memory),
+      offset(operand.offset),
+      bytes(operand.bytes),
+      extents(step.extents, step.rank),
+      strides(operand.strides, step.rank) {
+  if (operand.memory->kind != Memory::Tensor || request.placements == nullptr) return;
+  const Placement& placement = request.placements[operand.memory->tensor];
+  region = &request.placements[placement.anchor];
+  offset += placement.distance;
+}
+
+bool Footprint::equals(const Footprint& other) const {
+  return region == other.region && offset == other.offset && bytes == other.bytes &&
+         std::ranges::equal(extents, other.extents) && std::ranges::equal(strides, other.strides);
+}
+
+bool Footprint::may_meet(const Footprint& other) const {
+  if (region != other.region) return false;
+  const Interval x = span_of(*this, 0);
+  const Interval y = span_of(other, 0);
+  if (x.low + x.size <= y.low || y.low + y.size <= x.low) return false;
+  for (const List periods : {strides, other.strides})
+    for (const int64_t period : periods)
+      if (period != 0 && take_turns(*this, other, std::abs(period))) return false;
+  return true;
+}
+
+}  // namespace stride0::runtime

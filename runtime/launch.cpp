@@ -1,0 +1,147 @@
+#include "runtime/launch.h"
+
+#include <algorithm>
+
+#include "runtime/copy.h"
+#include "runtime/integers.h"
+#include "runtime/machine.h"
+#include "runtime/tiles.h"
+#include "runtime/workspace.h"
+
+namespace stride0::runtime {
+namespace {
+
+constexpr int64_t largest_tile = 1 << 30;
+constexpr double least_threaded_ns = 3'000;
+constexpr double least_waking_ns = 40'000;
+constexpr int default_stream_block = 4096;
+constexpr int default_gather_block = 8192;
+constexpr int default_task_kib = 2048;
+/// Streaming parts of cache lines is slow.
+constexpr int shortest_streamed_row = 256;
+
+double estimated_ns(const Step& step) {
+  int64_t element_bytes = 0;
+  int64_t widest = 1;
+  for (const Operand& operand : step.all()) {
+    if (operand.strides[0] != 0) element_bytes += operand.bytes;
+    widest = std::max<int64_t>(widest, operand.bytes);
+  }
+  const auto arithmetic = static_cast<double>(step.kernel->cost * widest) / 250;
+  return static_cast<double>(step.elements) *
+         std::max(arithmetic, static_cast<double>(element_bytes) / 80);
+}
+
+int64_t count_tasks(const Step& step, int threads, double ns) {
+  const auto& knobs = step.variant->launch;
+  const bool automatic = knobs.threads == Automatic;
+  if (threads == 1 || knobs.threads == Off || (automatic && ns < least_threaded_ns)) return 1;
+  const int64_t task_bytes = int64_t{knobs.task_kib != 0 ? knobs.task_kib : default_task_kib} << 10;
+  int64_t tasks = round_up(divide_up(step.bytes_touched, task_bytes), threads);
+  if (automatic) tasks = std::min(tasks, int64_t(ns * 2 / least_threaded_ns));
+  return std::min(tasks, int64_t{threads} * 256);
+}
+
+int64_t element_bytes(std::span<const Operand> operands) {
+  int64_t bytes = 0;
+  for (const Operand& operand : operands) bytes += operand.bytes;
+  return bytes;
+}
+
+bool wants_streaming(const Step& step) {
+  if (!can_stream || step.in_place) return false;
+  if (step.variant->launch.stream != Automatic) return step.variant->launch.stream == On;
+  // Ordinary stores overlap with long arithmetic; streaming a block afterwards does not.
+  return step.bytes_touched > 2 * machine().cache_bytes &&
+         step.kernel->cost <= std::max<int64_t>(24, 2 * element_bytes(step.all())) &&
+         step.outputs()[0].memory->kind != Memory::Scratch;
+}
+
+/// In place, code that reads an element after it has stored there must store elsewhere first.
+bool must_stage(const Step& step) {
+  const auto& needs = step.variant->needs;
+  return step.in_place &&
+         (step.kernel->outputs > 1 || needs.path == Blocks ||
+          step.extents[0] % needs.columns != 0 || step.extents[1] % needs.rows != 0);
+}
+
+bool tile_rows_are_short(const Step& step) {
+  const Operand& output = step.outputs()[0];
+  return step.tiling.extents[0] * output.bytes < shortest_streamed_row && step.tiling.tiles > 1 &&
+         output.strides[1] != output.bytes * step.extents[0];
+}
+
+/// Cuts tiles whose `staged` operands fit a block. False if even the smallest does not.
+bool cut_into_blocks(Step& step, int64_t budget, std::span<const Operand> staged,
+                     int64_t usual_bytes) {
+  int64_t bytes = has_transposed_operand(step) ? block_memory / 2 : usual_bytes;
+  if (step.variant->launch.block_bytes != 0) bytes = step.variant->launch.block_bytes;
+  const int64_t each = element_bytes(staged);
+  const int64_t capacity = (block_memory - int64_t{64} * step.operand_count()) / each;
+  cut_into_tiles(step, std::min(budget, std::clamp<int64_t>(bytes / each, 64, capacity)));
+  return step.tiling.largest <= capacity;
+}
+
+/// The general variant, for which any operand may be copied through a block.
+void launch_blocks(Step& step, int64_t budget) {
+  Tiling& tiling = step.tiling;
+  cut_into_blocks(step, budget, step.all(), default_gather_block);
+  tiling.largest = std::max<int64_t>(tiling.largest, step.variant->needs.columns);
+  tiling.stream = wants_streaming(step) && !tile_rows_are_short(step);
+  tiling.staging = tiling.stream || must_stage(step) ? Staging::Separate : Staging::None;
+}
+
+/// The code writes a block, which is then copied or streamed out. False if it cannot, or need not.
+bool launch_staged(Step& step, int64_t budget) {
+  Tiling& tiling = step.tiling;
+  tiling.stream = wants_streaming(step);
+  if (!tiling.stream && !must_stage(step)) return false;
+  if (!cut_into_blocks(step, budget, step.outputs(),
+                       tiling.stream ? default_stream_block : default_gather_block))
+    return false;
+  if (outputs_fill_stretch(step)) {
+    tiling.staging = Staging::Joint;
+    return true;
+  }
+  tiling.staging = Staging::Separate;
+  // Code that counts on its outputs' strides cannot write compact blocks.
+  const bool dense = std::ranges::all_of(
+      step.outputs(), [](const Operand& output) { return output.strides[0] == output.bytes; });
+  return dense && !(tiling.stream && tile_rows_are_short(step));
+}
+
+void launch_direct(Step& step, int64_t budget) {
+  Tiling& tiling = step.tiling;
+  tiling.stream = false;
+  tiling.staging = Staging::None;
+  cut_into_tiles(step, budget);
+  // Whole rows rarely divide evenly; finer tiles keep the tasks level.
+  if (tiling.tiles % tiling.tasks != 0 && tiling.tiles < 4 * tiling.tasks)
+    cut_into_tiles(step, divide_up(budget, 4));
+}
+
+}  // namespace
+
+bool launch_on_cpu(Step& step, int threads) {
+  Tiling& tiling = step.tiling;
+  const double ns = estimated_ns(step);
+  tiling.brief = ns < least_waking_ns;
+  tiling.tasks = count_tasks(step, threads, ns);
+  const int64_t budget = std::min(divide_up(step.elements, tiling.tasks), largest_tile);
+  if (step.variant->needs.path == Blocks) {
+    launch_blocks(step, budget);
+  } else if (!launch_staged(step, budget)) {
+    if (must_stage(step)) return false;
+    launch_direct(step, budget);
+  }
+  tiling.tasks = std::min(tiling.tasks, tiling.tiles);
+  return true;
+}
+
+bool launch_on_device(Step& step) {
+  cut_into_tiles(step, largest_tile);
+  // Groups of threads that take several rows overlap at the edges.
+  return !step.in_place || step.variant->needs.rows == 1;
+}
+
+}  // namespace stride0::runtime

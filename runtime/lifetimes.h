@@ -1,0 +1,11 @@
+// Lays out scratch memory, so that values which are never needed at once share their bytes.
+#pragma once
+
+#include "runtime/planner.h"
+
+namespace stride0::runtime {
+
+/// Sets each intermediate value's place, and the plan's scratch_bytes.
+void place_intermediates(Planner& planner);
+
+}  // namespace stride0::runtime

@@ -1,0 +1,42 @@
+#include "runtime/plan.h"
+
+#include "runtime/dispatch.h"
+#include "runtime/hazards.h"
+#include "runtime/lifetimes.h"
+#include "runtime/shape_program.h"
+#include "runtime/tensors.h"
+
+namespace stride0::runtime {
+namespace {
+
+void run_phases(Planner& planner) {
+  const stride0_function& function = *planner.request.function;
+  const int count = function.arguments + function.results;
+  planner.plan.tensors = planner.keep<TensorPlan>(count).data();
+  planner.tensor_memory = planner.keep<Memory>(count);
+  for (int index = 0; index < count; ++index)
+    planner.tensor_memory[index] = {.kind = Memory::Tensor, .tensor = index};
+  for (int index = 0; index < function.arguments; ++index) check_tensor(planner, index);
+
+  run_shape_program(planner);
+  remove_hazards(planner);
+  for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
+    find_pattern(*step);
+    if (planner.request.goal == Goal::Launch) choose_launch(planner, *step);
+  }
+  place_intermediates(planner);
+}
+
+}  // namespace
+
+Status make_plan(const Request& request, Arena& kept, Arena& temporary, Plan& plan) {
+  plan = {.failed_instruction = -1};
+  Planner planner{request, kept, temporary, plan, &plan.steps};
+  switch (setjmp(planner.refusal)) {
+    case Done: run_phases(planner); return Done;
+    case OutOfMemory: return OutOfMemory;
+    default: return Refused;
+  }
+}
+
+}  // namespace stride0::runtime
