@@ -7,9 +7,10 @@ target_compile_definitions(test_support PUBLIC STRIDE0_SOURCE="${PROJECT_SOURCE_
 stride0_executable(unit_tests "${unit_sources}" test_support GTest::gtest_main)
 foreach(shard 0 1)
   add_test(NAME unit_${shard} COMMAND unit_tests --gtest_brief=1)
-  # Halide and LLVM keep their caches until the process ends.
-  set_tests_properties(unit_${shard} PROPERTIES ENVIRONMENT
-    "GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=${shard};ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:allow_user_poisoning=0")
+  set_property(TEST unit_${shard} PROPERTY ENVIRONMENT
+    GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${shard}
+    ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1:allow_user_poisoning=0
+    "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
 endforeach()
 
 if(STRIDE0_SANITIZE)

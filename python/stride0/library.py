@@ -100,12 +100,13 @@ def load(folder: str | os.PathLike[str], name: str | None = None) -> Library:
     def bind(function: dict[str, Any]) -> Function:
         arguments, results = ([t["element"] for t in function[k]] for k in ("arguments", "results"))
         counts = len(arguments), len(results)
-        entries: tuple[int | _StandIn, int | _StandIn]
+        call: int | _StandIn
+        shapes: int | _StandIn
         if symbols := function.get("symbols"):
-            entries = address(symbols["call"]), address(symbols["call_shapes"])
+            call, shapes = address(symbols["call"]), address(symbols["call_shapes"])
         else:
-            entries = _stand_ins(library, f"{name}_{function['name']}", *counts)
+            call, shapes = _stand_ins(library, f"{name}_{function['name']}", *counts)
         last_error = address(f"{name}_last_error")
-        return Function(*entries, last_error, *counts, Adapter(arguments, results))
+        return Function(call, shapes, last_error, *counts, Adapter(arguments, results))
 
     return Library({function["name"]: bind(function) for function in manifest["functions"]})
