@@ -4,9 +4,11 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 
+#include <csignal>
 #include <cstring>
 
 #include "autotune/problem.h"
+#include "runtime/device.h"
 #include "runtime/plan_cache.h"
 #include "runtime/workspace.h"
 #include "tests/support.h"
