@@ -40,6 +40,7 @@ enum Kind : std::uint8_t {
 };
 
 struct ElementInfo {
+  Element element;
   std::string_view name;
   Kind kind;
   int bits;
@@ -48,22 +49,29 @@ struct ElementInfo {
 };
 
 inline constexpr auto element_table = std::to_array<ElementInfo>({
-    {"i1", Boolean, 1, 0, 6},
-    {"i8", Signed, 8, 0, 0},
-    {"i16", Signed, 16, 0, 0},
-    {"i32", Signed, 32, 0, 0},
-    {"i64", Signed, 64, 0, 0},
-    {"ui8", Unsigned, 8, 0, 1},
-    {"ui16", Unsigned, 16, 0, 1},
-    {"ui32", Unsigned, 32, 0, 1},
-    {"ui64", Unsigned, 64, 0, 1},
-    {"f16", Floating, 16, 10, 2},
-    {"bf16", Floating, 16, 7, 4},
-    {"f32", Floating, 32, 23, 2},
-    {"f64", Floating, 64, 52, 2},
-    {"complex<f32>", ComplexKind, 64, 23, 5},
-    {"complex<f64>", ComplexKind, 128, 52, 5},
+    {Element::I1, "i1", Boolean, 1, 0, 6},
+    {Element::I8, "i8", Signed, 8, 0, 0},
+    {Element::I16, "i16", Signed, 16, 0, 0},
+    {Element::I32, "i32", Signed, 32, 0, 0},
+    {Element::I64, "i64", Signed, 64, 0, 0},
+    {Element::U8, "ui8", Unsigned, 8, 0, 1},
+    {Element::U16, "ui16", Unsigned, 16, 0, 1},
+    {Element::U32, "ui32", Unsigned, 32, 0, 1},
+    {Element::U64, "ui64", Unsigned, 64, 0, 1},
+    {Element::F16, "f16", Floating, 16, 10, 2},
+    {Element::BF16, "bf16", Floating, 16, 7, 4},
+    {Element::F32, "f32", Floating, 32, 23, 2},
+    {Element::F64, "f64", Floating, 64, 52, 2},
+    {Element::C64, "complex<f32>", ComplexKind, 64, 23, 5},
+    {Element::C128, "complex<f64>", ComplexKind, 128, 52, 5},
 });
+static_assert(
+    [] {
+      for (size_t i = 0; i < element_table.size(); ++i)
+        if (static_cast<size_t>(element_table[i].element) != i) return false;
+      return true;
+    }(),
+    "an element's number is its row");
 
 constexpr const ElementInfo& info(Element element) {
   return element_table[static_cast<size_t>(element)];
@@ -81,9 +89,8 @@ constexpr Element part_of(Element element) {
 
 /// `bits` is 1, 8, 16, 32 or 64.
 constexpr Element integer_type(int bits, Kind kind) {
-  for (size_t i = 0; i < element_table.size(); ++i)
-    if (element_table[i].bits == bits && element_table[i].kind == kind)
-      return static_cast<Element>(i);
+  for (const ElementInfo& row : element_table)
+    if (row.bits == bits && row.kind == kind) return row.element;
   return Element::I1;
 }
 

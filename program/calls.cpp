@@ -13,7 +13,7 @@ Element element_of(const stride0_parameter& parameter) {
   const auto* const row = std::ranges::find_if(element_table, [&](const ElementInfo& element) {
     return element.dlpack_code == parameter.code && std::max(element.bits, 8) == parameter.bits;
   });
-  return static_cast<Element>(row - element_table.begin());
+  return row->element;
 }
 
 int64_t next_serial() {

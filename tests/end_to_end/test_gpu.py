@@ -76,11 +76,11 @@ def test_aligned_patterns_move_128_bits(tmp_path):
     names = ("row_bias", "column_scale", "outer_product", "swiglu_bf16")
     variants = ptx_of(tmp_path, *(WORKLOADS / f"{name}.mlir" for name in names), "--variants", 0)
     wide = [(text, path.read_text()) for text, path in variants if "vector=" in text]
-    assert {re.search(r" ([01*]{6,}) ", text)[1] for text, _ in wide} == {
-        "1*1*1*",
-        "1*0*1*",
-        "0*1*1*",
-        "1*1*1*1*",
+    assert {re.search(r" ([01*,]{8,}) ", text)[1] for text, _ in wide} == {
+        "1*,1*,1*",
+        "1*,0*,1*",
+        "0*,1*,1*",
+        "1*,1*,1*,1*",
     }
     for text, ptx in wide:
         assert re.search(r"ld\.global(\.nc)?\.(v4\.[bfu]32|v2\.[bu]64)", ptx), text

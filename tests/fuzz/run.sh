@@ -17,7 +17,8 @@ PYTHON
 [ $# -gt 0 ] || set -- module npy database shapes
 for name in "$@"; do
   # MLIR is not instrumented, so its allocator's poison would go stale.
-  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:allow_user_poisoning=0 \
+  ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1:allow_user_poisoning=0 \
+    LSAN_OPTIONS="suppressions='$root/tests/leaks.supp'" \
     "$build/bin/fuzz_$name" -max_total_time="$seconds" -timeout=30 -rss_limit_mb=6000 \
     -verbosity=0 -print_final_stats=1 -artifact_prefix="$build/$name-" "$corpus/$name"
 done

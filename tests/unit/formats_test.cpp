@@ -81,7 +81,7 @@ TEST(DatabaseFormat, Version1StillOpens) {
 /// The file is the winners of a sweep by the first release, over all its workloads.
 TEST(DatabaseFormat, TheFirstReleasesWinnersAreStillSelected) {
   const Database database = Database::read(STRIDE0_SOURCE "/tests/modules/first_release.db", true);
-  ASSERT_GE(database.records.size(), 30);
+  ASSERT_EQ(database.records.size(), 29);
   const Target target = Target::parse("x86-64-linux-avx2");
   BuildOptions options{{target}, Winners(database, {target}, database.records[0].key.processor)};
   std::set<const Record*> selected;

@@ -13,6 +13,9 @@ std::vector<Element> elements_of(int kinds) {
   return elements;
 }
 
+/// A family of functions, of which the first operand picks one.
+bool takes_an_order(Op op) { return op == Op::Zeta || op == Op::Polygamma; }
+
 std::string vector_of(Element element) { return str("?x", name_of(element)); }
 
 std::string module_for(const OpInfo& row, Element type) {
@@ -45,7 +48,7 @@ TEST_P(EachOp, MatchesTheReference) {
     const std::string text = module_for(row, type);
     const Graph graph = import_text(text);
     // Their infinities and NaNs are a matter of convention.
-    const bool tame = !is_exact(row.op, type) && (is(type, ComplexKind) || row.op >= Op::Zeta);
+    const bool tame = !is_exact(row.op, type) && (is(type, ComplexKind) || takes_an_order(row.op));
     std::vector<Tensor> arguments;
     for (const TensorType& argument : graph.signature.arguments) {
       const Tensor& tensor = arguments.emplace_back(random_tensor(argument.element, {701}, random));
@@ -53,9 +56,9 @@ TEST_P(EachOp, MatchesTheReference) {
         return encode_float(part_of(type), std::uniform_real_distribution<double>(-3, 3)(random));
       };
       for (int64_t i = 0; i < tensor.count() && tame; ++i)
-        tensor.set(i, {row.op >= Op::Zeta && arguments.size() == 1
+        tensor.set(i, {takes_an_order(row.op) && arguments.size() == 1
                            ? encode_float(type, i % 5)
-                           : (row.op >= Op::Zeta ? encode_float(type, 0.25L + i / 64.0L) : part()),
+                           : (takes_an_order(row.op) ? encode_float(type, 0.25L + i / 64.0L) : part()),
                        part()});
     }
     const Tensor got = compile_text(text)->run(arguments)[0];
@@ -101,7 +104,7 @@ void expect_agreement_when_an_operand_expands(const OpInfo& row) {
 TEST(Ops, MatchTheReferenceWhenAnOperandExpands) {
   for (const OpInfo& row : op_table)
     if (is(Element::F32, row.kinds) && row.yields == Yields::Same && row.arity < 3 &&
-        row.op < Op::Zeta)
+        !takes_an_order(row.op))
       expect_agreement_when_an_operand_expands(row);
 }
 
@@ -138,7 +141,7 @@ TEST(Ops, InfinitiesAndNaNsReachLaterOps) {
     for (const Element to : elements_of(Floating))
       if (from != to) expect_specials_to_reach_later_ops("convert %x", from, to);
   for (const OpInfo& row : op_table)
-    if ((row.op >= Op::Sqrt && row.op < Op::Zeta) || row.op == Op::Power || row.op == Op::Remainder)
+    if ((!row.exact && !takes_an_order(row.op)) || row.op == Op::Sqrt || row.op == Op::Remainder)
       expect_specials_to_reach_later_ops(str(row.name, row.arity == 1 ? " %x" : " %x, %w"),
                                          Element::F32, Element::F32);
 }
