@@ -8,6 +8,11 @@ namespace stride0 {
 
 void Builder::locate(Location location) { graph_.locations.push_back(std::move(location)); }
 
+void Builder::note(std::string_view text) {
+  std::string located = location().say(text);
+  if (std::ranges::count(graph_.notes, located) == 0) graph_.notes.push_back(std::move(located));
+}
+
 Value Builder::add(Node node) {
   if (node.rank > limits::rank) fail("rank ", node.rank, " is above the limit of ", limits::rank);
   if (graph_.nodes.size() >= size_t{4} * limits::ops)
@@ -210,6 +215,34 @@ Value Builder::update(Value value, Value update, Value starts) {
               .element = element(value),
               .rank = rank(value),
               .inputs = {value, update, as_shape(starts)}});
+}
+
+Value Builder::windows(Value value, const Values& sizes, const Values& steps,
+                       const Values& dilations) {
+  if (rank(value) == 0) return value;
+  return add({.kind = NodeKind::Windows,
+              .element = element(value),
+              .rank = 2 * rank(value),
+              .inputs = {value, vector(sizes), vector(steps), vector(dilations)}});
+}
+
+Values Builder::fold(NodeKind kind, Reduction reduction, Values elements, const Values& initials,
+                     const Axes& axes) {
+  Node node = {
+      .kind = kind,
+      .rank = rank(elements[0]) - (kind == NodeKind::Scan ? 0 : static_cast<int>(axes.size())),
+      .inputs = std::move(elements),
+      .axes = axes,
+      .reduction = static_cast<int>(graph_.reductions.size())};
+  node.inputs.insert(node.inputs.end(), initials.begin(), initials.end());
+  graph_.reductions.push_back(std::move(reduction));
+  Values accumulators;
+  for (const Value initial : initials) {
+    node.element = element(initial);
+    node.axis = static_cast<int>(accumulators.size());
+    accumulators.push_back(add(node));
+  }
+  return accumulators;
 }
 
 Value Builder::refine(Value value, const TensorType& type) {

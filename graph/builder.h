@@ -18,6 +18,15 @@ class Builder {
     refuse(location().say(str(parts...)));
   }
 
+  /// Advice that does not stop the compilation.
+  void note(std::string_view text);
+
+  /// Valid until the next node is added.
+  [[nodiscard]] const Node& node(Value value) const { return graph_.nodes[value]; }
+  [[nodiscard]] Value next_value() const { return static_cast<Value>(graph_.nodes.size()); }
+  [[nodiscard]] const Location& location_of(Value value) const {
+    return graph_.locations[node(value).location];
+  }
   [[nodiscard]] Element element(Value value) const { return graph_.nodes[value].element; }
   [[nodiscard]] int rank_or_unranked(Value value) const { return graph_.nodes[value].rank; }
   /// Refuses an unranked value.
@@ -52,6 +61,11 @@ class Builder {
   Value gather(Value value, Value indices, Axes axes, Value slice_shape);
   /// The caller must clamp `starts` and require that the update fits.
   Value update(Value value, Value update, Value starts);
+  /// Each list has a scalar for each axis.
+  Value windows(Value value, const Values& sizes, const Values& steps, const Values& dilations);
+  /// A Reduce or a Scan for each accumulator.
+  Values fold(NodeKind kind, Reduction reduction, Values elements, const Values& initials,
+              const Axes& axes);
   /// Checks the value against a declared type.
   Value refine(Value value, const TensorType& type);
 

@@ -30,6 +30,7 @@ std::uint64_t encode_float(Element type, long double value) {
 long double decode_float(Element type, std::uint64_t bits) {
   if (type == Element::F64) return std::bit_cast<double>(bits);
   if (type == Element::F32) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  if (type == Element::BF16) return std::bit_cast<float>(static_cast<std::uint32_t>(bits << 16));
   const int mantissa = info(type).mantissa;
   const int field = static_cast<int>((bits & 0x7FFF) >> mantissa);
   const int fraction = static_cast<int>(bits) & ((1 << mantissa) - 1);

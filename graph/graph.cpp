@@ -13,6 +13,8 @@ std::span<const Value> data_inputs(const Node& node) {
   const std::span<const Value> inputs = node.inputs;
   switch (node.kind) {
     case NodeKind::Map:
+    case NodeKind::Reduce:
+    case NodeKind::Scan:
     case NodeKind::Concatenate: return inputs;
     case NodeKind::Broadcast:
     case NodeKind::BroadcastLikeNumpy:
@@ -20,6 +22,7 @@ std::span<const Value> data_inputs(const Node& node) {
     case NodeKind::Slice:
     case NodeKind::Reverse:
     case NodeKind::Gather:
+    case NodeKind::Windows:
     case NodeKind::Refine: return inputs.first(1);
     case NodeKind::Update: return inputs.first(2);
     case NodeKind::Choose: return inputs.subspan(1);
@@ -35,6 +38,14 @@ std::span<const Value> data_inputs(const Node& node) {
     case NodeKind::Assert: break;
   }
   return {};
+}
+
+std::span<const Value> Graph::elements_of(const Node& node) const {
+  return std::span(node.inputs).first(node.inputs.size() - initials_of(node).size());
+}
+
+std::span<const Value> Graph::initials_of(const Node& node) const {
+  return std::span(node.inputs).last(reductions[node.reduction].body.outputs.size());
 }
 
 }  // namespace stride0

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "graph/definition.h"
+#include "graph/kernel.h"
 #include "graph/ops.h"
 #include "graph/tensor.h"
 
@@ -23,6 +24,12 @@ enum class NodeKind : std::uint8_t {
                        // starts there on `axes`; its shape is the rows' and then the slice's
   Update,              // (x, update, starts): x with the window at `starts` replaced; the starts
                        // are already clamped, so the window fits
+  Windows,             // (x, sizes, steps, dilations): a view of twice the rank, whose element
+                       // [o..., w...] is x[o * step + w * dilation]
+  Reduce,              // (elements..., initials...): accumulator `axis` of `reduction` over the
+                       // sorted `axes`; an initial has rank 0 or the result's shape
+  Scan,                // the same along one axis, from rank-0 initials, with every state on the
+                       // way; always in sequence
   Refine,              // (x): checks that its shape is `axes`, where that is static
   ShapeOf,             // (x)
   Extent,              // (x): of `axis`
@@ -46,6 +53,19 @@ struct Location {
   [[nodiscard]] std::string say(std::string_view text) const;
 };
 
+/// The nodes of one reduction, one for each accumulator, are consecutive. Unless it runs in
+/// sequence, a Reduce's initials are only what it gives when it is empty.
+struct Reduction {
+  enum Order : std::uint8_t {
+    InSequence,   // positions in row-major order, from the initials
+    Commutative,  // one accumulator and one element: Add, Multiply, Minimum, Maximum, And, Or, Xor
+    Selection,    // as argmax: accumulators and elements are both (value, index), and the body is
+                  // associative if its accumulators come from earlier positions
+  };
+  Order order;
+  Kernel body;  // from the accumulators and then the elements, to the new accumulators
+};
+
 constexpr int unranked = -1;
 
 // NOLINTBEGIN(readability-redundant-member-init): lets designated initialisers leave these out
@@ -60,6 +80,7 @@ struct Node {
   std::vector<AxisRule> rules{};
   std::optional<Tensor> literal{};
   std::string message{};
+  int reduction = -1;
   std::optional<Definition> definition{};  // of the op whose expansion ends here
   Value guard = no_value;  // the node is in a branch that is taken when this is true
   int location = 0;
@@ -80,6 +101,12 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Value> results;
   std::vector<Location> locations;  // the first is the function's own
+  std::vector<Reduction> reductions;
+  std::vector<std::string> notes;  // advice for the user, each with its place
+
+  /// The two parts of the inputs of a Reduce or a Scan.
+  [[nodiscard]] std::span<const Value> elements_of(const Node& node) const;
+  [[nodiscard]] std::span<const Value> initials_of(const Node& node) const;
 };
 
 }  // namespace stride0

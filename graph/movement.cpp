@@ -170,7 +170,8 @@ Value transpose(Builder& b, Value value, const Axes& permutation) {
     extents[axis] = b.extent(value, permutation[axis]);
     inverse[permutation[axis]] = axis;
   }
-  return b.define(b.broadcast(value, b.vector(extents), rank, inverse, {AxisRule::Checked}), {Definition::Transpose, {value}, permutation});
+  return b.define(b.broadcast(value, b.vector(extents), rank, inverse, {AxisRule::Checked}),
+                  {Definition::Transpose, {value}, permutation});
 }
 
 Value reshape_to(Builder& b, Value value, const Values& extents) {
@@ -285,8 +286,8 @@ Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
 
 Value bitcast(Builder& b, Value value, Element type) {
   const Value result = expand_bitcast(b, value, type);
-  const bool is_primitive =
-      bits_of(type) == bits_of(b.element(value)) && !is(type, ComplexKind) && !is(b.element(value), ComplexKind);
+  const bool is_primitive = bits_of(type) == bits_of(b.element(value)) && !is(type, ComplexKind) &&
+                            !is(b.element(value), ComplexKind);
   return is_primitive ? result : b.define(result, {Definition::Bitcast, {value}});
 }
 

@@ -26,9 +26,15 @@ Bits from_integer(int64_t value) { return {static_cast<std::uint64_t>(value)}; }
 }  // namespace
 
 bool is_exact(const Graph& graph) {
-  return std::ranges::all_of(graph.nodes, [&](const Node& node) {
-    return node.kind != NodeKind::Map || is_exact(node.op, graph.nodes[node.inputs.back()].element);
-  });
+  for (const Node& node : graph.nodes)
+    if (node.kind == NodeKind::Map && !is_exact(node.op, graph.nodes[node.inputs.back()].element))
+      return false;
+  for (const auto& [order, body] : graph.reductions)
+    for (const Scalar& scalar : body.scalars)
+      if (scalar.kind == Scalar::Apply &&
+          !is_exact(scalar.op, body.scalars[scalar.operands[info(scalar.op).arity - 1]].element))
+        return false;
+  return true;
 }
 
 Reference::Layout::Layout(Shape shape)
@@ -55,8 +61,12 @@ Tensor Reference::result(int index) {
 Bits Reference::element(Value value, int64_t index) {
   const size_t learnt_before = learnt_.size();
   const Bits bits = at(value, index);
-  for (; learnt_.size() > learnt_before; learnt_.pop_back()) known_[learnt_.back()].pop_back();
+  forget_since(learnt_before);
   return bits;
+}
+
+void Reference::forget_since(size_t learnt_before) {
+  for (; learnt_.size() > learnt_before; learnt_.pop_back()) known_[learnt_.back()].pop_back();
 }
 
 const Reference::Layout& Reference::layout(Value value) {
@@ -105,7 +115,10 @@ Shape Reference::compute_shape(const Node& node) {
     }
     case NodeKind::Reverse:
     case NodeKind::Update:
+    case NodeKind::Scan:
     case NodeKind::Refine: return shape(in[0]);
+    case NodeKind::Windows: return windows_shape(node);
+    case NodeKind::Reduce: return reduced_shape(node);
     case NodeKind::Concatenate: {
       Shape result = shape(in[0]);
       for (size_t i = 1; i < in.size(); ++i) result[node.axis] += shape(in[i])[node.axis];
@@ -127,7 +140,8 @@ Shape Reference::compute_shape(const Node& node) {
 Bits Reference::at(Value value, int64_t index) {
   for (const auto& [known_index, bits] : known_[value])
     if (known_index == index) return bits;
-  const Bits bits = graph_.nodes[value].definition ? defined_element(value, index) : compute(value, index);
+  const Bits bits =
+      graph_.nodes[value].definition ? defined_element(value, index) : compute(value, index);
   learnt_.push_back(value);
   known_[value].emplace_back(index, bits);
   return bits;
@@ -194,6 +208,9 @@ Bits Reference::compute(Value value, int64_t index) {
       }));
     }
     case NodeKind::Update: return updated(node, index);
+    case NodeKind::Windows: return in_window(value, index);
+    case NodeKind::Reduce: return reduced(value, index);
+    case NodeKind::Scan: return scanned(value, index);
     case NodeKind::ShapeOf: return from_integer(shape(in[0])[index]);
     case NodeKind::Extent: return from_integer(shape(in[0])[node.axis]);
     case NodeKind::Count: return from_integer(product(integers(in[0])));

@@ -2,12 +2,18 @@
 // so that a large result can be sampled. The arguments must have passed the function's checks.
 #pragma once
 
+#include <unordered_map>
+
 #include "graph/graph.h"
 
 namespace stride0 {
 
 /// `type` is the last operand's.
 Bits evaluate_op(Op op, Element type, Element result, std::span<const Bits> operands);
+
+/// Applies a reduction's body once, and leaves the new accumulators at the front of `inputs`.
+/// `scalars` is working space.
+void evaluate_step(const Kernel& body, std::span<Bits> inputs, std::vector<Bits>& scalars);
 
 /// Whether all of a graph's ops are correctly rounded, so that results must match bit for bit.
 bool is_exact(const Graph& graph);
@@ -20,6 +26,8 @@ class Reference {
   /// By row-major index.
   Bits element(Value value, int64_t index);
   Tensor result(int index);
+  /// How many elements of reductions it has visited so far.
+  [[nodiscard]] int64_t work() const { return work_; }
 
  private:
   /// Converts between positions and row-major indices.
@@ -48,6 +56,7 @@ class Reference {
   /// An unsigned value above the range of i64 saturates.
   int64_t integer(Value value, int64_t index);
   Bits at(Value value, int64_t index);
+  void forget_since(size_t learnt_before);
   Shape compute_shape(const Node& node);
   Bits compute(Value value, int64_t index);
 
@@ -62,6 +71,19 @@ class Reference {
   Bits updated(Value operand, Value update, int64_t index, Start start_on);
   Bits updated(const Node& update, int64_t index);
 
+  // reference_reductions.cpp
+  struct Line;
+  using State = std::vector<Bits>;  // a reduction's accumulators
+  Shape reduced_shape(const Node& reduce);
+  Shape windows_shape(const Node& windows);
+  Bits in_window(Value value, int64_t index);
+  Bits reduced(Value value, int64_t index);
+  Bits scanned(Value value, int64_t index);
+  State reduce(const Node& node, int64_t index);
+  State initials(const Node& node, int64_t index);
+  void append_elements(const Node& node, int64_t index, State& state);
+  void advance(const Node& node, int64_t index, State& state);
+
   const Graph& graph_;
   std::vector<Tensor> arguments_;
   std::vector<std::optional<Layout>> layouts_;
@@ -69,6 +91,11 @@ class Reference {
   // What the queries in progress have computed, so that shared subgraphs are walked once.
   std::vector<std::vector<std::pair<int64_t, Bits>>> known_;
   Values learnt_;  // one for each entry of known_, oldest first
+  // Kept across queries, under a reduction's first node: for a Reduce the state of each result, and
+  // for a Scan the states so far of each line.
+  std::unordered_map<Value, std::unordered_map<int64_t, State>> folded_;
+  std::vector<Bits> scalars_;
+  int64_t work_ = 0;
 };
 
 }  // namespace stride0

@@ -240,18 +240,44 @@ Bits convert(Element from, Element to, Bits bits) {
       to, static_cast<Wide>(std::clamp(value.real(), is(to, Signed) ? -range : 0, range - 1)))};
 }
 
+/// The ops that long reductions are made of, without the detour through extended precision.
+template <typename Float, typename Word>
+std::optional<Bits> on_native_floats(Op op, Bits a, Bits b) {
+  const auto x = std::bit_cast<Float>(static_cast<Word>(a.real));
+  const auto y = std::bit_cast<Float>(static_cast<Word>(b.real));
+  switch (op) {
+    case Op::Add: return Bits{std::bit_cast<Word>(x + y)};
+    case Op::Subtract: return Bits{std::bit_cast<Word>(x - y)};
+    case Op::Multiply: return Bits{std::bit_cast<Word>(x * y)};
+    case Op::Divide: return Bits{std::bit_cast<Word>(x / y)};
+    case Op::Minimum: return std::isnan(x) || x < y || (x == y && std::signbit(x)) ? a : b;
+    case Op::Maximum: return std::isnan(x) || x > y || (x == y && !std::signbit(x)) ? a : b;
+    case Op::Equal: return Bits{x == y};
+    case Op::NotEqual: return Bits{x != y};
+    case Op::Less: return Bits{x < y};
+    case Op::LessEqual: return Bits{x <= y};
+    default: return std::nullopt;
+  }
+}
+
 }  // namespace
 
 Bits evaluate_op(Op op, Element type, Element result, std::span<const Bits> operands) {
   const Bits a = operands.front();
   const Bits b = operands.back();
+  if (op == Op::Select) return operands[a.real != 0 ? 1 : 2];
+  if (op == Op::Convert) return convert(type, result, a);
+  if (type == Element::F32 || type == Element::F64) {
+    const std::optional<Bits> native = type == Element::F32
+                                           ? on_native_floats<float, std::uint32_t>(op, a, b)
+                                           : on_native_floats<double, uint64_t>(op, a, b);
+    if (native) return *native;
+  }
   const Complex x = to_complex(type, a);
   const Complex y = to_complex(type, b);
   const uint64_t sign = uint64_t{1} << (bits_of(part_of(type)) - 1);
   switch (op) {
-    case Op::Convert: return convert(type, result, a);
     case Op::Bitcast: return a;
-    case Op::Select: return operands[a.real != 0 ? 1 : 2];
     case Op::Complex: return {a.real, b.real};
     case Op::Equal: return {x == y};
     case Op::NotEqual: return {x != y};

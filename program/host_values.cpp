@@ -95,6 +95,10 @@ Register Shapes::compute_values(Value value) {
                         node.rank == 0 ? 1 : Assembler::unknown_length);
     case NodeKind::Update:
       refuse(location.say("an extent, index or branch cannot depend on an update of a slice"));
+    case NodeKind::Windows:
+    case NodeKind::Reduce:
+    case NodeKind::Scan:
+      refuse(location.say("an extent, index or branch cannot depend on a reduction"));
     default: return moved_values(value);
   }
 }

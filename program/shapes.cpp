@@ -84,6 +84,9 @@ Register Shapes::infer(Value value) {
     case NodeKind::Update: return shape(in[0]);
     case NodeKind::Concatenate: return infer_concatenate(node);
     case NodeKind::Gather: return infer_gather(node);
+    case NodeKind::Windows: return infer_windows(node);
+    case NodeKind::Reduce:
+    case NodeKind::Scan: return infer_reduction(node);
     case NodeKind::Refine: return infer_refine(node);
     case NodeKind::ShapeOf: return code_.length(shape(in[0]));
     case NodeKind::BroadcastShapes: return code_(IntegerOp::Maximum, {shape(in[0]), shape(in[1])});
@@ -208,6 +211,62 @@ Register Shapes::infer_gather(const Node& node) {
     result.push_back(sizes[axis]);
   }
   return code_.list(result);
+}
+
+Register Shapes::infer_windows(const Node& node) {
+  const int rank = node.rank / 2;
+  const Registers sizes = given_list(node, node.inputs[1], rank, "the window sizes");
+  const Registers steps = given_list(node, node.inputs[2], rank, "the window strides");
+  const Registers dilations = given_list(node, node.inputs[3], rank, "the window dilations");
+  Registers result = extents(node.inputs[0]);
+  const Register one = code_.scalar(1);
+  for (int axis = 0; axis < rank; ++axis) {
+    for (const auto& [what, given] :
+         {std::pair{"size", sizes[axis]}, {"stride", steps[axis]}, {"dilation", dilations[axis]}})
+      check(node, code_(IntegerOp::LessEqual, {one, given}),
+            str("the window's ", what, " in dimension ", axis, " is {0}, but must be positive"),
+            {given});
+    const Register last = code_(IntegerOp::Subtract, {result[axis], one});
+    const Register gaps = code_(IntegerOp::Subtract, {sizes[axis], one});
+    // By division, so that a huge window cannot overflow.
+    const Register fits = code_.arithmetic(
+        both,
+        {code_(IntegerOp::LessEqual, {one, result[axis]}),
+         code_(IntegerOp::LessEqual, {gaps, code_(IntegerOp::Divide, {last, dilations[axis]})})});
+    const Register room =
+        code_(IntegerOp::Subtract, {last, code_(IntegerOp::Multiply, {gaps, dilations[axis]})});
+    const Register count =
+        code_(IntegerOp::Add, {code_(IntegerOp::Divide, {room, steps[axis]}), one});
+    const bool every_position = code_.value_of(gaps) == 0 && code_.value_of(steps[axis]) == 1;
+    if (!every_position) result[axis] = code_(IntegerOp::Select, {fits, count, code_.scalar(0)});
+  }
+  result.insert(result.end(), sizes.begin(), sizes.end());
+  return countable_shape(node, result);
+}
+
+Register Shapes::infer_reduction(const Node& node) {
+  const Register domain = shape(node.inputs[0]);
+  for (const Value element : graph_.elements_of(node))
+    check(node, code_.same_lists(domain, shape(element)),
+          "the operands' shapes [{0}] and [{1}] must be equal", {domain, shape(element)});
+  if (node.kind == NodeKind::Scan) return domain;
+  Registers kept = extents(node.inputs[0]);
+  for (size_t i = node.axes.size(); i-- > 0;) kept.erase(kept.begin() + node.axes[i]);
+  // Without an empty axis, the others may be too long together.
+  const Register result = countable_shape(node, kept);
+  for (const Value initial : graph_.initials_of(node))
+    if (graph_.nodes[initial].rank != 0)
+      check(node, code_.same_lists(result, shape(initial)),
+            "the start values have shape [{0}], but the result has [{1}]",
+            {shape(initial), result});
+  return result;
+}
+
+Register Shapes::countable_shape(const Node& node, const Registers& extents) {
+  const Register result = code_.list(extents);
+  check(node, code_(IntegerOp::LessEqual, {code_.scalar(0), code_.count(result)}),
+        "the shape [{0}] has too many elements", {result});
+  return result;
 }
 
 Register Shapes::infer_refine(const Node& node) {

@@ -38,6 +38,9 @@ class Shapes {
   Register infer_slice(const Node& node);
   Register infer_concatenate(const Node& node);
   Register infer_gather(const Node& node);
+  Register infer_windows(const Node& node);
+  Register infer_reduction(const Node& node);
+  Register countable_shape(const Node& node, const Registers& extents);
   Register infer_refine(const Node& node);
   Register given_shape(const Node& node, Value shape, int rank);
   Registers given_list(const Node& node, Value list, int length, std::string_view what);

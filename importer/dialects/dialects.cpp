@@ -15,21 +15,6 @@ namespace {
 
 using namespace mlir;
 
-/// `gather<offset_dims = [0], index_vector_dim = 1>`, as a dictionary.
-Attribute parse_gather_dimensions(DialectAsmParser& parser) {
-  NamedAttrList fields;
-  const auto parse_field = [&]() -> ParseResult {
-    StringRef key;
-    Attribute value;
-    if (parser.parseKeyword(&key) || parser.parseEqual() || parser.parseAttribute(value))
-      return failure();
-    fields.set(key, value);
-    return success();
-  };
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parse_field)) return {};
-  return fields.getDictionary(parser.getContext());
-}
-
 // NOLINTBEGIN(readability-identifier-naming): MLIR calls these by name
 template <int Index>
 class HloDialect : public Dialect {
@@ -51,7 +36,8 @@ class HloDialect : public Dialect {
   }
 
   Attribute parseAttribute(DialectAsmParser& parser, Type /*type*/) const override {
-    if (succeeded(parser.parseOptionalKeyword("gather"))) return parse_gather_dimensions(parser);
+    for (const StringRef name : {"gather", "dot", "dot_algorithm"})
+      if (succeeded(parser.parseOptionalKeyword(name))) return parse_fields(parser);
     return StringAttr::get(getContext(), parser.getFullSymbolSpec());
   }
 };
@@ -72,6 +58,21 @@ class OldFuncOp : public mlir::Op<OldFuncOp, OpAsmOpInterface::Trait> {
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace
+
+Attribute parse_fields(AsmParser& parser) {
+  NamedAttrList fields;
+  const auto parse_field = [&]() -> ParseResult {
+    StringRef key;
+    Attribute value;
+    if (parser.parseKeyword(&key) || parser.parseEqual() || parser.parseAttribute(value))
+      return failure();
+    if (fields.set(key, value))
+      return parser.emitError(parser.getCurrentLocation(), "'") << key << "' is given twice";
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parse_field)) return {};
+  return fields.getDictionary(parser.getContext());
+}
 
 void load_dialects(MLIRContext& context) {
   context.allowUnregisteredDialects();

@@ -5,6 +5,8 @@
 #include <string_view>
 
 namespace mlir {
+class AsmParser;
+class Attribute;
 class MLIRContext;
 class OpAsmParser;
 struct OperationState;
@@ -20,8 +22,14 @@ constexpr const char* hlo_prefixes[] = {"stablehlo", "mhlo", "chlo", "sdy"};
 /// Also loads the upstream dialects that we accept, and the old spelling `func @f`.
 void load_dialects(mlir::MLIRContext& context);
 
-/// One grammar for the printed forms of all ops in scope. Inline attributes keep their printed
-/// names, such as `dims`.
+/// The printed forms of all ops in scope. Most share one grammar, in which inline attributes keep
+/// their printed names, such as `dims`.
 llvm::ParseResult parse_hlo_op(mlir::OpAsmParser& parser, mlir::OperationState& state);
+/// The short form has the attribute `applies` in place of a region.
+llvm::ParseResult parse_reduce(mlir::OpAsmParser& parser, mlir::OperationState& state);
+llvm::ParseResult parse_dot(mlir::OpAsmParser& parser, mlir::OperationState& state);
+
+/// `<offset_dims = [0], index_vector_dim = 1>`, as a dictionary. Null after an error.
+mlir::Attribute parse_fields(mlir::AsmParser& parser);
 
 }  // namespace stride0

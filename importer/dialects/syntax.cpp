@@ -16,6 +16,8 @@ class OpParser {
 
   ParseResult parse() {
     if (name_ == "constant") return parse_constant();
+    if (name_ == "reduce") return parse_reduce(parser_, state_);
+    if (name_ == "dot" || name_ == "dot_general") return parse_dot(parser_, state_);
     if (name_ == "mesh") {
       StringAttr symbol;
       return failure(parser_.parseSymbolName(symbol) || parser_.parseEqual() || skip_sharding() ||

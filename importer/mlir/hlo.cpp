@@ -9,13 +9,6 @@
 namespace stride0 {
 namespace {
 
-/// "EQ" from `EQ`, `comparison_direction EQ` or the same in quotes.
-std::string enumerator(const Site& s, llvm::StringRef key) {
-  const std::string text = s.text(key);
-  const llvm::StringRef words = llvm::StringRef(text).trim("\" >");
-  return words.substr(words.find_last_of(" <") + 1).str();
-}
-
 /// Outside CHLO's broadcasting ops, only select's condition and clamp's bounds may be scalars.
 void check_same_rank(const Site& s, const Values& operands) {
   for (const Value operand : operands) {
@@ -27,7 +20,7 @@ void check_same_rank(const Site& s, const Values& operands) {
 }
 
 Value comparison(const Site& s, Value a, Value b) {
-  const std::string type = enumerator(s, "compare_type");
+  const std::string type = enumerator(s.text("compare_type"));
   const Element element = s.b.element(a);
   const bool suits = type.empty() || type == "NOTYPE" ||
                      ((type == "FLOAT" || type == "TOTALORDER") && is(element, Inexact)) ||
@@ -35,7 +28,7 @@ Value comparison(const Site& s, Value a, Value b) {
                      (type == "UNSIGNED" && (is(element, Unsigned) || element == Element::I1));
   if (!suits)
     s.b.fail("the compare_type ", type, " does not suit elements of type ", name_of(element));
-  return compare(s.b, enumerator(s, "comparison_direction"), a, b, type == "TOTALORDER");
+  return compare(s.b, enumerator(s.text("comparison_direction")), a, b, type == "TOTALORDER");
 }
 
 Value elementwise(const Site& s, llvm::StringRef name, const Values& operands) {
@@ -203,6 +196,7 @@ Values custom_call(const Site& s) {
   for (const char* const prefix : {"mhlo.", "chlo."})
     if (target.starts_with(prefix) && is_elementwise(target.substr(5)))
       return {elementwise(s, target.substr(5), s.operands)};
+  if (target == "stablehlo.dynamic_reduce_window") return translate_dynamic_reduce_window(s);
   if (target != "shape_assertion") s.b.fail("the target @", target, " is not supported");
   if (s.operands.empty()) s.b.fail("shape_assertion needs a condition");
   s.b.require(s.operands[0], s.text("error_message"), {s.operands.begin() + 1, s.operands.end()});
@@ -272,6 +266,8 @@ const llvm::StringMap<Rule>& rules() {
        one([](const Site& s) { return s.b.convert(s.only(), s.result_type().element); })},
       {"copy", pass_through},
       {"custom_call", custom_call},
+      {"dot", one(translate_dot)},
+      {"dot_general", one(translate_dot)},
       {"dynamic_broadcast_in_dim", one(dynamic_broadcast_in_dim)},
       {"dynamic_gather", one([](const Site& s) { return gather(s, s.exactly(3)[2]); })},
       {"dynamic_iota", one([](const Site& s) {
@@ -285,7 +281,8 @@ const llvm::StringMap<Rule>& rules() {
        })},
       {"dynamic_slice", one([](const Site& s) {
          const Values starts = starts_from(s, 1);
-         return dynamic_slice(s.b, s.operands[0], starts, s.b.integers(s.integers("slice_sizes", "sizes")));
+         return dynamic_slice(s.b, s.operands[0], starts,
+                              s.b.integers(s.integers("slice_sizes", "sizes")));
        })},
       {"dynamic_update_slice", one([](const Site& s) {
          const Values starts = starts_from(s, 2);
@@ -311,7 +308,9 @@ const llvm::StringMap<Rule>& rules() {
          const Values& in = s.exactly(4);
          return s.b.slice(in[0], in[1], in[2], in[3]);
        })},
+      {"reduce", translate_reduce},
       {"reduce_precision", one(reduced_precision)},
+      {"reduce_window", translate_reduce_window},
       {"reshape", one([](const Site& s) { return reshape_to(s.b, s.only(), s.result_extents()); })},
       {"reshard", pass_through},
       {"reverse",

@@ -1,8 +1,10 @@
-// Structured linalg ops whose loops are all parallel: broadcast, transpose, fill, map, generic and
-// the named elementwise ones. Each has indexing maps and a body, so one rule serves all.
+// Structured linalg ops: broadcast, transpose, fill, map, reduce, generic and the named ones. Each
+// has indexing maps and a body, so one rule serves all.
 #include <mlir/Dialect/Linalg/IR/LinalgInterfaces.h>
 
+#include "graph/dot.h"
 #include "graph/movement.h"
+#include "graph/reductions.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {
@@ -34,38 +36,156 @@ Access access(Builder& b, Value value, mlir::AffineMap map) {
   return {reshape_to(b, value, kept), loops};
 }
 
+int64_t place_in(const Axes& loops, int64_t loop) {
+  return std::ranges::find(loops, loop) - loops.begin();
+}
+
+class Loops {
+ public:
+  Loops(const Site& site, mlir::linalg::LinalgOp op)
+      : site_(site), b_(site.b), op_(op), extents_(op.getNumLoops(), no_value) {
+    for (const auto [loop, type] : llvm::enumerate(op.getIteratorTypesArray()))
+      if (type == mlir::utils::IteratorType::reduction)
+        reduced_.push_back(static_cast<int64_t>(loop));
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      const mlir::AffineMap map = op.getMatchingIndexingMap(&operand);
+      const Access added = access(b_, site.operands[operand.getOperandNumber()], map);
+      for (int64_t axis = 0; axis < std::ssize(added.loops); ++axis)
+        extents_[added.loops[axis]] = b_.extent(added.value, axis);
+      if (op.isDpsInit(&operand)) check_output(added, map);
+      (op.isDpsInit(&operand) ? outputs_ : inputs_).push_back(added);
+    }
+    if (llvm::is_contained(extents_, no_value)) b_.fail("a loop indexes no operand");
+  }
+
+  Values translate() { return reduced_.empty() ? map() : reduce(); }
+
+ private:
+  [[nodiscard]] bool is_reduced(int64_t loop) const { return llvm::is_contained(reduced_, loop); }
+
+  void check_output(const Access& output, mlir::AffineMap map) const {
+    if (output.loops.size() != map.getNumResults() ||
+        output.loops.size() + reduced_.size() != extents_.size() ||
+        llvm::any_of(output.loops, [&](int64_t loop) { return is_reduced(loop); }))
+      b_.fail("the indexing map of an output must use each ", reduced_.empty() ? "" : "parallel ",
+              "loop exactly once");
+  }
+
+  template <typename Range>
+  [[nodiscard]] Values extents_of(const Range& loops) const {
+    Values extents;
+    for (const int64_t loop : loops) extents.push_back(extents_[loop]);
+    return extents;
+  }
+
+  static Axes places_in(const Axes& domain, Axes loops) {
+    for (int64_t& loop : loops) loop = place_in(domain, loop);
+    return loops;
+  }
+
+  /// With an axis for each loop of `domain`. Unlike HLO, linalg never expands an extent of 1.
+  Values spread(const std::vector<Access>& operands, const Axes& domain) {
+    Values values;
+    for (const Access& operand : operands)
+      values.push_back(b_.broadcast(operand.value, b_.vector(extents_of(domain)),
+                                    static_cast<int>(domain.size()),
+                                    places_in(domain, operand.loops), {AxisRule::Keeps}));
+    return values;
+  }
+
+  Values as_outputs(Values results, const Axes& domain) {
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = transpose(b_, results[i], places_in(domain, outputs_[i].loops));
+    return results;
+  }
+
+  Values inline_body(Values arguments, const Values& outputs, const Axes& domain) {
+    llvm::append_range(arguments, outputs);
+    arguments.resize(op_.getBlock()->getNumArguments());
+    return site_.translator.inline_elementwise(op_->getRegion(0), arguments, extents_of(domain));
+  }
+
+  Values map() {
+    const Axes domain = axis_range(std::ssize(extents_));
+    const Values inputs = spread(inputs_, domain);
+    return as_outputs(inline_body(inputs, spread(outputs_, domain), domain), domain);
+  }
+
+  /// The loops, ending if they can with the one that the largest input is dense along. The reduced
+  /// ones keep their order.
+  Axes loops_in_memory_order() {
+    Axes domain = axis_range(std::ssize(extents_));
+    Axes largest;
+    for (const Access& input : inputs_)
+      if (input.loops.size() >= largest.size()) largest = input.loops;
+    // linalg.index names a loop by its place.
+    if (largest.empty() || op_.hasIndexSemantics()) return domain;
+    const int64_t dense = largest.back();
+    if (!is_reduced(dense)) {
+      std::ranges::stable_partition(domain, [&](int64_t loop) { return loop != dense; });
+    } else if (!is_reduced(domain.back())) {
+      std::ranges::stable_partition(domain, [&](int64_t loop) { return !is_reduced(loop); });
+    }
+    return domain;
+  }
+
+  Values reduce() {
+    if (site_.translator.is_elementwise()) b_.fail(reduction_in_elementwise_body);
+    if (outputs_.empty()) return {};
+    if (mlir::linalg::isaContractionOpInterface(op_))
+      if (const auto loops = mlir::linalg::inferContractionDims(op_); mlir::succeeded(loops))
+        note_matrix_product(b_, extents_of(loops->m), extents_of(loops->n), extents_of(loops->k));
+    const Axes domain = loops_in_memory_order();
+    Axes kept = domain;
+    std::erase_if(kept, [&](int64_t loop) { return is_reduced(loop); });
+    const Values elements = spread(inputs_, domain);
+    const Values starts = spread(outputs_, kept);
+    Step step;
+    for (const Value start : starts)
+      step.accumulators.push_back(placeholder(b_, b_.element(start)));
+    step.results = inline_body(elements, step.accumulators, domain);
+    const auto element = [&](Value value) { return b_.element(value); };
+    if (!std::ranges::equal(step.results, starts, {}, element, element))
+      b_.fail("its body must yield the element types of its outputs");
+    return as_outputs(
+        stride0::reduce(b_, step, starts, extents_of(domain), places_in(domain, reduced_)), kept);
+  }
+
+  const Site& site_;
+  Builder& b_;
+  mlir::linalg::LinalgOp op_;
+  Values extents_;  // of each loop
+  Axes reduced_;
+  std::vector<Access> inputs_;
+  std::vector<Access> outputs_;
+};
+
+Value softmax(const Site& site) {
+  Builder& b = site.b;
+  if (site.translator.is_elementwise()) b.fail(reduction_in_elementwise_body);
+  const Value x = site.exactly(2)[0];
+  if (!is(b.element(x), Floating))
+    b.fail("it is not defined for elements of type ", name_of(b.element(x)));
+  const int64_t axis = site.integer("dimension");
+  Axes kept = axis_range(b.rank(x));
+  std::erase(kept, axis);
+  const auto along_axis = [&](Op op, Value operand) {
+    const Value folded = reduce(b, op, operand, identity_of(b, op, b.element(x)), {axis});
+    return b.broadcast(folded, b.vector(b.extents(x)), b.rank(x), kept, {AxisRule::Checked});
+  };
+  const Value weights = b.map(Op::Exp, {b.map(Op::Subtract, {x, along_axis(Op::Maximum, x)})});
+  return b.map(Op::Divide, {weights, along_axis(Op::Add, weights)});
+}
+
 }  // namespace
 
 std::optional<Values> translate_linalg(const Site& site) {
-  Builder& b = site.b;
   if (site.name == "index" && site.translator.is_elementwise())
-    return Values{iota_along(b, site.translator.domain(), site.integer("dim"), Element::I64)};
+    return Values{iota_along(site.b, site.translator.domain(), site.integer("dim"), Element::I64)};
+  if (site.name == "softmax") return Values{softmax(site)};
   auto op = mlir::dyn_cast<mlir::linalg::LinalgOp>(site.op);
-  if (!op || op.getNumReductionLoops() != 0) return std::nullopt;
-
-  std::vector<Access> accesses;
-  Values extents(op.getNumLoops(), no_value);
-  for (mlir::OpOperand& operand : site.op->getOpOperands()) {
-    const Access& added = accesses.emplace_back(
-        access(b, site.operands[operand.getOperandNumber()], op.getMatchingIndexingMap(&operand)));
-    for (int64_t axis = 0; axis < std::ssize(added.loops); ++axis)
-      extents[added.loops[axis]] = b.extent(added.value, axis);
-    if (op.isDpsInit(&operand) && !op.getMatchingIndexingMap(&operand).isPermutation())
-      b.fail("the indexing map of an output must use each loop exactly once");
-  }
-  if (llvm::is_contained(extents, no_value)) b.fail("a loop indexes no operand");
-
-  // Unlike HLO, linalg never expands an extent of 1.
-  Values arguments;
-  for (const Access& operand : accesses)
-    arguments.push_back(b.broadcast(operand.value, b.vector(extents),
-                                    static_cast<int>(extents.size()), operand.loops,
-                                    {AxisRule::Keeps}));
-  arguments.resize(op.getBlock()->getNumArguments());
-  Values results = site.translator.inline_elementwise(site.op->getRegion(0), arguments, extents);
-  for (size_t i = 0; i < results.size(); ++i)
-    results[i] = transpose(b, results[i], accesses[op.getNumDpsInputs() + i].loops);
-  return results;
+  if (!op) return std::nullopt;
+  return Loops(site, op).translate();
 }
 
 }  // namespace stride0

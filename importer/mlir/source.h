@@ -33,6 +33,7 @@ class Source {
 bool is_supported_hlo(llvm::StringRef name_without_dialect);
 
 constexpr std::string_view unsupported_op =
-    "this op is not supported; stride0 compiles elementwise ops, broadcasts and data movement";
+    "this op is not supported; stride0 compiles elementwise ops, broadcasts, data movement and "
+    "reductions";
 
 }  // namespace stride0

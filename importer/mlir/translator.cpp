@@ -115,22 +115,32 @@ Values Translator::inline_elementwise(mlir::Region& region, const Values& argume
   return results;
 }
 
-Values Translator::inline_call(mlir::Operation* caller, mlir::Attribute callee,
-                               const Values& arguments) {
+mlir::Operation* Translator::find_function(mlir::Operation* caller, mlir::Attribute callee) {
   const auto symbol = mlir::dyn_cast_or_null<mlir::SymbolRefAttr>(callee);
   auto function = symbol
                       ? symbols_.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(caller, symbol)
                       : nullptr;
   if (!function || function.isExternal())
     builder.fail("the function that it calls is not defined in this module");
-  if (llvm::is_contained(call_stack_, function.getOperation()))
+  return function;
+}
+
+Values Translator::inline_function(mlir::Operation* op, const Values& arguments) {
+  auto function = mlir::cast<mlir::FunctionOpInterface>(op);
+  if (llvm::is_contained(call_stack_, op))
     builder.fail("@", function.getName().str(), " is recursive, so it cannot be inlined");
-  if (!llvm::equal(function.getArgumentTypes(), caller->getOperandTypes()))
-    builder.fail("its operands' types are not those that @", function.getName().str(), " takes");
-  call_stack_.push_back(function);
+  call_stack_.push_back(op);
   Values results = inline_region(function.getFunctionBody(), arguments);
   call_stack_.pop_back();
   return results;
+}
+
+Values Translator::inline_call(mlir::Operation* caller, mlir::Attribute callee,
+                               const Values& arguments) {
+  auto function = mlir::cast<mlir::FunctionOpInterface>(find_function(caller, callee));
+  if (!llvm::equal(function.getArgumentTypes(), caller->getOperandTypes()))
+    builder.fail("its operands' types are not those that @", function.getName().str(), " takes");
+  return inline_function(function, arguments);
 }
 
 Values Translator::translate(mlir::Operation* op, const Values& operands) {
@@ -210,6 +220,11 @@ Value Translator::constant(mlir::Attribute attribute) {
   return builder.rank(value) == rank
              ? value
              : builder.broadcast(value, builder.integers(shape), rank, {}, {});
+}
+
+std::string enumerator(llvm::StringRef text) {
+  const llvm::StringRef words = text.trim("\" >");
+  return words.substr(words.find_last_of(" <") + 1).str();
 }
 
 const Values& Site::exactly(size_t count) const {

@@ -20,6 +20,9 @@ class Translator {
   /// The same where the region's scalars stand for whole tensors of these extents.
   Values inline_elementwise(mlir::Region& region, const Values& arguments, const Values& extents);
   Values inline_call(mlir::Operation* caller, mlir::Attribute callee, const Values& arguments);
+  /// Refuses a function that has no body.
+  mlir::Operation* find_function(mlir::Operation* caller, mlir::Attribute callee);
+  Values inline_function(mlir::Operation* function, const Values& arguments);
   [[nodiscard]] bool is_elementwise() const { return domain_.has_value(); }
   /// The extents of the enclosing elementwise region.
   [[nodiscard]] const Values& domain() const { return domain_.value(); }
@@ -71,6 +74,17 @@ struct Site {
   /// Empty if absent.
   [[nodiscard]] std::string text(llvm::StringRef key) const;
 };
+
+/// "EQ" from `EQ`, `comparison_direction EQ` or the same in quotes.
+std::string enumerator(llvm::StringRef text);
+
+constexpr std::string_view reduction_in_elementwise_body =
+    "a reduction inside an elementwise body is not supported";
+
+Values translate_reduce(const Site& site);
+Values translate_reduce_window(const Site& site);
+Values translate_dynamic_reduce_window(const Site& site);
+Value translate_dot(const Site& site);
 
 // Each gives nothing for an op that it does not know.
 std::optional<Values> translate_hlo(const Site& site);

@@ -182,10 +182,8 @@ def test_jax(add, tmp_path):
     assert "agrees with JAX" in run(sys.executable, EXAMPLES / "jax_to_library.py", tmp_path).stdout
     with pytest.raises(TypeError, match="JAX array, which cannot be written"):
         add(A, B, out=jax.numpy.zeros((2, 3)))
-    exported = jax.export.export(jax.jit(lambda x: x @ x.T))(A)
-    with pytest.raises(
-        stride0.CompileError, match=r"dot_general.*traced from .*test_python\.py:\d+"
-    ):
+    exported = jax.export.export(jax.jit(lambda x: jax.lax.sort(x)))(A)
+    with pytest.raises(stride0.CompileError, match=r"sort.*traced from .*test_python\.py:\d+"):
         stride0.compile(exported)
 
 

@@ -48,12 +48,9 @@ TEST(Importer, ABrokenModuleDoesNotHideTheOthersInItsFile) {
 
 TEST(Importer, NamesAnUnsupportedOpWithBothOfItsPlaces) {
   for (const auto& [name, op] : std::map<std::string, std::string>{
-           {"stablehlo.dot_general",
-            "stablehlo.dot_general %x, %x, contracting_dims = [0] x [0] : (tensor<4xf32>, "
-            "tensor<4xf32>) -> tensor<f32>"},
-           {"stablehlo.reduce",
-            "stablehlo.reduce(%x init: %z) applies stablehlo.add across dimensions = [0] : "
-            "(tensor<4xf32>, tensor<f32>) -> tensor<f32>"},
+           {"stablehlo.convolution",
+            "stablehlo.convolution(%x, %x) dim_numbers = [b, f]x[i, o]->[b, f], window = {} : "
+            "(tensor<4xf32>, tensor<4xf32>) -> tensor<f32>"},
            {"stablehlo.while",
             "stablehlo.while(%i = %z) : tensor<f32>\n cond {\n stablehlo.return %i : tensor<f32> "
             "loc(#loc3)\n } do {\n stablehlo.return %i : tensor<f32>\n }"},

@@ -57,10 +57,11 @@ TEST(Reference, Transpose) {
 }
 
 TEST(Reference, Pad) {
-  expect_op("stablehlo.pad %a0, %a1, low = [0, 1], high = [2, 1], interior = [1, 2]",
-            {counting({2, 3}), index(0, I32)},
-            tensor_of(I32, {5, 9}, {0, 1, 0, 0, 2, 0, 0, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 5,
-                                    0, 0, 6, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
+  expect_op(
+      "stablehlo.pad %a0, %a1, low = [0, 1], high = [2, 1], interior = [1, 2]",
+      {counting({2, 3}), index(0, I32)},
+      tensor_of(I32, {5, 9}, {0, 1, 0, 0, 2, 0, 0, 3, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 4, 0, 0, 5,
+                              0, 0, 6, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0}));
   expect_op("stablehlo.pad %a0, %a1, low = [-1], high = [-2], interior = [1]",
             {counting({4}), index(9, I32)}, tensor_of(I32, {4}, {9, 2, 9, 3}));
   expect_op("stablehlo.pad %a0, %a1, low = [-3], high = [3], interior = [0]",

@@ -1,0 +1,208 @@
+#include "graph/windows.h"
+
+#include <algorithm>
+
+#include "graph/known.h"
+#include "graph/movement.h"
+#include "graph/reductions.h"
+#include "graph/reference.h"
+
+namespace stride0 {
+namespace {
+
+/// A window this long on the last axis is a row worth reducing by itself.
+constexpr int64_t least_row_window = 32;
+
+/// The same body, with its accumulators and elements exchanged.
+Body flipped(Body body) {
+  const size_t count = body.kernel.outputs.size();
+  for (Scalar& scalar : body.kernel.scalars)
+    if (scalar.kind == Scalar::Load && scalar.payload < 2 * count)
+      scalar.payload = (scalar.payload + count) % (2 * count);
+  return body;
+}
+
+class WindowReducer {
+ public:
+  WindowReducer(Builder& builder, const Body& body, const Values& operands, const Values& starts,
+                const std::vector<WindowAxis>& window)
+      : b_(builder), body_(body), operands_(operands), starts_(starts), window_(window) {}
+
+  Values build() {
+    const std::optional<Run> run = find_run();
+    if (!run || !padding_changes_nothing(run->backward)) return over_windows();
+    const WindowAxis& along = window_[run->axis];
+    const Value padding = run->backward ? along.high : along.low;
+    const KnownInteger size = known_integer(b_, along.size);
+    if (size.equals(known_extent(b_, operands_[0], run->axis)) &&
+        known_integer(b_, padding).equals(size, 1))
+      return running(*run);
+    if (size.constant() || constant(padding)) return over_windows();
+    const Value extent = b_.extent(operands_[0], run->axis);
+    const Value reach = b_.map(Op::Add, {padding, b_.integer(1)});
+    return b_.branch(
+        b_.map(Op::And,
+               {b_.map(Op::Equal, {along.size, extent}), b_.map(Op::Equal, {reach, extent})}),
+        [&] { return running(*run); }, [&] { return over_windows(); });
+  }
+
+ private:
+  struct Run {
+    int64_t axis;
+    bool backward;
+  };
+
+  [[nodiscard]] std::optional<int64_t> constant(Value value) const {
+    return known_integer(b_, value).constant();
+  }
+
+  /// The one axis that the window slides along, if it is padded on one side and nothing else is.
+  [[nodiscard]] std::optional<Run> find_run() const {
+    std::optional<Run> run;
+    for (int64_t axis = 0; axis < std::ssize(window_); ++axis) {
+      const WindowAxis& own = window_[axis];
+      if (constant(own.step) != 1 || constant(own.dilation) != 1 ||
+          constant(own.base_dilation) != 1)
+        return std::nullopt;
+      const bool before = constant(own.low) != 0;
+      const bool after = constant(own.high) != 0;
+      if (constant(own.size) == 1 && !before && !after) continue;
+      if (run || before == after) return std::nullopt;
+      run = {axis, after};
+    }
+    return run;
+  }
+
+  /// The op, if all that the body does with an operand is to combine it with its own accumulator.
+  [[nodiscard]] std::optional<Op> plain_op(int operand) const {
+    const Kernel& kernel = body_.kernel;
+    const std::optional<Combination> found = find_combination(kernel, operand);
+    if (found && kernel.scalars[found->scalar].payload == operands_.size() + operand &&
+        count_uses(kernel, found->scalar) == 1)
+      return found->op;
+    return std::nullopt;
+  }
+
+  /// Whether a scan, which leaves the padding out, gives what the windows do.
+  [[nodiscard]] bool padding_changes_nothing(bool backward) const {
+    const auto count = static_cast<int>(operands_.size());
+    if (std::ranges::all_of(axis_range(count), [&](int64_t i) { return plain_op(i).has_value(); }))
+      return true;
+    using State = std::vector<Bits>;
+    State start;
+    State captured;
+    for (const auto& [values, state] :
+         {std::pair{&starts_, &start}, {&body_.captured, &captured}}) {
+      for (const Value value : *values) {
+        const std::optional<Bits> bits = known_bits(b_, value);
+        if (!bits) return false;
+        state->push_back(*bits);
+      }
+    }
+    State scalars;
+    const auto combine = [&](State inputs, const State& elements) {
+      inputs.insert(inputs.end(), elements.begin(), elements.end());
+      inputs.insert(inputs.end(), captured.begin(), captured.end());
+      evaluate_step(body_.kernel, inputs, scalars);
+      inputs.resize(count);
+      return inputs;
+    };
+    if (combine(start, start) != start) return false;
+    if (!backward) return true;
+
+    // A backward scan groups from the right. The specification allows that for any body, but one
+    // that is plainly not associative keeps the order that its author will expect.
+    const auto sample = [&](std::uint64_t number) {
+      const Bits bits = {number};
+      State state;
+      for (const Value model : starts_)
+        state.push_back(evaluate_op(Op::Convert, Element::I64, b_.element(model), {&bits, 1}));
+      return state;
+    };
+    const State left =
+        combine(combine(combine(combine(start, sample(2)), sample(5)), sample(3)), start);
+    const State right = combine(sample(2), combine(sample(5), combine(sample(3), start)));
+    return std::ranges::all_of(axis_range(count), [&](int64_t i) {
+      return agree(b_.element(starts_[i]), left[i], right[i], true);
+    });
+  }
+
+  Values running(const Run& run) {
+    if (!run.backward) return scan(b_, body_, operands_, starts_, run.axis);
+    const auto reversed = [&](Values values) {
+      for (Value& value : values) value = b_.reverse(value, {run.axis});
+      return values;
+    };
+    return reversed(scan(b_, flipped(body_), reversed(operands_), starts_, run.axis));
+  }
+
+  Padding padding_of(const WindowAxis& axis) {
+    const std::optional<int64_t> low = constant(axis.low);
+    const std::optional<int64_t> high = constant(axis.high);
+    Padding padding = {axis.low, axis.high, no_value,
+                       low.value_or(-1) < 0 || high.value_or(-1) < 0};
+    if (constant(axis.base_dilation) == 1) return low == 0 && high == 0 ? Padding{} : padding;
+    b_.require(b_.map(Op::Less, {b_.integer(0), axis.base_dilation}),
+               "the base dilation {0} must be positive", {axis.base_dilation});
+    padding.interior = b_.map(Op::Subtract, {axis.base_dilation, b_.integer(1)});
+    return padding;
+  }
+
+  /// Short windows go first, so that kernels run along the last axis of the result.
+  [[nodiscard]] bool window_goes_last() const {
+    if (window_.empty()) return true;
+    const std::optional<int64_t> size = constant(window_.back().size);
+    return !size || *size >= least_row_window ||
+           size == known_extent(b_, operands_[0], std::ssize(window_) - 1).constant();
+  }
+
+  Values over_windows() {
+    const int64_t rank = std::ssize(window_);
+    std::vector<Padding> paddings;
+    Values sizes;
+    Values steps;
+    Values dilations;
+    Values spanned;
+    for (const WindowAxis& axis : window_) {
+      paddings.push_back(padding_of(axis));
+      sizes.push_back(axis.size);
+      steps.push_back(axis.step);
+      dilations.push_back(axis.dilation);
+      if (constant(axis.size) != 1) spanned.push_back(axis.size);
+    }
+    const bool goes_last = window_goes_last() || spanned.empty();
+    Axes order = axis_range(rank + std::ssize(spanned));
+    std::rotate(order.begin(), order.begin() + rank, order.end());
+
+    Values elements;
+    for (int i = 0; i < std::ssize(operands_); ++i) {
+      const std::optional<Op> op = plain_op(i);
+      const Value filler = op ? identity_of(b_, *op, b_.element(starts_[i])) : starts_[i];
+      Value view = b_.windows(pad(b_, operands_[i], filler, paddings), sizes, steps, dilations);
+      if (std::ssize(spanned) < rank) {
+        Values extents = b_.extents(view);
+        extents.resize(rank);
+        extents.insert(extents.end(), spanned.begin(), spanned.end());
+        view = reshape_to(b_, view, extents);
+      }
+      elements.push_back(goes_last ? view : transpose(b_, view, order));
+    }
+    return reduce(b_, body_, elements, starts_,
+                  axis_range(std::ssize(spanned), goes_last ? rank : 0));
+  }
+
+  Builder& b_;
+  const Body& body_;
+  const Values& operands_;
+  const Values& starts_;
+  const std::vector<WindowAxis>& window_;
+};
+
+}  // namespace
+
+Values reduce_windows(Builder& builder, const Body& body, const Values& operands,
+                      const Values& starts, const std::vector<WindowAxis>& window) {
+  return WindowReducer(builder, body, operands, starts, window).build();
+}
+
+}  // namespace stride0
