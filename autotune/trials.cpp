@@ -68,7 +68,7 @@ class Trials::Bench {
 
     const OwnedPlan plan(function, harness_.tensors(), runtime::Goal::Launch,
                          runtime::machine().threads);
-    for (const runtime::Step* step : plan.steps()) {
+    for (const runtime::Step* step : plan.launched_steps()) {
       std::vector<stride0_variant>& variants = rigged->variants[step->kernel_index];
       const auto index = static_cast<int>(step->variant - variants.data());
       const bool tuned = step->kernel_index == problem_.kernel;

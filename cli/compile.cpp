@@ -41,6 +41,7 @@ void compile_command(const Arguments& arguments) {
   for (const auto& [file, label, graph, calls] :
        import_functions(arguments, !arguments.one_function)) {
     Program program = lower(graph);
+    for (const std::string& note : graph.notes) std::cerr << note << "\n";
     // Without its folder, so that the library is the same wherever it is built.
     for (std::string& message : program.messages)
       if (message.starts_with(file)) message.replace(0, file.size(), Path(file).filename());

@@ -45,6 +45,26 @@ auto specificity(const Variant& variant) {
                         std::ranges::count(variant.access, Across::Any, &Access::across));
 }
 
+/// For a variant with the general one's schedule.
+bool is_no_better(const Variant& variant, const Variant& general) {
+  return variant.layout.path == runtime::Blocks ||
+         (family_named(variant.schedule.family).folds() && variant.access == general.access);
+}
+
+/// Partial results are dense, and only calls with threads have them, which no probe is.
+void add_combiners(const Program& program, const Target& target,
+                   std::vector<std::vector<Variant>>& untuned) {
+  for (const runtime::Stage& stage : program.stages) {
+    if (stage.reduced == 0 || stage.combiner < 0) continue;
+    const Kernel& kernel = program.kernels[stage.combiner];
+    if (kernel.fold->form != Fold::Runs) continue;
+    const Problem problem{kernel, {Accesses(kernel.operands().size(), {Along::Dense, Across::Packed})}, target};
+    const Variant variant = Variant::make(problem, untuned_schedules(problem, false).front());
+    std::vector<Variant>& own = untuned[stage.combiner];
+    if (std::ranges::count(own, variant.code_key(), &Variant::code_key) == 0) own.push_back(variant);
+  }
+}
+
 void add_variants(Build& build, const Target& target, BuildOptions& options) {
   const std::vector<Kernel>& kernels = build.program.kernels;
   std::vector<std::vector<Variant>> untuned(kernels.size());
@@ -66,9 +86,8 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
     for (const Schedule& schedule : schedules) {
       const Variant variant = Variant::make(problem, schedule);
       std::vector<Variant>& own = untuned[likely.kernel];
-      if (variant.layout.path == runtime::Blocks &&
-          schedule == Variant::general(problem.kernel, target).schedule)
-        continue;
+      const Variant general = Variant::general(problem.kernel, target);
+      if (schedule == general.schedule && is_no_better(variant, general)) continue;
       if (std::ranges::count(own, variant.code_key(), &Variant::code_key) > 0) continue;
       if (!essential && (count >= options.most_variants ||
                          total_cost + problem.kernel.cost() > most_total_cost)) {
@@ -83,6 +102,7 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
         (essential || (build.patterns.size() < most_patterns && !likely.trivial)))
       build.patterns.push_back(likely);
   }
+  add_combiners(build.program, target, untuned);
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
     std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
@@ -121,13 +141,16 @@ std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view
   Schedule schedule;
   schedule.update(text);
   const Family& family = family_named(schedule.family);
-  if (!family.applies(problem)) return std::nullopt;
+  if (!family.suits(problem)) return std::nullopt;
   schedule = family.start(problem);
   schedule.update(text);
   return is_valid(problem, schedule) ? std::optional(schedule) : std::nullopt;
 }
 
 Build plan_build(Program program, BuildOptions& options) {
+  if (options.targets.front().is_gpu() &&
+      std::ranges::any_of(program.kernels, [](const Kernel& kernel) { return kernel.fold != nullptr; }))
+    refuse(program.first_fold.say("reductions and scans run only on the CPU, unless they are short and of a static length"));
   Build build{std::move(program), {}, {}, options.targets.front().device};
   build.variants.resize(build.program.kernels.size());
   for (const Target& target : options.targets) add_variants(build, target, options);

@@ -79,6 +79,8 @@ std::string stage_row(const runtime::Stage& stage) {
   return c_struct({{"kind", stage.kind},
                    {"kernel", stage.kernel},
                    {"domain", stage.domain},
+                   {"reduced", str(stage.reduced, "u")},
+                   {"combiner", stage.combiner},
                    {"read_count", stage.read_count},
                    {"write_count", stage.write_count},
                    {"reads", registers(runtime::reads(stage))},
@@ -103,6 +105,7 @@ std::string function_tables(const Build& build, size_t n) {
                                 {"outputs", kernel.outputs},
                                 {"cost", kernel.cost},
                                 {"counts", kernel.counts},
+                                {"folding", kernel.folding},
                                 {"variants", name},
                                 {"variant_count", build.variants[k].size()}}));
   }

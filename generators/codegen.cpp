@@ -2,6 +2,8 @@
 
 #include "generators/kernel_generator.h"
 #include "generators/object_code.h"
+#include "lowering/fold_code.h"
+#include "schedules/passes.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -22,13 +24,29 @@ Halide::Target halide_target(const Kernel& kernel, const Variant& variant) {
   // The runtime makes every check and owns the threads.
   target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
   // A strict target converts between floats in one instruction, but fuses no polynomial's steps.
-  const bool exact = std::ranges::all_of(kernel.scalars, [](const Scalar& scalar) {
+  std::vector<Scalar> scalars = kernel.scalars;
+  if (kernel.fold) std::ranges::copy(kernel.fold->body.scalars, std::back_inserter(scalars));
+  const bool exact = std::ranges::all_of(scalars, [](const Scalar& scalar) {
     return scalar.kind != Scalar::Apply || info(scalar.op).exact;
   });
-  if (std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0 ||
+  if (std::ranges::count(scalars, Element::F16, &Scalar::element) > 0 ||
       (exact && !variant.target.is_gpu()))
     target.set_feature(Feature::StrictFloat);
   return target;
+}
+
+Halide::Module fold_module(const Kernel& kernel, const Variant& variant, const std::string& symbol) {
+  const Halide::Target target = halide_target(kernel, variant);
+  FoldCode code(kernel, target);
+  static_cast<const FoldFamily&>(family_named(variant.schedule.family))
+      .write(code, variant.schedule, variant.layout);
+  const Halide::Argument call(FoldCode::argument, Halide::Argument::InputScalar, Halide::Handle(), 0, {});
+  Halide::Module module(symbol, target);
+  module.append(Halide::Internal::LoweredFunc(symbol + "_argv", std::vector{call},
+                                              run_lowering_passes(code.finish()),
+                                              Halide::LinkageType::External, Halide::NameMangling::C));
+  module.set_any_strict_float(true);
+  return module;
 }
 
 /// On a stack of Halide's own, an exception would end the process.
@@ -45,6 +63,7 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   if (const std::optional<Path> dump = dump_folder())
     write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
   compile_on_this_stack();
+  if (kernel.fold) return emit_object(fold_module(kernel, variant, symbol), object);
   const auto generator =
       KernelGenerator::create(Halide::GeneratorContext(halide_target(kernel, variant)));
   generator->kernel = &kernel;

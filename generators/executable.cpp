@@ -72,7 +72,7 @@ std::vector<const Variant*> Executable::prepare(const DLTensor* const* tensors) 
   require_runnable(build_.variants[0].back().target);
   const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, runtime::machine().threads);
   std::vector<const Variant*> used;
-  for (const runtime::Step* step : plan.steps()) {
+  for (const runtime::Step* step : plan.launched_steps()) {
     std::vector<stride0_variant>& entries = entries_[step->kernel_index];
     const auto index = static_cast<size_t>(step->variant - entries.data());
     used.push_back(&build_.variants[step->kernel_index][index]);

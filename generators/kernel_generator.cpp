@@ -65,7 +65,7 @@ void VariantGenerator<Derived>::define() {
   }
   const bool interleave = layout.path == runtime::Interleaving;
   KernelFuncs funcs = make_funcs(kernel_, buffers, layout.rank, interleave, target);
-  family_named(variant_.schedule.family).apply(funcs, variant_.schedule, layout);
+  static_cast<const MapFamily&>(family_named(variant_.schedule.family)).apply(funcs, variant_.schedule, layout);
   *output_ = funcs.output;
 
   std::vector<Halide::OutputImageParam> outputs = funcs.output.output_buffers();
@@ -91,6 +91,8 @@ void ModuleGenerator::configure() {
   if (nests.size() != 1)
     refuse(program.location.say(
         str("a generator builds one loop nest, and these shapes need ", nests.size())));
+  if (program.kernels[nests[0].kernel].fold)
+    refuse(program.location.say("a generator builds an elementwise loop nest, and this is a reduction"));
   const Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');

@@ -6,21 +6,45 @@
 #include "support/text.h"
 
 namespace stride0 {
+namespace {
+
+std::string describe(const Fold& fold) {
+  const std::string verb = fold.selects ? "select" : "reduce";
+  switch (fold.form) {
+    case Fold::Lanes: return verb + " in lanes";
+    case Fold::Runs: return verb + " in runs";
+    case Fold::Sequence: return verb + " in sequence";
+    case Fold::Scan: break;
+  }
+  return "scan";
+}
+
+}  // namespace
 
 Kernel Kernel::copy(int bytes) {
   const Element type = integer_type(8 * bytes, Unsigned);
   return {{type}, {{Scalar::Load, type}}, {0}};
 }
 
-std::vector<Element> Kernel::operands() const {
-  std::vector<Element> all = inputs;
+std::vector<Element> Kernel::results() const {
+  if (fold) return fold->body.results();
+  std::vector<Element> all;
+  all.reserve(outputs.size());
   for (const int output : outputs) all.push_back(scalars[output].element);
+  return all;
+}
+
+std::vector<Element> Kernel::operands() const {
+  std::vector<Element> all = results();
+  all.insert(all.begin(), inputs.begin(), inputs.end());
   return all;
 }
 
 int Kernel::cost() const {
   auto total = static_cast<int>(inputs.size() + outputs.size());
   for (const Scalar& scalar : scalars) total += scalar.cost();
+  if (fold)
+    for (const Scalar& scalar : fold->body.scalars) total += scalar.cost();
   return total;
 }
 
@@ -46,6 +70,11 @@ std::string Kernel::text() const {
     out << "\n";
   }
   out << "output %" << join(outputs, ", %") << "\n";
+  if (fold) {
+    out << describe(*fold) << ", from the start values that end the outputs";
+    if (fold->counter >= 0) out << ", where input " << fold->counter << " is the position";
+    out << ":\n" << fold->body.text();
+  }
   return std::move(out).str();
 }
 

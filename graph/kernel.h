@@ -2,6 +2,7 @@
 // Inputs and outputs are real; a complex tensor comes as two of them.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -24,19 +25,47 @@ struct Scalar {
   }
 };
 
+struct Fold;
+
 struct Kernel {
   std::vector<Element> inputs;
   std::vector<Scalar> scalars;
   std::vector<int> outputs;
+  /// If it has one, the outputs are the elements of a step and then the start values, and what the
+  /// kernel stores are the accumulators.
+  std::shared_ptr<const Fold> fold;
 
   static Kernel copy(int bytes);
 
-  /// The inputs' types, then the outputs'.
+  /// The types that it stores.
+  [[nodiscard]] std::vector<Element> results() const;
+  /// The inputs' types, then the results'.
   [[nodiscard]] std::vector<Element> operands() const;
   [[nodiscard]] int cost() const;
   [[nodiscard]] bool counts() const;
   /// The same for equal kernels, and only for them.
   [[nodiscard]] std::string text() const;
+};
+
+/// What a kernel of a reduction or a scan does with its elements.
+struct Fold {
+  enum Form : std::uint8_t {
+    Lanes,     // in the fixed order of a reduction over the last axis
+    Runs,      // in that of one that keeps the last axis
+    Sequence,  // one position after another
+    Scan,      // the same, and it stores every state
+  };
+  Form form;
+  bool selects = false;  // as Reduction::Selection; it starts from the first element
+  int counter = -1;      // the input that is the position, and not memory
+  Kernel body;           // from the accumulators and then the elements, to the new accumulators
+
+  /// Whether parts of it can be computed apart, and then folded with the same body.
+  [[nodiscard]] bool is_divisible() const { return form == Lanes || form == Runs; }
+  /// Whether it is divisible, but gives other bits in another order.
+  [[nodiscard]] bool rounds() const {
+    return is_divisible() && !selects && is(body.inputs[0], Floating);
+  }
 };
 
 }  // namespace stride0

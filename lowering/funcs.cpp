@@ -29,6 +29,8 @@ Expr with_strict_operation(const Expr& value, const Target& target) {
   return select(Internal::const_true() || is_nan(zero), value, Internal::make_zero(value.type()));
 }
 
+}  // namespace
+
 std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs,
                            const std::vector<Expr>& position, const Target& target) {
   std::vector<Number> values;
@@ -58,8 +60,6 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
     outputs.push_back(cast(storage_of(kernel.scalars[output].element), values[output].real));
   return outputs;
 }
-
-}  // namespace
 
 Type storage_of(Element element) { return element == Element::I1 ? UInt(8) : carrier_of(element); }
 

@@ -23,6 +23,11 @@ struct KernelFuncs {
 /// The type of an element in a buffer.
 Halide::Type storage_of(Element element);
 
+/// A kernel's outputs from one element of each input, both as they are stored.
+std::vector<Halide::Expr> evaluate(const Kernel& kernel, const std::vector<Halide::Expr>& inputs,
+                                   const std::vector<Halide::Expr>& position,
+                                   const Halide::Target& target);
+
 struct InputBuffer {
   Halide::ImageParam buffer;
   std::vector<Indexing> indexing;  // for each axis

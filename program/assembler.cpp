@@ -152,6 +152,7 @@ std::optional<Register> Assembler::view_behind(Register view) const {
     case Opcode::Reshape:
     case Opcode::Slice:
     case Opcode::Gather:
+    case Opcode::Windows:
     case Opcode::Stored: return static_cast<Register>(instruction.operands[0]);
     default: return std::nullopt;
   }

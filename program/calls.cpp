@@ -4,6 +4,7 @@
 #include <atomic>
 #include <numeric>
 
+#include "runtime/group.h"
 #include "runtime/overlap.h"
 #include "support/error.h"
 
@@ -97,6 +98,19 @@ std::vector<const runtime::Step*> OwnedPlan::steps() const {
   std::vector<const runtime::Step*> all;
   for (const runtime::Step* step = plan_.steps; step != nullptr; step = step->next)
     all.push_back(step);
+  return all;
+}
+
+std::vector<const runtime::Step*> OwnedPlan::launched_steps() const {
+  std::vector<const runtime::Step*> all;
+  for (const runtime::Step* step : steps()) {
+    if (step->group == nullptr) all.push_back(step);
+    if (step->group == nullptr || (step->next != nullptr && step->next->group == step->group)) continue;
+    for (const runtime::Member& member : step->group->members) {
+      all.push_back(member.full);
+      if (member.last != member.full) all.push_back(member.last);
+    }
+  }
   return all;
 }
 

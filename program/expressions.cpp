@@ -30,6 +30,24 @@ Expression Expressions::apply(Op op, Element type, const std::vector<Expression>
   return intern(scalar);
 }
 
+std::vector<Expression> Expressions::apply(const Kernel& kernel,
+                                           const std::vector<Expression>& inputs) {
+  std::vector<Expression> scalars;
+  for (const Scalar& scalar : kernel.scalars) {
+    if (scalar.kind != Scalar::Apply) {
+      scalars.push_back(scalar.kind == Scalar::Load ? inputs[scalar.payload] : intern(scalar));
+      continue;
+    }
+    std::vector<Expression> operands(info(scalar.op).arity);
+    for (size_t i = 0; i < operands.size(); ++i) operands[i] = scalars[scalar.operands[i]];
+    scalars.push_back(apply(scalar.op, scalar.element, operands));
+  }
+  std::vector<Expression> outputs;
+  outputs.reserve(kernel.outputs.size());
+  for (const int output : kernel.outputs) outputs.push_back(scalars[output]);
+  return outputs;
+}
+
 std::vector<Expression> Expressions::reachable(const std::vector<Expression>& roots) const {
   std::vector<Expression> order;
   std::unordered_set<Expression> seen;

@@ -18,6 +18,8 @@ class Expressions {
   Expression constant(Element type, Bits bits);
   Expression position() { return intern({Scalar::Position, Element::I32}); }
   Expression apply(Op op, Element type, const std::vector<Expression>& operands);
+  /// A kernel's outputs, for these inputs.
+  std::vector<Expression> apply(const Kernel& kernel, const std::vector<Expression>& inputs);
   [[nodiscard]] Element element(Expression expression) const { return all_[expression].element; }
 
   /// Its view, if the expression is one load.

@@ -1,13 +1,15 @@
 #include "program/fusion.h"
 
 #include "program/constants.h"
-#include "program/storage.h"
+#include "program/folds.h"
 
 namespace stride0 {
 namespace {
 
 /// Work on a small operand that costs this much is done once, before the operand expands.
 constexpr int least_hoisted_cost = 10;
+/// Work that costs this much is stored for a fold and a result that both need it.
+constexpr int least_shared_cost = 20;
 /// Elementwise ops are applied to this many pieces at most; more are joined first.
 constexpr size_t most_mapped_pieces = 8;
 /// Nested concatenations are joined at these sizes, since each level copies every placement.
@@ -25,17 +27,25 @@ class Fusion {
         shapes_(graph, code_),
         constants_(program, code_, expressions_),
         stages_(program, code_, expressions_),
-        values_(graph, uses_, shapes_, code_, expressions_, stages_) {}
+        values_(graph, uses_, shapes_, code_, expressions_, stages_),
+        folds_(graph, uses_, shapes_, code_, expressions_, stages_, values_) {}
 
   void run() {
     for (Value value = 0; value < std::ssize(graph_.nodes); ++value) {
       const Assembler::Guarded guarded(code_, shapes_.guard(value));
       values_.define(value, uses_.is_live(value) ? pieces_of(value) : Pieces{});
+      if (would_be_computed_twice(value)) values_.store(value);
     }
     values_.store_results();
   }
 
  private:
+  [[nodiscard]] bool would_be_computed_twice(Value value) const {
+    if (!folds_.is_fork(value) || graph_.nodes[value].kind != NodeKind::Map) return false;
+    const Expressions::Measure work = values_.measure(value);
+    return work.cost >= least_shared_cost && work.inputs > 0;
+  }
+
   Pieces pieces_of(Value value) {
     const Node& node = graph_.nodes[value];
     const auto whole = [&](Expression expression) { return values_.whole(value, expression); };
@@ -52,7 +62,10 @@ class Fusion {
       case NodeKind::BroadcastLikeNumpy:
       case NodeKind::Slice:
       case NodeKind::Reverse:
-      case NodeKind::Gather: return moved(value);
+      case NodeKind::Gather:
+      case NodeKind::Windows: return moved(value);
+      case NodeKind::Reduce:
+      case NodeKind::Scan: return whole(folds_.expression(value));
       case NodeKind::Concatenate: return concatenate(value);
       case NodeKind::Update: return update(value);
       case NodeKind::Refine: return values_.pieces(node.inputs[0]);
@@ -84,25 +97,8 @@ class Fusion {
   // Data movement. A whole value moves by changing the views that it loads. A value of pieces moves
   // by changing where they will be placed, which only some ops allow.
 
-  [[nodiscard]] Expressions::Measure measure(Value value) const {
-    std::vector<Expression> roots;
-    for (const Piece& piece : values_.pieces(value)) roots.push_back(piece.expression);
-    return expressions_.measure(roots);
-  }
-
-  /// The whole value, seen through changes of view.
-  Expression viewed(Value value, const std::vector<ViewOp>& ops) {
-    // A kernel knows its position only along a single, unmoved axis.
-    if (!values_.is_whole(value) || (!ops.empty() && measure(value).counts)) values_.store(value);
-    const Expression expression = values_.pieces(value)[0].expression;
-    if (ops.empty()) return expression;
-    return expressions_.map_loads(expression, [&](Element type, Register view) {
-      return expressions_.load(type, apply_all(ops, code_, view));
-    });
-  }
-
   Pieces moved(Value value) {
-    return values_.whole(value, viewed(graph_.nodes[value].inputs[0], {shapes_.view_op(value)}));
+    return values_.whole(value, values_.viewed(graph_.nodes[value].inputs[0], {shapes_.view_op(value)}));
   }
 
   /// `op` takes a view of a new value to the view of `input` within it.
@@ -128,7 +124,7 @@ class Fusion {
     if (shapes_.shape(input) == shapes_.shape(value)) return values_.pieces(input);
     if (!values_.is_whole(input))
       return placed_within(input, {Opcode::Reshape, {shapes_.shape(input)}});
-    return values_.whole(value, viewed(input, {{Opcode::Reshape, {shapes_.shape(value)}}}));
+    return values_.whole(value, values_.viewed(input, {{Opcode::Reshape, {shapes_.shape(value)}}}));
   }
 
   Pieces broadcast(Value value) {
@@ -159,8 +155,8 @@ class Fusion {
       expands |= is_one(from[axis]) && !is_one(to[axis]);
     // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
     if (!expands || std::ranges::all_of(from, is_one) || !values_.is_whole(input)) return false;
-    const Expressions::Measure work = measure(input);
-    return work.cost >= least_hoisted_cost && work.inputs > 0;
+    const Expressions::Measure work = values_.measure(input);
+    return (work.cost >= least_hoisted_cost && work.inputs > 0) || folds_.is_unrolled(input);
   }
 
   // Ops that add pieces.
@@ -245,8 +241,8 @@ class Fusion {
   Expression operand_under(const Node& node, Value input, const Piece& piece, size_t index) {
     if (!values_.is_whole(input)) return values_.pieces(input)[index].expression;
     if (graph_.nodes[input].rank == 0 && node.rank != 0)
-      return viewed(input, {{Opcode::Broadcast, {piece.shape}}});
-    return viewed(input, piece.placement);
+      return values_.viewed(input, {{Opcode::Broadcast, {piece.shape}}});
+    return values_.viewed(input, piece.placement);
   }
 
   [[nodiscard]] bool outgrows_a_kernel(const Piece& piece) const {
@@ -269,7 +265,7 @@ class Fusion {
     }
     if (std::ranges::none_of(pieces, [&](const Piece& piece) { return outgrows_a_kernel(piece); }))
       return pieces;
-    const auto cost = [&](Value input) { return measure(input).cost; };
+    const auto cost = [&](Value input) { return values_.measure(input).cost; };
     const Value heaviest = std::ranges::max(node.inputs, {}, cost);
     if (cost(heaviest) <= 1) return pieces;
     values_.store(heaviest);
@@ -284,6 +280,7 @@ class Fusion {
   Constants constants_;
   Stages stages_;
   Storage values_;
+  Folds folds_;
 };
 
 }  // namespace

@@ -9,7 +9,8 @@ namespace {
 /// Whether the node moves its operand in a way that pieces cannot follow.
 bool needs_whole_operand(const Node& node) {
   return node.kind == NodeKind::Slice || node.kind == NodeKind::Reverse ||
-         node.kind == NodeKind::Gather || node.kind == NodeKind::Broadcast;
+         node.kind == NodeKind::Gather || node.kind == NodeKind::Broadcast ||
+         node.kind == NodeKind::Windows;
 }
 
 }  // namespace

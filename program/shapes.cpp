@@ -348,6 +348,9 @@ ViewOp Shapes::view_op(Value value) {
       std::ranges::copy(index_lists(in[1]), std::back_inserter(operands));
       return {Opcode::Gather, operands};
     }
+    case NodeKind::Windows:
+      return {Opcode::Windows,
+              {shape(value), code_.simplest(values(in[2])), code_.simplest(values(in[3]))}};
     case NodeKind::Update:
       return {Opcode::Slice,
               {code_.simplest(values(in[2])), shape(in[1]),

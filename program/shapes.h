@@ -25,7 +25,7 @@ class Shapes {
   /// The elements of an integer tensor, computed on the host.
   Register values(Value value);
   Register guard(Value value);
-  /// What a Broadcast, Reshape, Slice, Reverse or Gather does to its first operand.
+  /// What a Broadcast, Reshape, Slice, Reverse, Gather or Windows does to its first operand.
   /// For an Update: what takes it to its window.
   ViewOp view_op(Value value);
   /// What takes a Concatenate to each of its operands.

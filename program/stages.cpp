@@ -50,21 +50,51 @@ void Stages::add(std::vector<Store> stores) {
   for (const std::vector<Store>& group : groups) add_stage(group);
 }
 
-void Stages::add_stage(const std::vector<Store>& stores) {
-  const Assembler::Guarded guarded(code_, stores[0].guard);
-  const auto component = [&](Register view, int part) {
-    return code_.emit(Opcode::Component, {view}, part);
-  };
-  const auto load_parts = [&](Element type, Register view) {
+Expression Stages::with_real_loads(Expression expression) {
+  return expressions_.map_loads(expression, [&](Element type, Register view) {
     if (!is(type, ComplexKind)) return expressions_.load(type, view);
     return expressions_.apply(Op::Complex, type,
                               {expressions_.load(part_of(type), component(view, 0)),
                                expressions_.load(part_of(type), component(view, 1))});
-  };
+  });
+}
+
+void Stages::add(const FoldStores& stores) {
+  std::vector<Expression> roots;
+  for (const auto* part : {&stores.elements, &stores.starts})
+    for (const Expression root : *part) roots.push_back(with_real_loads(root));
+  auto [kernel, views] = expressions_.extract(roots);
+  Fold fold = stores.fold;
+  if (stores.counter)
+    fold.counter = static_cast<int>(std::ranges::find(views, *stores.counter) - views.begin());
+  kernel.fold = std::make_shared<Fold>(fold);
+
+  if (program_.first_fold.position.empty()) program_.first_fold = stores.location;
+  int combiner = -1;
+  if (fold.is_divisible()) {
+    std::vector<Expression> parts;
+    for (const Element type : kernel.results())
+      parts.push_back(expressions_.load(type, static_cast<Register>(parts.size())));
+    const std::vector<Expression> starts = fold.selects ? parts : stores.starts;
+    parts.insert(parts.end(), starts.begin(), starts.end());
+    Kernel plain = expressions_.extract(parts).first;
+    plain.fold = std::make_shared<Fold>(stores.fold);
+    combiner = index_of(plain);
+  }
+  emit({.kind = fold.form == Fold::Scan ? runtime::StageKind::Scan : runtime::StageKind::Reduce,
+        .kernel = index_of(kernel),
+        .domain = stores.domain,
+        .reduced = stores.reduced,
+        .combiner = combiner},
+       views, stores.targets);
+}
+
+void Stages::add_stage(const std::vector<Store>& stores) {
+  const Assembler::Guarded guarded(code_, stores[0].guard);
   std::vector<Expression> roots;
   Registers targets;
   for (const Store& store : stores) {
-    const Expression root = expressions_.map_loads(store.expression, load_parts);
+    const Expression root = with_real_loads(store.expression);
     const Element type = expressions_.element(root);
     for (int part = 0; part < (is(type, ComplexKind) ? 2 : 1); ++part) {
       roots.push_back(is(type, ComplexKind) ? expressions_.apply(part == 0 ? Op::Real : Op::Imag,

@@ -18,13 +18,29 @@ struct Store {
   bool alone = false;  // a copy with a stage of its own, which a call in place can leave out
 };
 
+/// A reduction or a scan. All its expressions and targets cover the domain.
+struct FoldStores {
+  Location location;
+  Fold fold;
+  Register domain;
+  std::uint64_t reduced = 0;  // a bit for each axis
+  std::vector<Expression> elements;
+  std::vector<Expression> starts;
+  Registers targets;
+  std::optional<Register> counter;  // the view that gives the position
+};
+
 class Stages {
  public:
   Stages(Program& program, Assembler& assembler, Expressions& expressions);
   /// The stores must not read what each other writes. Lower layers are written first.
   void add(std::vector<Store> stores);
+  void add(const FoldStores& stores);
 
  private:
+  /// The same with complex numbers loaded part by part.
+  Expression with_real_loads(Expression expression);
+  Register component(Register view, int part) { return code_.emit(Opcode::Component, {view}, part); }
   void add_stage(const std::vector<Store>& stores);
   void emit(runtime::Stage stage, const Registers& reads, const Registers& writes);
   int index_of(const Kernel& kernel);

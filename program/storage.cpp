@@ -26,6 +26,22 @@ Pieces Storage::whole(Value value, Expression expression) {
   return {{shapes_.guard(value), {}, shapes_.shape(value), expression}};
 }
 
+Expressions::Measure Storage::measure(Value value) const {
+  std::vector<Expression> roots;
+  for (const Piece& piece : pieces_[value]) roots.push_back(piece.expression);
+  return expressions_.measure(roots);
+}
+
+Expression Storage::viewed(Value value, const std::vector<ViewOp>& ops) {
+  // A kernel knows its position only along a single, unmoved axis.
+  if (!is_whole(value) || (!ops.empty() && measure(value).counts)) store(value);
+  const Expression expression = pieces_[value][0].expression;
+  if (ops.empty()) return expression;
+  return expressions_.map_loads(expression, [&](Element type, Register view) {
+    return expressions_.load(type, apply_all(ops, code_, view));
+  });
+}
+
 Expression Storage::load_stored(Element type, Register view) {
   return expressions_.load(type, code_.emit(Opcode::Stored, {view}));
 }

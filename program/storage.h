@@ -21,6 +21,14 @@ class Storage {
   [[nodiscard]] bool is_whole(Value value) const { return pieces_[value].size() == 1; }
   Pieces whole(Value value, Expression expression);
 
+  [[nodiscard]] Expressions::Measure measure(Value value) const;
+  /// The whole value, seen through changes of view. It is stored first if it has to be.
+  Expression viewed(Value value, const std::vector<ViewOp>& ops);
+
+  /// For a stage that stores a value by itself.
+  Register result_view(int index) { return homes_.result(index, false).value(); }
+  Expression load_stored(Element type, Register view);
+
   /// Adds the stages that compute a value. Afterwards it is one piece, which only loads.
   void store(Value value);
   void store_results();
@@ -28,7 +36,6 @@ class Storage {
  private:
   std::vector<Store> stores_into(Value value, Register destination);
   void store_into(Value value, Register destination);
-  Expression load_stored(Element type, Register view);
   [[nodiscard]] bool reads_any(Expression expression, const std::set<Register>& places) const;
   [[nodiscard]] bool is_in_place(const Piece& piece, Register view) const;
   std::set<Register> overwritten_places(Value value, Register destination);

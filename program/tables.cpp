@@ -3,6 +3,15 @@
 #include "program/calls.h"
 
 namespace stride0 {
+namespace {
+
+runtime::Folding folding_of(const Kernel& kernel) {
+  if (!kernel.fold) return runtime::Folding::None;
+  if (!kernel.fold->is_divisible()) return runtime::Folding::Sequence;
+  return kernel.fold->form == Fold::Lanes ? runtime::Folding::Lanes : runtime::Folding::Runs;
+}
+
+}  // namespace
 
 Tables::Tables(const Program& program, const stride0_device* device) {
   const Signature& signature = program.signature;
@@ -21,9 +30,11 @@ Tables::Tables(const Program& program, const stride0_device* device) {
   }
   for (const std::string& message : program.messages) messages_.push_back(message.c_str());
   for (const Kernel& kernel : program.kernels)
-    kernels_.push_back({static_cast<int>(kernel.inputs.size()),
-                        static_cast<int>(kernel.outputs.size()), kernel.cost(), kernel.counts(),
-                        nullptr, 0});
+    kernels_.push_back({.inputs = static_cast<int>(kernel.inputs.size()),
+                        .outputs = static_cast<int>(kernel.results().size()),
+                        .cost = kernel.cost(),
+                        .counts = kernel.counts(),
+                        .folding = folding_of(kernel)});
   function_ = {.name = signature.name.c_str(),
                .serial = next_serial(),
                .device = device,

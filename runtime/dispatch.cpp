@@ -61,11 +61,12 @@ void describe_to_halide(Planner& planner, Step& step) {
 bool suits(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors) {
   const auto& needs = variant.needs;
   if (!is_meant_for(variant, step)) return false;
+  if (step.fold.axes > 0) return true;
   return needs.path == Blocks || (holds(step, 0, needs.columns) && holds(step, 1, needs.rows) &&
                                   (!needs.aligned || is_aligned(step, needs.columns, tensors)));
 }
 
-void choose_launch(Planner& planner, Step& step) {
+void choose_launch(Planner& planner, Step& step, int threads) {
   const Request& request = planner.request;
   const int axes = std::max(step.rank, max_kernel_rank);
   step.tiling.extents = planner.keep<int64_t>(axes).data();
@@ -77,8 +78,8 @@ void choose_launch(Planner& planner, Step& step) {
     if (variant.serves.least_cpu > machine().level || !suits(variant, step, request.tensors))
       continue;
     step.variant = &variant;
-    if (request.function->device != nullptr ? !launch_on_device(step)
-                                            : !launch_on_cpu(step, request.threads))
+    if (step.fold.axes > 0) return;
+    if (request.function->device != nullptr ? !launch_on_device(step) : !launch_on_cpu(step, threads))
       continue;
     describe_to_halide(planner, step);
     return;

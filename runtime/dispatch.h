@@ -9,7 +9,7 @@ namespace stride0::runtime {
 /// `tensors`, they are taken to be aligned.
 bool suits(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors);
 
-/// Takes the first variant that suits, and cuts the nest into tiles and tasks for it.
-void choose_launch(Planner& planner, Step& step);
+/// Takes the first variant that suits, and cuts the nest of a map into tiles and tasks for it.
+void choose_launch(Planner& planner, Step& step, int threads);
 
 }  // namespace stride0::runtime

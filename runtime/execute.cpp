@@ -2,38 +2,50 @@
 
 #include "runtime/machine.h"
 #include "runtime/pool.h"
+#include "runtime/run_group.h"
 #include "runtime/run_map.h"
 #include "runtime/workspace.h"
 
 namespace stride0::runtime {
 namespace {
 
-struct Job {
-  const Step& step;
-  const Addresses& addresses;
-
-  static void run_task(void* closure, int64_t task) {
-    const auto& [step, addresses] = *static_cast<const Job*>(closure);
-    const int64_t share = step.tiling.tiles / step.tiling.tasks;
-    const int64_t extra = step.tiling.tiles % step.tiling.tasks;
+template <typename Task>
+void run_tasks(int64_t count, bool brief, const stride0_options& options, Task task) {
+  const auto run_one = [](void* closure, int64_t index) {
     const DefaultFloatEnvironment environment;
-    run_map(step, addresses, task * share + std::min(task, extra), share + (task < extra ? 1 : 0));
+    (*static_cast<Task*>(closure))(index);
+  };
+  if (options.parallel_for != nullptr) {
+    options.parallel_for(options.parallel_context, count, run_one, &task);
+  } else {
+    run_on_pool({run_one, &task, count, options.threads, brief});
   }
-};
+}
+
+void run_alone(const Step& step, const Addresses& addresses, const stride0_options& options) {
+  const Tiling& tiling = step.tiling;
+  if (tiling.tasks == 1) return run_map(step, addresses, 0, tiling.tiles);
+  run_tasks(tiling.tasks, tiling.brief, options, [&](int64_t task) {
+    const Share share = even_share(tiling.tiles, tiling.tasks, task);
+    run_map(step, addresses, share.first, share.count);
+  });
+}
+
+void run_group(const Group& group, const Addresses& addresses, const stride0_options& options) {
+  GroupRun run(group, addresses);
+  if (group.tasks == 1) return run.run_task(0);
+  run_tasks(group.tasks, group.brief, options, [&](int64_t task) { run.run_task(task); });
+}
 
 void run_steps(const Plan& plan, const Addresses& addresses, const stride0_options& options) {
   for (const Memory* upload = plan.uploads; upload != nullptr; upload = upload->next)
     std::memcpy(addresses.scratch + upload->place, upload->contents.data(), upload->bytes);
   const DefaultFloatEnvironment environment;
   for (const Step* step = plan.steps; step != nullptr; step = step->next) {
-    const Tiling& tiling = step->tiling;
-    Job job{*step, addresses};
-    if (tiling.tasks == 1) {
-      run_map(*step, addresses, 0, tiling.tiles);
-    } else if (options.parallel_for != nullptr) {
-      options.parallel_for(options.parallel_context, tiling.tasks, Job::run_task, &job);
-    } else {
-      run_on_pool({Job::run_task, &job, tiling.tasks, options.threads, tiling.brief});
+    if (step->group == nullptr) {
+      run_alone(*step, addresses, options);
+    } else if (step->next == nullptr || step->next->group != step->group) {
+      run_group(*step->group, addresses, options);
     }
   }
 }

@@ -61,4 +61,10 @@ bool Footprint::may_meet(const Footprint& other) const {
   return true;
 }
 
+bool clash(const Request& request, const Step& a, const Step& b) {
+  bool found = false;
+  for_each_clash(request, a, b, [&](const Operand&, const Operand&) { found = true; });
+  return found;
+}
+
 }  // namespace stride0::runtime

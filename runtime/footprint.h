@@ -21,4 +21,17 @@ struct Footprint {
   [[nodiscard]] bool may_meet(const Footprint& other) const;
 };
 
+/// Visits each pair of operands, one of each step, that may meet while one of them is written.
+template <typename Visit>
+void for_each_clash(const Request& request, const Step& a, const Step& b, Visit visit) {
+  for (int i = 0; i < a.operand_count(); ++i) {
+    const Footprint own(request, a, a.operands[i]);
+    for (const Operand& other : i < a.kernel->inputs ? b.outputs() : b.all())
+      if (own.may_meet({request, b, other})) visit(a.operands[i], other);
+  }
+}
+
+/// Whether the order of two steps matters.
+bool clash(const Request& request, const Step& a, const Step& b);
+
 }  // namespace stride0::runtime

@@ -14,11 +14,17 @@ struct Addresses {
   char* const* tensors;
   char* constants;
   char* scratch;
+  // In one block of a group.
+  char* local;
+  const int64_t* shifts;  // from the first block, for each operand
 
   [[nodiscard]] char* of(const Operand& operand) const {
     const Memory& memory = *operand.memory;
     if (memory.kind == Memory::Tensor) return tensors[memory.tensor] + operand.offset;
-    return (memory.kind == Memory::Scratch ? scratch + memory.place : constants) + operand.offset;
+    if (memory.kind == Memory::Constants) return constants + operand.offset;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing is read there
+    if (memory.kind == Memory::Counter) return reinterpret_cast<char*>(operand.offset);
+    return (memory.kind == Memory::Local ? local : scratch) + memory.place + operand.offset;
   }
 };
 
@@ -27,6 +33,8 @@ class TileCursor {
  public:
   TileCursor(const Step& step, const Addresses& addresses, int64_t first) : step_(step) {
     for (int i = 0; i < step.operand_count(); ++i) pointers[i] = addresses.of(step.operands[i]);
+    if (addresses.shifts != nullptr)
+      for (int i = 0; i < step.operand_count(); ++i) pointers[i] = moved(i, addresses.shifts[i]);
     for (int axis = 0; axis < max_kernel_rank; ++axis) extents[axis] = 1;
     for (int axis = 0; axis < step.rank; ++axis) {
       index_[axis] = 0;
@@ -57,10 +65,16 @@ class TileCursor {
   int64_t extents[STRIDE0_MAX_RANK];
 
  private:
+  /// As integers, since a counter starts at null.
+  [[nodiscard]] char* moved(int operand, int64_t bytes) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<char*>(reinterpret_cast<intptr_t>(pointers[operand]) + bytes);
+  }
+
   void move(int axis, int64_t to) {
     const int64_t distance = (to - index_[axis]) * step_.tiling.extents[axis];
     for (int i = 0; i < step_.operand_count(); ++i)
-      pointers[i] += distance * step_.operands[i].strides[axis];
+      pointers[i] = moved(i, distance * step_.operands[i].strides[axis]);
     index_[axis] = to;
     const bool last = to + 1 == step_.tiling.counts[axis];
     extents[axis] =

@@ -20,28 +20,6 @@ constexpr int default_task_kib = 2048;
 /// Streaming parts of cache lines is slow.
 constexpr int shortest_streamed_row = 256;
 
-double estimated_ns(const Step& step) {
-  int64_t element_bytes = 0;
-  int64_t widest = 1;
-  for (const Operand& operand : step.all()) {
-    if (operand.strides[0] != 0) element_bytes += operand.bytes;
-    widest = std::max<int64_t>(widest, operand.bytes);
-  }
-  const auto arithmetic = static_cast<double>(step.kernel->cost * widest) / 250;
-  return static_cast<double>(step.elements) *
-         std::max(arithmetic, static_cast<double>(element_bytes) / 80);
-}
-
-int64_t count_tasks(const Step& step, int threads, double ns) {
-  const auto& knobs = step.variant->launch;
-  const bool automatic = knobs.threads == Automatic;
-  if (threads == 1 || knobs.threads == Off || (automatic && ns < least_threaded_ns)) return 1;
-  const int64_t task_bytes = int64_t{knobs.task_kib != 0 ? knobs.task_kib : default_task_kib} << 10;
-  int64_t tasks = round_up(divide_up(step.bytes_touched, task_bytes), threads);
-  if (automatic) tasks = std::min(tasks, int64_t(ns * 2 / least_threaded_ns));
-  return std::min(tasks, int64_t{threads} * 256);
-}
-
 int64_t element_bytes(std::span<const Operand> operands) {
   int64_t bytes = 0;
   for (const Operand& operand : operands) bytes += operand.bytes;
@@ -49,7 +27,7 @@ int64_t element_bytes(std::span<const Operand> operands) {
 }
 
 bool wants_streaming(const Step& step) {
-  if (!can_stream || step.in_place) return false;
+  if (!can_stream || step.in_place || step.outputs()[0].memory->kind == Memory::Local) return false;
   if (step.variant->launch.stream != Automatic) return step.variant->launch.stream == On;
   // Ordinary stores overlap with long arithmetic; streaming a block afterwards does not.
   return step.bytes_touched > 2 * machine().cache_bytes &&
@@ -122,10 +100,38 @@ void launch_direct(Step& step, int64_t budget) {
 
 }  // namespace
 
+decltype(stride0_variant::launch) knobs_of(const Step& step) {
+  return step.variant != nullptr ? step.variant->launch : decltype(stride0_variant::launch){};
+}
+
+bool is_brief(double ns) { return ns < least_waking_ns; }
+
+double estimated_ns(const Step& step) {
+  int64_t element_bytes = 0;
+  int64_t widest = 1;
+  for (const Operand& operand : step.all()) {
+    if (operand.strides[0] != 0) element_bytes += operand.bytes;
+    widest = std::max<int64_t>(widest, operand.bytes);
+  }
+  const auto arithmetic = static_cast<double>(step.kernel->cost * widest) / 250;
+  return static_cast<double>(step.elements) *
+         std::max(arithmetic, static_cast<double>(element_bytes) / 80);
+}
+
+int64_t count_tasks(const Step& step, int threads, double ns) {
+  const auto knobs = knobs_of(step);
+  const bool automatic = knobs.threads == Automatic;
+  if (threads == 1 || knobs.threads == Off || (automatic && ns < least_threaded_ns)) return 1;
+  const int64_t task_bytes = int64_t{knobs.task_kib != 0 ? knobs.task_kib : default_task_kib} << 10;
+  int64_t tasks = round_up(divide_up(step.bytes_touched, task_bytes), threads);
+  if (automatic) tasks = std::min(tasks, int64_t(ns * 2 / least_threaded_ns));
+  return std::min(tasks, int64_t{threads} * 256);
+}
+
 bool launch_on_cpu(Step& step, int threads) {
   Tiling& tiling = step.tiling;
   const double ns = estimated_ns(step);
-  tiling.brief = ns < least_waking_ns;
+  tiling.brief = is_brief(ns);
   tiling.tasks = count_tasks(step, threads, ns);
   const int64_t budget = std::min(divide_up(step.elements, tiling.tasks), largest_tile);
   if (step.variant->needs.path == Blocks) {

@@ -6,6 +6,16 @@
 
 namespace stride0::runtime {
 
+/// Those of the step's variant; none are set before it has one.
+decltype(stride0_variant::launch) knobs_of(const Step& step);
+
+/// On one thread, with the operands in the cache.
+double estimated_ns(const Step& step);
+/// Whether work of that length is too short to be worth waking a thread.
+bool is_brief(double ns);
+/// For `ns` of work, by the step's size and knobs.
+int64_t count_tasks(const Step& step, int threads, double ns);
+
 // Each completes the step's tiling, or returns false if the variant cannot run the step in place.
 bool launch_on_cpu(Step& step, int threads);
 bool launch_on_device(Step& step);

@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "runtime/group.h"
 #include "runtime/integers.h"
 
 namespace stride0::runtime {
@@ -15,7 +16,9 @@ class Occupants {
   explicit Occupants(Planner& planner) : planner_(planner) {}
 
   /// Takes the lowest gap that is large enough among the values that are still needed.
-  void admit(Memory& memory) {
+  void admit(Memory& memory, int step) {
+    if (memory.born != 0) return;
+    memory.born = step;
     int64_t place = 0;
     Entry** link = &first_;
     while (Entry* const entry = *link) {
@@ -30,11 +33,12 @@ class Occupants {
     }
     *link = &(planner_.make<Entry>(1)[0] = {*link, &memory});
     memory.place = place;
-    int64_t& total = planner_.plan.scratch_bytes;
-    total = std::max(total, round_up(place + memory.bytes, alignment));
-    if (total > int64_t{1} << 61)
+    bytes_ = std::max(bytes_, round_up(place + memory.bytes, alignment));
+    if (bytes_ > int64_t{1} << 52)
       planner_.stop(fail(OutOfMemory, "the intermediate values are too large"));
   }
+
+  [[nodiscard]] int64_t bytes() const { return bytes_; }
 
  private:
   struct Entry {
@@ -43,36 +47,61 @@ class Occupants {
   };
   Planner& planner_;
   Entry* first_ = nullptr;
+  int64_t bytes_ = 0;
 };
 
-/// Steps are numbered from 1, so that a value whose `born` is 0 has not been met yet.
+/// Steps are numbered from 1, so that a value whose `born` is 0 has not been met yet. Those of a
+/// group run at the same time.
 template <typename Visit>
 void for_each_use(const Plan& plan, Visit visit) {
   int number = 1;
-  for (const Step* step = plan.steps; step != nullptr; step = step->next, ++number)
+  for (const Step* step = plan.steps; step != nullptr; step = step->next) {
     for (const Operand& operand : step->all())
       if (operand.memory->kind == Memory::Scratch) visit(*operand.memory, number);
+    if (step->group != nullptr) visit(*step->group->locals, number);
+    if (step->group == nullptr || step->next == nullptr || step->next->group != step->group)
+      ++number;
+  }
+}
+
+template <typename Visit>
+void for_each_use(const Group& group, Visit visit) {
+  // The accumulators of a fold that continues outlive each block.
+  for (const Member& member : group.members)
+    if (member.task_strides != nullptr) visit(*member.work, 1);
+  int number = 1;
+  for (const Member& member : group.members) {
+    for (const Operand& operand : member.full->all())
+      if (operand.memory->kind == Memory::Local) visit(*operand.memory, number);
+    if (member.work != nullptr) visit(*member.work, number);
+    ++number;
+  }
+  for (const Member& member : group.members)
+    if (member.task_strides != nullptr) visit(*member.work, number);
 }
 
 }  // namespace
 
 void place_intermediates(Planner& planner) {
-  const Plan& plan = planner.plan;
+  Plan& plan = planner.plan;
   for_each_use(plan, [](Memory& memory, int step) { memory.dies = step; });
   for (const TensorPlan& tensor : std::span(plan.tensors, planner.tensor_memory.size()))
     if (tensor.relay != nullptr) tensor.relay->dies = INT_MAX;
 
   Occupants occupants(planner);
-  const auto place = [&](Memory& memory, int step) {
-    if (memory.born != 0) return;
-    memory.born = step;
-    occupants.admit(memory);
-  };
   for (Memory* upload = plan.uploads; upload != nullptr; upload = upload->next) {
     upload->dies = std::max(upload->dies, 1);
-    place(*upload, 1);
+    occupants.admit(*upload, 1);
   }
-  for_each_use(plan, place);
+  for_each_use(plan, [&](Memory& memory, int step) { occupants.admit(memory, step); });
+  plan.scratch_bytes = occupants.bytes();
+}
+
+int64_t place_locals(Planner& planner, const Group& group) {
+  for_each_use(group, [](Memory& memory, int step) { memory.dies = step; });
+  Occupants occupants(planner);
+  for_each_use(group, [&](Memory& memory, int step) { occupants.admit(memory, step); });
+  return occupants.bytes();
 }
 
 }  // namespace stride0::runtime

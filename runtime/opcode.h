@@ -28,12 +28,15 @@ enum class Opcode : std::uint8_t {
   ScratchView,   // (shape) with elements of `attribute` bytes
   ConstantView,  // (shape, element bytes) at offset `attribute`
   ListView,      // (list, shape)
+  CounterView,   // (shape): each element is its i32 position along axis `attribute`; only a fold
+                 // reads it
   Component,     // (view of complex numbers): part `attribute`
   Broadcast,     // (view, shape[, axes]); without axes, they are the trailing ones
   Reshape,       // (view, shape)
   Slice,         // (view, starts, shape, steps)
   Gather,        // (view, batch shape, indexed axes, slice shape, indices...): the indices are a
                  // list for each indexed axis, or one list in which the axes take turns
+  Windows,       // (view, shape, steps, dilations): the shape is the windows' and then a window's
   Stored,        // (view): the same view, as the stages so far have left its memory
 
   Stage,  // number `attribute` of the function's stages; it has no operands and no value

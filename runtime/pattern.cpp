@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/copy.h"
+#include "runtime/fold_nest.h"
 #include "runtime/nest.h"
 
 namespace stride0::runtime {
@@ -56,20 +58,37 @@ Access access_of(const Step& step, const Operand& operand) {
   return {along_a_row(operand), from_row_to_row(step, operand)};
 }
 
+/// The rows of a fold are what its vectors run along: the reduced axes, or else the first kept one.
+Access access_in_fold(const Step& step, const Operand& operand) {
+  const int kept = step.fold.axes;
+  const bool by_rows = step.kernel->folding == Folding::Lanes;
+  const int first = by_rows ? 0 : kept;
+  const Box row{by_rows ? kept : 1, step.extents + first, operand.strides + first, operand.bytes};
+  const bool expands = std::count(row.strides, row.strides + row.rank, 0) == row.rank;
+  const int64_t next = operand.strides[by_rows ? kept : 0];
+  const int64_t length = by_rows ? fold_length(step) : step.extents[kept];
+  const bool packed = next == operand.bytes * (expands ? 1 : length) ||
+                      (step.extents[by_rows ? kept : 0] == 1 && next == operand.bytes);
+  return {expands ? Along::Expands : (row.is_compact() ? Along::Dense : Along::Strided),
+          next == 0 ? Across::Repeats : (packed ? Across::Packed : Across::Apart)};
+}
+
 }  // namespace
 
 void find_pattern(Step& step) {
-  pair_transposed_axis(step);
+  const bool folds = step.fold.axes > 0;
+  if (!folds) pair_transposed_axis(step);
   Pattern& pattern = step.pattern;
   step.bytes_touched = 0;
   for (int i = 0; i < step.operand_count(); ++i) {
-    pattern.access[i] = access_of(step, step.operands[i]);
+    pattern.access[i] = (folds ? access_in_fold : access_of)(step, step.operands[i]);
     step.bytes_touched += distinct_bytes(step, step.operands[i]);
   }
-  if (outputs_interleave(step))
+  if (!folds && outputs_interleave(step))
     for (int i = step.kernel->inputs; i < step.operand_count(); ++i)
       pattern.access[i].along = Along::Interleaved;
-  pattern.inner = step.extents[0];
+  pattern.inner =
+      step.kernel->folding == Folding::Lanes ? fold_length(step) : step.extents[step.fold.axes];
   pattern.axes = step.rank;
   pattern.size_class = static_cast<SizeClass>(
       std::ranges::upper_bound(size_class_limits, step.bytes_touched) - size_class_limits);

@@ -1,6 +1,7 @@
 #include "runtime/plan.h"
 
 #include "runtime/dispatch.h"
+#include "runtime/grouping.h"
 #include "runtime/hazards.h"
 #include "runtime/lifetimes.h"
 #include "runtime/shape_program.h"
@@ -20,10 +21,11 @@ void run_phases(Planner& planner) {
 
   run_shape_program(planner);
   remove_hazards(planner);
-  for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
-    find_pattern(*step);
-    if (planner.request.goal == Goal::Launch) choose_launch(planner, *step);
-  }
+  for (Step* step = planner.plan.steps; step != nullptr; step = step->next) find_pattern(*step);
+  form_groups(planner);
+  for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
+    if (planner.request.goal == Goal::Launch && step->group == nullptr)
+      choose_launch(planner, *step, planner.request.threads);
   place_intermediates(planner);
 }
 

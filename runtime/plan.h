@@ -20,7 +20,13 @@ using List = std::span<const int64_t>;
 
 /// A stretch of memory that steps read or write.
 struct Memory {
-  enum Kind : std::uint8_t { Tensor, Constants, Scratch };
+  enum Kind : std::uint8_t {
+    Tensor,
+    Constants,
+    Scratch,
+    Local,    // to each task of a group (group.h)
+    Counter,  // none at all: an address is four times the value there
+  };
   Kind kind;
   int tensor;  // which of the call's tensors
 
@@ -30,6 +36,7 @@ struct Memory {
   List contents;  // integers from the shape program, put there before the first step
   int born;       // the numbers of the first and the last step that need it
   int dies;
+  int uses;  // by operands of steps, counted only to form groups
   Memory* next;
 };
 
@@ -59,6 +66,20 @@ struct Tiling {
   Staging staging;
 };
 
+/// An axis along which a step can be cut into blocks, known by its stride in the first output.
+struct Cut {
+  int64_t extent;
+  int64_t stride;
+  bool is_segment;  // the step gives partial results along it
+};
+
+struct FoldPlan {
+  int axes;  // the first so many of the nest are reduced; 0 for a map
+  int run_shift;
+  int combiner;
+  std::span<const Cut> cuts;  // the kept axes before they merged, outermost first; temporary
+};
+
 /// A stage in one call: a loop nest, innermost axis first. Its arrays cover at least
 /// max_kernel_rank axes.
 struct Step {
@@ -71,6 +92,8 @@ struct Step {
   int64_t* extents;
   int64_t elements;
   bool in_place;  // an output overwrites an input, element by element
+  FoldPlan fold;
+  struct Group* group;  // if it has one, that holds the steps that run in its place
 
   int64_t bytes_touched;
   Pattern pattern;

@@ -1,5 +1,6 @@
 #include "runtime/shape_program.h"
 
+#include "runtime/fold_nest.h"
 #include "runtime/gather.h"
 #include "runtime/nest.h"
 #include "runtime/opcode.h"
@@ -89,6 +90,7 @@ class Interpreter {
       case Opcode::ConstantView:
         return define(dense_view(planner_, constants(), attribute, int(list(1)[0]), list(0)));
       case Opcode::ListView: return define(list_view());
+      case Opcode::CounterView: return define(counter_view(planner_, list(0), small));
       case Opcode::Component: return define(component_view(view(0), small));
       case Opcode::Broadcast: {
         const List axes = operands_.size() > 2 ? list(2) : List{};
@@ -98,6 +100,8 @@ class Interpreter {
       case Opcode::Reshape: return define(reshape_view(planner_, view(0), list(1)));
       case Opcode::Slice: return define(slice_view(planner_, view(0), list(1), list(2), list(3)));
       case Opcode::Gather: return define(gather());
+      case Opcode::Windows:
+        return define(windows_view(planner_, view(0), list(1), list(2), list(3)));
       case Opcode::Stored: return define(view(0));
 
       case Opcode::Stage: return add_stage(function_.stages[attribute]);
@@ -110,6 +114,7 @@ class Interpreter {
     for (const int read : reads(stage)) *next++ = *views_[read];
     for (const int write : writes(stage)) *next++ = *views_[write];
     for (const View& operand : views) keep_contents(*operand.memory);
+    if (stage.reduced != 0) return add_fold(planner_, stage, views);
     add_map(planner_, stage.kind, stage.kernel, views);
   }
 

@@ -11,6 +11,16 @@ namespace stride0::runtime {
 enum class StageKind : std::uint8_t {
   Map,   // each output element follows from the inputs' elements at the same position
   Copy,  // a map whose outputs are its inputs, so it is idle where they are the same memory
+  Reduce,  // a fold whose outputs have stride 0 along the reduced axes, and get its last state
+  Scan,    // a fold whose outputs get every state
+};
+
+/// The order in which a kernel walks the reduced axes. docs/numerics.md has the details.
+enum class Folding : std::uint8_t {
+  None,      // the kernel is a map
+  Lanes,     // deals the elements of a row to lanes; its vectors run along the row
+  Runs,      // short runs, then pairwise; its vectors run across columns
+  Sequence,  // one after another; its vectors run across columns
 };
 
 using Stage = stride0_stage;

@@ -13,6 +13,7 @@
 namespace stride0::runtime {
 enum class Opcode : uint8_t;
 enum class StageKind : uint8_t;
+enum class Folding : uint8_t;
 enum class Along : uint8_t;
 enum class Across : uint8_t;
 enum SizeClass : uint8_t;
@@ -45,7 +46,9 @@ typedef struct stride0_instruction {
 typedef struct stride0_stage {
   STRIDE0_ENUM(StageKind) kind;
   int32_t kernel;
-  int32_t domain; /* a shape */
+  int32_t domain;   /* a shape */
+  uint64_t reduced; /* a bit for each axis of the domain that a fold walks */
+  int32_t combiner; /* the kernel that folds a reduction's partial results, if it can have any */
   int32_t read_count;
   int32_t write_count;
   int32_t reads[STRIDE0_MAX_READS];
@@ -60,7 +63,7 @@ typedef struct stride0_access {
 
 /* A compiled loop nest. */
 typedef struct stride0_variant {
-  int (*code)(void** buffers);
+  int (*code)(void** buffers); /* that of a fold takes a FoldCall instead */
   /* The calls that it is meant for. */
   struct {
     const stride0_access* access; /* for each operand */
@@ -92,6 +95,7 @@ typedef struct stride0_kernel {
   int32_t outputs;
   int32_t cost;                    /* rough vector instructions for each vector of results */
   bool counts;                     /* reads its own position, so its nest must have one axis */
+  STRIDE0_ENUM(Folding) folding;
   const stride0_variant* variants; /* the first that suits is used */
   int32_t variant_count;
 } stride0_kernel;

@@ -68,6 +68,15 @@ View scratch_view(Planner& planner, int bytes, List shape) {
   return view;
 }
 
+View counter_view(Planner& planner, List shape, int axis) {
+  if (shape[axis] > INT32_MAX)
+    planner.stop(fail(Refused, "an iota may have at most %d elements along its axis", INT32_MAX));
+  Memory& memory = planner.keep<Memory>(1)[0] = {.kind = Memory::Counter};
+  View view = dense_view(planner, &memory, 0, sizeof(int32_t), shape);
+  for (Factor& factor : view.factors) factor.stride = factor.axis == axis ? view.bytes : 0;
+  return view;
+}
+
 View component_view(View view, int part) {
   view.component = view.bytes /= 2;
   view.offset += static_cast<int64_t>(part) * view.bytes;
@@ -155,6 +164,19 @@ View slice_view(Planner& planner, View view, List starts, List shape, List steps
     if (seam != factors.end())
       return slice_view(planner, densify(planner, view), starts, shape, steps);
     push(result, shape[axis], factors.back().stride * steps[axis], axis);
+  }
+  return result;
+}
+
+View windows_view(Planner& planner, const View& view, List shape, List steps, List dilations) {
+  if (has_split_axis(view))
+    return windows_view(planner, densify(planner, view), shape, steps, dilations);
+  View result = with_shape(planner, view, shape, shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const size_t from = axis % steps.size();
+    // A step that is never taken may be of any size.
+    const int64_t step = shape[axis] <= 1 || result.count == 0 ? 0 : (axis == from ? steps : dilations)[from];
+    push(result, shape[axis], stride_of(view, static_cast<int64_t>(from)) * step, axis);
   }
   return result;
 }

@@ -58,6 +58,7 @@ Memory& new_scratch(Planner& planner, int64_t bytes);
 View dense_view(Planner& planner, Memory* memory, int64_t offset, int bytes, List shape);
 View tensor_view(Planner& planner, int index);
 View scratch_view(Planner& planner, int bytes, List shape);
+View counter_view(Planner& planner, List shape, int axis);
 
 View component_view(View view, int part);
 View broadcast_view(Planner& planner, const View& view, List shape, const List* axes);
@@ -67,6 +68,7 @@ std::optional<View> reshape_in_place(Planner& planner, const View& view, List sh
 View slice_view(Planner& planner, View view, List starts, List shape, List steps);
 /// A slice of extents `sizes` at each of the offsets that `starts` gives.
 View slices_at(Planner& planner, const View& view, const View& starts, List sizes);
+View windows_view(Planner& planner, const View& view, List shape, List steps, List dilations);
 View densify(Planner& planner, const View& view);
 
 bool is_dense(const View& view);

@@ -13,6 +13,7 @@ int Problem::lanes() const {
     const bool computed_as_f32 = is(part, Floating) && scalar.kind == Scalar::Apply;
     widest = std::max({widest, bytes_of(part), computed_as_f32 ? 4 : 1});
   }
+  if (kernel.fold) widest = std::max(widest, target.vector_bytes / Problem{kernel.fold->body, {}, target}.lanes());
   return target.vector_bytes / widest;
 }
 
@@ -24,7 +25,8 @@ Accesses Problem::any_rows() const {
 
 std::span<const Family* const> families() {
   static const Family* const all[] = {&tiles_family(),  &short_rows_family(),   &rows_family(),
-                                      &blocks_family(), &shared_tiles_family(), &grid_family()};
+                                      &blocks_family(), &shared_tiles_family(), &grid_family(),
+ &lanes_family(), &columns_family()};
   return all;
 }
 
@@ -40,7 +42,7 @@ const Family& family_named(std::string_view name) {
 std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass size) {
   std::vector<Schedule> space;
   for (const Family* const family : families()) {
-    if (!family->applies(problem)) continue;
+    if (!family->suits(problem)) continue;
     std::vector<Knob> knobs = family->knobs(problem);
     std::ranges::copy(launch_knobs(problem, *family, size), std::back_inserter(knobs));
     std::vector<Schedule> own = {family->start(problem)};
@@ -51,7 +53,7 @@ std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass si
     }
     std::ranges::copy_if(own, std::back_inserter(space), [&](const Schedule& schedule) {
       const bool idle_block =
-          schedule.block_bytes != 0 && schedule.stream != runtime::On && family != &blocks_family();
+          schedule.block_bytes != 0 && schedule.stream != runtime::On && family != &blocks_family() && !family->folds();
       return family->allows(problem, schedule) && !idle_block &&
              (schedule.task_kib == 0 || schedule.threads != runtime::Off);
     });

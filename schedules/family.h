@@ -12,6 +12,7 @@
 namespace stride0 {
 
 struct KernelFuncs;
+class FoldCode;
 
 struct Problem {
   const Kernel& kernel;
@@ -36,6 +37,8 @@ struct Problem {
   [[nodiscard]] bool row_holds(int count) const {
     return count <= (pattern.inner == 0 ? runtime::longest_short_row : pattern.inner);
   }
+  /// Whether it stands for every call.
+  [[nodiscard]] bool is_general() const { return all_among(pattern.access, {Along::Strided}); }
   /// The pattern's movements along a row, with any from row to row.
   [[nodiscard]] Accesses any_rows() const;
 };
@@ -49,6 +52,8 @@ struct Layout {
   int rows = 1;
   int inner = 0;  // exactly; 0: any
   bool aligned = false;
+  int shortest = 0;  // the rows that a fold takes; 0: no limit
+  int longest = 0;
 };
 
 class Family {
@@ -57,7 +62,12 @@ class Family {
   [[nodiscard]] virtual std::string_view name() const = 0;
   /// For `explain`.
   [[nodiscard]] virtual std::string_view purpose() const = 0;
+  [[nodiscard]] virtual bool folds() const = 0;
+  /// For a kernel of its kind.
   [[nodiscard]] virtual bool applies(const Problem& problem) const = 0;
+  [[nodiscard]] bool suits(const Problem& problem) const {
+    return folds() == (problem.kernel.fold != nullptr) && applies(problem);
+  }
   /// The family's best guess.
   [[nodiscard]] virtual Schedule start(const Problem& problem) const = 0;
   [[nodiscard]] virtual std::vector<Knob> knobs(const Problem& problem) const = 0;
@@ -67,7 +77,20 @@ class Family {
     return true;
   }
   [[nodiscard]] virtual Layout layout(const Problem& problem, const Schedule& schedule) const = 0;
+};
+
+/// Schedules the Funcs of an elementwise kernel.
+class MapFamily : public Family {
+ public:
+  [[nodiscard]] bool folds() const final { return false; }
   virtual void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& layout) const = 0;
+};
+
+/// Writes the loops of a reduction or a scan.
+class FoldFamily : public Family {
+ public:
+  [[nodiscard]] bool folds() const final { return true; }
+  virtual void write(FoldCode& code, const Schedule& schedule, const Layout& layout) const = 0;
 };
 
 const Family& blocks_family();
@@ -76,6 +99,8 @@ const Family& short_rows_family();
 const Family& tiles_family();
 const Family& grid_family();
 const Family& shared_tiles_family();
+const Family& lanes_family();
+const Family& columns_family();
 
 std::span<const Family* const> families();
 /// Throws UsageError.

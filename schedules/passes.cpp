@@ -199,6 +199,10 @@ class AccessWholeWords : public IRMutator {
 
 }  // namespace
 
+Stmt run_lowering_passes(const Stmt& code) {
+  return BranchOnAnyLane().mutate(UnwrapOpaque().mutate(code));
+}
+
 void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned) {
   // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns them
   pipeline.add_custom_lowering_pass(new UnwrapOpaque);

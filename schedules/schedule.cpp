@@ -25,7 +25,7 @@ constexpr KnobName knob_names[] = {
     {"threads", &Schedule::threads, 2, "auto off on"},
     {"stream", &Schedule::stream, 2, "auto off on"},
     {"task_kib", &Schedule::task_kib, 1 << 20, ""},
-    {"block_bytes", &Schedule::block_bytes, 1 << 16, ""},
+    {"block_bytes", &Schedule::block_bytes, 1 << 20, ""},
 };
 
 }  // namespace

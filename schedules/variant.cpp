@@ -3,10 +3,23 @@
 #include "support/text.h"
 
 namespace stride0 {
+namespace {
+
+const Family& fold_family(const Problem& problem) {
+  return lanes_family().applies(problem) ? lanes_family() : columns_family();
+}
+
+}  // namespace
 
 Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   const Layout layout = family_named(schedule.family).layout(problem, schedule);
   Variant variant{schedule, layout, problem.target, layout.access, layout.inner, layout.inner};
+  if (problem.kernel.fold) {
+    if (layout.inner != 0) return variant;
+    variant.least_inner = layout.shortest;
+    variant.most_inner = layout.longest;
+    return variant;
+  }
   // A wide vector wastes much of a short row.
   if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
       schedule.vector > problem.lanes())
@@ -30,13 +43,14 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
   const Pattern anything{Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
                          runtime::max_kernel_rank};
   const Problem problem{kernel, anything, target};
+  if (kernel.fold) return make(problem, fold_family(problem).start(problem));
   return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}
                                        : blocks_family().start(problem));
 }
 
 std::string Variant::code_key() const {
   return str(schedule.code_only().text(), " ", spelling(layout.access), " ", int{layout.path}, " ",
-             layout.rank, " ", layout.inner, " ", target.name);
+             layout.rank, " ", layout.inner, " ", layout.shortest, "-", layout.longest, " ", target.name);
 }
 
 stride0_variant Variant::entry() const {
@@ -58,10 +72,10 @@ stride0_variant Variant::entry() const {
 }
 
 std::string Variant::serves() const {
-  if (all_among(access, {Along::Any}) && most_axes == 0 && !layout.aligned) return "any call";
-  std::string text = spelling(access);
-  text += most_inner != 0 ? str(", rows of ", most_inner)
-                          : str(", rows of ", std::max(least_inner, layout.columns), " or more");
+  if (all_among(access, {Along::Any}) && most_axes == 0 && !layout.aligned && least_inner == 0 && most_inner == 0) return "any call";
+  std::string text = str(spelling(access), ", rows of ");
+  text += most_inner != 0 ? str(least_inner < most_inner ? "up to " : "", most_inner)
+                          : str(std::max(least_inner, layout.columns), " or more");
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.aligned) text += ", aligned";
   return !is_tuned() ? text
@@ -69,6 +83,11 @@ std::string Variant::serves() const {
 }
 
 std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner) {
+  if (problem.kernel.fold) {
+    Schedule schedule = fold_family(problem).start(problem);
+    if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem)) schedule.fixed = 1;
+    return {schedule};
+  }
   std::vector<Schedule> schedules;
   if (problem.target.is_gpu()) {
     if (shared_tiles_family().applies(problem))

@@ -6,7 +6,7 @@
 namespace stride0 {
 namespace {
 
-class Blocks final : public Family {
+class Blocks final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "blocks"; }
   [[nodiscard]] std::string_view purpose() const override {
     return "right for any shape: copies awkward operands through the L1 cache";

@@ -10,7 +10,7 @@ namespace {
 using Halide::TailStrategy;
 using Halide::Var;
 
-class Grid final : public Family {
+class Grid final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "grid"; }
   [[nodiscard]] std::string_view purpose() const override {
     return "a flat grid of threads with coalesced accesses";

@@ -12,7 +12,7 @@ namespace {
 using Halide::TailStrategy;
 using Halide::Var;
 
-class Rows final : public Family {
+class Rows final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "rows"; }
   [[nodiscard]] std::string_view purpose() const override {
     return "vectors along each row, specialised for the operands that expand";

@@ -11,7 +11,7 @@ using Halide::Var;
 
 constexpr int warp = 32;
 
-class SharedTiles final : public Family {
+class SharedTiles final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "shared_tiles"; }
   [[nodiscard]] std::string_view purpose() const override {
     return "transposes tiles through shared memory";

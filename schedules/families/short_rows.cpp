@@ -9,7 +9,7 @@
 namespace stride0 {
 namespace {
 
-class ShortRows final : public Family {
+class ShortRows final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "short_rows"; }
   [[nodiscard]] std::string_view purpose() const override {
     return "vectors that span several rows of one known length";

@@ -12,7 +12,7 @@ using Halide::Var;
 /// Strips are on the stack, and a call must fit one of 64 KiB.
 constexpr int most_strip_bytes = 32 << 10;
 
-class Tiles final : public Family {
+class Tiles final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "tiles"; }
   [[nodiscard]] std::string_view purpose() const override {
     return "transposes tiles in registers, and reuses them from the cache";

@@ -1,0 +1,97 @@
+// The parts that the code of a fold is made from: its argument (runtime/fold_call.h), and its
+// kernel's expressions for vectors of any width.
+#pragma once
+
+#include <map>
+
+#include "graph/kernel.h"
+#include "lowering/statements.h"
+
+namespace stride0 {
+
+/// A vector for each accumulator, or for each element of a step.
+using Vectors = std::vector<Expr>;
+
+/// A table for each accumulator.
+class Accumulators {
+ public:
+  struct Table {
+    std::string buffer;
+    Halide::Type type;
+    Expr pitch;  // from one level to the next
+  };
+  Accumulators(Statements& code, std::vector<Table> tables) : code_(code), tables_(std::move(tables)) {}
+
+  [[nodiscard]] Vectors load(int lanes, const Expr& index = index_of(0),
+                             const Expr& level = index_of(0)) const;
+  void store(const Vectors& values, const Expr& index = index_of(0),
+             const Expr& level = index_of(0)) const;
+
+ private:
+  Statements& code_;
+  std::vector<Table> tables_;
+};
+
+class FoldCode : public Statements {
+ public:
+  /// The name of the function's one argument.
+  static constexpr const char* argument = "call";
+
+  FoldCode(const Kernel& kernel, const Halide::Target& target);
+
+  [[nodiscard]] const Fold& fold() const { return *kernel_.fold; }
+  /// How many of the widest accumulator fill a vector.
+  [[nodiscard]] int native_lanes() const;
+
+  /// The members of FoldCall.
+  struct Call {
+    Expr length, columns, count, run_shift, position, finishes;
+  };
+  /// An operand's strides in elements.
+  struct Strides {
+    Expr step, column, outer;
+  };
+  [[nodiscard]] const Call& call() const { return call_; }
+  [[nodiscard]] const Strides& strides(size_t operand) const { return strides_[operand]; }
+
+  /// Element `index` of an input and `lanes - 1` more, `stride` apart.
+  [[nodiscard]] Expr read(size_t input, const Expr& index, int lanes, const Expr& stride) const;
+  /// From `column` on; a scan's at one `step`.
+  void write(const Vectors& values, const Expr& step, const Expr& column, const Expr& outer);
+
+  /// From a vector of each input.
+  using Reader = std::function<Expr(size_t input)>;
+  Vectors elements(int lanes, const Reader& reader);
+  Vectors starts(int lanes, const Reader& reader);
+  /// `later` holds elements, or accumulators of later positions.
+  Vectors combine(const Vectors& earlier, const Vectors& later);
+  /// For accumulators of which it is not known which came first.
+  Vectors combine_lanes(const Vectors& a, const Vectors& b);
+
+  /// On the stack, with `levels` times `size` of each.
+  Accumulators accumulators(int size, int levels = 1);
+  /// The call's state.
+  Accumulators state();
+
+  /// With `sum` of run number `run`, combines the earlier runs that are due in the pairwise order:
+  /// all of them after the last run. The sum of 2^k runs waits at level `first_level` + k.
+  void merge_runs(const Accumulators& sum, int lanes, const Expr& run, const Expr& is_last,
+                  const Accumulators& waiting, const Expr& index, int first_level);
+  /// Where the sum waits after that, counted from the first level.
+  static Expr level_after(const Expr& run);
+
+ private:
+  Vectors evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs, int lanes);
+  Vectors inputs(const Reader& reader);
+  Expr word(size_t offset);
+
+  const Kernel& kernel_;
+  Halide::Target target_;
+  std::vector<Element> operands_;
+  Call call_;
+  std::vector<Strides> strides_;
+  Expr counter_;
+  std::map<std::pair<const int*, int>, Vectors> vectorised_;
+};
+
+}  // namespace stride0
