@@ -70,7 +70,7 @@ Executable::Executable(Build build)
 
 std::vector<const Variant*> Executable::prepare(const DLTensor* const* tensors) {
   require_runnable(build_.variants[0].back().target);
-  const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, runtime::machine().threads);
+  const OwnedPlan plan(function(), tensors, runtime::Goal::Launch, threads);
   std::vector<const Variant*> used;
   for (const runtime::Step* step : plan.launched_steps()) {
     std::vector<stride0_variant>& entries = entries_[step->kernel_index];
@@ -93,6 +93,13 @@ const Variant& Executable::variant_for(const runtime::Step& step) const {
   });
 }
 
+std::vector<const Variant*> Executable::call(const DLTensor* const* tensors) {
+  std::vector<const Variant*> used = prepare(tensors);
+  const stride0_options options{.size = sizeof options, .threads = threads};
+  check_status(stride0_call(&function(), &options, tensors));
+  return used;
+}
+
 std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments) {
   TensorList tensors(arguments);
   std::vector<Tensor> results;
@@ -104,8 +111,7 @@ std::vector<Tensor> Executable::run(const std::vector<Tensor>& arguments) {
       refuse(build_.program.location.say(str("result ", results.size(), ": ", error.what())));
     }
   }
-  prepare(tensors.data());
-  check_status(stride0_call(&function(), nullptr, tensors.data()));
+  call(tensors.data());
   return results;
 }
 

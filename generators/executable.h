@@ -26,7 +26,11 @@ class Executable {
   std::vector<const Variant*> prepare(const DLTensor* const* tensors);
   /// The variant that a step would get on a processor that can run them all.
   [[nodiscard]] const Variant& variant_for(const runtime::Step& step) const;
+  /// Prepares and calls.
+  std::vector<const Variant*> call(const DLTensor* const* tensors);
   std::vector<Tensor> run(const std::vector<Tensor>& arguments);
+
+  int threads = runtime::machine().threads;
 
  private:
   Build build_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 
 #include "graph/kernel.h"
 #include "lowering/statements.h"

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_library(test_support STATIC support.cpp ulp.cpp)
+add_library(test_support STATIC random_folds.cpp random_module.cpp support.cpp ulp.cpp)
 target_link_libraries(test_support PUBLIC stride0_cli GTest::gmock)
 target_compile_definitions(test_support PUBLIC STRIDE0_SOURCE="${PROJECT_SOURCE_DIR}")
 stride0_executable(unit_tests "${unit_sources}" test_support GTest::gtest_main)

@@ -39,9 +39,9 @@ std::uint64_t random_part(Element type, Random& random) {
 
 }  // namespace
 
-std::ranges::iota_view<int, int> seeds_of_group(int group) {
+std::ranges::iota_view<int, int> seeds_of_group(int group, int usual) {
   const char* const given = std::getenv("STRIDE0_SEEDS");
-  const int seeds = given != nullptr ? std::stoi(given) : 160;
+  const int seeds = given != nullptr ? std::stoi(given) : usual;
   return std::views::iota(group * seeds / seed_groups, (group + 1) * seeds / seed_groups);
 }
 
@@ -97,6 +97,17 @@ Tensor random_tensor(Element element, const Shape& shape, Random& random) {
   Tensor tensor(element, shape);
   for (int64_t i = 0; i < tensor.count(); ++i)
     tensor.set(i, {random_part(part_of(element), random), random_part(part_of(element), random)});
+  return tensor;
+}
+
+Tensor mild_tensor(Element element, const Shape& shape, Random& random) {
+  Tensor tensor(element, shape);
+  const Element type = part_of(element);
+  const auto part = [&] {
+    return is(type, Logical) ? encode_integer(type, random() % 41 - 20)
+                             : encode_float(type, std::normal_distribution<double>(0, 1)(random));
+  };
+  for (int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, {part(), part()});
   return tensor;
 }
 
@@ -186,9 +197,8 @@ std::string check_call(Executable& executable, const Graph& graph,
                             .emplace_back(std::make_unique<StridedTensor>(
                                 tensor, layout ? layout(tensor.shape()) : Shape{}, at_end))
                             ->dl());
-  const std::vector<const Variant*> variants = executable.prepare(pointers.data());
+  const std::vector<const Variant*> variants = executable.call(pointers.data());
   if (used != nullptr) *used = variants;
-  check_status(stride0_call(&executable.function(), nullptr, pointers.data()));
   for (int i = 0; i < std::ssize(graph.results); ++i)
     if (const std::string found = difference(tensors[arguments.size() + i]->read(),
                                              reference.result(i), !is_exact(graph));
@@ -211,8 +221,7 @@ std::string check_call_in_place(Executable& executable, const Graph& graph,
                                   : Tensor(graph.signature.results[i].element,
                                            reference.shape(graph.results[i])));
   const TensorList tensors(all);
-  executable.prepare(tensors.data());
-  check_status(stride0_call(&executable.function(), nullptr, tensors.data()));
+  executable.call(tensors.data());
   for (int i = 0; i < std::ssize(targets); ++i)
     if (const std::string found =
             difference(all[arguments.size() + i], reference.result(i), !is_exact(graph));

@@ -16,8 +16,8 @@ using ::testing::HasSubstr;
 using Random = std::mt19937_64;
 
 constexpr int seed_groups = 4;
-/// One group's share of 160 seeds, or of $STRIDE0_SEEDS.
-std::ranges::iota_view<int, int> seeds_of_group(int group);
+/// One group's share of the `usual` seeds, or of $STRIDE0_SEEDS.
+std::ranges::iota_view<int, int> seeds_of_group(int group, int usual = 160);
 
 Graph import_text(const std::string& text, const std::string& function = "");
 std::string workload_text(const std::string& name, const std::string& suite = "workloads");
@@ -34,6 +34,8 @@ std::string refusal(const std::function<void()>& action);
 Tensor tensor_of(Element element, const Shape& shape, const std::vector<long double>& values);
 /// With zeros, infinities, NaNs, subnormals and the ends of the range among the values.
 Tensor random_tensor(Element element, const Shape& shape, Random& random);
+/// Finite, and near 1 in size.
+Tensor mild_tensor(Element element, const Shape& shape, Random& random);
 std::vector<double> values_of(const Tensor& tensor);
 
 /// Where they first differ; empty if nowhere.

@@ -1,0 +1,63 @@
+// Random graphs, types, shapes and strides, for tests against the reference evaluator.
+#pragma once
+
+#include "tests/support.h"
+
+namespace stride0 {
+
+/// Writes a module whose extents are dynamic, while tracking the shapes of one call.
+class RandomModule {
+ public:
+  /// `with_folds` also draws reductions, scans and windows, on longer axes and milder values.
+  explicit RandomModule(Random& random, bool with_folds = false);
+
+  std::string text;
+  std::vector<Tensor> arguments;
+
+ private:
+  struct Item {
+    std::string name;
+    Element element;
+    Shape shape;
+    bool is_static = false;
+  };
+
+  size_t pick(size_t count) { return random_() % count; }
+  template <typename T>
+  T among(std::initializer_list<T> values) {
+    return values.begin()[pick(values.size())];
+  }
+  Element any_element();
+  Shape any_shape(bool with_folds);
+  static std::string type_of(const Item& item);
+
+  Item argument(Element element, const Shape& shape);
+  Item emit(const std::string& op, const std::vector<Item>& operands, const std::string& rest,
+            Element element, const Shape& shape);
+  Item constant(const Shape& values);
+  Item convert(const Item& x, Element to);
+  Item combine(const Item& x);
+  Item move(const Item& x);
+  Item broadcast(const Item& x);
+
+  // In random_folds.cpp.
+  Item fold(const Item& x);
+  Item cast(const Item& x, bool to_static);
+  std::string any_body(Element type);
+  Item reduce(const Item& x, const Shape& axes);
+  Item argmax(const Item& x, int64_t axis);
+  Item window(const Item& x);
+  Item spread_over(const Item& reduced, const Item& x, const Shape& axes);
+
+  Random& random_;
+  bool mild_values_ = false;
+  std::vector<Item> results_;
+  std::vector<std::string> parameters_;
+  std::string body_;
+  int next_ = 0;
+};
+
+/// Axes in any order, some backwards, some with gaps.
+Shape random_strides(const Shape& shape, Random& random);
+
+}  // namespace stride0
