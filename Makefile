@@ -78,8 +78,8 @@ bench: configure
 	build/bin/bench_workloads
 
 bench-peers: build/tests.stamp setup-peers
-	$(BUILD) _call tuned_generate
-	$(KEEP_PAGES) $(PYTHON) bench/peers.py build/bench/tuned.stride0
+	$(BUILD) _call stride0
+	$(KEEP_PAGES) $(PYTHON) bench/peers.py
 
 bench-stock: build/tests.stamp setup-frameworks
 	$(BUILD) _call bench_stock

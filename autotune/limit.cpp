@@ -52,17 +52,17 @@ STRIDE0_FOR_EACH_CPU void move_lines(const Line* source, int64_t reads, Line* ta
 
 StreamingLoop::StreamingLoop(int64_t read_bytes, int64_t written_bytes)
     : source_(Element::U8, {runtime::round_up(read_bytes, 256)}),
-      target_(Element::U8, {runtime::round_up(written_bytes + 1, 256)}) {
+      target_(Element::U8,
+              {runtime::round_up(written_bytes + 1, 256 * runtime::machine().threads)}) {
   std::ranges::fill(source_.bytes(), 1);
   std::ranges::fill(target_.bytes(), 1);
 }
 
 void StreamingLoop::run(Manner manner) const {
   const int threads = manner.threaded ? runtime::machine().threads : 1;
-  auto task = [&, tasks = std::min<int64_t>(threads, target_.count() / 256)](int64_t index) {
-    if (index >= tasks) return;
-    const int64_t reads = source_.count() / 256 / tasks * 4;
-    const int64_t writes = target_.count() / 256 / tasks * 4;
+  auto task = [&](int64_t index) {
+    const int64_t reads = source_.count() / 256 / threads * 4;
+    const int64_t writes = target_.count() / 256 / threads * 4;
     move_lines(reinterpret_cast<const Line*>(source_.bytes().data()) + index * reads, reads,
                reinterpret_cast<Line*>(target_.bytes().data()) + index * writes, writes,
                manner.around_caches);

@@ -64,18 +64,25 @@ std::vector<Sample> reference_samples(const Graph& graph, const stride0_function
                                       const CallShapes& shapes) {
   constexpr int64_t edge = 128;
   constexpr int64_t scattered = 768;
+  // One sample of a reduction visits all of its terms, so there may be fewer.
+  constexpr int64_t work_for_a_result = 1 << 19;
   Reference reference(graph, make_arguments(function, shapes));
   std::mt19937_64 random;  // the same positions every time, so that bundles are reproducible
   std::vector<Sample> samples;
   for (int result = 0; result < std::ssize(graph.results); ++result) {
     const Shape& shape = reference.shape(graph.results[result]);
     const int64_t count = runtime::count_elements(shape.data(), std::ssize(shape));
+    const int64_t most_work = reference.work() + work_for_a_result;
     std::set<int64_t> positions;
-    for (int64_t i = 0; i < std::min(count, edge); ++i) positions.insert({i, count - 1 - i});
-    for (int64_t i = 0; i < std::min(count, scattered); ++i)
-      positions.insert(count <= scattered ? i : static_cast<int64_t>(random() % count));
-    for (const int64_t index : positions)
-      samples.push_back({result, index, reference.element(graph.results[result], index)});
+    const auto sample = [&](int64_t index) {
+      if (reference.work() <= most_work && positions.insert(index).second)
+        samples.push_back({result, index, reference.element(graph.results[result], index)});
+    };
+    for (int64_t i = 0; i < std::min(count, scattered); ++i) {
+      if (i < edge) sample(count - 1 - i);
+      if (i < edge) sample(i);
+      sample(count <= scattered ? i : static_cast<int64_t>(random() % count));
+    }
   }
   return samples;
 }

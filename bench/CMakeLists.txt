@@ -3,19 +3,25 @@ set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 find_package(benchmark REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS workloads/shapes.txt)
-file(STRINGS workloads/shapes.txt lines REGEX "^[a-z]")
-foreach(line IN LISTS lines)
-  string(REPLACE " " ";" fields "${line}")
-  list(POP_FRONT fields name cached memory odd)
-  list(APPEND modules "${CMAKE_CURRENT_SOURCE_DIR}/workloads/${name}.mlir")
-  list(APPEND gpu_shapes "--shapes=${name}:${memory}")
-  list(APPEND all_shapes "--shapes=${name}:${cached}" "--shapes=${name}:${memory}" "--shapes=${name}:${odd}")
-  string(APPEND rows "STRIDE0_WORKLOAD(${name}, \"${cached}\", \"${memory}\", \"${odd}\")\n")
+foreach(suite workloads reduce reduce_more)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite}/shapes.txt)
+  file(STRINGS ${suite}/shapes.txt lines REGEX "^[a-z]")
+  foreach(line IN LISTS lines)
+    string(REPLACE " " ";" fields "${line}")
+    list(POP_FRONT fields name cached memory odd)
+    set(module "${CMAKE_CURRENT_SOURCE_DIR}/${suite}/${name}.mlir")
+    list(APPEND modules "${module}")
+    list(APPEND all_shapes "--shapes=${name}:${cached}" "--shapes=${name}:${memory}" "--shapes=${name}:${odd}")
+    string(APPEND rows "STRIDE0_WORKLOAD(${suite}, ${name}, \"${cached}\", \"${memory}\", \"${odd}\")\n")
+    if(suite STREQUAL workloads)
+      list(APPEND gpu_modules "${module}")
+      list(APPEND gpu_shapes "--shapes=${name}:${memory}")
+    endif()
+  endforeach()
 endforeach()
 file(CONFIGURE OUTPUT workload_list.inc CONTENT "${rows}")
 
-set(STRIDE0_BENCH_BUDGET 300 CACHE STRING "Seconds for tuning the workloads")
+set(STRIDE0_BENCH_BUDGET 600 CACHE STRING "Seconds for tuning the workloads")
 set(database "${CMAKE_CURRENT_BINARY_DIR}/workloads.db")
 add_custom_command(OUTPUT "${database}" USES_TERMINAL VERBATIM
   COMMAND "$<TARGET_FILE:stride0>" tune ${modules} ${all_shapes} --budget ${STRIDE0_BENCH_BUDGET}
@@ -62,8 +68,8 @@ target_compile_options(bench_stock PRIVATE -O3 -march=native)
 set(STRIDE0_GPU_DB "" CACHE FILEPATH "Tuning database for the GPU kit's library")
 set(kit "${CMAKE_CURRENT_BINARY_DIR}/gpu_kit")
 add_custom_target(gpu_kit USES_TERMINAL VERBATIM COMMAND_EXPAND_LISTS
-  COMMAND stride0 bundle ${modules} ${gpu_shapes} --target cuda -o "${kit}/bundle"
-  COMMAND stride0 compile ${modules} --name workloads --target cuda -o "${kit}/library"
+  COMMAND stride0 bundle ${gpu_modules} ${gpu_shapes} --target cuda -o "${kit}/bundle"
+  COMMAND stride0 compile ${gpu_modules} --name workloads --target cuda -o "${kit}/library"
           "$<$<BOOL:${STRIDE0_GPU_DB}>:--db;${STRIDE0_GPU_DB}>"
   COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/gpu.py"
           "${CMAKE_CURRENT_SOURCE_DIR}/definitions.py" "${CMAKE_CURRENT_SOURCE_DIR}/timing.py"

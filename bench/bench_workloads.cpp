@@ -9,13 +9,13 @@ namespace stride0 {
 namespace {
 
 template <typename Function>
-void add_workload(const std::string& name, Function tuned, Function untuned, const char* size,
+void add_workload(const std::string& path, Function tuned, Function untuned, const char* size,
                   const std::string& shapes) {
-  add_contest(str(name, "/", size), [=](benchmark::State& state) {
-    const Call call(str(STRIDE0_BENCH "/workloads/", name, ".mlir"), "", shapes);
+  add_contest(str(path, "/", size), [=](benchmark::State& state) {
+    const Call call(str(STRIDE0_BENCH "/", path, ".mlir"), "", shapes);
     const Harness& harness = call.harness();
     const StreamingLoop loop(harness.bytes() - harness.written_bytes(), harness.written_bytes());
-    std::vector<Contender> contenders = {call.of("tuned", tuned), call.of("untuned", untuned)};
+    std::vector<Contender> contenders = {call.of("untuned", untuned), call.of("tuned", tuned)};
     for (const StreamingLoop::Manner manner : StreamingLoop::manners)
       contenders.push_back({"limit", [&, manner] { loop.run(manner); }});
     contest(state, contenders);
@@ -26,10 +26,10 @@ void add_workload(const std::string& name, Function tuned, Function untuned, con
 }  // namespace stride0
 
 int main(int argc, char** argv) {
-#define STRIDE0_WORKLOAD(name, cached, memory, odd)                             \
-  stride0::add_workload(#name, tuned_##name, untuned_##name, "cache", cached);  \
-  stride0::add_workload(#name, tuned_##name, untuned_##name, "memory", memory); \
-  stride0::add_workload(#name, tuned_##name, untuned_##name, "odd", odd);
+#define STRIDE0_WORKLOAD(suite, name, cached, memory, odd)                                 \
+  stride0::add_workload(#suite "/" #name, tuned_##name, untuned_##name, "cache", cached);  \
+  stride0::add_workload(#suite "/" #name, tuned_##name, untuned_##name, "memory", memory); \
+  stride0::add_workload(#suite "/" #name, tuned_##name, untuned_##name, "odd", odd);
 #include "workload_list.inc"
   return stride0::run_contests(argc, argv);
 }

@@ -1,7 +1,8 @@
-"""The workloads as array programs, for the peers. workloads/ holds JAX's exports of them."""
+"""Arguments for all suites, and the suite `workloads` as array programs, for the peers."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import ml_dtypes
 import numpy as np
 
 SIZES = ("cache", "memory", "odd")
+Programs = dict[str, Callable[..., Any]]
 
 
 @dataclass(frozen=True)
@@ -20,29 +22,65 @@ class Dialect:
     permute: Callable[[Any, tuple[int, ...]], Any]
     dense: Callable[[Any], Any]  # a view is not a result
     relu: Callable[[Any], Any]
+    rsqrt: Callable[[Any], Any]
+    max_pool: Callable[[Any], Any]  # of 3x3, with a stride of 2 and a border of 1
 
 
 def numpy_dialect() -> Dialect:
     def cast(x: Any, name: str) -> Any:
         return x.astype(getattr(ml_dtypes, name, None) or name)
 
-    return Dialect(np, cast, np.transpose, np.ascontiguousarray, lambda x: np.maximum(x, 0))
+    def max_pool(x: Any) -> Any:
+        h, w = x.shape[2:]
+        padded = np.pad(x, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=-np.inf)
+        shifted = (padded[..., i : i + h : 2, j : j + w : 2] for i in range(3) for j in range(3))
+        return reduce(np.maximum, shifted)
+
+    return Dialect(
+        np,
+        cast,
+        np.transpose,
+        np.ascontiguousarray,
+        lambda x: np.maximum(x, 0),
+        lambda x: 1 / np.sqrt(x),
+        max_pool,
+    )
 
 
 def torch_dialect(torch: Any) -> Dialect:
     def cast(x: Any, name: str) -> Any:
         return x.to(getattr(torch, name))
 
-    return Dialect(torch, cast, torch.permute, lambda x: x.contiguous(), torch.relu)
-
-
-def jax_dialect(jnp: Any) -> Dialect:
     return Dialect(
-        jnp, lambda x, t: x.astype(t), jnp.transpose, lambda x: x, lambda x: jnp.maximum(x, 0)
+        torch,
+        cast,
+        torch.permute,
+        lambda x: x.contiguous(),
+        torch.relu,
+        torch.rsqrt,
+        lambda x: torch.max_pool2d(x, 3, 2, 1),
     )
 
 
-def programs(d: Dialect) -> dict[str, Callable[..., Any]]:
+def jax_dialect(jax: Any) -> Dialect:
+    jnp, lax = jax.numpy, jax.lax
+
+    def max_pool(x: Any) -> Any:
+        border = ((0, 0), (0, 0), (1, 1), (1, 1))
+        return lax.reduce_window(x, -jnp.inf, lax.max, (1, 1, 3, 3), (1, 1, 2, 2), border)
+
+    return Dialect(
+        jnp,
+        lambda x, t: x.astype(t),
+        jnp.transpose,
+        lambda x: x,
+        lambda x: jnp.maximum(x, 0),
+        lax.rsqrt,
+        max_pool,
+    )
+
+
+def programs(d: Dialect) -> Programs:
     xp = d.xp
 
     def f32(x: Any) -> Any:
@@ -106,7 +144,16 @@ ARGUMENT_TYPES = {
     "swiglu_bf16": ("bfloat16", "bfloat16"),
     "attention_mask": ("float32", "bool"),
     "dequantise": ("int8", "int8"),
+    "masked_softmax": ("float32", "bool"),
+    "add_rms_norm_bf16": ("bfloat16",) * 3,
+    "cross_entropy": ("float32", "int32"),
+    "masked_mean": ("float32", "bool"),
 }
+
+
+def argument_type(name: str, index: int) -> str:
+    types = ARGUMENT_TYPES.get(name, ())
+    return types[index] if index < len(types) else "float32"
 
 
 def read_shapes(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
@@ -129,7 +176,7 @@ def make_arguments(name: str, shapes: str) -> list[Any]:
     arguments = []
     for index, text in enumerate(shapes.split(",")):
         shape = () if text == "scalar" else tuple(map(int, text.split("x")))
-        kind = (*ARGUMENT_TYPES.get(name, ()), *["float32"] * 8)[index]
+        kind = argument_type(name, index)
         array = aligned_empty(shape, getattr(ml_dtypes, kind, None) or kind)
         if "float" in kind:
             array[...] = random.random(shape, np.float32) * 4 - 2
@@ -153,10 +200,11 @@ def check_agreement(who: str, results: Any, expected: tuple[Any, ...]) -> None:
     """Peers may fuse and approximate, so this allows what a few roundings can do."""
     for got, want in zip(as_tuple(results), expected, strict=True):
         plain = np.asarray(got.cpu().float() if hasattr(got, "cpu") else got, np.float32)
-        tolerance = 2e-2 if want.dtype.name == "bfloat16" else 1e-4
+        tolerance = {"bfloat16": 2e-2, "float16": 2e-3}.get(want.dtype.name, 1e-4)
         wanted = want.astype(np.float32)
-        if (
-            plain.shape != want.shape
-            or not (abs(plain - wanted) <= tolerance * (1 + abs(wanted))).all()
-        ):
+        # A sum's error goes with the size of its terms.
+        bound = tolerance * (1 + abs(wanted) + np.median(abs(wanted.ravel()[:9999])))
+        # A rounding or a near tie may fall either way.
+        allowed = want.size // 10_000 + 1 if want.dtype.kind in "iu" else 0
+        if plain.shape != want.shape or (~(abs(plain - wanted) <= bound)).sum() > allowed:
             raise SystemExit(f"{who} disagrees")

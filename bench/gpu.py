@@ -73,7 +73,7 @@ def time_workload(library: ctypes.CDLL, name: str, shapes: str) -> dict[str, flo
     call, tensors, expected = check(library, name, arguments)
     eager = definitions.programs(definitions.torch_dialect(torch))[name]
     torch.compiler.reset()
-    jitted = jax.jit(definitions.programs(definitions.jax_dialect(jax.numpy))[name])
+    jitted = jax.jit(definitions.programs(definitions.jax_dialect(jax))[name])
     contenders: dict[str, Work] = {
         "PyTorch": partial(eager, *tensors),
         "torch.compile": partial(torch.compile(eager, dynamic=False), *tensors),

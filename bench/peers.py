@@ -1,6 +1,8 @@
 """Times the workloads beside NumPy, PyTorch, XLA and IREE. See `make bench-peers`."""
 
 import argparse
+import ctypes
+import re
 import statistics
 from functools import partial
 from pathlib import Path
@@ -10,11 +12,17 @@ import definitions
 import iree.compiler
 import iree.runtime
 import jax
+import reductions
 import stride0
 import torch
 from timing import Work, alternate, print_header, print_row
 
 PEERS = ("NumPy", "PyTorch", "torch.compile", "XLA", "IREE")
+SUITES = {
+    "workloads": definitions.programs,
+    "reduce": reductions.programs,
+    "reduce_more": reductions.programs,
+}
 
 
 def iree_contender(lowered: Any, arguments: list[Any]) -> Work | None:
@@ -35,15 +43,14 @@ def iree_contender(lowered: Any, arguments: list[Any]) -> Work | None:
     return work
 
 
-def peers_for(name: str, arguments: list[Any]) -> dict[str, Work]:
+def peers_for(suite: str, name: str, arguments: list[Any]) -> dict[str, Work]:
     """Each compiler gets static shapes."""
+    programs = SUITES[suite]
     tensors = [definitions.to_torch(torch, array) for array in arguments]
-    eager = definitions.programs(definitions.torch_dialect(torch))[name]
+    eager = programs(definitions.torch_dialect(torch))[name]
     torch.compiler.reset()
     arrays = [jax.numpy.asarray(array) for array in arguments]
-    jitted = jax.jit(
-        definitions.programs(definitions.jax_dialect(jax.numpy))[name], keep_unused=True
-    )
+    jitted = jax.jit(programs(definitions.jax_dialect(jax))[name], keep_unused=True)
 
     def xla() -> Any:
         results = jitted(*arrays)
@@ -51,47 +58,57 @@ def peers_for(name: str, arguments: list[Any]) -> dict[str, Work]:
         return results
 
     peers: dict[str, Work] = {
-        "NumPy": partial(definitions.programs(definitions.numpy_dialect())[name], *arguments),
+        "NumPy": partial(programs(definitions.numpy_dialect())[name], *arguments),
         "PyTorch": partial(eager, *tensors),
         "torch.compile": partial(torch.compile(eager, dynamic=False), *tensors),
         "XLA": xla,
     }
+    if kernel := reductions.torch_kernels(torch).get(name):
+        peers["PyTorch's kernel"] = partial(kernel, *tensors)
     if work := iree_contender(jitted.lower(*arrays), arguments):
         peers["IREE"] = work
     return peers
 
 
+def compare(suite: str, name: str, shapes: str, rounds: int, db: Path | None) -> float:
+    """Prints one row, and gives the best peer's time over ours."""
+    function = stride0.compile(Path(__file__).with_name(suite) / f"{name}.mlir", db=db)
+    arguments = definitions.make_arguments(name, shapes)
+    expected = definitions.as_tuple(function(*arguments))
+    out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in expected)
+    contenders = peers_for(suite, name, arguments)
+    contenders["stride0"] = partial(function, *arguments, out=out)
+    for who, work in contenders.items():
+        definitions.check_agreement(f"{name}: {who}", work(), expected)
+    times = alternate(contenders, rounds=rounds)
+    ours = times.pop("stride0")
+    times["PyTorch"] = min(times["PyTorch"], times.get("PyTorch's kernel", times["PyTorch"]))
+    ratio = min(times.values()) / ours
+    print_row(name, ours, *(times.get(peer, "-") for peer in PEERS), ratio)
+    return ratio
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", type=Path, help="the workloads, from `stride0 compile`")
-    parser.add_argument("--match", default="", help="only workloads whose name holds this")
-    parser.add_argument(
-        "--sizes", nargs="+", default=["cache", "memory"], choices=definitions.SIZES
-    )
+    parser.add_argument("--suites", nargs="+", default=list(SUITES), choices=SUITES)
+    parser.add_argument("--match", default="", help="only workloads whose name matches this")
+    parser.add_argument("--sizes", nargs="+", default=definitions.SIZES, choices=definitions.SIZES)
+    parser.add_argument("--db", type=Path, help="tuned schedules for stride0")
     options = parser.parse_args()
-    library = stride0.load(options.library)
     # XLA is faster at small sizes when it need not hand each call to another thread.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    for size in options.sizes:
-        print_header(f"{size}, µs", "stride0", *PEERS, "best peer / stride0")
-        ratios = []
-        for name, shapes in definitions.read_shapes(Path(__file__).parent / "workloads/shapes.txt"):
-            if options.match not in name:
-                continue
-            arguments = definitions.make_arguments(name, shapes[size])
-            expected = definitions.as_tuple(library[name](*arguments))
-            out = tuple(
-                definitions.aligned_empty(result.shape, result.dtype) for result in expected
-            )
-            contenders = peers_for(name, arguments)
-            contenders["stride0"] = partial(library[name], *arguments, out=out)
-            for who, work in contenders.items():
-                definitions.check_agreement(f"{name}: {who}", work(), expected)
-            times = alternate(contenders, rounds=9 if size != "memory" else 5)
-            ours = times.pop("stride0")
-            ratios.append(min(times.values()) / ours)
-            print_row(name, ours, *(times.get(peer, "-") for peer in PEERS), ratios[-1])
-        print_row("geometric mean", *[""] * (len(PEERS) + 1), statistics.geometric_mean(ratios))
+    for suite in options.suites:
+        workloads = dict(definitions.read_shapes(Path(__file__).with_name(suite) / "shapes.txt"))
+        names = [name for name in workloads if re.search(options.match, name)]
+        for size in options.sizes if names else ():
+            print_header(f"{suite}, {size}, µs", "stride0", *PEERS, "best peer / stride0")
+            ratios = []
+            for name in names:
+                rounds = 5 if size == "memory" else 9
+                ratios.append(compare(suite, name, workloads[name][size], rounds, options.db))
+                # The allocator is told to keep its pages, and would fill the machine.
+                ctypes.CDLL(None).malloc_trim(0)
+            print_row("geometric mean", *[""] * (len(PEERS) + 1), statistics.geometric_mean(ratios))
 
 
 if __name__ == "__main__":

@@ -29,9 +29,11 @@ void bench_command(const Arguments& arguments) {
   const stride0_function& function = executable.function();
   for (const CallShapes& shapes : calls) {
     Harness harness(function, shapes);
+    std::vector<const Variant*> used = executable.prepare(harness.tensors());
+    // A group's last block may be smaller, and is planned apart.
+    used.erase(std::ranges::unique(used).begin(), used.end());
     const std::string schedules =
-        join(executable.prepare(harness.tensors()), "; ",
-             [](const Variant* variant) { return variant->schedule.text(); });
+        join(used, "; ", [](const Variant* variant) { return variant->schedule.text(); });
     harness.run_on_poison(function);
     if (const std::string difference =
             harness.compare(reference_samples(graph, function, shapes), is_exact(graph));

@@ -6,6 +6,7 @@
 
 #include "cli/inputs.h"
 #include "generators/executable.h"
+#include "runtime/group.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -43,6 +44,19 @@ void print_kernel(const Build& build, int index) {
     std::cout << "    " << variant.serves() << ": " << variant.schedule.text() << "\n";
 }
 
+/// Outermost first.
+std::string extents_of(const runtime::Step& step) {
+  const auto text = [](runtime::List extents) {
+    while (extents.size() > 1 && extents.back() == 1) extents = extents.first(extents.size() - 1);
+    return join(extents | std::views::reverse, "x");
+  };
+  const runtime::List all(step.extents, step.rank);
+  if (step.fold.axes == 0) return text(all);
+  return str(text(all.subspan(step.fold.axes)), ", ",
+             step.kind == runtime::StageKind::Scan ? "scanning " : "reducing ",
+             text(all.first(step.fold.axes)), " for each");
+}
+
 void print_call(const Executable& executable, const CallShapes& shapes) {
   const Build& build = executable.build();
   const TensorList tensors(executable.function(), shapes);
@@ -53,12 +67,16 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
                     [](const Shape& shape) { return to_string(shape); })
             << ", from " << counted(steps.size(), "loop nest") << " and "
             << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
+  const runtime::Group* group = nullptr;
   for (const runtime::Step* step : steps) {
+    if (std::exchange(group, step->group) != step->group && group != nullptr &&
+        group->members.size() > 1)
+      std::cout << "  The next " << group->members.size() << " run as a group, on "
+                << counted(group->blocks, "block") << " in turn.\n";
     const Kernel& kernel = build.program.kernels[step->kernel_index];
     const Pattern pattern = Pattern::of(*step, build.device != Device::Cpu);
     const Variant& variant = executable.variant_for(*step);
-    std::cout << "  Kernel " << kernel_id(kernel) << " over "
-              << join(std::span(step->extents, step->rank) | std::views::reverse, "x")
+    std::cout << "  Kernel " << kernel_id(kernel) << " over " << extents_of(*step)
               << ", size class '" << size_class_names[step->pattern.size_class] << "'\n"
               << "    pattern " << pattern.text() << ": " << pattern.in_words(kernel.inputs.size())
               << "\n"
@@ -85,7 +103,8 @@ void explain_command(const Arguments& arguments) {
   print_checks(build.program);
   std::set<int> kernels;
   for (const runtime::Stage& stage : build.program.stages)
-    if (kernels.insert(stage.kernel).second) print_kernel(build, stage.kernel);
+    for (const int kernel : {stage.kernel, stage.reduced != 0 ? stage.combiner : -1})
+      if (kernel >= 0 && kernels.insert(kernel).second) print_kernel(build, kernel);
   std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "
                "expands, 2 to 4 that stride, r reversed,\n"
                "t transposed, i interleaved, s any stride. From row to row: = repeats, p packed, x "

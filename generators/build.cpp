@@ -58,10 +58,12 @@ void add_combiners(const Program& program, const Target& target,
     if (stage.reduced == 0 || stage.combiner < 0) continue;
     const Kernel& kernel = program.kernels[stage.combiner];
     if (kernel.fold->form != Fold::Runs) continue;
-    const Problem problem{kernel, {Accesses(kernel.operands().size(), {Along::Dense, Across::Packed})}, target};
+    const Problem problem{
+        kernel, {Accesses(kernel.operands().size(), {Along::Dense, Across::Packed})}, target};
     const Variant variant = Variant::make(problem, untuned_schedules(problem, false).front());
     std::vector<Variant>& own = untuned[stage.combiner];
-    if (std::ranges::count(own, variant.code_key(), &Variant::code_key) == 0) own.push_back(variant);
+    if (std::ranges::count(own, variant.code_key(), &Variant::code_key) == 0)
+      own.push_back(variant);
   }
 }
 
@@ -149,8 +151,10 @@ std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view
 
 Build plan_build(Program program, BuildOptions& options) {
   if (options.targets.front().is_gpu() &&
-      std::ranges::any_of(program.kernels, [](const Kernel& kernel) { return kernel.fold != nullptr; }))
-    refuse(program.first_fold.say("reductions and scans run only on the CPU, unless they are short and of a static length"));
+      std::ranges::any_of(program.kernels,
+                          [](const Kernel& kernel) { return kernel.fold != nullptr; }))
+    refuse(program.first_fold.say(
+        "reductions and scans run only on the CPU, unless they are short and of a static length"));
   Build build{std::move(program), {}, {}, options.targets.front().device};
   build.variants.resize(build.program.kernels.size());
   for (const Target& target : options.targets) add_variants(build, target, options);

@@ -35,16 +35,18 @@ Halide::Target halide_target(const Kernel& kernel, const Variant& variant) {
   return target;
 }
 
-Halide::Module fold_module(const Kernel& kernel, const Variant& variant, const std::string& symbol) {
+Halide::Module fold_module(const Kernel& kernel, const Variant& variant,
+                           const std::string& symbol) {
   const Halide::Target target = halide_target(kernel, variant);
   FoldCode code(kernel, target);
   static_cast<const FoldFamily&>(family_named(variant.schedule.family))
       .write(code, variant.schedule, variant.layout);
-  const Halide::Argument call(FoldCode::argument, Halide::Argument::InputScalar, Halide::Handle(), 0, {});
+  const Halide::Argument call(FoldCode::argument, Halide::Argument::InputScalar, Halide::Handle(),
+                              0, {});
   Halide::Module module(symbol, target);
-  module.append(Halide::Internal::LoweredFunc(symbol + "_argv", std::vector{call},
-                                              run_lowering_passes(code.finish()),
-                                              Halide::LinkageType::External, Halide::NameMangling::C));
+  module.append(Halide::Internal::LoweredFunc(
+      symbol + "_argv", std::vector{call}, run_lowering_passes(code.finish()),
+      Halide::LinkageType::External, Halide::NameMangling::C));
   module.set_any_strict_float(true);
   return module;
 }

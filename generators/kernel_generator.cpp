@@ -17,9 +17,9 @@ void constrain(Halide::OutputImageParam buffer, Access access, const Layout& lay
   for (int axis = 0; axis < zero_mins; ++axis) buffer.dim(axis).set_min(0);
   Expr stride;
   if (const int fixed = fixed_stride(access.along).value_or(0); fixed != 0) stride = fixed;
-  if (access.along == Along::Interleaved || access.along == Along::DenseOrExpands ||
-      layout.path == runtime::Blocks)
-    stride = 1;
+  // Interleaved outputs are dense only as one buffer.
+  const bool joined = access.along == Along::Interleaved && layout.path == runtime::Interleaving;
+  if (joined || access.along == Along::DenseOrExpands || layout.path == runtime::Blocks) stride = 1;
   buffer.dim(0).set_stride(stride);
   if (access.along == Along::Transposed) buffer.dim(1).set_stride(1);
   if (access.across == Across::Packed)
@@ -65,7 +65,8 @@ void VariantGenerator<Derived>::define() {
   }
   const bool interleave = layout.path == runtime::Interleaving;
   KernelFuncs funcs = make_funcs(kernel_, buffers, layout.rank, interleave, target);
-  static_cast<const MapFamily&>(family_named(variant_.schedule.family)).apply(funcs, variant_.schedule, layout);
+  static_cast<const MapFamily&>(family_named(variant_.schedule.family))
+      .apply(funcs, variant_.schedule, layout);
   *output_ = funcs.output;
 
   std::vector<Halide::OutputImageParam> outputs = funcs.output.output_buffers();
@@ -92,7 +93,8 @@ void ModuleGenerator::configure() {
     refuse(program.location.say(
         str("a generator builds one loop nest, and these shapes need ", nests.size())));
   if (program.kernels[nests[0].kernel].fold)
-    refuse(program.location.say("a generator builds an elementwise loop nest, and this is a reduction"));
+    refuse(program.location.say(
+        "a generator builds an elementwise loop nest, and this is a reduction"));
   const Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');

@@ -43,9 +43,9 @@ Vectors vectorise(const Kernel& kernel, int lanes, const Target& target) {
     output = common_subexpression_elimination(simplify(output));
     if (lanes > 1) {
       const Stmt store = Store::make("result", output, lane, {}, const_true(), {});
-      const Stmt wide = vectorize_loops(
-          For::make("lane", 0, lanes, ForType::Vectorized, Partition::Never, DeviceAPI::None, store),
-          {});
+      const Stmt wide = vectorize_loops(For::make("lane", 0, lanes, ForType::Vectorized,
+                                                  Partition::Never, DeviceAPI::None, store),
+                                        {});
       if (wide.as<Store>() == nullptr) throw std::logic_error("Halide did not widen an expression");
       output = wide.as<Store>()->value;
     }
@@ -84,7 +84,8 @@ FoldCode::FoldCode(const Kernel& kernel, const Target& target)
     } else {
       name_buffer(buffer_of(i), word(own + offsetof(Operand, address)));
     }
-    strides_.push_back({elements(offsetof(Operand, step)), elements(offsetof(Operand, column_stride)),
+    strides_.push_back({elements(offsetof(Operand, step)),
+                        elements(offsetof(Operand, column_stride)),
                         elements(offsetof(Operand, outer_stride))});
   }
 }
@@ -106,7 +107,8 @@ Expr FoldCode::read(size_t input, const Expr& index, int lanes, const Expr& stri
   return lanes == 1 ? first : Ramp::make(first, cast<uint32_t>(stride), lanes);
 }
 
-void FoldCode::write(const Vectors& values, const Expr& step, const Expr& column, const Expr& outer) {
+void FoldCode::write(const Vectors& values, const Expr& step, const Expr& column,
+                     const Expr& outer) {
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t operand = kernel_.inputs.size() + i;
     const std::string buffer = buffer_of(operand);
@@ -121,13 +123,14 @@ void FoldCode::write(const Vectors& values, const Expr& step, const Expr& column
         store(buffer, first + lane * own.column, load(type.element_of(), lanes, lane, 1));
       });
     };
-    when(type.is_scalar() ? const_true() : own.column == 1, [&] { store(buffer, first, values[i]); },
-         scatter);
+    when(
+        type.is_scalar() ? const_true() : own.column == 1, [&] { store(buffer, first, values[i]); },
+        scatter);
   }
 }
 
-Vectors FoldCode::evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
-                           int lanes) {
+Vectors FoldCode::evaluate(const Kernel& kernel, std::span<const int> outputs,
+                           const Vectors& inputs, int lanes) {
   Vectors& expressions = vectorised_[{outputs.data(), lanes}];
   if (expressions.empty()) {
     const Kernel part{kernel.inputs, kernel.scalars, {outputs.begin(), outputs.end()}};
@@ -148,7 +151,8 @@ Vectors FoldCode::inputs(const Reader& reader) {
 
 Vectors FoldCode::elements(int lanes, const Reader& reader) {
   const std::span<const int> all = kernel_.outputs;
-  return evaluate(kernel_, all.first(all.size() - fold().body.outputs.size()), inputs(reader), lanes);
+  return evaluate(kernel_, all.first(all.size() - fold().body.outputs.size()), inputs(reader),
+                  lanes);
 }
 
 Vectors FoldCode::starts(int lanes, const Reader& reader) {
@@ -173,7 +177,8 @@ Vectors FoldCode::combine_lanes(const Vectors& a, const Vectors& b) {
 Accumulators FoldCode::accumulators(int size, int levels) {
   std::vector<Accumulators::Table> tables;
   for (const Element result : kernel_.results())
-    tables.push_back({allocate(storage_of(result), size * levels), storage_of(result), index_of(size)});
+    tables.push_back(
+        {allocate(storage_of(result), size * levels), storage_of(result), index_of(size)});
   return {*this, tables};
 }
 

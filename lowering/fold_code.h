@@ -21,7 +21,8 @@ class Accumulators {
     Halide::Type type;
     Expr pitch;  // from one level to the next
   };
-  Accumulators(Statements& code, std::vector<Table> tables) : code_(code), tables_(std::move(tables)) {}
+  Accumulators(Statements& code, std::vector<Table> tables)
+      : code_(code), tables_(std::move(tables)) {}
 
   [[nodiscard]] Vectors load(int lanes, const Expr& index = index_of(0),
                              const Expr& level = index_of(0)) const;
@@ -82,7 +83,8 @@ class FoldCode : public Statements {
   static Expr level_after(const Expr& run);
 
  private:
-  Vectors evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs, int lanes);
+  Vectors evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
+                   int lanes);
   Vectors inputs(const Reader& reader);
   Expr word(size_t offset);
 

@@ -29,7 +29,8 @@ std::string Statements::allocate(Type type, int size) {
 
 Expr Statements::load(Type type, const std::string& buffer, const Expr& index, int lanes,
                       const Expr& stride) {
-  if (lanes > 1 && is_const_zero(stride)) return Broadcast::make(load(type, buffer, index, 1), lanes);
+  if (lanes > 1 && is_const_zero(stride))
+    return Broadcast::make(load(type, buffer, index, 1), lanes);
   return Load::make(type.with_lanes(lanes), buffer, indices(index, stride, lanes), {}, {},
                     const_true(lanes), {});
 }

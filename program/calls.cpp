@@ -105,7 +105,8 @@ std::vector<const runtime::Step*> OwnedPlan::launched_steps() const {
   std::vector<const runtime::Step*> all;
   for (const runtime::Step* step : steps()) {
     if (step->group == nullptr) all.push_back(step);
-    if (step->group == nullptr || (step->next != nullptr && step->next->group == step->group)) continue;
+    if (step->group == nullptr || (step->next != nullptr && step->next->group == step->group))
+      continue;
     for (const runtime::Member& member : step->group->members) {
       all.push_back(member.full);
       if (member.last != member.full) all.push_back(member.last);

@@ -10,8 +10,9 @@ namespace {
 /// Turns the order of negative floats around, and back.
 Expression flip_negatives(Expressions& all, Element type, Expression bits) {
   const int last = bits_of(type) - 1;
-  const Expression signs = all.apply(Op::ShiftRightArithmetic, type,
-                                     {bits, all.constant(type, {static_cast<std::uint64_t>(last)})});
+  const Expression signs =
+      all.apply(Op::ShiftRightArithmetic, type,
+                {bits, all.constant(type, {static_cast<std::uint64_t>(last)})});
   const Expression magnitude = all.constant(type, {(std::uint64_t{1} << last) - 1});
   return all.apply(Op::Xor, type, {bits, all.apply(Op::And, type, {signs, magnitude})});
 }
@@ -36,7 +37,8 @@ Expression combine_in_order(Expressions& expressions, Op op, std::vector<Express
     for (size_t lane = 2 * width - all.size(); lane < width; ++lane)
       lanes[lane] = combine(lanes[lane], all[all.size() - width + lane]);
     for (size_t half = width / 2; half > 0; half /= 2)
-      for (size_t lane = 0; lane < half; ++lane) lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+      for (size_t lane = 0; lane < half; ++lane)
+        lanes[lane] = combine(lanes[lane], lanes[lane + half]);
     return lanes[0];
   };
   const auto in_sequence = [&](std::span<const Expression> all) {

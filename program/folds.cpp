@@ -11,7 +11,9 @@ constexpr int64_t longest_unrolled_row = 4;
 constexpr int64_t longest_unrolled_axis = 16;
 constexpr int64_t largest_unrolled_window = 32;
 
-bool is_fold(const Node& node) { return node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan; }
+bool is_fold(const Node& node) {
+  return node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan;
+}
 
 std::vector<bool> find_forks(const Graph& graph, const Uses& uses) {
   struct Reach {
@@ -42,9 +44,10 @@ std::vector<int64_t> kept_axes(const Node& node, int rank) {
 }
 
 Kernel on_two_of(Element type, Op op) {
-  return {{type, type},
-          {{Scalar::Load, type, 0}, {Scalar::Load, type, 1}, {Scalar::Apply, type, 0, op, {0, 1, -1}}},
-          {2}};
+  return {
+      {type, type},
+      {{Scalar::Load, type, 0}, {Scalar::Load, type, 1}, {Scalar::Apply, type, 0, op, {0, 1, -1}}},
+      {2}};
 }
 
 Op op_of(const Kernel& body) { return body.scalars[body.outputs[0]].op; }
@@ -129,8 +132,9 @@ std::optional<Folds::List> Folds::unroll(const Node& node) {
     std::vector<int64_t> corner(rank);
     for (int64_t i = std::ssize(lengths) - 1, rest = position; i >= 0; rest /= lengths[i--])
       corner[node.axes[i]] = rest % lengths[i];
-    const ViewOp slice{Opcode::Slice,
-                       {code_.constant(corner), code_.list(extents), code_.constant(Shape(rank, 1))}};
+    const ViewOp slice{
+        Opcode::Slice,
+        {code_.constant(corner), code_.list(extents), code_.constant(Shape(rank, 1))}};
     for (const Value element : graph_.elements_of(node))
       steps[position].push_back(values_.viewed(element, {slice, {Opcode::Reshape, {shape}}}));
     if (count > 1)
@@ -141,8 +145,8 @@ std::optional<Folds::List> Folds::unroll(const Node& node) {
     List items;
     for (const List& step : steps) items.push_back(step[0]);
     int64_t row = ends_rows ? 1 : 0;
-    for (int i = static_cast<int>(lengths.size()) - 1, axis = rank - 1; i >= 0 && node.axes[i] == axis;
-         --i, --axis)
+    for (int i = static_cast<int>(lengths.size()) - 1, axis = rank - 1;
+         i >= 0 && node.axes[i] == axis; --i, --axis)
       row *= lengths[i];
     return List{combine_in_order(expressions_, op_of(reduction.body), items, row)};
   }
@@ -151,7 +155,9 @@ std::optional<Folds::List> Folds::unroll(const Node& node) {
     state = steps.front();
     steps.erase(steps.begin());
   } else {
-    for (const Value start : starts) state.push_back(initial(start, shape, kept_axes({}, rank - static_cast<int>(lengths.size()))));
+    for (const Value start : starts)
+      state.push_back(
+          initial(start, shape, kept_axes({}, rank - static_cast<int>(lengths.size()))));
   }
   for (const List& step : steps) {
     state.insert(state.end(), step.begin(), step.end());
@@ -163,7 +169,8 @@ std::optional<Folds::List> Folds::unroll(const Node& node) {
 /// Stores operands until one kernel can compute the others.
 void Folds::fit_in_a_kernel(const Node& node) {
   const bool selects = graph_.reductions[node.reduction].order == Reduction::Selection;
-  const std::span<const Value> operands = std::span(node.inputs).first(selects ? 1 : node.inputs.size());
+  const std::span<const Value> operands =
+      std::span(node.inputs).first(selects ? 1 : node.inputs.size());
   for (const Value operand : operands)
     if (!values_.is_whole(operand) || values_.measure(operand).counts) values_.store(operand);
   const auto weight = [&](Value operand) {
@@ -200,7 +207,7 @@ Folds::List Folds::add_stage(Value first) {
   fit_in_a_kernel(node);
 
   FoldStores stores{.location = graph_.locations[node.location],
- .fold = {.form = node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
+                    .fold = {.form = node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
                              .selects = reduction.order == Reduction::Selection,
                              .body = reduction.body},
                     .domain = domain};
@@ -212,15 +219,17 @@ Folds::List Folds::add_stage(Value first) {
   const Op op = op_of(reduction.body);
   const bool keyed = reduction.order == Reduction::Commutative && node.kind == NodeKind::Reduce &&
                      is(node.element, Floating) && (op == Op::Minimum || op == Op::Maximum);
-  const auto enter = [&](Expression value) { return keyed ? to_key(expressions_, op, value) : value; };
+  const auto enter = [&](Expression value) {
+    return keyed ? to_key(expressions_, op, value) : value;
+  };
   if (keyed) stores.fold.body = on_two_of(integer_type(bits_of(node.element), Signed), op);
 
   if (stores.fold.selects) {
     stores.counter = code_.emit(Opcode::CounterView, {domain}, node.axes[0]);
-    stores.starts = stores.elements = {
-        values_.viewed(node.inputs[0], {}),
-        expressions_.apply(Op::Convert, graph_.nodes[node.inputs[1]].element,
-                           {expressions_.load(Element::I32, *stores.counter)})};
+    stores.starts =
+        stores.elements = {values_.viewed(node.inputs[0], {}),
+                           expressions_.apply(Op::Convert, graph_.nodes[node.inputs[1]].element,
+                                              {expressions_.load(Element::I32, *stores.counter)})};
   } else {
     for (const Value start : initials) stores.starts.push_back(enter(initial(start, domain, kept)));
     for (const Value element : graph_.elements_of(node))

@@ -38,7 +38,7 @@ class Folds {
   Stages& stages_;
   Storage& values_;
   std::vector<bool> forks_;
-  std::map<Value, List> done_;  // the accumulators, by the first node of their reduction
+  std::map<Value, List> done_;   // the accumulators, by the first node of their reduction
   std::set<Register> unrolled_;  // the views that such expressions load
 };
 

@@ -98,7 +98,8 @@ class Fusion {
   // by changing where they will be placed, which only some ops allow.
 
   Pieces moved(Value value) {
-    return values_.whole(value, values_.viewed(graph_.nodes[value].inputs[0], {shapes_.view_op(value)}));
+    return values_.whole(value,
+                         values_.viewed(graph_.nodes[value].inputs[0], {shapes_.view_op(value)}));
   }
 
   /// `op` takes a view of a new value to the view of `input` within it.

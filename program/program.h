@@ -24,7 +24,7 @@ struct Instruction {
 struct Program {
   Signature signature;
   Location location;
-  Location first_fold;  // of the first op that needs a kernel with a fold
+  Location first_fold;              // of the first op that needs a kernel with a fold
   std::vector<bool> gives_extents;  // for each argument
   std::vector<Instruction> instructions;
   std::vector<runtime::Stage> stages;

@@ -40,7 +40,9 @@ class Stages {
  private:
   /// The same with complex numbers loaded part by part.
   Expression with_real_loads(Expression expression);
-  Register component(Register view, int part) { return code_.emit(Opcode::Component, {view}, part); }
+  Register component(Register view, int part) {
+    return code_.emit(Opcode::Component, {view}, part);
+  }
   void add_stage(const std::vector<Store>& stores);
   void emit(runtime::Stage stage, const Registers& reads, const Registers& writes);
   int index_of(const Kernel& kernel);

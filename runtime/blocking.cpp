@@ -38,7 +38,8 @@ int64_t least_tile(const Cutting& cutting, int cut, int64_t stretch) {
   const Fit& fit = cutting.anchor();
   const Step& step = *fit.step;
   if (fit.continues(cutting.cuts)) return int64_t{1} << step.fold.run_shift;
-  const bool has_vectors = step.kernel->folding != Folding::Lanes && fit.axes[cut] == step.fold.axes;
+  const bool has_vectors =
+      step.kernel->folding != Folding::Lanes && fit.axes[cut] == step.fold.axes;
   int64_t least = has_vectors ? divide_up(64, fit.units[cut]) : 1;
   for (const Operand& input : step.inputs()) {
     const int64_t stride = std::abs(fit.stride(input, cut));
@@ -126,7 +127,8 @@ class Blocking {
     }
     group_.tile = std::min(tile, extent);
     for (int cut = 0; cut <= last; ++cut)
-      group_.blocks *= group_.counts[cut] = cut < last ? cutting_.extents[cut] : divide_up(extent, tile);
+      group_.blocks *= group_.counts[cut] =
+          cut < last ? cutting_.extents[cut] : divide_up(extent, tile);
     group_.tasks = std::min(tasks, group_.blocks);
   }
 
@@ -225,7 +227,8 @@ bool can_balance(const Request& request, const Cutting& cutting) {
 }
 
 bool blocks_fit_the_cache(const Cutting& cutting) {
-  const int64_t blocks = cutting.cuts == 0 ? 1 : most_blocks(cutting, cutting.cuts - 1, good_stretch);
+  const int64_t blocks =
+      cutting.cuts == 0 ? 1 : most_blocks(cutting, cutting.cuts - 1, good_stretch);
   return work_bytes(*cutting.anchor().step) / blocks <= largest_cached_block;
 }
 

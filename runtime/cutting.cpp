@@ -73,7 +73,8 @@ Reach Cutting::reach(const Fit& fit, const Operand& operand, int cut) const {
 
 /// How many of the cuts keep apart what the step and the others write and read.
 int Cutting::safe_cuts(const Fit& fit, int matched) const {
-  const auto keeps_apart = [&](const Operand& own, const Fit& other, const Operand& theirs, int cut) {
+  const auto keeps_apart = [&](const Operand& own, const Fit& other, const Operand& theirs,
+                               int cut) {
     const int64_t stride = fit.stride(own, cut);
     if (stride == 0 || stride != other.stride(theirs, cut)) return false;
     const Reach a = reach(fit, own, cut);
@@ -81,10 +82,11 @@ int Cutting::safe_cuts(const Fit& fit, int matched) const {
     return std::max(a.high, b.high) - std::min(a.low, b.low) <= std::abs(stride);
   };
   for (const Fit& other : fits())
-    for_each_clash(request_, *fit.step, *other.step, [&](const Operand& own, const Operand& theirs) {
-      for (int cut = 0; cut < matched; ++cut)
-        if (!keeps_apart(own, other, theirs, cut)) matched = cut;
-    });
+    for_each_clash(request_, *fit.step, *other.step,
+                   [&](const Operand& own, const Operand& theirs) {
+                     for (int cut = 0; cut < matched; ++cut)
+                       if (!keeps_apart(own, other, theirs, cut)) matched = cut;
+                   });
   return matched;
 }
 
@@ -96,7 +98,9 @@ bool Cutting::can_merge(int cut) const {
 void Cutting::merge_cuts() {
   for (int cut = cuts - 2; cut >= 0; --cut) {
     if (!can_merge(cut)) continue;
-    const auto drop = [&](auto* values) { std::copy(values + cut + 1, values + cuts, values + cut); };
+    const auto drop = [&](auto* values) {
+      std::copy(values + cut + 1, values + cuts, values + cut);
+    };
     extents[cut + 1] *= extents[cut];
     drop(extents);
     for (Fit& fit : fits()) {
@@ -110,7 +114,8 @@ void Cutting::merge_cuts() {
 bool Cutting::try_admit(Fit fit, int matched) {
   const Step& step = *fit.step;
   const auto is_reduced = [&](int axis) { return axis < step.fold.axes; };
-  const int kept = static_cast<int>(std::find_if(fit.axes, fit.axes + matched, is_reduced) - fit.axes);
+  const int kept =
+      static_cast<int>(std::find_if(fit.axes, fit.axes + matched, is_reduced) - fit.axes);
   // To continue a fold, the blocks must go through its reduced axis in one sweep.
   bool continuing = matched > 0 && can_continue(step) && fit.units[matched - 1] == 1 &&
                     std::all_of(fit.axes, fit.axes + matched, is_reduced);

@@ -79,7 +79,8 @@ void choose_launch(Planner& planner, Step& step, int threads) {
       continue;
     step.variant = &variant;
     if (step.fold.axes > 0) return;
-    if (request.function->device != nullptr ? !launch_on_device(step) : !launch_on_cpu(step, threads))
+    if (request.function->device != nullptr ? !launch_on_device(step)
+                                            : !launch_on_cpu(step, threads))
       continue;
     describe_to_halide(planner, step);
     return;

@@ -31,7 +31,7 @@ struct FoldCall {
   std::int64_t state_stride;  // bytes for one accumulator of every column
 
   struct Operand {
-    char* address;  // of the counter: four times its value
+    char* address;      // of the counter: four times its value
     std::int64_t step;  // strides in bytes, for the three axes above
     std::int64_t column_stride;
     std::int64_t outer_stride;

@@ -271,7 +271,8 @@ void add_fold(Planner& planner, const Stage& stage, std::span<View> views) {
 Step& split_fold(Planner& planner, Step& step, int64_t parts, int64_t* part_strides) {
   Axis columns{step.extents[1]};
   for (int i = 0; i < step.operand_count(); ++i) columns.strides[i] = step.operands[i].strides[1];
-  const Draft whole{step.kind, step.kernel_index, step.fold.combiner, 0, step.all(), {}, {&columns, 1}};
+  const Draft whole{step.kind, step.kernel_index, step.fold.combiner, 0, step.all(),
+                    {},        {&columns, 1}};
   const Partials partials(planner, whole, parts, false);
   const Draft draft = partials.combiner();
   for (int i = 0; i < step.kernel->outputs; ++i) {

@@ -52,7 +52,8 @@ class Grouping {
     Step& anchor = *room_[at];
     if (request_.goal == Goal::Launch) choose_launch(planner_, anchor, 1);
     const auto kept = planner_.make<Cut>(std::ssize(anchor.fold.cuts));
-    const auto end = std::ranges::remove_copy(anchor.fold.cuts, kept.begin(), true, &Cut::is_segment);
+    const auto end =
+        std::ranges::remove_copy(anchor.fold.cuts, kept.begin(), true, &Cut::is_segment);
     Cutting by_results(planner_, anchor, {kept.begin(), end.out}, capacity);
     const bool can_continue = Cutting::can_continue(anchor) && anchor.fold.run_shift != 0 &&
                               anchor.extents[0] >= int64_t{2} << anchor.fold.run_shift;

@@ -77,8 +77,8 @@ class Hazards {
   [[nodiscard]] bool is_overwritten_by(const Step& step, const Operand& input) const {
     // A GPU kernel may store one output before it has loaded for the next, and a fold may
     // go over a column twice.
-    const bool reads_first = step.fold.axes == 0 &&
-                             (request_.function->device == nullptr || step.kernel->outputs == 1);
+    const bool reads_first =
+        step.fold.axes == 0 && (request_.function->device == nullptr || step.kernel->outputs == 1);
     const Footprint read = footprint(step, input);
     return std::ranges::any_of(step.outputs(), [&](const Operand& output) {
       const Footprint write = footprint(step, output);

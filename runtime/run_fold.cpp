@@ -27,7 +27,8 @@ bool is_gathered(const Step& step, int input) {
 
 int64_t gathered_bytes(const Step& step, int input) {
   const Operand& operand = step.operands[input];
-  const int64_t rows = operand.strides[step.fold.axes] == 0 ? 1 : step.tiling.extents[step.fold.axes];
+  const int64_t rows =
+      operand.strides[step.fold.axes] == 0 ? 1 : step.tiling.extents[step.fold.axes];
   return round_up(rows * fold_length(step) * operand.bytes + gather_slack, 64);
 }
 
@@ -111,9 +112,9 @@ class RowCopies {
 
 int64_t launch_fold(Step& step, int64_t length, bool continued) {
   if (step.kernel->folding == Folding::Lanes) return launch_rows(step);
-  const bool strided = std::ranges::count(step.pattern.access,
-                                          step.pattern.access + step.kernel->inputs, Along::Strided,
-                                          &Access::along) > 0;
+  const bool strided =
+      std::ranges::count(step.pattern.access, step.pattern.access + step.kernel->inputs,
+                         Along::Strided, &Access::along) > 0;
   const bool one_call = !continued && step.fold.axes == 1 && length <= longest_loop;
   const int64_t columns = strided && step.extents[0] > 16 ? strided_columns : usual_columns;
   cut_into_calls(step, longest_loop, continued ? longest_loop : columns,

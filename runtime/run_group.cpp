@@ -30,7 +30,8 @@ class BlockCursor {
   [[nodiscard]] int64_t shift(const Member& member, int operand) const {
     int64_t bytes = 0;
     for (int cut = 0; cut < group_.cuts; ++cut)
-      bytes += member.strides[cut][operand] * index_[cut] * (cut + 1 == group_.cuts ? group_.tile : 1);
+      bytes +=
+          member.strides[cut][operand] * index_[cut] * (cut + 1 == group_.cuts ? group_.tile : 1);
     return bytes;
   }
 

@@ -175,7 +175,8 @@ View windows_view(Planner& planner, const View& view, List shape, List steps, Li
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const size_t from = axis % steps.size();
     // A step that is never taken may be of any size.
-    const int64_t step = shape[axis] <= 1 || result.count == 0 ? 0 : (axis == from ? steps : dilations)[from];
+    const int64_t step =
+        shape[axis] <= 1 || result.count == 0 ? 0 : (axis == from ? steps : dilations)[from];
     push(result, shape[axis], stride_of(view, static_cast<int64_t>(from)) * step, axis);
   }
   return result;

@@ -13,7 +13,8 @@ int Problem::lanes() const {
     const bool computed_as_f32 = is(part, Floating) && scalar.kind == Scalar::Apply;
     widest = std::max({widest, bytes_of(part), computed_as_f32 ? 4 : 1});
   }
-  if (kernel.fold) widest = std::max(widest, target.vector_bytes / Problem{kernel.fold->body, {}, target}.lanes());
+  if (kernel.fold)
+    widest = std::max(widest, target.vector_bytes / Problem{kernel.fold->body, {}, target}.lanes());
   return target.vector_bytes / widest;
 }
 
@@ -26,7 +27,7 @@ Accesses Problem::any_rows() const {
 std::span<const Family* const> families() {
   static const Family* const all[] = {&tiles_family(),  &short_rows_family(),   &rows_family(),
                                       &blocks_family(), &shared_tiles_family(), &grid_family(),
- &lanes_family(), &columns_family()};
+                                      &lanes_family(),  &columns_family()};
   return all;
 }
 
@@ -52,8 +53,8 @@ std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass si
           if (value != base.*member) own.emplace_back(base).*member = value;
     }
     std::ranges::copy_if(own, std::back_inserter(space), [&](const Schedule& schedule) {
-      const bool idle_block =
-          schedule.block_bytes != 0 && schedule.stream != runtime::On && family != &blocks_family() && !family->folds();
+      const bool idle_block = schedule.block_bytes != 0 && schedule.stream != runtime::On &&
+                              family != &blocks_family() && !family->folds();
       return family->allows(problem, schedule) && !idle_block &&
              (schedule.task_kib == 0 || schedule.threads != runtime::Off);
     });

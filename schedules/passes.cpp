@@ -1,5 +1,7 @@
 #include "schedules/passes.h"
 
+#include <cmath>
+
 #include "lowering/opaque.h"
 
 namespace stride0 {
@@ -13,6 +15,21 @@ class UnwrapOpaque : public IRMutator {
 
   Expr visit(const Call* op) override {
     return op->name == opaque_intrinsic ? mutate(op->args.back()) : IRMutator::visit(op);
+  }
+};
+
+/// Halide refuses to divide by a constant zero, even in floats. The product with infinity is the
+/// same.
+class DivideByZero : public IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const Call* op) override {
+    Expr mutated = IRMutator::visit(op);
+    const Call* division = Call::as_intrinsic(mutated, {Call::strict_div});
+    if (division == nullptr || !is_const_zero(division->args[1])) return mutated;
+    const double infinity = std::copysign(INFINITY, as_const_float(division->args[1]).value());
+    return Call::make(op->type, Call::strict_mul,
+                      {division->args[0], make_const(op->type, infinity)}, Call::PureIntrinsic);
   }
 };
 
@@ -200,12 +217,13 @@ class AccessWholeWords : public IRMutator {
 }  // namespace
 
 Stmt run_lowering_passes(const Stmt& code) {
-  return BranchOnAnyLane().mutate(UnwrapOpaque().mutate(code));
+  return BranchOnAnyLane().mutate(DivideByZero().mutate(UnwrapOpaque().mutate(code)));
 }
 
 void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned) {
   // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns them
   pipeline.add_custom_lowering_pass(new UnwrapOpaque);
+  pipeline.add_custom_lowering_pass(new DivideByZero);
   pipeline.add_custom_lowering_pass(new BranchOnAnyLane);
   if (aligned) pipeline.add_custom_lowering_pass(new AccessWholeWords);
   if (target.has_gpu_feature()) {

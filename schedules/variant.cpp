@@ -50,7 +50,8 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
 
 std::string Variant::code_key() const {
   return str(schedule.code_only().text(), " ", spelling(layout.access), " ", int{layout.path}, " ",
-             layout.rank, " ", layout.inner, " ", layout.shortest, "-", layout.longest, " ", target.name);
+             layout.rank, " ", layout.inner, " ", layout.shortest, "-", layout.longest, " ",
+             target.name);
 }
 
 stride0_variant Variant::entry() const {
@@ -72,7 +73,9 @@ stride0_variant Variant::entry() const {
 }
 
 std::string Variant::serves() const {
-  if (all_among(access, {Along::Any}) && most_axes == 0 && !layout.aligned && least_inner == 0 && most_inner == 0) return "any call";
+  if (all_among(access, {Along::Any}) && most_axes == 0 && !layout.aligned && least_inner == 0 &&
+      most_inner == 0)
+    return "any call";
   std::string text = str(spelling(access), ", rows of ");
   text += most_inner != 0 ? str(least_inner < most_inner ? "up to " : "", most_inner)
                           : str(std::max(least_inner, layout.columns), " or more");
@@ -85,7 +88,8 @@ std::string Variant::serves() const {
 std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner) {
   if (problem.kernel.fold) {
     Schedule schedule = fold_family(problem).start(problem);
-    if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem)) schedule.fixed = 1;
+    if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem))
+      schedule.fixed = 1;
     return {schedule};
   }
   std::vector<Schedule> schedules;
@@ -104,7 +108,9 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
     return schedules;
   }
   const int inner = problem.pattern.inner;
-  if (tiles_family().applies(problem)) return {tiles_family().start(problem)};
+  const bool only_interleaves = problem.outputs_are(Along::Interleaved) &&
+                                problem.inputs_among({Along::Expands, Along::Dense});
+  if (tiles_family().applies(problem) && !only_interleaves) return {tiles_family().start(problem)};
   if (short_rows_family().applies(problem) &&
       (inner < 8 || (static_inner && inner < 2 * problem.lanes())))
     schedules.push_back(short_rows_family().start(problem));

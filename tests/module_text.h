@@ -50,7 +50,7 @@ inline std::vector<std::string> outline(const Graph& graph) {
 }
 
 inline std::vector<double> evaluate(const Graph& graph, const std::vector<Tensor>& arguments,
-                             int result = 0) {
+                                    int result = 0) {
   return values_of(Reference(graph, arguments).result(result));
 }
 

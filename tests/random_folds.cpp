@@ -25,7 +25,8 @@ RandomModule::Item RandomModule::fold(const Item& x) {
 
 RandomModule::Item RandomModule::cast(const Item& x, bool to_static) {
   const Item item{str("%", next_++), x.element, x.shape, to_static};
-  body_ += str("  ", item.name, " = tensor.cast ", x.name, " : ", type_of(x), " to ", type_of(item), "\n");
+  body_ += str("  ", item.name, " = tensor.cast ", x.name, " : ", type_of(x), " to ", type_of(item),
+               "\n");
   return item;
 }
 
@@ -67,16 +68,17 @@ RandomModule::Item RandomModule::argmax(const Item& x, int64_t axis) {
   const std::string v = type_of(starts[0]);
   const std::string i = type_of(starts[1]);
   const std::string compares = str(" : (", v, ", ", v, ") -> tensor<i1>\n");
-  body_ += str("  ", name, ":2 = \"stablehlo.reduce\"(", x.name, ", ", positions.name, ", ",
-               starts[0].name, ", ", starts[1].name, ") ({ ^bb0(%a: ", v, ", %i: ", i, ", %b: ", v,
-               ", %j: ", i, "):\n    %larger = stablehlo.compare GE, %a, %b", compares,
-               "    %nan = stablehlo.compare NE, %a, %a", compares,
-               "    %stays = stablehlo.or %larger, %nan : tensor<i1>\n",
-               "    %v = stablehlo.select %stays, %a, %b : tensor<i1>, ", v,
-               "\n    %k = stablehlo.select %stays, %i, %j : tensor<i1>, ", i,
-               "\n    stablehlo.return %v, %k : ", v, ", ", i, " }) {dimensions = array<i64: ", axis,
-               ">} : (", type_of(x), ", ", type_of(positions), ", ", v, ", ", i, ") -> (",
-               type_of(value), ", ", type_of(index), ")\n");
+  body_ +=
+      str("  ", name, ":2 = \"stablehlo.reduce\"(", x.name, ", ", positions.name, ", ",
+          starts[0].name, ", ", starts[1].name, ") ({ ^bb0(%a: ", v, ", %i: ", i, ", %b: ", v,
+          ", %j: ", i, "):\n    %larger = stablehlo.compare GE, %a, %b", compares,
+          "    %nan = stablehlo.compare NE, %a, %a", compares,
+          "    %stays = stablehlo.or %larger, %nan : tensor<i1>\n",
+          "    %v = stablehlo.select %stays, %a, %b : tensor<i1>, ", v,
+          "\n    %k = stablehlo.select %stays, %i, %j : tensor<i1>, ", i,
+          "\n    stablehlo.return %v, %k : ", v, ", ", i, " }) {dimensions = array<i64: ", axis,
+          ">} : (", type_of(x), ", ", type_of(positions), ", ", v, ", ", i, ") -> (",
+          type_of(value), ", ", type_of(index), ")\n");
   return pick(3) == 0 ? value : index;
 }
 
@@ -113,7 +115,8 @@ RandomModule::Item RandomModule::window(const Item& x) {
 }
 
 /// As a norm uses its statistics.
-RandomModule::Item RandomModule::spread_over(const Item& reduced, const Item& x, const Shape& axes) {
+RandomModule::Item RandomModule::spread_over(const Item& reduced, const Item& x,
+                                             const Shape& axes) {
   Shape kept(x.shape.size());
   std::iota(kept.begin(), kept.end(), 0);
   const Item spread = emit("stablehlo.dynamic_broadcast_in_dim", {reduced, constant(x.shape)},

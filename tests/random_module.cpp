@@ -15,7 +15,8 @@ RandomModule::RandomModule(Random& random, bool with_folds) : random_(random) {
     if (with_folds && !item.shape.empty() && pick(2) == 0) {
       item = fold(item);
     } else {
-      const bool is_large = runtime::count_elements(item.shape.data(), std::ssize(item.shape)) > 30'000;
+      const bool is_large =
+          runtime::count_elements(item.shape.data(), std::ssize(item.shape)) > 30'000;
       item = pick(2) == 0 || is_large ? combine(item) : move(item);
     }
     if (pick(6) == 0) results_.push_back(item);
@@ -34,7 +35,8 @@ Shape RandomModule::any_shape(bool with_folds) {
       among<int64_t>({0, 1, 3, 7, 8, 15, 16, 17, 24, 33, 64, 65, 130});
   for (int tries = with_folds ? 2 : 0; tries > 0; --tries) {
     Shape longer = shape;
-    longer[pick(shape.size())] = among<int64_t>({21, 32, 70, 96, 257, 600, 1100, 8192, 8193, 17000});
+    longer[pick(shape.size())] =
+        among<int64_t>({21, 32, 70, 96, 257, 600, 1100, 8192, 8193, 17000});
     if (runtime::count_elements(longer.data(), std::ssize(longer)) < 60'000) shape = longer;
   }
   return shape;
@@ -45,8 +47,8 @@ Element RandomModule::any_element() {
 }
 
 std::string RandomModule::type_of(const Item& item) {
-  return to_string(
-      TensorType{item.element, item.is_static ? item.shape : Shape(item.shape.size(), dynamic_extent)});
+  return to_string(TensorType{
+      item.element, item.is_static ? item.shape : Shape(item.shape.size(), dynamic_extent)});
 }
 
 RandomModule::Item RandomModule::argument(Element element, const Shape& shape) {
@@ -56,8 +58,9 @@ RandomModule::Item RandomModule::argument(Element element, const Shape& shape) {
   return item;
 }
 
-RandomModule::Item RandomModule::emit(const std::string& op, const std::vector<Item>& operands, const std::string& rest,
-          Element element, const Shape& shape) {
+RandomModule::Item RandomModule::emit(const std::string& op, const std::vector<Item>& operands,
+                                      const std::string& rest, Element element,
+                                      const Shape& shape) {
   const Item item{str("%", next_++), element, shape};
   body_ += str("  ", item.name, " = ", op, " ",
                join(operands, ", ", [](const Item& i) { return i.name; }), rest, " : (",
@@ -67,8 +70,8 @@ RandomModule::Item RandomModule::emit(const std::string& op, const std::vector<I
 
 RandomModule::Item RandomModule::constant(const Shape& values) {
   const std::string type = str("tensor<", values.size(), "xi64>");
-  body_ += str("  %c", next_, " = stablehlo.constant dense<[", join(values), "]> : ", type,
-               "\n  %", next_, " = tensor.cast %c", next_, " : ", type, " to tensor<?xi64>\n");
+  body_ += str("  %c", next_, " = stablehlo.constant dense<[", join(values), "]> : ", type, "\n  %",
+               next_, " = tensor.cast %c", next_, " : ", type, " to tensor<?xi64>\n");
   return {str("%", next_++), Element::I64, {std::ssize(values)}};
 }
 
@@ -98,8 +101,7 @@ RandomModule::Item RandomModule::combine(const Item& x) {
                  other, x},
                 "", x.element, x.shape);
   return emit(str("chlo.broadcast_", row->name),
-              pick(2) == 0 ? std::vector{x, other} : std::vector{other, x}, "", x.element,
-              x.shape);
+              pick(2) == 0 ? std::vector{x, other} : std::vector{other, x}, "", x.element, x.shape);
 }
 
 RandomModule::Item RandomModule::move(const Item& x) {
@@ -124,8 +126,7 @@ RandomModule::Item RandomModule::move(const Item& x) {
       steps[axis] = among<int64_t>({1, 1, 2, 3, 5});
       shape[axis] = (shape[axis] - starts[axis] + steps[axis] - 1) / steps[axis];
       return emit("stablehlo.real_dynamic_slice",
-                  {x, constant(starts), constant(x.shape), constant(steps)}, "", x.element,
-                  shape);
+                  {x, constant(starts), constant(x.shape), constant(steps)}, "", x.element, shape);
     }
     case 4: {
       if (pick(2) == 0) shape[axis] = static_cast<int64_t>(pick(4));

@@ -29,11 +29,11 @@ class Writer {
         const Expr begin = code_.let((run << shift) - call_.position);
         const Expr end = code_.let(begin + (index_of(1) << shift));
         const Expr first = code_.let(max(begin, 0));
-        fold_columns({outer, run, first, code_.let(min(end, call_.length) - first),
-                      code_.let(code_.fold().rounds() ? begin >= 0 : begin == 0 && run == 0),
-                      code_.let(end <= call_.length),
-                      code_.let(call_.finishes != 0 && run == last_run)},
-                     widths_);
+        fold_columns(
+            {outer, run, first, code_.let(min(end, call_.length) - first),
+             code_.let(code_.fold().rounds() ? begin >= 0 : begin == 0 && run == 0),
+             code_.let(end <= call_.length), code_.let(call_.finishes != 0 && run == last_run)},
+            widths_);
       });
     });
   }
@@ -64,7 +64,8 @@ class Writer {
     code_.when(call_.columns >= lanes, in_vectors, [&] { fold_columns(run, widths.subspan(1)); });
   }
 
-  void fold_vector(const Run& run, const Accumulators& sum, int lanes, const Expr& column, const Expr& slot) {
+  void fold_vector(const Run& run, const Accumulators& sum, int lanes, const Expr& column,
+                   const Expr& slot) {
     const auto at = [&](const Expr& step) { return reader(step, column, run.outer, lanes); };
     code_.when(
         run.starts_afresh, [&] { sum.store(code_.starts(lanes, at(index_of(0)))); },
@@ -130,7 +131,8 @@ class Columns final : public FoldFamily {
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
     if (is_strided(problem)) return {{&Schedule::vector, {strided_lanes / 2, strided_lanes * 2}}};
     Knob vector{&Schedule::vector, {}};
-    for (int lanes = problem.lanes(); lanes <= std::min(8 * problem.lanes(), runtime::most_fold_columns); lanes *= 2)
+    for (int lanes = problem.lanes();
+         lanes <= std::min(8 * problem.lanes(), runtime::most_fold_columns); lanes *= 2)
       vector.values.push_back(lanes);
     return {vector};
   }
@@ -139,7 +141,8 @@ class Columns final : public FoldFamily {
     Layout layout{.access = Accesses(problem.pattern.access.size(), {Along::Any, Across::Any})};
     for (size_t i = 0; i < problem.kernel.inputs.size(); ++i) {
       const Access given = problem.pattern.access[i];
-      if (given.along == Along::Expands || given.along == Along::Dense) layout.access[i].along = given.along;
+      if (given.along == Along::Expands || given.along == Along::Dense)
+        layout.access[i].along = given.along;
       if (given.across == Across::Repeats) layout.access[i].across = Across::Repeats;
     }
     return layout;

@@ -117,9 +117,11 @@ class Writer {
     });
   }
 
-  void add_to_last_lanes(const Accumulators& sum, const Vectors& elements, int lanes, const Expr& count) {
+  void add_to_last_lanes(const Accumulators& sum, const Vectors& elements, int lanes,
+                         const Expr& count) {
     const int all = elements[0].type().lanes();
-    const Expr lane = Shuffle::make_concat(Vectors(all / lanes, Halide::Internal::Ramp::make(0, 1, lanes)));
+    const Expr lane =
+        Shuffle::make_concat(Vectors(all / lanes, Halide::Internal::Ramp::make(0, 1, lanes)));
     const Expr takes = code_.let(
         lane >= Halide::Internal::Broadcast::make(Halide::cast<int32_t>(lanes - count), all));
     const Vectors before = sum.load(all);
@@ -135,14 +137,16 @@ class Writer {
       std::vector<int> picks;
       for (int lane = 0; lane < values[0].type().lanes(); ++lane)
         if (lane % lanes / (lanes / 2) == half) picks.push_back(lane);
-      for (const Expr& value : values) halves[half].push_back(code_.let(Shuffle::make({value}, picks)));
+      for (const Expr& value : values)
+        halves[half].push_back(code_.let(Shuffle::make({value}, picks)));
     }
     return code_.combine_lanes(halves[0], halves[1]);
   }
 
   void halve_batch(int lanes) {
     code_.loop((rows_ * lanes + (2 * width_ - 1)) / (2 * width_), [&](const Expr& number) {
-      partial_.store(halve(partial_.load(2 * width_, number * (2 * width_)), lanes), number * width_);
+      partial_.store(halve(partial_.load(2 * width_, number * (2 * width_)), lanes),
+                     number * width_);
     });
   }
 
@@ -152,7 +156,8 @@ class Writer {
       code_.write(partial_.load(count, row), index_of(0), first_row_ + row, outer_);
     };
     code_.loop(vectors, [&](const Expr& number) { write(number * width_, width_); });
-    code_.loop(rows_ - vectors * width_, [&](const Expr& row) { write(vectors * width_ + row, 1); });
+    code_.loop(rows_ - vectors * width_,
+               [&](const Expr& row) { write(vectors * width_ + row, 1); });
   }
 
   FoldCode& code_;
@@ -176,7 +181,9 @@ class Lanes final : public FoldFamily {
     return problem.kernel.fold->form == Fold::Lanes;
   }
 
-  [[nodiscard]] Schedule start(const Problem& /*problem*/) const override { return {.family = "lanes"}; }
+  [[nodiscard]] Schedule start(const Problem& /*problem*/) const override {
+    return {.family = "lanes"};
+  }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
     std::vector<Knob> knobs;
     if (problem.row_holds(most_lanes) && problem.kernel.cost() <= 100)
@@ -191,7 +198,8 @@ class Lanes final : public FoldFamily {
     for (size_t i = 0; i < problem.kernel.inputs.size(); ++i) {
       const Access given = problem.pattern.access[i];
       if (given.along == Along::Expands) layout.access[i].along = Along::Expands;
-      if (schedule.rows > 1 && given.across == Across::Repeats) layout.access[i].across = Across::Repeats;
+      if (schedule.rows > 1 && given.across == Across::Repeats)
+        layout.access[i].across = Across::Repeats;
     }
     if (schedule.fixed != 0) {
       layout.inner = layout.shortest = layout.longest = problem.pattern.inner;

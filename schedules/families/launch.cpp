@@ -12,7 +12,8 @@ std::vector<Knob> launch_knobs(const Problem& problem, const Family& family,
   if (size == runtime::Cached || (size == runtime::Tiny && problem.is_costly()))
     knobs.push_back({&Schedule::threads, {Off, On}});
   if (family.folds()) {
-    if (size >= runtime::Cached) knobs.push_back({&Schedule::block_bytes, {8192, 16384, 65536, 262144}});
+    if (size >= runtime::Cached)
+      knobs.push_back({&Schedule::block_bytes, {8192, 16384, 65536, 262144}});
     return knobs;
   }
   const bool streams = size >= runtime::Large && !problem.target.arm;

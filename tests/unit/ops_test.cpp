@@ -56,10 +56,11 @@ TEST_P(EachOp, MatchesTheReference) {
         return encode_float(part_of(type), std::uniform_real_distribution<double>(-3, 3)(random));
       };
       for (int64_t i = 0; i < tensor.count() && tame; ++i)
-        tensor.set(i, {takes_an_order(row.op) && arguments.size() == 1
-                           ? encode_float(type, i % 5)
-                           : (takes_an_order(row.op) ? encode_float(type, 0.25L + i / 64.0L) : part()),
-                       part()});
+        tensor.set(i,
+                   {takes_an_order(row.op) && arguments.size() == 1
+                        ? encode_float(type, i % 5)
+                        : (takes_an_order(row.op) ? encode_float(type, 0.25L + i / 64.0L) : part()),
+                    part()});
     }
     const Tensor got = compile_text(text)->run(arguments)[0];
     const Tensor expected = Reference(graph, arguments).result(0);

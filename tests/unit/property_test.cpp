@@ -72,7 +72,8 @@ TEST_P(Property, KernelsAgreeWithTheReference) {
 }
 
 TEST_P(Property, FoldsAgreeWithTheReference) {
-  for (const int seed : seeds_of_group(GetParam(), 80)) check_seed_with_folds(seed);
+  for (const int seed : seeds_of_group(GetParam(), 80))
+    EXPECT_NO_THROW(check_seed_with_folds(seed)) << "seed " << seed;
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Property, ::testing::Range(0, seed_groups));

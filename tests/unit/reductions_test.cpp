@@ -115,7 +115,8 @@ TEST(SameBits, WithEveryScheduleAndVectorWidth) {
   for (const Target& target : targets) {
     for (const char* shape : {"37x1111,scalar", "37x45,scalar", "37x21,scalar"})
       expect_the_same_for_every_schedule(folding("add", "?x?x", "1", "?x"), shape, target);
-    expect_the_same_for_every_schedule(folding("add", "?x?x?x", "1", "?x?x"), "3x77x150,scalar", target);
+    expect_the_same_for_every_schedule(folding("add", "?x?x?x", "1", "?x?x"), "3x77x150,scalar",
+                                       target);
   }
 }
 
@@ -129,8 +130,8 @@ void expect_an_accurate_sum(const Shape& shape, int axis) {
     values[i] = 0.1F + static_cast<float>(i % period) / period;
     exact[axis == 0 ? i % exact.size() : i / shape[1]] += values[i];
   }
-  const std::vector<double> sums = values_of(
-      compile_text(folding("add", "?x?x", str(axis), "?x"))->run({terms, tensor_of(F32, {}, {0})})[0]);
+  const std::vector<double> sums = values_of(compile_text(folding("add", "?x?x", str(axis), "?x"))
+                                                 ->run({terms, tensor_of(F32, {}, {0})})[0]);
   for (size_t i = 0; i < sums.size(); ++i)
     EXPECT_NEAR(sums[i], exact[i], 2 * std::ldexp(1.0, std::ilogb(exact[i]) - 23));
 }
@@ -183,15 +184,17 @@ TEST(Fusion, ScratchMemoryDoesNotGrowWithTheBatch) {
 }
 
 TEST(Fusion, AGpuRefusesAFoldByName) {
-  EXPECT_THAT(refusal([] {
-                compile_text(folding("add", "?x?x", "1", "?x"), {.targets = {Target::parse("opencl")}});
-              }),
-              HasSubstr("test.mlir:2:8: stablehlo.reduce: reductions and scans run only on the CPU"));
+  EXPECT_THAT(
+      refusal([] {
+        compile_text(folding("add", "?x?x", "1", "?x"), {.targets = {Target::parse("opencl")}});
+      }),
+      HasSubstr("test.mlir:2:8: stablehlo.reduce: reductions and scans run only on the CPU"));
   const std::string text = folding("add", "?x3x", "1", "?x");
   Random random(3);
-  EXPECT_EQ(check_call(*compile_text(text, {.targets = {Target::parse("opencl")}}), import_text(text),
-                       {mild_tensor(F32, {99, 3}, random), mild_tensor(F32, {}, random)}, true),
-            "");
+  EXPECT_EQ(
+      check_call(*compile_text(text, {.targets = {Target::parse("opencl")}}), import_text(text),
+                 {mild_tensor(F32, {99, 3}, random), mild_tensor(F32, {}, random)}, true),
+      "");
 }
 
 }  // namespace

@@ -20,6 +20,12 @@ std::string text_of(const std::string& module) {
   if (module == "complex")
     return one_op("chlo.broadcast_multiply %a0, %a1", {"?x?xcomplex<f32>", "?xcomplex<f32>"},
                   "?x?xcomplex<f32>");
+  if (module == "join")
+    return one_op("stablehlo.complex %a0, %a1", {"?x?xf32", "?x?xf32"}, "?x?xcomplex<f32>");
+  if (module == "row_sums" || module == "column_sums")
+    return one_op(str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [",
+                      module == "row_sums" ? 1 : 0, "]"),
+                  {"?x?xf32", "f32"}, "?xf32");
   return module == "reverse" ? one_op("stablehlo.reverse %a0, dims = [1]", {"?x?xi8"}, "?x?xi8")
                              : workload_text(module);
 }
@@ -81,6 +87,10 @@ constexpr Case cases[] = {
     {"short_rows_bytes", "image_normalise", "short_rows stream=on", "1x9x9x3,3,3", "1x1xNx3,3,3"},
     {"tiles_columns", "transposing_broadcast", "tiles", "2x9x17", "2xNx17"},
     {"tiles_rows", "transposing_broadcast", "tiles stream=on threads=on", "2x67x17", "2x67xN"},
+    {"tiles_interleaved", "join", "tiles", "9x17,9x17", "9xN,9xN"},
+    {"lanes_short", "row_sums", "lanes", "9x9,scalar", "37xN,scalar"},
+    {"lanes_several", "row_sums", "lanes rows=4", "9x99,scalar", "Nx99,scalar"},
+    {"columns", "column_sums", "columns", "9x99,scalar", "37xN,scalar"},
 };
 
 INSTANTIATE_TEST_SUITE_P(Schedules, EachSchedule, ::testing::ValuesIn(cases),

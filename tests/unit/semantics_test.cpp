@@ -190,6 +190,19 @@ TEST(Semantics, FusedMultiplyAddRoundsOnce) {
               list(F32, {1 + 0x1p-11 + 0x1p-23, -1 - 0x1p-11, inf, -0.0}));
 }
 
+TEST(Semantics, FloatsDivideByAConstantZero) {
+  for (const Element type : {F16, BF16, F32, F64}) {
+    for (const int sign : {1, -1}) {
+      const std::string tensor = str("tensor<4x", name_of(type), ">");
+      expect_result(
+          str("func.func @main(%x: ", tensor, ") -> ", tensor, " {\n",
+              "%zero = stablehlo.constant dense<", sign < 0 ? "-" : "", "0.0> : ", tensor,
+              "\n%y = stablehlo.divide %x, %zero : ", tensor, "\nreturn %y : ", tensor, "}"),
+          {list(type, {3, -inf, 0, nan})}, list(type, {sign * inf, -sign * inf, nan, nan}));
+    }
+  }
+}
+
 TEST(Semantics, BitCountsOfOneBit) {
   expect_math("ctpop", {list(I1, {0, 1})}, list(I1, {0, 1}));
   expect_math("ctlz", {list(I1, {0, 1})}, list(I1, {1, 0}));
