@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ class Dialect:
     relu: Callable[[Any], Any]
     rsqrt: Callable[[Any], Any]
     max_pool: Callable[[Any], Any]  # of 3x3, with a stride of 2 and a border of 1
+    border: Callable[[Any], Any]  # one zero on each side of a matrix
+    erf: Callable[[Any], Any]
 
 
 def numpy_dialect() -> Dialect:
@@ -36,6 +39,9 @@ def numpy_dialect() -> Dialect:
         shifted = (padded[..., i : i + h : 2, j : j + w : 2] for i in range(3) for j in range(3))
         return reduce(np.maximum, shifted)
 
+    def erf(x: Any) -> Any:
+        return import_module("scipy.special").erf(x)
+
     return Dialect(
         np,
         cast,
@@ -44,6 +50,8 @@ def numpy_dialect() -> Dialect:
         lambda x: np.maximum(x, 0),
         lambda x: 1 / np.sqrt(x),
         max_pool,
+        lambda x: np.pad(x, 1),
+        erf,
     )
 
 
@@ -59,6 +67,8 @@ def torch_dialect(torch: Any) -> Dialect:
         torch.relu,
         torch.rsqrt,
         lambda x: torch.max_pool2d(x, 3, 2, 1),
+        lambda x: torch.nn.functional.pad(x, (1, 1, 1, 1)),
+        torch.erf,
     )
 
 
@@ -77,6 +87,8 @@ def jax_dialect(jax: Any) -> Dialect:
         lambda x: jnp.maximum(x, 0),
         lax.rsqrt,
         max_pool,
+        lambda x: jnp.pad(x, 1),
+        lax.erf,
     )
 
 
@@ -148,6 +160,15 @@ ARGUMENT_TYPES = {
     "add_rms_norm_bf16": ("bfloat16",) * 3,
     "cross_entropy": ("float32", "int32"),
     "masked_mean": ("float32", "bool"),
+    "mirror_image": ("uint8",),
+    "complex_filter": ("complex64",) * 2,
+    "rgb_to_grey": ("uint8",),
+    "silu_f16": ("float16",) * 2,
+    "requantise": ("int32",),
+    "black_scholes_f64": ("float64",) * 3,
+    "layer_scale_bf16": ("bfloat16",) * 3,
+    "gamma": ("uint8",),
+    "bucket_ids": ("int32",) * 2,
 }
 
 
@@ -178,7 +199,9 @@ def make_arguments(name: str, shapes: str) -> list[Any]:
         shape = () if text == "scalar" else tuple(map(int, text.split("x")))
         kind = argument_type(name, index)
         array = aligned_empty(shape, getattr(ml_dtypes, kind, None) or kind)
-        if "float" in kind:
+        if "complex" in kind:
+            array[...] = random.random(shape, np.float32) + 1j * random.random(shape, np.float32)
+        elif "float" in kind:
             array[...] = random.random(shape, np.float32) * 4 - 2
         else:
             array[...] = random.integers(0, 2 if kind == "bool" else 128, shape, np.int8)
@@ -199,9 +222,12 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
 def check_agreement(who: str, results: Any, expected: tuple[Any, ...]) -> None:
     """Peers may fuse and approximate, so this allows what a few roundings can do."""
     for got, want in zip(as_tuple(results), expected, strict=True):
-        plain = np.asarray(got.cpu().float() if hasattr(got, "cpu") else got, np.float32)
+        common = np.complex64 if want.dtype.kind == "c" else np.float32
+        if hasattr(got, "cpu"):
+            got = got.cpu() if got.is_complex() else got.cpu().float()
+        plain = np.asarray(got, common)
         tolerance = {"bfloat16": 2e-2, "float16": 2e-3}.get(want.dtype.name, 1e-4)
-        wanted = want.astype(np.float32)
+        wanted = want.astype(common)
         # A sum's error goes with the size of its terms.
         bound = tolerance * (1 + abs(wanted) + np.median(abs(wanted.ravel()[:9999])))
         # A rounding or a near tie may fall either way.

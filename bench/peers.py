@@ -15,11 +15,13 @@ import jax
 import reductions
 import stride0
 import torch
+import wide
 from timing import Work, alternate, print_header, print_row
 
 PEERS = ("NumPy", "PyTorch", "torch.compile", "XLA", "IREE")
 SUITES = {
     "workloads": definitions.programs,
+    "wide": wide.programs,
     "reduce": reductions.programs,
     "reduce_more": reductions.programs,
 }
@@ -76,6 +78,7 @@ def compare(suite: str, name: str, shapes: str, rounds: int, db: Path | None) ->
     arguments = definitions.make_arguments(name, shapes)
     expected = definitions.as_tuple(function(*arguments))
     out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in expected)
+    jax.config.update("jax_enable_x64", arguments[0].dtype.name == "float64")
     contenders = peers_for(suite, name, arguments)
     contenders["stride0"] = partial(function, *arguments, out=out)
     for who, work in contenders.items():
