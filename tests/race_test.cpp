@@ -27,7 +27,8 @@ constexpr stride0_variant variant{.code = add_one,
                                   .serves = {.access = anything, .size_class = AnySize},
                                   .needs = {.path = Blocks, .rank = 1, .columns = 1, .rows = 1},
                                   .launch = {.threads = On}};
-constexpr stride0_kernel kernel{1, 1, 1, false, &variant, 1};
+constexpr stride0_kernel kernel{
+    .inputs = 1, .outputs = 1, .cost = 1, .variants = &variant, .variant_count = 1};
 constexpr stride0_parameter parameters[] = {{kDLInt, 32, 1, 0}, {kDLInt, 32, 1, 0}};
 constexpr int64_t pool[] = {0, 0, 1};
 constexpr stride0_instruction instructions[] = {
@@ -51,7 +52,8 @@ constexpr stride0_function function{.name = "add_two",
 
 void call_many_times(int self) {
   for (int turn = 0; turn < 100; ++turn) {
-    int64_t extent = 5000 + (turn % 2 == 0 ? turn : turn % 7);
+    // The long calls run as a group, whose tasks share local memory.
+    int64_t extent = turn % 50 == 0 ? 600'000 : 5000 + (turn % 2 == 0 ? turn : turn % 7);
     int64_t wrong_extent = self;
     std::vector<int> input(extent);
     std::vector<int> output(extent);
