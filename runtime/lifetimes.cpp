@@ -35,7 +35,7 @@ class Occupants {
     memory.place = place;
     bytes_ = std::max(bytes_, round_up(place + memory.bytes, alignment));
     if (bytes_ > int64_t{1} << 52)
-      planner_.stop(fail(OutOfMemory, "the intermediate values are too large"));
+      planner_.stop(fail(OutOfMemory, "cannot allocate over 2^52 bytes for intermediate values"));
   }
 
   [[nodiscard]] int64_t bytes() const { return bytes_; }

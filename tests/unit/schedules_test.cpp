@@ -21,7 +21,7 @@ std::string text_of(const std::string& module) {
     return one_op("chlo.broadcast_multiply %a0, %a1", {"?x?xcomplex<f32>", "?xcomplex<f32>"},
                   "?x?xcomplex<f32>");
   if (module == "join")
-    return one_op("stablehlo.complex %a0, %a1", {"?x?xf32", "?x?xf32"}, "?x?xcomplex<f32>");
+    return one_op("chlo.broadcast_complex %a0, %a1", {"?x?xf32", "?xf32"}, "?x?xcomplex<f32>");
   if (module == "row_sums" || module == "column_sums")
     return one_op(str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [",
                       module == "row_sums" ? 1 : 0, "]"),
@@ -52,10 +52,11 @@ TEST_P(EachSchedule, StaysInsideItsBuffers) {
       std::vector<const Variant*> used;
       ASSERT_EQ(check_call(*executable, graph, arguments, at_end, nullptr, &used), "")
           << "at extent " << extent;
-      if (used.empty()) continue;
-      Schedule found = used.back()->schedule;
-      found.update(c.schedule);
-      uses += found == used.back()->schedule ? 1 : 0;
+      for (const Variant* variant : used) {
+        Schedule found = variant->schedule;
+        found.update(c.schedule);
+        uses += found == variant->schedule ? 1 : 0;
+      }
     }
   }
   EXPECT_GT(uses, 0) << "the schedule never ran";
@@ -87,7 +88,7 @@ constexpr Case cases[] = {
     {"short_rows_bytes", "image_normalise", "short_rows stream=on", "1x9x9x3,3,3", "1x1xNx3,3,3"},
     {"tiles_columns", "transposing_broadcast", "tiles", "2x9x17", "2xNx17"},
     {"tiles_rows", "transposing_broadcast", "tiles stream=on threads=on", "2x67x17", "2x67xN"},
-    {"tiles_interleaved", "join", "tiles", "9x17,9x17", "9xN,9xN"},
+    {"tiles_interleaved", "join", "tiles", "9x17,17", "9xN,N"},
     {"lanes_short", "row_sums", "lanes", "9x9,scalar", "37xN,scalar"},
     {"lanes_several", "row_sums", "lanes rows=4", "9x99,scalar", "Nx99,scalar"},
     {"columns", "column_sums", "columns", "9x99,scalar", "37xN,scalar"},
