@@ -69,7 +69,7 @@ def programs(d: Dialect) -> Programs:
         "masked_softmax": lambda s, keep: softmax(xp.where(keep, s * 0.125, -1e9)),
         "layer_norm": lambda x, g, b: standardised(x) * g + b,
         "add_rms_norm_bf16": add_rms_norm,
-        "bias_gradient": lambda dy: xp.sum(dy, axis=0),
+        "bias_gradient": lambda dy: total(dy, 0),
         "cross_entropy": cross_entropy,
         "nearest_centre": nearest_centre,
         "unit_vectors": lambda v: v * d.rsqrt(total(v * v)),

@@ -67,6 +67,21 @@ void add_combiners(const Program& program, const Target& target,
   }
 }
 
+/// Where there is a variant with single vectors too, it takes the rows that would waste wide ones.
+void prefer_snug_vectors(const Kernel& kernel, std::vector<Variant>& variants) {
+  for (Variant& wide : variants) {
+    if (kernel.fold || wide.target.is_gpu()) return;
+    Schedule narrow = wide.schedule;
+    narrow.vector = Problem{kernel, {}, wide.target}.lanes();
+    wide.snug = narrow.vector < wide.schedule.vector && std::ranges::any_of(
+                                                            variants,
+                                                            [&](const Variant& other) {
+                                                              return other.schedule == narrow &&
+                                                                     other.access == wide.access;
+                                                            });
+  }
+}
+
 void add_variants(Build& build, const Target& target, BuildOptions& options) {
   const std::vector<Kernel>& kernels = build.program.kernels;
   std::vector<std::vector<Variant>> untuned(kernels.size());
@@ -108,6 +123,7 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
     std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
+    prefer_snug_vectors(kernels[kernel], untuned[kernel]);
     std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
     std::ranges::copy(untuned[kernel], std::back_inserter(all));
     all.push_back(Variant::general(kernels[kernel], target));

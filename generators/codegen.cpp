@@ -65,15 +65,16 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   if (const std::optional<Path> dump = dump_folder())
     write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
   compile_on_this_stack();
-  if (kernel.fold) return emit_object(fold_module(kernel, variant, symbol), object);
+  if (kernel.fold)
+    return emit_object(fold_module(kernel, variant, symbol), object, symbol + "_argv");
   const auto generator =
       KernelGenerator::create(Halide::GeneratorContext(halide_target(kernel, variant)));
   generator->kernel = &kernel;
   generator->variant = &variant;
-  emit_object(generator->build_module(symbol), object);
+  emit_object(generator->build_module(symbol), object, variant.target.is_gpu() ? "" : symbol);
 }
 
-void emit_object(const Halide::Module& module, const Path& object) {
+void emit_object(const Halide::Module& module, const Path& object, std::string_view kernel) {
   // Halide hands bitcode over only as a file.
   const Path bitcode_file = object.string() + ".bc";
   std::map<Output, std::string> files = {{Output::bitcode, bitcode_file}};
@@ -86,8 +87,8 @@ void emit_object(const Halide::Module& module, const Path& object) {
   const std::string bitcode = read_file(bitcode_file, INT32_MAX);
   std::filesystem::remove(bitcode_file);
 
-  write_file(object, object_code(bitcode));
-  if (dump) write_file(*dump / (module.name() + ".s"), assembly_code(bitcode));
+  write_file(object, object_code(bitcode, kernel));
+  if (dump) write_file(*dump / (module.name() + ".s"), assembly_code(bitcode, kernel));
 }
 
 }  // namespace stride0

@@ -12,6 +12,8 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "generators/errand_code.h"
+
 namespace stride0 {
 namespace {
 
@@ -66,11 +68,13 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const llvm::Module& module) {
       llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Aggressive));
 }
 
-std::string generate(std::string_view bitcode, llvm::CodeGenFileType form) {
+std::string generate(std::string_view bitcode, std::string_view kernel,
+                     llvm::CodeGenFileType form) {
   llvm::LLVMContext context;
   auto parsed = llvm::parseBitcodeFile(llvm::MemoryBufferRef(bitcode, "kernel"), context);
   if (!parsed) fail(llvm::toString(parsed.takeError()));
   llvm::Module& module = **parsed;
+  if (!kernel.empty()) add_errand_code(*module.getFunction(kernel));
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     function.addFnAttr("probe-stack", "inline-asm");
@@ -94,12 +98,12 @@ std::string generate(std::string_view bitcode, llvm::CodeGenFileType form) {
 
 }  // namespace
 
-std::string object_code(std::string_view bitcode) {
-  return generate(bitcode, llvm::CodeGenFileType::ObjectFile);
+std::string object_code(std::string_view bitcode, std::string_view kernel) {
+  return generate(bitcode, kernel, llvm::CodeGenFileType::ObjectFile);
 }
 
-std::string assembly_code(std::string_view bitcode) {
-  return generate(bitcode, llvm::CodeGenFileType::AssemblyFile);
+std::string assembly_code(std::string_view bitcode, std::string_view kernel) {
+  return generate(bitcode, kernel, llvm::CodeGenFileType::AssemblyFile);
 }
 
 }  // namespace stride0

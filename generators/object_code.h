@@ -7,10 +7,11 @@
 
 namespace stride0 {
 
-/// The bytes of an ELF object file, for the processor that the bitcode names.
-std::string object_code(std::string_view bitcode);
+/// The bytes of an ELF object file, for the processor that the bitcode names. The function
+/// called `kernel`, if that is not empty, gets the code for errands.
+std::string object_code(std::string_view bitcode, std::string_view kernel);
 
 /// The same code as text.
-std::string assembly_code(std::string_view bitcode);
+std::string assembly_code(std::string_view bitcode, std::string_view kernel);
 
 }  // namespace stride0

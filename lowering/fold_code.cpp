@@ -129,6 +129,15 @@ void FoldCode::write(const Vectors& values, const Expr& step, const Expr& column
   }
 }
 
+void FoldCode::write_steps(const Vectors& values, const Expr& step, const Expr& column,
+                           const Expr& outer) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const size_t operand = kernel_.inputs.size() + i;
+    const Strides& own = strides_[operand];
+    store(buffer_of(operand), step + column * own.column + outer * own.outer, values[i]);
+  }
+}
+
 Vectors FoldCode::evaluate(const Kernel& kernel, std::span<const int> outputs,
                            const Vectors& inputs, int lanes) {
   Vectors& expressions = vectorised_[{outputs.data(), lanes}];

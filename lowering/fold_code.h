@@ -54,12 +54,15 @@ class FoldCode : public Statements {
     Expr step, column, outer;
   };
   [[nodiscard]] const Call& call() const { return call_; }
+  [[nodiscard]] size_t input_count() const { return kernel_.inputs.size(); }
   [[nodiscard]] const Strides& strides(size_t operand) const { return strides_[operand]; }
 
   /// Element `index` of an input and `lanes - 1` more, `stride` apart.
   [[nodiscard]] Expr read(size_t input, const Expr& index, int lanes, const Expr& stride) const;
   /// From `column` on; a scan's at one `step`.
   void write(const Vectors& values, const Expr& step, const Expr& column, const Expr& outer);
+  /// A scan's results from `step` on, for outputs that are dense along the steps.
+  void write_steps(const Vectors& values, const Expr& step, const Expr& column, const Expr& outer);
 
   /// From a vector of each input.
   using Reader = std::function<Expr(size_t input)>;

@@ -95,14 +95,19 @@ Real sine(const Real& x, double shift, const char* library_name) {
 }  // namespace
 
 Real exp(const Real& x) {
-  const double limit = x.is_double() ? 750 : 105;
-  const Reduced reduced = reduce(at_least(at_most(x, limit), -limit), exp_fit(x), 2 * x.bias());
+  // At the lower limit both scales are 0. So a masked score, far below it, gives its 0 without an
+  // underflow, which is slow on some processors. A NaN passes both limits.
+  const double lowest = -2 * x.bias() * std::numbers::ln2;
+  const double highest = x.is_double() ? 750 : 105;
+  const Real below = choose(x > highest, highest, x);
+  const Reduced reduced = reduce(choose(below < lowest, lowest, below), exp_fit(x), 2 * x.bias());
   // In two steps, so that subnormal and huge results come out right. The rounder's bits are even,
   // and drop out when shifted into the exponent.
   const Expr half = reduced.n >> x.word(1);
-  return choose(
-      is_nan(x), x,
-      (reduced.expm1_r + 1) * with_exponent(x, half) * with_exponent(x, reduced.n - half));
+  const Real scale = with_exponent(x, half);
+  // Halide would factor the scale out, and then add 1 too early.
+  return multiply_add(reduced.expm1_r, scale, scale.with(opaque(scale.expr()))) *
+         with_exponent(x, reduced.n - half);
 }
 
 Real expm1(const Real& x) {

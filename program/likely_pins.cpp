@@ -9,8 +9,9 @@ namespace {
 constexpr int most_varied = 64;
 /// With more unknowns than this, there are too many pairs of them to try.
 constexpr int most_paired = 10;
-/// Rows of a few vectors, then channels and coordinates, then less than a vector.
-constexpr int64_t short_extents[] = {24, 3, 2, 4, 6, 5, 7};
+/// Rows of a few vectors, also after a step of 2; then channels and coordinates; then less than a
+/// vector.
+constexpr int64_t short_extents[] = {24, 48, 3, 2, 4, 6, 5, 7};
 
 class Guesser {
  public:

@@ -5,6 +5,7 @@
 #include "runtime/dispatch.h"
 #include "runtime/fold_call.h"
 #include "runtime/fold_nest.h"
+#include "runtime/footprint.h"
 #include "runtime/integers.h"
 #include "runtime/launch.h"
 #include "runtime/lifetimes.h"
@@ -15,7 +16,9 @@ namespace stride0::runtime {
 namespace {
 
 /// Of the anchor's elements. The other steps touch a few times as much.
-constexpr int64_t usual_block_bytes = 32 << 10;
+constexpr int64_t usual_block_bytes = 64 << 10;
+/// A block that fetches the next shares the cache with it.
+constexpr int64_t fetching_block_bytes = 32 << 10;
 constexpr int64_t largest_cached_block = 512 << 10;
 /// A block that is not contiguous should take this many bytes in a row...
 constexpr int64_t good_stretch = 2048;
@@ -23,14 +26,18 @@ constexpr int64_t good_stretch = 2048;
 constexpr int64_t least_stretch = 256;
 /// A fold is usually one of a few steps in its group.
 constexpr int usual_steps = 3;
+constexpr int many_steps = 5;
 
 int64_t work_bytes(const Step& step) {
   return step.elements * std::ranges::max(step.all(), {}, &Operand::bytes).bytes;
 }
 
-int64_t block_bytes(const Step& anchor) {
+/// Each step costs some time in each block, so a long group takes larger ones.
+int64_t block_bytes(const Step& anchor, int64_t steps = usual_steps) {
   const int64_t knob = anchor.fold.axes > 0 ? knobs_of(anchor).block_bytes : 0;
-  return knob != 0 ? knob : usual_block_bytes;
+  if (knob != 0) return knob;
+  if (std::ranges::any_of(anchor.all(), &Operand::is_fetched)) return fetching_block_bytes;
+  return steps < many_steps ? usual_block_bytes : 2 * usual_block_bytes;
 }
 
 /// The fewest positions of a cut that make `stretch` contiguous bytes, and fill some vectors.
@@ -86,12 +93,18 @@ class Blocking {
     double ns = 0;
     for (const Step* step : in_order) ns += estimated_ns(*step);
     group_.brief = is_brief(ns);
+    group_.fetches = std::ranges::any_of(in_order, [](const Step* step) {
+      return std::ranges::any_of(step->all(), &Operand::is_fetched);
+    });
     size_blocks(count_tasks(anchor_, planner_.request.threads, ns));
 
     const Locals locals(planner_, cutting_, group_.tile);
     group_.members = planner_.keep<Member>(std::ssize(in_order));
     for (size_t i = 0; i < in_order.size(); ++i) {
       in_order[i]->group = &group_;
+      in_order[i]->is_read_back = std::ranges::any_of(in_order.subspan(i + 1), [&](Step* later) {
+        return clash(planner_.request, *in_order[i], *later);
+      });
       const Fit& fit = *std::ranges::find(cutting_.fits(), in_order[i], &Fit::step);
       if (fit.continues(group_.cuts)) split_among_tasks(group_.members[i], *fit.step, followers);
       plan_member(group_.members[i], fit, locals);
@@ -109,27 +122,47 @@ class Blocking {
     const int64_t extent = cutting_.extents[last];
     const int threads = static_cast<int>(std::min<int64_t>(tasks, planner_.request.threads));
     const int64_t each = std::max<int64_t>(work_bytes(anchor_) / positions(cutting_, last + 1), 1);
-    int64_t tile = std::max(block_bytes(anchor_) / each, least_tile(cutting_, last, good_stretch));
+    int64_t tile = std::max(block_bytes(anchor_, std::ssize(cutting_.fits())) / each,
+                            least_tile(cutting_, last, good_stretch));
     if (cutting_.continues()) {
       const int64_t share = continued_share(tasks, threads);
       tile = std::min<int64_t>(std::bit_floor<uint64_t>(tile), share);
       group_.blocks_in_a_task = share / tile;
       tasks = divide_up(extent, share);
     } else {
-      // Alone, a step gains nothing from small blocks.
+      // Alone, a step gains nothing from small blocks, unless each fetches the next.
       const int64_t lines = positions(cutting_, last);
       int64_t count = divide_up(extent, tile);
-      if (cutting_.fits().size() == 1) count = std::min(count, divide_up(tasks, lines));
-      const int64_t most = extent / least_tile(cutting_, last, least_stretch);
-      while (count < most && !is_balanced(lines * count, threads)) ++count;
-      tile = divide_up(extent, count);
-      if (tile >= 64) tile = std::min(round_up(tile, 16), extent);
+      if (cutting_.fits().size() == 1 && !group_.fetches)
+        count = std::min(count, divide_up(tasks, lines));
+      tile = level_tile(count, threads);
     }
     group_.tile = std::min(tile, extent);
     for (int cut = 0; cut <= last; ++cut)
       group_.blocks *= group_.counts[cut] =
           cut < last ? cutting_.extents[cut] : divide_up(extent, tile);
     group_.tasks = std::min(tasks, group_.blocks);
+  }
+
+  /// Of the tiles that make about `count` blocks of the last cut, that with which the busiest
+  /// thread has least to do.
+  [[nodiscard]] int64_t level_tile(int64_t count, int threads) const {
+    const int last = group_.cuts - 1;
+    const int64_t extent = cutting_.extents[last];
+    const auto tile_for = [&](int64_t blocks) {
+      const int64_t tile = divide_up(extent, blocks);
+      return tile >= 64 ? std::min(round_up(tile, 16), extent) : tile;
+    };
+    const auto load = [&](int64_t tile) {
+      return tile * divide_up(positions(cutting_, last) * divide_up(extent, tile), threads);
+    };
+    const int64_t most =
+        std::min(extent / least_tile(cutting_, last, least_stretch), count + int64_t{2} * threads);
+    int64_t best = tile_for(count);
+    // More blocks must gain more than they cost.
+    while (++count <= most)
+      if (load(tile_for(count)) < load(best) - load(best) / 16) best = tile_for(count);
+    return best;
   }
 
   /// The rows of one task. Only a power of two of whole runs is a branch of the fixed order.

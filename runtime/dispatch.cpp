@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "runtime/integers.h"
 #include "runtime/launch.h"
 #include "runtime/machine.h"
 #include "runtime/tiles.h"
@@ -18,12 +19,18 @@ bool matches(Access wanted, Access found) {
   return along && (wanted.across == Across::Any || wanted.across == found.across);
 }
 
+/// The last vector of a row overlaps the one before it.
+bool is_snug(int64_t length, int64_t vector) {
+  return (round_up(length, vector) - length) * 5 <= length;
+}
+
 bool is_meant_for(const stride0_variant& variant, const Step& step) {
   const auto& serves = variant.serves;
   const Pattern& pattern = step.pattern;
   return std::equal(serves.access, serves.access + step.operand_count(), pattern.access, matches) &&
          pattern.inner >= serves.least_inner &&
          (serves.most_inner == 0 || pattern.inner <= serves.most_inner) &&
+         (!serves.snug || is_snug(pattern.inner, variant.needs.columns)) &&
          (serves.most_axes == 0 || pattern.axes <= serves.most_axes) &&
          (serves.size_class == AnySize || serves.size_class == pattern.size_class);
 }

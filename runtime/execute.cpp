@@ -24,11 +24,13 @@ void run_tasks(int64_t count, bool brief, const stride0_options& options, Task t
 
 void run_alone(const Step& step, const Addresses& addresses, const stride0_options& options) {
   const Tiling& tiling = step.tiling;
-  if (tiling.tasks == 1) return run_map(step, addresses, 0, tiling.tiles);
-  run_tasks(tiling.tasks, tiling.brief, options, [&](int64_t task) {
-    const Share share = even_share(tiling.tiles, tiling.tasks, task);
-    run_map(step, addresses, share.first, share.count);
-  });
+  const auto run_tiles = [&](Share tiles) {
+    Traffic traffic;
+    run_map(step, addresses, tiles, traffic);
+  };
+  if (tiling.tasks == 1) return run_tiles({0, tiling.tiles});
+  run_tasks(tiling.tasks, tiling.brief, options,
+            [&](int64_t task) { run_tiles(even_share(tiling.tiles, tiling.tasks, task)); });
 }
 
 void run_group(const Group& group, const Addresses& addresses, const stride0_options& options) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "runtime/errands.h"
 #include "runtime/stage.h"
 
 namespace stride0::runtime {
@@ -24,10 +25,12 @@ struct FoldCall {
   std::int64_t count;    // along the second
   std::int64_t run_shift;
 
-  // A column fold may take several calls, with its accumulators in `state` between them.
+  // A column fold may take several calls.
   std::int64_t position;  // how many positions the earlier calls took
   std::int64_t finishes;  // not 0 in the last call
-  char* state;
+
+  Errands* errands;
+  char* state;                // the accumulators between such calls
   std::int64_t state_stride;  // bytes for one accumulator of every column
 
   struct Operand {
@@ -37,5 +40,6 @@ struct FoldCall {
     std::int64_t outer_stride;
   } operands[max_operands];
 };
+static_assert(offsetof(FoldCall, errands) == errands_offset);
 
 }  // namespace stride0::runtime

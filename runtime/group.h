@@ -31,6 +31,7 @@ struct Group {
   int64_t tasks;
   int64_t blocks_in_a_task;  // 0: as even as they divide
   bool brief;
+  bool fetches;  // each block fetches the operands of the next
 
   /// The local memory of all tasks that run at once.
   Memory* locals;

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "runtime/errands.h"
 #include "runtime/plan.h"
 
 namespace stride0::runtime {
@@ -113,7 +114,9 @@ class KernelCall {
     buffer(operand).host = reinterpret_cast<uint8_t*>(address);
   }
 
-  void run(const int64_t* extents, int64_t first_column) {
+  void run(const int64_t* extents, int64_t first_column, Errands* errands = nullptr) {
+    static_assert(offsetof(halide_buffer_t, padding) == errands_offset);
+    buffer(0).padding = errands;
     const int first = step_.kernel->inputs;
     for (int i = first; i < step_.operand_count(); ++i)
       for (int axis = 0; axis < rank_; ++axis)

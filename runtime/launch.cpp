@@ -5,6 +5,7 @@
 #include "runtime/copy.h"
 #include "runtime/integers.h"
 #include "runtime/machine.h"
+#include "runtime/nest.h"
 #include "runtime/tiles.h"
 #include "runtime/workspace.h"
 
@@ -14,9 +15,11 @@ namespace {
 constexpr int64_t largest_tile = 1 << 30;
 constexpr double least_threaded_ns = 3'000;
 constexpr double least_waking_ns = 40'000;
-constexpr int default_stream_block = 4096;
+constexpr int default_stream_block = 8192;
 constexpr int default_gather_block = 8192;
 constexpr int default_task_kib = 2048;
+/// A smaller operand is taken to be in the cache.
+constexpr int64_t least_fetched_bytes = 1 << 20;
 /// Streaming parts of cache lines is slow.
 constexpr int shortest_streamed_row = 256;
 
@@ -27,11 +30,11 @@ int64_t element_bytes(std::span<const Operand> operands) {
 }
 
 bool wants_streaming(const Step& step) {
-  if (!can_stream || step.in_place || step.outputs()[0].memory->kind == Memory::Local) return false;
+  if (!can_stream || step.in_place || step.is_read_back ||
+      step.outputs()[0].memory->kind == Memory::Local)
+    return false;
   if (step.variant->launch.stream != Automatic) return step.variant->launch.stream == On;
-  // Ordinary stores overlap with long arithmetic; streaming a block afterwards does not.
-  return step.bytes_touched > 2 * machine().cache_bytes &&
-         step.kernel->cost <= std::max<int64_t>(24, 2 * element_bytes(step.all())) &&
+  return machine().streams_well && step.bytes_touched > 2 * machine().cache_bytes &&
          step.outputs()[0].memory->kind != Memory::Scratch;
 }
 
@@ -55,7 +58,9 @@ bool cut_into_blocks(Step& step, int64_t budget, std::span<const Operand> staged
   int64_t bytes = has_transposed_operand(step) ? block_memory / 2 : usual_bytes;
   if (step.variant->launch.block_bytes != 0) bytes = step.variant->launch.block_bytes;
   const int64_t each = element_bytes(staged);
-  const int64_t capacity = (block_memory - int64_t{64} * step.operand_count()) / each;
+  const int64_t room =
+      step.tiling.stream && step.variant->needs.path != Blocks ? block_memory / 2 : block_memory;
+  const int64_t capacity = (room - int64_t{64} * step.operand_count()) / each;
   cut_into_tiles(step, std::min(budget, std::clamp<int64_t>(bytes / each, 64, capacity)));
   return step.tiling.largest <= capacity;
 }
@@ -74,8 +79,10 @@ bool launch_staged(Step& step, int64_t budget) {
   Tiling& tiling = step.tiling;
   tiling.stream = wants_streaming(step);
   if (!tiling.stream && !must_stage(step)) return false;
+  // The errands of one tile can spread over all the steps of a group's next block.
+  const int64_t streamed = step.group != nullptr ? block_memory / 2 : default_stream_block;
   if (!cut_into_blocks(step, budget, step.outputs(),
-                       tiling.stream ? default_stream_block : default_gather_block))
+                       tiling.stream ? streamed : default_gather_block))
     return false;
   if (outputs_fill_stretch(step)) {
     tiling.staging = Staging::Joint;
@@ -102,6 +109,13 @@ void launch_direct(Step& step, int64_t budget) {
 
 decltype(stride0_variant::launch) knobs_of(const Step& step) {
   return step.variant != nullptr ? step.variant->launch : decltype(stride0_variant::launch){};
+}
+
+void choose_fetched_operands(Step& step) {
+  for (Operand& operand : step.all())
+    operand.is_fetched = step.bytes_touched > machine().cache_bytes / 2 &&
+                         operand.memory->kind != Memory::Counter &&
+                         distinct_bytes(step, operand) >= least_fetched_bytes;
 }
 
 bool is_brief(double ns) { return ns < least_waking_ns; }

@@ -9,6 +9,9 @@ namespace stride0::runtime {
 /// Those of the step's variant; none are set before it has one.
 decltype(stride0_variant::launch) knobs_of(const Step& step);
 
+/// For a step with a pattern.
+void choose_fetched_operands(Step& step);
+
 /// On one thread, with the operands in the cache.
 double estimated_ns(const Step& step);
 /// Whether work of that length is too short to be worth waking a thread.

@@ -85,13 +85,26 @@ std::int64_t last_level_cache() {
   return std::clamp<std::int64_t>(bytes, 8 << 20, 48 << 20);
 }
 
+/// A core of Intel's family 6, model 85 (Skylake to Cooper Lake servers) streams so slowly that a
+/// function takes up to 1.6 times as long.
+bool streams_well() {
+#ifdef __x86_64__
+  constexpr unsigned family_and_model = 0x0FFF0FF0;
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  return __get_cpuid(1, &a, &b, &c, &d) && (a & family_and_model) != 0x00050650;
+#else
+  return false;
+#endif
+}
+
 Machine found;
 pthread_once_t once = PTHREAD_ONCE_INIT;
 
 }  // namespace
 
 Machine machine() {
-  pthread_once(&once, [] { found = {cpu_level(), allowed_threads(), last_level_cache()}; });
+  pthread_once(
+      &once, [] { found = {cpu_level(), allowed_threads(), last_level_cache(), streams_well()}; });
   return found;
 }
 

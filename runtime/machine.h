@@ -12,6 +12,7 @@ struct Machine {
   CpuLevel level;
   int threads;  // allowed by the affinity mask and the container's quota
   std::int64_t cache_bytes;
+  bool streams_well;  // stores around the cache are no slower than ordinary ones
 };
 
 Machine machine();

@@ -3,6 +3,7 @@
 #include "runtime/dispatch.h"
 #include "runtime/grouping.h"
 #include "runtime/hazards.h"
+#include "runtime/launch.h"
 #include "runtime/lifetimes.h"
 #include "runtime/shape_program.h"
 #include "runtime/tensors.h"
@@ -21,7 +22,10 @@ void run_phases(Planner& planner) {
 
   run_shape_program(planner);
   remove_hazards(planner);
-  for (Step* step = planner.plan.steps; step != nullptr; step = step->next) find_pattern(*step);
+  for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
+    find_pattern(*step);
+    choose_fetched_operands(*step);
+  }
   form_groups(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
     if (planner.request.goal == Goal::Launch && step->group == nullptr)

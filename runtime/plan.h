@@ -45,6 +45,7 @@ struct Operand {
   int bytes;  // of an element
   int64_t offset;
   int64_t* strides;  // in bytes, for each axis of the nest
+  bool is_fetched;   // ahead of its use, since it is not in the cache
 };
 
 /// Whether results pass through a block in the L1 cache, and its layout.
@@ -91,7 +92,8 @@ struct Step {
   int rank;
   int64_t* extents;
   int64_t elements;
-  bool in_place;  // an output overwrites an input, element by element
+  bool in_place;      // an output overwrites an input, element by element
+  bool is_read_back;  // a later step of its group touches what it writes
   FoldPlan fold;
   struct Group* group;  // if it has one, that holds the steps that run in its place
 

@@ -124,12 +124,14 @@ int64_t launch_fold(Step& step, int64_t length, bool continued) {
   return state_stride(step) * step.kernel->outputs * levels;
 }
 
-void run_fold(const Step& step, const Addresses& addresses, char* work, Progress progress) {
+void run_fold(const Step& step, const Addresses& addresses, char* work, Progress progress,
+              Errands& errands) {
   const int kept = step.fold.axes;
   const bool by_rows = step.kernel->folding == Folding::Lanes;
   const int64_t length = fold_length(step);
   FoldCall call;
   call.run_shift = step.fold.run_shift;
+  call.errands = errands.if_any();
   call.state = work;
   call.state_stride = by_rows ? 0 : state_stride(step);
   RowCopies copies(step, work);

@@ -16,6 +16,7 @@ struct Progress {
   bool finishes = true;
 };
 
-void run_fold(const Step& step, const Addresses& addresses, char* work, Progress progress);
+void run_fold(const Step& step, const Addresses& addresses, char* work, Progress progress,
+              Errands& errands);
 
 }  // namespace stride0::runtime

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "runtime/prefetcher.h"
 #include "runtime/run_fold.h"
 #include "runtime/run_map.h"
 
@@ -40,6 +41,35 @@ class BlockCursor {
   int64_t index_[most_cuts];
 };
 
+/// Has each block fetch the inputs of the next, and the outputs that are not streamed.
+class BlockLookahead {
+ public:
+  BlockLookahead(const Group& group, const Addresses& addresses, int64_t first, Errands& errands)
+      : group_(group), addresses_(addresses), next_(group, first), prefetcher_(errands.fetches) {
+    for (int number = 0; group.fetches && number < std::ssize(group.members); ++number) {
+      const Step& step = *group.members[number].full;
+      for (int i = 0; i < (step.tiling.stream ? step.kernel->inputs : step.operand_count()); ++i)
+        prefetcher_.follow(step, i, step.extents, number * max_operands + i);
+    }
+  }
+
+  void advance() {
+    if (!group_.fetches) return;
+    next_.advance();
+    prefetcher_.fetch([&](int key) {
+      const Member& member = group_.members[key / max_operands];
+      const int operand = key % max_operands;
+      return addresses_.of(member.full->operands[operand]) + next_.shift(member, operand);
+    });
+  }
+
+ private:
+  const Group& group_;
+  const Addresses& addresses_;
+  BlockCursor next_;
+  Prefetcher prefetcher_;
+};
+
 }  // namespace
 
 GroupRun::GroupRun(const Group& group, const Addresses& addresses)
@@ -70,12 +100,15 @@ void GroupRun::run_task(int64_t task) {
                                   : Share{task * group_.blocks_in_a_task, group_.blocks_in_a_task};
   const int64_t blocks = std::min(count, group_.blocks - first);
   BlockCursor block(group_, first);
+  Traffic traffic;
+  BlockLookahead lookahead(group_, addresses, first, traffic.errands);
   for (int64_t done = 0; done < blocks; ++done, block.advance()) {
+    lookahead.advance();
     for (const Member& member : group_.members) {
       const Step& step = block.step(member);
       for (int i = 0; i < step.operand_count(); ++i) shifts[i] = block.shift(member, i);
       if (member.work == nullptr) {
-        run_map(step, addresses, 0, step.tiling.tiles);
+        run_map(step, addresses, {0, step.tiling.tiles}, traffic);
         continue;
       }
       Progress progress;
@@ -84,7 +117,7 @@ void GroupRun::run_task(int64_t task) {
         for (int i = 0; i < step.kernel->outputs; ++i)
           shifts[step.kernel->inputs + i] = task * member.task_strides[i];
       }
-      run_fold(step, addresses, addresses.local + member.work->place, progress);
+      run_fold(step, addresses, addresses.local + member.work->place, progress, traffic.errands);
     }
   }
   if (shares_slots)

@@ -5,19 +5,16 @@
 
 #include "runtime/copy.h"
 #include "runtime/integers.h"
-#include "runtime/workspace.h"
+#include "runtime/prefetcher.h"
 
 namespace stride0::runtime {
 namespace {
 
 /// One block for each staged operand.
 struct BlockSet {
-  BlockLease lease;
-  char* memory = lease.memory().data();
   char* of[max_operands];
 
-  BlockSet(const Step& step, int first) {
-    char* next = memory;
+  BlockSet(const Step& step, int first, char* next) {
     for (int i = first; i < step.operand_count(); ++i) {
       of[i] = next;
       next += round_up(step.tiling.largest * step.operands[i].bytes + gather_slack, 64);
@@ -29,101 +26,82 @@ Box box_of(const Step& step, int operand, const TileCursor& tile) {
   return {step.rank, tile.extents, step.operands[operand].strides, step.operands[operand].bytes};
 }
 
-[[gnu::noinline]] void run_direct(const Step& step, TileCursor& tile, int64_t count) {
-  KernelCall call(step);
-  for (; count > 0; --count, tile.advance()) {
-    call.point_at(tile);
-    call.run(tile.extents, tile.first_column());
-  }
-}
-
-/// The stretches of memory that the next tile will read. Without fetching them, memory would be
-/// idle while a block is computed and streamed.
-class Upcoming {
+/// Has each tile fetch the inputs of the next. A group does that for whole blocks instead.
+class Lookahead {
  public:
-  Upcoming(const Step& step, const TileCursor& tile) {
-    const int64_t elements = tile.elements();
-    for (int i = 0; i < step.kernel->inputs; ++i) {
-      const Operand& input = step.operands[i];
-      int64_t span = input.bytes;
-      for (int axis = 0; axis < step.rank; ++axis)
-        span += input.strides[axis] * (tile.extents[axis] - 1);
-      // Pieces of one tensor share a stretch; an operand that repeats is in the cache already.
-      const bool shared =
-          count_ > 0 && std::abs(tile.pointers[i] + span - starts_[count_ - 1]) < span;
-      if (input.strides[step.rank - 1] == 0 || span > 4 * elements * input.bytes || shared)
-        continue;
-      starts_[count_] = tile.pointers[i] + span;
-      spans_[count_++] = span;
-    }
+  Lookahead(const Step& step, const TileCursor& tile, Errands& errands)
+      : prefetcher_(errands.fetches) {
+    if (step.group != nullptr || std::ranges::none_of(step.inputs(), &Operand::is_fetched)) return;
+    next_.emplace(tile);
+    for (int i = 0; i < step.kernel->inputs; ++i)
+      prefetcher_.follow(step, i, step.tiling.extents, i);
   }
 
-  /// Requests the part between two fractions of `whole`.
-  void fetch(int64_t from, int64_t to, int64_t whole) const {
-    for (int i = 0; i < count_; ++i)
-      for (int64_t at = spans_[i] * from / whole, end = spans_[i] * to / whole; at < end; at += 64)
-        __builtin_prefetch(starts_[i] + at);
+  void advance() {
+    if (!next_) return;
+    next_->advance();
+    prefetcher_.fetch([&](int input) { return next_->pointers[input]; });
   }
 
  private:
-  const char* starts_[max_inputs];
-  int64_t spans_[max_inputs];
-  int count_ = 0;
+  std::optional<TileCursor> next_;
+  Prefetcher prefetcher_;
 };
 
-/// Reads and writes take turns, so that both directions of the memory bus stay busy.
-void stream_while_fetching(char* target, const char* block, int64_t bytes,
-                           const Upcoming& upcoming) {
-  constexpr int parts = 8;
-  int64_t done = 0;
-  for (int part = 1; part <= parts; ++part) {
-    const int64_t end = part == parts ? bytes : bytes * part / parts / 64 * 64;
-    upcoming.fetch(part - 1, part, parts);
-    stream_out(target + done, block + done, end - done);
-    done = end;
-  }
-}
-
-[[gnu::noinline]] void run_staged(const Step& step, TileCursor& tile, int64_t count) {
-  const int first = step.kernel->inputs;
-  BlockSet blocks(step, first);
+[[gnu::noinline]] void run_direct(const Step& step, TileCursor& tile, int64_t count,
+                                  Traffic& traffic) {
   KernelCall call(step);
   for (; count > 0; --count, tile.advance()) {
     call.point_at(tile);
+    call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
+  }
+}
+
+[[gnu::noinline]] void run_staged(const Step& step, TileCursor& tile, int64_t count,
+                                  Traffic& traffic) {
+  const int first = step.kernel->inputs;
+  const bool joint = step.tiling.staging == Staging::Joint;
+  Streamer& streamer = traffic.streamer;
+  KernelCall call(step);
+  Lookahead lookahead(step, tile, traffic.errands);
+  for (; count > 0; --count, tile.advance()) {
+    char* const memory = step.tiling.stream ? streamer.free_half() : streamer.whole_memory();
+    const BlockSet blocks(step, first, memory);
     char* const lowest =
         *std::min_element(tile.pointers + first, tile.pointers + step.operand_count());
+    call.point_at(tile);
     for (int i = first; i < step.operand_count(); ++i) {
-      if (step.tiling.staging == Staging::Joint) {
-        call.set_address(i, blocks.memory + (tile.pointers[i] - lowest));
-        continue;
-      }
-      call.set_address(i, blocks.of[i]);
+      call.set_address(i, joint ? memory + (tile.pointers[i] - lowest) : blocks.of[i]);
+      if (joint) continue;
       int64_t stride = 1;
       for (int axis = 0; axis < step.variant->needs.rank; stride *= tile.extents[axis++])
         call.dimension(i, axis).stride = static_cast<int32_t>(stride);
     }
-    call.run(tile.extents, tile.first_column());
+    lookahead.advance();
+    call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
 
-    if (step.tiling.staging == Staging::Joint) {
-      const int64_t bytes = tile.elements() * step.kernel->outputs * step.operands[first].bytes;
-      if (step.tiling.stream) {
-        stream_while_fetching(lowest, blocks.memory, bytes, Upcoming(step, tile));
-      } else {
-        std::memcpy(lowest, blocks.memory, bytes);
-      }
+    const int64_t joint_bytes = tile.elements() * step.kernel->outputs * step.operands[first].bytes;
+    if (step.tiling.stream) {
+      streamer.turn();
+      if (joint) streamer.add(lowest, memory, joint_bytes);
+      for (int i = first; i < step.operand_count() && !joint; ++i)
+        streamer.add(tile.pointers[i], blocks.of[i], box_of(step, i, tile));
+      streamer.start();
     } else {
-      if (step.tiling.stream) Upcoming(step, tile).fetch(0, 1, 1);
-      for (int i = first; i < step.operand_count(); ++i)
-        scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.tiling.stream);
+      if (joint) std::memcpy(lowest, memory, joint_bytes);
+      for (int i = first; i < step.operand_count() && !joint; ++i)
+        scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), false);
     }
   }
 }
 
 /// The general path: right for every stride and extent, with one dense kernel.
-[[gnu::noinline]] void run_blocks(const Step& step, TileCursor& tile, int64_t count) {
+[[gnu::noinline]] void run_blocks(const Step& step, TileCursor& tile, int64_t count,
+                                  Traffic& traffic) {
   const int first = step.kernel->inputs;
-  BlockSet blocks(step, 0);
+  const BlockSet blocks(step, 0, traffic.streamer.whole_memory());
   KernelCall call(step);
+  Lookahead lookahead(step, tile, traffic.errands);
   const char* gathered_from[max_inputs] = {};
   int64_t gathered_extents[STRIDE0_MAX_RANK];
   std::fill_n(gathered_extents, step.rank, 0);
@@ -147,8 +125,8 @@ void stream_while_fetching(char* target, const char* block, int64_t bytes,
         std::memset(blocks.of[i] + elements * box.bytes, 0, (padded - elements) * box.bytes);
     }
     const int64_t flat[max_kernel_rank] = {padded, 1, 1, 1, 1, 1};
-    call.run(flat, tile.first_column());
-    if (step.tiling.stream) Upcoming(step, tile).fetch(0, 1, 1);
+    lookahead.advance();
+    call.run(flat, tile.first_column(), traffic.errands.if_any());
     for (int i = first; i < step.operand_count(); ++i)
       if (staged[i])
         scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.tiling.stream);
@@ -157,16 +135,15 @@ void stream_while_fetching(char* target, const char* block, int64_t bytes,
 
 }  // namespace
 
-void run_map(const Step& step, const Addresses& addresses, int64_t first_tile, int64_t tiles) {
-  TileCursor tile(step, addresses, first_tile);
+void run_map(const Step& step, const Addresses& addresses, Share tiles, Traffic& traffic) {
+  TileCursor tile(step, addresses, tiles.first);
   if (step.variant->needs.path == Blocks) {
-    run_blocks(step, tile, tiles);
+    run_blocks(step, tile, tiles.count, traffic);
   } else if (step.tiling.staging != Staging::None) {
-    run_staged(step, tile, tiles);
+    run_staged(step, tile, tiles.count, traffic);
   } else {
-    run_direct(step, tile, tiles);
+    run_direct(step, tile, tiles.count, traffic);
   }
-  if (step.tiling.stream) finish_streaming();
 }
 
 }  // namespace stride0::runtime

@@ -2,9 +2,18 @@
 #pragma once
 
 #include "runtime/kernel_call.h"
+#include "runtime/pool.h"
+#include "runtime/streamer.h"
 
 namespace stride0::runtime {
 
-void run_map(const Step& step, const Addresses& addresses, int64_t first_tile, int64_t tiles);
+/// What the steps of one task share. Its end completes their stores.
+struct Traffic {
+  Traffic() : streamer(errands.stores) {}
+  Errands errands;
+  Streamer streamer;
+};
+
+void run_map(const Step& step, const Addresses& addresses, Share tiles, Traffic& traffic);
 
 }  // namespace stride0::runtime

@@ -72,6 +72,7 @@ typedef struct stride0_variant {
     int32_t least_inner;
     int32_t most_inner; /* 0: no limit */
     int32_t most_axes;  /* 0: no limit */
+    bool snug;          /* only rows of which it computes little twice */
   } serves;
   /* What `code` assumes. */
   struct {

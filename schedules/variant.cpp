@@ -60,7 +60,8 @@ stride0_variant Variant::entry() const {
                      .size_class = size_class,
                      .least_inner = least_inner,
                      .most_inner = most_inner,
-                     .most_axes = most_axes},
+                     .most_axes = most_axes,
+                     .snug = snug},
           .needs = {.path = layout.path,
                     .rank = layout.rank,
                     .columns = layout.columns,
@@ -79,6 +80,7 @@ std::string Variant::serves() const {
   std::string text = str(spelling(access), ", rows of ");
   text += most_inner != 0 ? str(least_inner < most_inner ? "up to " : "", most_inner)
                           : str(std::max(least_inner, layout.columns), " or more");
+  if (snug) text += " that fill its vectors well";
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.aligned) text += ", aligned";
   return !is_tuned() ? text

@@ -15,6 +15,7 @@ struct Variant {
   int most_inner = 0;
   int most_axes = 0;
   runtime::SizeClass size_class = runtime::AnySize;
+  bool snug = false;
 
   /// Serves every call that its code is right for.
   static Variant make(const Problem& problem, const Schedule& schedule);

@@ -1,6 +1,7 @@
 // Folds columns, with vectors across them: sums of columns or of a middle axis, and everything that
 // must run in sequence. It takes one run of rows through all the columns before the next, so that
-// it reads memory in order.
+// it reads memory in order. Where each column is dense instead, as in a running sum along rows, it
+// transposes squares of elements in registers.
 #include "lowering/fold_code.h"
 #include "runtime/fold_call.h"
 #include "schedules/family.h"
@@ -10,11 +11,16 @@ namespace {
 
 /// Operands with a stride are loaded lane by lane, so wide vectors only add code.
 constexpr int strided_lanes = 8;
+constexpr int largest_square = 16;
 
 class Writer {
  public:
   Writer(FoldCode& code, const Schedule& schedule, const Layout& layout)
-      : code_(code), call_(code.call()), layout_(layout), state_(code.state()) {
+      : code_(code),
+        call_(code.call()),
+        layout_(layout),
+        state_(code.state()),
+        side_(schedule.rows) {
     for (const int lanes : {schedule.vector, code.native_lanes(), 4, 1})
       if (widths_.empty() || lanes < widths_.back()) widths_.push_back(lanes);
   }
@@ -70,12 +76,12 @@ class Writer {
     code_.when(
         run.starts_afresh, [&] { sum.store(code_.starts(lanes, at(index_of(0)))); },
         [&] { sum.store(state_.load(lanes, slot)); });
-    const bool scans = code_.fold().form == Fold::Scan;
-    code_.loop(run.count, [&](const Expr& number) {
-      const Expr step = code_.let(run.first + number);
+    const Expr done = lanes == side_ && lanes > 1 ? fold_squares(run, sum, column) : index_of(0);
+    code_.loop(run.count - done, [&](const Expr& number) {
+      const Expr step = code_.let(run.first + done + number);
       const Vectors elements = code_.elements(lanes, at(step));
       sum.store(code_.combine(sum.load(lanes), elements));
-      if (scans) code_.write(sum.load(lanes), step, column, run.outer);
+      if (scans()) code_.write(sum.load(lanes), step, column, run.outer);
     });
 
     Expr level = index_of(0);
@@ -85,9 +91,77 @@ class Writer {
       level = select(run.is_complete, FoldCode::level_after(run.number) + 1, level);
     }
     const auto finish = [&] {
-      if (!scans) code_.write(sum.load(lanes), index_of(0), column, run.outer);
+      if (!scans()) code_.write(sum.load(lanes), index_of(0), column, run.outer);
     };
     code_.when(run.is_last, finish, [&] { state_.store(sum.load(lanes), slot, level); });
+  }
+
+  [[nodiscard]] bool scans() const { return code_.fold().form == Fold::Scan; }
+
+  [[nodiscard]] bool is_transposed(size_t operand) const {
+    if (operand >= code_.input_count()) return scans();
+    const auto [along, across] = layout_.access[operand];
+    return along == Along::Any && across != Across::Repeats;
+  }
+
+  /// Gives the number of steps taken: none unless the strided operands are dense along them.
+  Expr fold_squares(const Run& run, const Accumulators& sum, const Expr& column) {
+    Expr squares = run.count / side_;
+    for (size_t i = 0; i < layout_.access.size(); ++i)
+      if (is_transposed(i)) squares = select(code_.strides(i).step == 1, squares, index_of(0));
+    squares = code_.let(squares);
+    code_.loop(squares, [&](const Expr& number) {
+      fold_square(sum, code_.let(run.first + number * side_), column, run.outer);
+    });
+    return squares * side_;
+  }
+
+  void fold_square(const Accumulators& sum, const Expr& first, const Expr& column,
+                   const Expr& outer) {
+    std::vector<Vectors> inputs(code_.input_count());
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      if (!is_transposed(input)) continue;
+      const FoldCode::Strides& strides = code_.strides(input);
+      for (int i = 0; i < side_; ++i)
+        inputs[input].push_back(code_.let(
+            code_.read(input, outer * strides.outer + (column + i) * strides.column + first, side_,
+                       index_of(1))));
+      transpose(inputs[input]);
+    }
+    Vectors total = sum.load(side_);
+    std::vector<Vectors> results(total.size());
+    for (int step = 0; step < side_; ++step) {
+      total = code_.combine(total, code_.elements(side_, [&](size_t input) {
+        return is_transposed(input) ? inputs[input][step]
+                                    : reader(first + step, column, outer, side_)(input);
+      }));
+      for (size_t i = 0; i < total.size(); ++i) results[i].push_back(total[i]);
+    }
+    sum.store(total);
+    if (!scans()) return;
+    for (Vectors& square : results) transpose(square);
+    for (int own = 0; own < side_; ++own) {
+      for (size_t i = 0; i < total.size(); ++i) total[i] = results[i][own];
+      code_.write_steps(total, first, column + own, outer);
+    }
+  }
+
+  /// Each round exchanges one bit of a vector's number with the same bit of a lane's.
+  void transpose(Vectors& square) {
+    for (int bit = 1; bit < side_; bit *= 2) {
+      std::vector<int> low;
+      std::vector<int> high;
+      for (int lane = 0; lane < side_; ++lane) {
+        low.push_back((lane & bit) == 0 ? lane : side_ + lane - bit);
+        high.push_back(low.back() + bit);
+      }
+      for (int i = 0; i < side_; ++i) {
+        if ((i & bit) != 0) continue;
+        const Vectors pair = {square[i], square[i + bit]};
+        square[i] = code_.let(Halide::Internal::Shuffle::make(pair, low));
+        square[i + bit] = code_.let(Halide::Internal::Shuffle::make(pair, high));
+      }
+    }
   }
 
   FoldCode::Reader reader(const Expr& step, const Expr& column, const Expr& outer, int lanes) {
@@ -105,6 +179,7 @@ class Writer {
   const FoldCode::Call& call_;
   const Layout& layout_;
   Accumulators state_;
+  int side_;  // of a square; 1 if there are none
   std::vector<int> widths_;
 };
 
@@ -121,7 +196,16 @@ class Columns final : public FoldFamily {
     return !problem.inputs_among({Along::Expands, Along::Dense});
   }
 
+  /// A square's steps are written out, so a costly kernel gets a smaller one.
+  [[nodiscard]] static int square_side(const Problem& problem) {
+    int side = std::min(problem.lanes(), largest_square);
+    while (side > 1 && side * problem.kernel.cost() > 600) side /= 2;
+    return side >= 4 && problem.row_holds(4) ? side : 1;
+  }
+
   [[nodiscard]] Schedule start(const Problem& problem) const override {
+    if (const int side = square_side(problem); side > 1 && is_strided(problem))
+      return {.family = "columns", .vector = side, .rows = side};
     if (is_strided(problem)) return {.family = "columns", .vector = strided_lanes};
     // Each step waits for the last, so several vectors must go side by side.
     const int cost = problem.kernel.cost();
@@ -129,12 +213,17 @@ class Columns final : public FoldFamily {
     return {.family = "columns", .vector = std::min(problem.lanes() * vectors, 64)};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
-    if (is_strided(problem)) return {{&Schedule::vector, {strided_lanes / 2, strided_lanes * 2}}};
+    if (is_strided(problem)) return {{&Schedule::vector, {4, 8, 16}}, {&Schedule::rows, {1, 4, 8}}};
     Knob vector{&Schedule::vector, {}};
     for (int lanes = problem.lanes();
          lanes <= std::min(8 * problem.lanes(), runtime::most_fold_columns); lanes *= 2)
       vector.values.push_back(lanes);
     return {vector};
+  }
+
+  [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
+    return schedule.rows == 1 ||
+           (schedule.rows == schedule.vector && schedule.rows <= square_side(problem));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& /*schedule*/) const override {

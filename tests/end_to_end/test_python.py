@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import stride0
 
-from tools import ADD, EXAMPLES, ROOT, WORKLOADS, alternating_sum, run
+from tools import ADD, EXAMPLES, REDUCTIONS, ROOT, WORKLOADS, alternating_sum, run
 from tools import stride0 as command
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -43,6 +43,17 @@ def test_numpy_views_are_used_as_they_are(add):
     assert add(A, B, out=out) is out
     assert (wide[:, ::2] == A + B).all()
     assert not wide[:, 1::2].any()
+
+
+def test_a_reduction_gives_the_same_bits_for_any_view():
+    softmax = stride0.compile(REDUCTIONS / "softmax.mlir")
+    x = np.random.default_rng(1).normal(size=(70, 333)).astype(np.float32)
+    powers = np.exp(x.astype(np.float64))
+    y = softmax(x)
+    np.testing.assert_allclose(y, powers / powers.sum(axis=1, keepdims=True), rtol=2e-6)
+    assert np.array_equal(softmax(np.asfortranarray(x)), y)
+    assert np.array_equal(softmax(x[::-3]), y[::-3])
+    assert np.array_equal(softmax(x, out=x), y)
 
 
 def test_refusals_carry_the_library_s_message(add):

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tools import ADD, STRIDE0, WORKLOADS, contents, records, run, stride0
+from tools import ADD, REDUCTIONS, STRIDE0, WORKLOADS, contents, records, run, stride0
 
 SHAPES = ("--shapes", "64x99,1x99")
 
@@ -86,6 +86,16 @@ def test_a_bundle_runs_in_an_empty_environment_and_changes_the_library(tmp_path)
     assert contents(tmp_path / "tuned") != contents(tmp_path / "plain")
 
 
+def test_reductions_are_tuned_here_and_in_a_bundle(tmp_path):
+    problem = (REDUCTIONS / "bias_gradient.mlir", "--shapes", "99x70")
+    stride0("tune", *problem, "--db", tmp_path / "a.db", "--budget", 2)
+    stride0("bundle", *problem, "--candidates", 3, "-o", tmp_path)
+    run(tmp_path / "sweep", "--db", tmp_path / "b.db", "--budget", 2)
+    for database in (tmp_path / "a.db", tmp_path / "b.db"):
+        assert {record["outcome"] for record in records(database)} == {"ok", "winner"}
+        assert "tuned schedule 'columns" in stride0("explain", *problem, "--db", database).stdout
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 def test_a_bundle_for_arm_checks_its_candidates(tmp_path):
     calls = {
@@ -94,7 +104,8 @@ def test_a_bundle_for_arm_checks_its_candidates(tmp_path):
         "image_normalise": "1x9x9x3,3,3",
         "transposing_broadcast": "2x67x17",
     }
-    modules = [WORKLOADS / f"{name}.mlir" for name in calls]
+    modules = [WORKLOADS / f"{name}.mlir" for name in calls] + [REDUCTIONS / "softmax.mlir"]
+    calls["softmax"] = "5x99"
     shapes = [f"--shapes={name}:{call}" for name, call in calls.items()]
     stride0(
         "bundle", *modules, *shapes, "--target", "arm-64-linux", "--candidates", 3, "-o", tmp_path
@@ -113,8 +124,8 @@ def test_a_bundle_for_arm_checks_its_candidates(tmp_path):
         "unused",
         "winner",
     }
-    assert len(winners(tmp_path / "a.db")) == 5
+    assert len(winners(tmp_path / "a.db")) == 9
     assert (
-        "not using 5 schedules tuned on another machine"
+        "not using 9 schedules tuned on another machine"
         in stride0("explain", ADD, "--db", tmp_path / "a.db").stderr
     )

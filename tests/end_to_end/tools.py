@@ -13,6 +13,7 @@ STRIDE0 = BUILD / "bin/stride0"
 EXAMPLES = ROOT / "examples"
 ADD = EXAMPLES / "add.mlir"
 WORKLOADS = ROOT / "bench/workloads"
+REDUCTIONS = ROOT / "bench/reduce"
 ADD_OUTPUT = "11 12 13\n21 22 23\n"
 
 

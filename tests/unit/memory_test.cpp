@@ -152,7 +152,7 @@ TEST_F(Plans, AnEvictedPlanIsMadeAgain) {
   for (int64_t length = 100; length < 100 + 20 * runtime::most_retained_plans; ++length) {
     const Tensor x = Tensor::of_integers(Element::I32, {length}, Shape(length, length));
     TensorList tensors({x, x});
-    if (length == 100) executable_->prepare(tensors.data());
+    executable_->prepare(tensors.data());
     ASSERT_EQ(stride0_call(&executable_->function(), nullptr, tensors.data()), 0);
     ASSERT_EQ(values_of(x).back(), -length);
   }
@@ -234,7 +234,10 @@ TEST(Stack, ACallFits64KibAndHitsTheGuardOfLess) {
                {workload_text("row_bias"), "301x701,701", "", true},
                {workload_text("transposing_broadcast"), "8x256x64", "tiles rows=16", false},
                {workload_text("alternating_rank6"), "3x1x3x1x3x1,1x3x1x3x1x3", "blocks", false},
-               {workload_text("batch_norm_relu"), "2x64x7x7,64,64,64,64", "", false}};
+               {workload_text("batch_norm_relu"), "2x64x7x7,64,64,64,64", "", false},
+               {workload_text("softmax", "reduce"), "31x7001", "rows stream=on", false},
+               {workload_text("bias_gradient", "reduce"), "3001x70", "", false},
+               {workload_text("running_sum", "reduce_more"), "70x301", "", false}};
   for (const auto& [text, shapes, schedule, in_place] : calls) {
     const auto executable =
         compile_text(text, {.shapes = {parse_shapes(shapes)}, .schedule = schedule});

@@ -117,6 +117,8 @@ TEST(SameBits, WithEveryScheduleAndVectorWidth) {
       expect_the_same_for_every_schedule(folding("add", "?x?x", "1", "?x"), shape, target);
     expect_the_same_for_every_schedule(folding("add", "?x?x?x", "1", "?x?x"), "3x77x150,scalar",
                                        target);
+    expect_the_same_for_every_schedule(workload_text("running_sum", "reduce_more"), "37x45",
+                                       target);
   }
 }
 

@@ -1,0 +1,77 @@
+// Calls too large for the cache, whose loops fetch and stream on the side.
+#include <cstring>
+
+#include "autotune/problem.h"
+#include "tests/support.h"
+
+namespace stride0 {
+namespace {
+
+constexpr int64_t batch = 37;
+
+/// Repeats a tensor whose first axis is the batch.
+Tensor repeated(const Tensor& tensor, int64_t times) {
+  Shape shape = tensor.shape();
+  if (shape.empty() || shape[0] != batch) return tensor;
+  shape[0] *= times;
+  const Tensor all(tensor.element(), shape);
+  for (int64_t i = 0; i < times; ++i)
+    std::ranges::copy(tensor.bytes(), &all.bytes()[i * tensor.bytes().size()]);
+  return all;
+}
+
+struct Case {
+  const char* suite;
+  const char* name;
+  const char* shapes;
+  const char* schedule;
+  friend std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
+};
+
+class Errands : public ::testing::TestWithParam<Case> {};
+
+TEST_P(Errands, GiveTheBitsOfACallWithinTheCache) {
+  const auto executable = compile_text(workload_text(GetParam().name, GetParam().suite),
+                                       {.schedule = GetParam().schedule});
+  const std::vector arguments =
+      make_arguments(executable->function(), parse_shapes(GetParam().shapes));
+  const std::vector results = executable->run(arguments);
+  const int64_t times = 2 * runtime::machine().cache_bytes /
+                            (std::ssize(arguments[0].bytes()) + std::ssize(results[0].bytes())) +
+                        3;
+
+  // Each tensor ends at a guard page, and so starts in the middle of a cache line.
+  std::vector<StridedTensor> tensors;
+  for (const Tensor& argument : arguments)
+    tensors.emplace_back(repeated(argument, times), Shape{}, true);
+  for (const Tensor& result : results)
+    tensors.emplace_back(repeated(Tensor(result.element(), result.shape()), times), Shape{}, true);
+  std::vector<const DLTensor*> pointers;
+  pointers.reserve(tensors.size());
+  for (StridedTensor& tensor : tensors) pointers.push_back(&tensor.dl());
+  executable->call(pointers.data());
+
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor expected = repeated(results[i], times);
+    EXPECT_EQ(std::memcmp(runtime::first_element(*pointers[arguments.size() + i]),
+                          expected.bytes().data(), expected.bytes().size()),
+              0)
+        << "result " << i;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Workloads, Errands,
+    ::testing::Values(Case{"workloads", "row_bias", "37x701,701", "rows stream=on"},
+                      Case{"workloads", "narrow_rows", "37x3,37x1", "short_rows stream=on"},
+                      Case{"workloads", "rope", "37x3x9x64,9x32,9x32", "rows stream=on"},
+                      Case{"reduce", "layer_norm", "37x701,701,701", ""},
+                      Case{"reduce", "softmax", "37x1021", "rows stream=on"},
+                      Case{"reduce", "add_rms_norm_bf16", "37x3571,37x3571,3571", "rows stream=on"},
+                      Case{"reduce", "unit_vectors", "37x3", "short_rows stream=on"},
+                      Case{"reduce_more", "class_softmax", "37x21", "rows stream=on"},
+                      Case{"reduce_more", "running_sum", "37x877", ""}),
+    ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace stride0
