@@ -67,18 +67,21 @@ void add_combiners(const Program& program, const Target& target,
   }
 }
 
-/// Where there is a variant with single vectors too, it takes the rows that would waste wide ones.
-void prefer_snug_vectors(const Kernel& kernel, std::vector<Variant>& variants) {
+/// Where there is a variant with single vectors or rows too, it takes the calls that would waste a
+/// wider one.
+void prefer_snug_variants(const Kernel& kernel, std::vector<Variant>& variants) {
   for (Variant& wide : variants) {
-    if (kernel.fold || wide.target.is_gpu()) return;
     Schedule narrow = wide.schedule;
-    narrow.vector = Problem{kernel, {}, wide.target}.lanes();
-    wide.snug = narrow.vector < wide.schedule.vector && std::ranges::any_of(
-                                                            variants,
-                                                            [&](const Variant& other) {
-                                                              return other.schedule == narrow &&
-                                                                     other.access == wide.access;
-                                                            });
+    if (kernel.fold) {
+      if (wide.layout.rows > 1) narrow.rows = 1;
+    } else if (!wide.target.is_gpu()) {
+      narrow.vector = std::min(narrow.vector, Problem{kernel, {}, wide.target}.lanes());
+    }
+    const auto is_narrow = [&](const Variant& other) {
+      return other.schedule == narrow && (kernel.fold || other.access == wide.access);
+    };
+    wide.snug = narrow != wide.schedule && (std::ranges::any_of(variants, is_narrow) ||
+                                            is_narrow(Variant::general(kernel, wide.target)));
   }
 }
 
@@ -123,7 +126,7 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
     std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
-    prefer_snug_vectors(kernels[kernel], untuned[kernel]);
+    if (options.schedule.empty()) prefer_snug_variants(kernels[kernel], untuned[kernel]);
     std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
     std::ranges::copy(untuned[kernel], std::back_inserter(all));
     all.push_back(Variant::general(kernels[kernel], target));

@@ -32,12 +32,25 @@ int64_t work_bytes(const Step& step) {
   return step.elements * std::ranges::max(step.all(), {}, &Operand::bytes).bytes;
 }
 
-/// Each step costs some time in each block, so a long group takes larger ones.
-int64_t block_bytes(const Step& anchor, int64_t steps = usual_steps) {
+/// The processor fetches well enough for a single pass over the memory, but not for later passes
+/// over a block, during which the memory would be idle.
+bool gains_from_fetching(const Cutting& cutting) {
+  int passes = 0;
+  bool leaves_the_cache = false;
+  for (const Fit& fit : cutting.fits()) {
+    passes += 2 * fit.step->elements >= cutting.anchor().step->elements ? 1 : 0;
+    leaves_the_cache |= std::ranges::any_of(fit.step->all(), &Operand::is_fetched);
+  }
+  return passes > 1 && leaves_the_cache;
+}
+
+int64_t block_bytes(const Cutting& cutting) {
+  const Step& anchor = *cutting.anchor().step;
   const int64_t knob = anchor.fold.axes > 0 ? knobs_of(anchor).block_bytes : 0;
   if (knob != 0) return knob;
-  if (std::ranges::any_of(anchor.all(), &Operand::is_fetched)) return fetching_block_bytes;
-  return steps < many_steps ? usual_block_bytes : 2 * usual_block_bytes;
+  if (gains_from_fetching(cutting)) return fetching_block_bytes;
+  // Each step costs some time in each block.
+  return std::ssize(cutting.fits()) < many_steps ? usual_block_bytes : 2 * usual_block_bytes;
 }
 
 /// The fewest positions of a cut that make `stretch` contiguous bytes, and fill some vectors.
@@ -93,9 +106,7 @@ class Blocking {
     double ns = 0;
     for (const Step* step : in_order) ns += estimated_ns(*step);
     group_.brief = is_brief(ns);
-    group_.fetches = std::ranges::any_of(in_order, [](const Step* step) {
-      return std::ranges::any_of(step->all(), &Operand::is_fetched);
-    });
+    group_.fetches = gains_from_fetching(cutting_);
     size_blocks(count_tasks(anchor_, planner_.request.threads, ns));
 
     const Locals locals(planner_, cutting_, group_.tile);
@@ -122,19 +133,17 @@ class Blocking {
     const int64_t extent = cutting_.extents[last];
     const int threads = static_cast<int>(std::min<int64_t>(tasks, planner_.request.threads));
     const int64_t each = std::max<int64_t>(work_bytes(anchor_) / positions(cutting_, last + 1), 1);
-    int64_t tile = std::max(block_bytes(anchor_, std::ssize(cutting_.fits())) / each,
-                            least_tile(cutting_, last, good_stretch));
+    int64_t tile = std::max(block_bytes(cutting_) / each, least_tile(cutting_, last, good_stretch));
     if (cutting_.continues()) {
       const int64_t share = continued_share(tasks, threads);
       tile = std::min<int64_t>(std::bit_floor<uint64_t>(tile), share);
       group_.blocks_in_a_task = share / tile;
       tasks = divide_up(extent, share);
     } else {
-      // Alone, a step gains nothing from small blocks, unless each fetches the next.
+      // Alone, a step gains nothing from small blocks.
       const int64_t lines = positions(cutting_, last);
       int64_t count = divide_up(extent, tile);
-      if (cutting_.fits().size() == 1 && !group_.fetches)
-        count = std::min(count, divide_up(tasks, lines));
+      if (cutting_.fits().size() == 1) count = std::min(count, divide_up(tasks, lines));
       tile = level_tile(count, threads);
     }
     group_.tile = std::min(tile, extent);
@@ -245,7 +254,7 @@ int needed_cuts(const Request& request, const Cutting& cutting) {
   const int threads = useful_threads(request, anchor);
   for (int cut = 0; cut + 1 < cutting.cuts; ++cut) {
     const int64_t blocks = most_blocks(cutting, cut, good_stretch);
-    const bool is_small = work_bytes(anchor) / blocks <= block_bytes(anchor) ||
+    const bool is_small = work_bytes(anchor) / blocks <= block_bytes(cutting) ||
                           most_blocks(cutting, cut + 1, good_stretch) <= blocks;
     if (is_small && is_balanced(blocks, threads)) return cut + 1;
   }

@@ -19,9 +19,11 @@ bool matches(Access wanted, Access found) {
   return along && (wanted.across == Across::Any || wanted.across == found.across);
 }
 
-/// The last vector of a row overlaps the one before it.
-bool is_snug(int64_t length, int64_t vector) {
-  return (round_up(length, vector) - length) * 5 <= length;
+/// Whether the last vector of a row, or a fold's last rows, repeat little of the work before them.
+bool is_snug(const stride0_variant& variant, const Step& step) {
+  const int64_t extent = step.extents[step.fold.axes];
+  const int64_t unit = step.fold.axes > 0 ? variant.needs.rows : variant.needs.columns;
+  return 5 * (round_up(extent, unit) - extent) <= extent;
 }
 
 bool is_meant_for(const stride0_variant& variant, const Step& step) {
@@ -30,7 +32,7 @@ bool is_meant_for(const stride0_variant& variant, const Step& step) {
   return std::equal(serves.access, serves.access + step.operand_count(), pattern.access, matches) &&
          pattern.inner >= serves.least_inner &&
          (serves.most_inner == 0 || pattern.inner <= serves.most_inner) &&
-         (!serves.snug || is_snug(pattern.inner, variant.needs.columns)) &&
+         (!serves.snug || is_snug(variant, step)) &&
          (serves.most_axes == 0 || pattern.axes <= serves.most_axes) &&
          (serves.size_class == AnySize || serves.size_class == pattern.size_class);
 }

@@ -14,6 +14,9 @@ class Prefetcher {
   /// stay in the cache, or that an earlier one brings in, are left out. `key` is the caller's.
   void follow(const Step& step, int number, const int64_t* extents, int key);
 
+  /// Whether the boxes are too large to list, and so to keep in the cache.
+  [[nodiscard]] bool is_full() const { return count_ == most_errands; }
+
   /// Queues the boxes for the next turn. `address_of` takes a key to its operand's first element.
   template <typename AddressOf>
   void fetch(AddressOf address_of) {

@@ -54,7 +54,7 @@ class BlockLookahead {
   }
 
   void advance() {
-    if (!group_.fetches) return;
+    if (!group_.fetches || prefetcher_.is_full()) return;
     next_.advance();
     prefetcher_.fetch([&](int key) {
       const Member& member = group_.members[key / max_operands];

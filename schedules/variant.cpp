@@ -80,7 +80,8 @@ std::string Variant::serves() const {
   std::string text = str(spelling(access), ", rows of ");
   text += most_inner != 0 ? str(least_inner < most_inner ? "up to " : "", most_inner)
                           : str(std::max(least_inner, layout.columns), " or more");
-  if (snug) text += " that fill its vectors well";
+  if (snug)
+    text += layout.rows > 1 ? ", unless they are few and odd" : " that fill its vectors well";
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.aligned) text += ", aligned";
   return !is_tuned() ? text
@@ -92,6 +93,13 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
     Schedule schedule = fold_family(problem).start(problem);
     if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem))
       schedule.fixed = 1;
+    // Each addition waits for the last, so a cheap kernel has time for a second row.
+    if (lanes_family().applies(problem) && problem.pattern.inner == 0 &&
+        problem.kernel.cost() <= 40) {
+      Schedule pairs = schedule;
+      pairs.rows = 2;
+      return {pairs, schedule};
+    }
     return {schedule};
   }
   std::vector<Schedule> schedules;

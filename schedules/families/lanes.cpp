@@ -201,6 +201,7 @@ class Lanes final : public FoldFamily {
       if (schedule.rows > 1 && given.across == Across::Repeats)
         layout.access[i].across = Across::Repeats;
     }
+    layout.rows = schedule.rows;
     if (schedule.fixed != 0) {
       layout.inner = layout.shortest = layout.longest = problem.pattern.inner;
       layout.longest = std::min(layout.longest, 2 * most_lanes - 1);
