@@ -81,7 +81,7 @@ void alternating_shapes(benchmark::State& state) {
 
 /// Each of the many functions adds 1 to each of its arguments. All do 200 arguments' work.
 void many_arguments(benchmark::State& state) {
-  const auto shapes = [](int count) { return join(std::vector(count, "64"), ","); };
+  const auto shapes = [](int count) { return join(std::vector<std::string>(count, "64"), ","); };
   const Call few(STRIDE0_MANY, "of_8", shapes(8));
   const Call many(STRIDE0_MANY, "of_200", shapes(200));
   contest(state,

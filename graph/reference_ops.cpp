@@ -158,6 +158,7 @@ Complex on_complex(Op op, Element part, Complex x, Complex y) {
           rounded(Op::Subtract, rounded(op, x.real(), y.real()), rounded(op, x.imag(), y.imag())),
           rounded(Op::Add, rounded(op, x.real(), y.imag()), rounded(op, x.imag(), y.real()))};
     case Op::Divide: return x / y;
+    case Op::Power: return x == Complex{1} ? Complex{1} : analytic(op, x, y);
     case Op::Square: return x * x;
     case Op::Minimum: return precedes(x, y) ? x : y;
     case Op::Maximum: return precedes(y, x) ? x : y;

@@ -106,7 +106,7 @@ struct Reference::Line {
 
   [[nodiscard]] Shape trailing_extents() const {
     auto start = operand.extents.end();
-    for (size_t i = axes.size(); i-- > 0 && axes[i] == start - operand.extents.begin() - 1;)
+    for (size_t i = axes.size(); i > 0 && axes[i - 1] == start - operand.extents.begin() - 1; --i)
       --start;
     return {start, operand.extents.end()};
   }

@@ -13,6 +13,7 @@ struct Pair {
   Real x;
   Real y;
   [[nodiscard]] Number number() const { return {x.expr(), y.expr()}; }
+  [[nodiscard]] Pair times(const Real& factor) const { return {x * factor, y * factor}; }
   [[nodiscard]] Pair to_double() const { return {x.to_double(), y.to_double()}; }
   [[nodiscard]] Pair to_type_of(const Real& like) const {
     return {x.to_type_of(like), y.to_type_of(like)};
@@ -35,10 +36,18 @@ Real modulus(const Pair& z) {
                 square_root(wide.x * wide.x + wide.y * wide.y));
 }
 
+/// A power of two that loses no bit of `z`, and keeps sums and products of its parts in range.
+Real safe_factor(const Pair& z) {
+  const Real x = magnitude(z.x);
+  const Real y = magnitude(z.y);
+  return choose(x > 0x1p900 && y > 0x1p900, 0.25,
+                choose(x < 0x1p-900 && y < 0x1p-900, 0x1p200, x.constant(1)));
+}
+
 /// Smith's method, and C's rules for zeros and infinities.
-Pair divide(const Pair& dividend, const Pair& divisor) {
-  const auto [a, b] = dividend.to_double();
-  const auto [c, d] = divisor.to_double();
+Pair divide_in_range(const Pair& dividend, const Pair& divisor) {
+  const auto [a, b] = dividend;
+  const auto [c, d] = divisor;
   const Expr flat = magnitude(c) >= magnitude(d);
   const Real large = choose(flat, c, d);
   const Real small = choose(flat, d, c);
@@ -57,7 +66,15 @@ Pair divide(const Pair& dividend, const Pair& divisor) {
       Pair{(unit(a) * c + unit(b) * d) * INFINITY, (unit(b) * c - unit(a) * d) * INFINITY}, limit);
   limit = choose((is_infinite(c) || is_infinite(d)) && is_finite({a, b}),
                  Pair{(a * unit(c) + b * unit(d)) * 0.0, (b * unit(c) - a * unit(d)) * 0.0}, limit);
-  return choose(is_nan(plain.x) && is_nan(plain.y), limit, plain).to_type_of(dividend.x);
+  return choose(is_nan(plain.x) && is_nan(plain.y), limit, plain);
+}
+
+Pair divide(const Pair& dividend, const Pair& divisor) {
+  if (!dividend.x.is_double())
+    return divide_in_range(dividend.to_double(), divisor.to_double()).to_type_of(dividend.x);
+  const Real above = safe_factor(dividend);
+  const Real below = safe_factor(divisor);
+  return divide_in_range(dividend.times(above), divisor.times(below)).times(below / above);
 }
 
 Pair square(const Pair& z) {

@@ -260,6 +260,7 @@ class Fusion {
       piece.guard = code_.both_guards(piece.guard, shapes_.guard(value));
       const Assembler::Guarded guarded(code_, piece.guard);
       std::vector<Expression> operands;
+      operands.reserve(node.inputs.size());
       for (const Value input : node.inputs)
         operands.push_back(operand_under(node, input, piece, i));
       piece.expression = expressions_.apply(node.op, node.element, operands);

@@ -53,7 +53,7 @@ Complex evaluate(ComplexFunction function, Complex z, Complex w) {
     case ComplexFunction::Asinh: return __builtin_casinhl(z);
     case ComplexFunction::Acosh: return __builtin_cacoshl(z);
     case ComplexFunction::Atanh: return __builtin_catanhl(z);
-    case ComplexFunction::Power: return w == 0 ? make(1, 0) : __builtin_cpowl(z, w);
+    case ComplexFunction::Power: return w == 0 || z == 1 ? make(1, 0) : __builtin_cpowl(z, w);
     case ComplexFunction::Atan2:
       return make(0, -1) * __builtin_clogl((w + make(0, 1) * z) / __builtin_csqrtl(w * w + z * z));
   }

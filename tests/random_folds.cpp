@@ -16,7 +16,7 @@ RandomModule::Item RandomModule::fold(const Item& x) {
   // A static length may unroll.
   const Item operand = pick(4) == 0 ? cast(x, true) : x;
   const bool selects = axes.size() == 1 && !is(x.element, ComplexKind) && pick(5) == 0;
-  const Item reduced = selects ? argmax(operand, axes[0]) : reduce(operand, axes);
+  Item reduced = selects ? argmax(operand, axes[0]) : reduce(operand, axes);
   if (pick(4) == 0) return reduced;
   if (pick(4) != 0) return spread_over(convert(reduced, x.element), x, axes);
   results_.push_back(reduced);

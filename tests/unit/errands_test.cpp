@@ -42,6 +42,7 @@ TEST_P(Errands, GiveTheBitsOfACallWithinTheCache) {
 
   // Each tensor ends at a guard page, and so starts in the middle of a cache line.
   std::vector<StridedTensor> tensors;
+  tensors.reserve(arguments.size() + results.size());
   for (const Tensor& argument : arguments)
     tensors.emplace_back(repeated(argument, times), Shape{}, true);
   for (const Tensor& result : results)

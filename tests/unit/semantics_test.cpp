@@ -57,6 +57,28 @@ TEST(Semantics, NanWinsAndZerosKeepTheirSigns) {
   expect_op("stablehlo.compare LT, %a0, %a1, TOTALORDER", {a, b}, list(I1, {0, 1, 1, 0}));
 }
 
+/// From real and imaginary parts in turn.
+Tensor complex_list(const Numbers& parts) {
+  const Tensor all(C128, {std::ssize(parts) / 2});
+  const Tensor given = list(F64, parts);
+  std::ranges::copy(given.bytes(), all.bytes().begin());
+  return all;
+}
+
+TEST(Semantics, ComplexQuotientsReachBothEndsOfTheRange) {
+  constexpr long double huge = 0x1.8p1023L;
+  constexpr long double tiny = 0x1p-1074L;
+  expect_op("stablehlo.divide %a0, %a1",
+            {complex_list({huge, huge, huge, huge, 5 * tiny, 5 * tiny, huge, tiny}),
+             complex_list({huge, huge, 4, 2, 2 * tiny, tiny, 1, 0})},
+            complex_list({1, 0, huge * 3 / 10, huge / 10, 3, 1, huge, tiny}));
+}
+
+TEST(Semantics, OneToAnyComplexPowerIsOne) {
+  const Tensor ones = complex_list({1, 0, 1, 0, 1, 0});
+  expect_op("stablehlo.power %a0, %a1", {ones, complex_list({inf, 0, nan, 2, 3, -inf})}, ones);
+}
+
 TEST(Semantics, ConversionsSaturateAndRoundOnce) {
   expect_op("stablehlo.convert %a0", {list(F32, {nan, inf, -1e10, -1.9})},
             list(I32, {0, INT32_MAX, INT32_MIN, -1}));
