@@ -10,7 +10,9 @@ namespace stride0::runtime {
 namespace {
 
 template <typename Task>
-void run_tasks(int64_t count, bool brief, const stride0_options& options, Task task) {
+void run_tasks(int64_t count, bool brief, const stride0_options& options, Task given) {
+  // Another thread waits for each cache line that this one has just written.
+  alignas(64) Task task = given;
   const auto run_one = [](void* closure, int64_t index) {
     const DefaultFloatEnvironment environment;
     (*static_cast<Task*>(closure))(index);
@@ -22,15 +24,16 @@ void run_tasks(int64_t count, bool brief, const stride0_options& options, Task t
   }
 }
 
+void run_tiles(const Step& step, const Addresses& addresses, Share tiles) {
+  Traffic traffic;
+  run_map(step, addresses, tiles, traffic);
+}
+
 void run_alone(const Step& step, const Addresses& addresses, const stride0_options& options) {
-  const Tiling& tiling = step.tiling;
-  const auto run_tiles = [&](Share tiles) {
-    Traffic traffic;
-    run_map(step, addresses, tiles, traffic);
-  };
-  if (tiling.tasks == 1) return run_tiles({0, tiling.tiles});
-  run_tasks(tiling.tasks, tiling.brief, options,
-            [&](int64_t task) { run_tiles(even_share(tiling.tiles, tiling.tasks, task)); });
+  if (step.tiling.tasks == 1) return run_tiles(step, addresses, {0, step.tiling.tiles});
+  run_tasks(step.tiling.tasks, step.tiling.brief, options, [&step, addresses](int64_t task) {
+    run_tiles(step, addresses, even_share(step.tiling.tiles, step.tiling.tasks, task));
+  });
 }
 
 void run_group(const Group& group, const Addresses& addresses, const stride0_options& options) {

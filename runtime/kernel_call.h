@@ -33,16 +33,21 @@ struct Addresses {
 class TileCursor {
  public:
   TileCursor(const Step& step, const Addresses& addresses, int64_t first) : step_(step) {
-    for (int i = 0; i < step.operand_count(); ++i) pointers[i] = addresses.of(step.operands[i]);
-    if (addresses.shifts != nullptr)
-      for (int i = 0; i < step.operand_count(); ++i) pointers[i] = moved(i, addresses.shifts[i]);
+    const int operands = step.operand_count();
+    for (int i = 0; i < operands; ++i) {
+      pointers[i] = addresses.of(step.operands[i]);
+      if (addresses.shifts != nullptr) pointers[i] = moved(i, addresses.shifts[i]);
+    }
     for (int axis = 0; axis < max_kernel_rank; ++axis) extents[axis] = 1;
-    for (int axis = 0; axis < step.rank; ++axis) {
+    for (int axis = 0, rank = step.rank; axis < rank; ++axis) {
       index_[axis] = 0;
       extents[axis] = step.extents[axis];
       if (step.tiling.counts[axis] == 1) continue;
-      move(axis, first % step.tiling.counts[axis]);
-      first /= step.tiling.counts[axis];
+      // A division takes as long as a few vectors of work, and is rarely needed.
+      const int64_t count = step.tiling.counts[axis];
+      const int64_t turns = first < count ? 0 : first / count;
+      move(axis, first - turns * count);
+      first = turns;
     }
   }
 

@@ -86,15 +86,19 @@ struct Digest {
   // Threads get different slots for one shape, so that they do not wait for each other.
   std::uint64_t hash = thread_hash();
   size_t words = 0;  // of the key; 0 if there is none
+  static constexpr size_t room = 64;
+  int64_t short_key[room];  // the key, if it fits
 
   explicit Digest(const Request& request) {
     constexpr std::uint64_t odd = 0xD6E8FEB86659FD93;
-    const bool described = describe(request, [&](std::uint64_t word) {
-      hash = std::rotl(hash, 23) + word * odd;
-      ++words;
+    std::uint64_t sum = hash;
+    size_t count = 0;
+    const bool described = describe(request, [&](int64_t word) {
+      sum = std::rotl(sum, 23) + word * odd;
+      short_key[count++ % room] = word;
     });
-    hash = (hash ^ hash >> 32) * odd;
-    if (!described) words = 0;
+    hash = (sum ^ sum >> 32) * odd;
+    if (described) words = count;
   }
   [[nodiscard]] size_t slot(size_t probe) const {
     return ((hash >> 48) + probe) % std::size(slots);
@@ -105,8 +109,10 @@ struct Digest {
 bool try_take(PlanSlot& slot) { return !slot.taken.exchange(true, std::memory_order_acquire); }
 void give_back(PlanSlot& slot) { slot.taken.store(false, std::memory_order_release); }
 
-bool has_key(const PlanSlot& slot, const Request& request, size_t words) {
-  if (slot.key.size() != words) return false;
+bool has_key(const PlanSlot& slot, const Request& request, const Digest& digest) {
+  if (slot.key.size() != digest.words) return false;
+  if (digest.words <= Digest::room)
+    return std::equal(slot.key.begin(), slot.key.end(), digest.short_key);
   const int64_t* next = slot.key.data();
   int64_t difference = 0;
   describe(request, [&](int64_t word) { difference |= word ^ *next++; });
@@ -117,7 +123,7 @@ PlanSlot* find(const Request& request, const Digest& digest) {
   for (size_t probe = 0; probe < neighbourhood && digest.words != 0; ++probe) {
     const size_t at = digest.slot(probe);
     if (tags[at].load(std::memory_order_relaxed) != digest.tag() || !try_take(slots[at])) continue;
-    if (has_key(slots[at], request, digest.words)) return &slots[at];
+    if (has_key(slots[at], request, digest)) return &slots[at];
     give_back(slots[at]);
   }
   return nullptr;

@@ -21,6 +21,7 @@ struct Share {
   std::int64_t count;
 };
 constexpr Share even_share(std::int64_t count, std::int64_t tasks, std::int64_t task) {
+  if (count == tasks) return {task, 1};
   const std::int64_t extra = count % tasks;
   return {task * (count / tasks) + (task < extra ? task : extra),
           count / tasks + (task < extra ? 1 : 0)};

@@ -137,7 +137,7 @@ void run_fold(const Step& step, const Addresses& addresses, char* work, Progress
   RowCopies copies(step, work);
   TileCursor tile(step, addresses, 0);
   int64_t done = 0;
-  for (int64_t left = step.tiling.tiles; left > 0; --left, tile.advance()) {
+  for (int64_t left = step.tiling.tiles;; tile.advance()) {
     call.length = by_rows ? length : tile.extents[0];
     call.columns = tile.extents[kept];
     call.count = tile.extents[kept + 1];
@@ -150,6 +150,7 @@ void run_fold(const Step& step, const Addresses& addresses, char* work, Progress
     }
     copies.redirect(call, tile);
     step.variant->code(reinterpret_cast<void**>(&call));
+    if (--left == 0) return;
   }
 }
 

@@ -51,9 +51,10 @@ class Lookahead {
 [[gnu::noinline]] void run_direct(const Step& step, TileCursor& tile, int64_t count,
                                   Traffic& traffic) {
   KernelCall call(step);
-  for (; count > 0; --count, tile.advance()) {
+  for (;; tile.advance()) {
     call.point_at(tile);
     call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
+    if (--count == 0) return;
   }
 }
 
