@@ -86,7 +86,9 @@ class Writer {
   }
   llvm::Value* word(llvm::Value* address) { return code_.CreateLoad(code_.getInt64Ty(), address); }
   llvm::Value* pointer(llvm::Value* address) { return code_.CreateLoad(code_.getPtrTy(), address); }
-  llvm::Value* errands() { return pointer(at(kernel_.getArg(0), runtime::errands_offset)); }
+  llvm::Value* errands() {
+    return pointer(at(kernel_.getArg(kernel_.arg_size() - 1), runtime::errands_offset));
+  }
 
   /// Gives the variable that holds the queue's credit while the kernel runs.
   llvm::AllocaInst* write_queue(const std::vector<Turn>& turns, size_t offset, Errand errand) {

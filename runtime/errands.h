@@ -12,7 +12,8 @@ namespace stride0::runtime {
 
 /// What one errand moves.
 constexpr std::int64_t errand_bytes = 256;
-/// Where a kernel's first argument holds the address of its Errands, or null.
+/// Where a kernel's last argument holds the address of its Errands, or null. An input would not do:
+/// one that the code never reads is not passed on.
 constexpr std::size_t errands_offset = 48;
 
 struct StoreErrand {

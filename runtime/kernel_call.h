@@ -121,7 +121,7 @@ class KernelCall {
 
   void run(const int64_t* extents, int64_t first_column, Errands* errands = nullptr) {
     static_assert(offsetof(halide_buffer_t, padding) == errands_offset);
-    buffer(0).padding = errands;
+    buffer(step_.operand_count() - 1).padding = errands;
     const int first = step_.kernel->inputs;
     for (int i = first; i < step_.operand_count(); ++i)
       for (int axis = 0; axis < rank_; ++axis)

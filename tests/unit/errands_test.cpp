@@ -61,6 +61,15 @@ TEST_P(Errands, GiveTheBitsOfACallWithinTheCache) {
   }
 }
 
+TEST(ErrandList, IsFoundThoughTheKernelNeverReadsItsFirstInput) {
+  const std::string text = one_op("stablehlo.imag %a0", {"?xf32"}, "?xf32");
+  Random random(1);
+  for (const char* const schedule : {"rows", "rows stream=on"})
+    EXPECT_EQ(check_call(*compile_text(text, {.schedule = schedule}), import_text(text),
+                         {random_tensor(Element::F32, {9999}, random)}, true),
+              "");
+}
+
 INSTANTIATE_TEST_SUITE_P(
     Workloads, Errands,
     ::testing::Values(Case{"workloads", "row_bias", "37x701,701", "rows stream=on"},

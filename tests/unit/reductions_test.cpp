@@ -101,8 +101,10 @@ void expect_the_same_for_every_schedule(const std::string& text, const std::stri
   const std::vector<Schedule> space = search_space(problem, runtime::Tiny);
   ASSERT_GT(space.size(), 1);
   for (const Schedule& schedule : space) {
-    const auto executable = compile_text(
-        text, {.targets = {target}, .shapes = {parse_shapes(shapes)}, .schedule = schedule.text()});
+    // A knob that is not named keeps the family's guess.
+    const auto executable = compile_text(text, {.targets = {target},
+                                                .shapes = {parse_shapes(shapes)},
+                                                .schedule = str("rows=1 ", schedule.text())});
     std::vector<const Variant*> used;
     EXPECT_EQ(check_call(*executable, graph, arguments, true, nullptr, &used), "") << shapes;
     EXPECT_EQ(used.at(0)->schedule.text(), schedule.text());
