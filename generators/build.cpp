@@ -15,14 +15,22 @@ constexpr size_t probing_effort = 2'000'000;
 /// Patterns that share their variants with earlier ones are listed up to this many.
 constexpr size_t most_patterns = 32;
 
+/// Nests with one pattern differ only where they get code for their own cells.
+std::string cell_that_matters(const Program& program, const Nest& nest, const Target& target) {
+  return untuned_schedules({program.kernels[nest.kernel], nest.pattern, target}, false)[0]
+      .cell.text();
+}
+
 std::vector<LikelyPattern> likely_patterns(const Program& program,
-                                           const std::vector<CallShapes>& given, bool gpu) {
+                                           const std::vector<CallShapes>& given,
+                                           const Target& target) {
   const Prober prober(program);
   std::vector<LikelyPattern> patterns;
   std::set<std::pair<int, std::string>> seen;
   const auto add = [&](const CallShapes& shapes, const Prober::Pins& pins, bool is_given) {
-    for (const Nest& nest : nests_of(prober.function(), shapes, gpu))
-      if (seen.emplace(nest.kernel, nest.pattern.text()).second)
+    for (const Nest& nest : nests_of(prober.function(), shapes, target.is_gpu()))
+      if (seen.emplace(nest.kernel, nest.pattern.text() + cell_that_matters(program, nest, target))
+              .second)
         patterns.push_back(
             {nest.kernel, nest.pattern,
              is_given || (pins.empty() && has_static_inner(prober, nest.kernel, nest.pattern)),
@@ -39,7 +47,8 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
 /// A variant goes before those that would take its calls.
 auto specificity(const Variant& variant) {
   const int axes = variant.most_axes == 0 ? runtime::max_kernel_rank : variant.most_axes;
-  return std::tuple(variant.most_inner != 0, variant.layout.rows,
+  return std::tuple(variant.schedule.cell.exists() ? variant.schedule.cell.axes() : 0,
+                    variant.most_inner != 0, variant.layout.rows,
                     std::max(variant.least_inner, variant.layout.columns), -axes,
                     -std::ranges::count(variant.access, Along::Any, &Access::along) -
                         std::ranges::count(variant.access, Across::Any, &Access::across));
@@ -74,7 +83,7 @@ void prefer_snug_variants(const Kernel& kernel, std::vector<Variant>& variants) 
     Schedule narrow = wide.schedule;
     if (kernel.fold) {
       if (wide.layout.rows > 1) narrow.rows = 1;
-    } else if (!wide.target.is_gpu()) {
+    } else if (!wide.target.is_gpu() && !wide.schedule.cell.exists()) {
       narrow.vector = std::min(narrow.vector, Problem{kernel, {}, wide.target}.lanes());
     }
     const auto is_narrow = [&](const Variant& other) {
@@ -91,8 +100,7 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   const bool first_target = &target == &options.targets.front();
   int count = 0;
   int total_cost = 0;
-  for (const LikelyPattern& likely :
-       likely_patterns(build.program, options.shapes, target.is_gpu())) {
+  for (const LikelyPattern& likely : likely_patterns(build.program, options.shapes, target)) {
     const Problem problem{kernels[likely.kernel], likely.pattern, target};
     std::vector<Schedule> schedules = untuned_schedules(problem, likely.static_inner);
     if (const auto forced =

@@ -54,23 +54,29 @@ std::string variant_row(const Kernel& kernel, const Variant& variant) {
   const std::string access = join(variant.access, ", ", [](Access operand) {
     return braces({static_cast<int>(operand.along), static_cast<int>(operand.across)});
   });
-  return c_struct({{"code", symbol_of(kernel, variant) + "_argv"},
-                   {"serves", c_struct({{"access", str("(const stride0_access[]){", access, "}")},
-                                        {"least_cpu", serves.least_cpu},
-                                        {"size_class", serves.size_class},
-                                        {"least_inner", serves.least_inner},
-                                        {"most_inner", serves.most_inner},
-                                        {"most_axes", serves.most_axes},
-                                        {"snug", serves.snug}})},
-                   {"needs", c_struct({{"path", needs.path},
-                                       {"rank", needs.rank},
-                                       {"columns", needs.columns},
-                                       {"rows", needs.rows},
-                                       {"aligned", needs.aligned}})},
-                   {"launch", c_struct({{"threads", launch.threads},
-                                        {"stream", launch.stream},
-                                        {"task_kib", launch.task_kib},
-                                        {"block_bytes", launch.block_bytes}})}});
+  const std::string strides = join(variant.schedule.cell.strides);
+  return c_struct(
+      {{"code", symbol_of(kernel, variant) + "_argv"},
+       {"serves",
+        c_struct({{"access", str("(const stride0_access[]){", access, "}")},
+                  {"least_cpu", serves.least_cpu},
+                  {"size_class", serves.size_class},
+                  {"least_inner", serves.least_inner},
+                  {"most_inner", serves.most_inner},
+                  {"most_axes", serves.most_axes},
+                  {"snug", serves.snug},
+                  {"exact_axes", serves.exact_axes},
+                  {"strides", strides.empty() ? "0" : str("(const int32_t[]){", strides, "}")}})},
+       {"needs", c_struct({{"path", needs.path},
+                           {"rank", needs.rank},
+                           {"columns", needs.columns},
+                           {"rows", needs.rows},
+                           {"planes", needs.planes},
+                           {"aligned", needs.aligned}})},
+       {"launch", c_struct({{"threads", launch.threads},
+                            {"stream", launch.stream},
+                            {"task_kib", launch.task_kib},
+                            {"block_bytes", launch.block_bytes}})}});
 }
 
 std::string stage_row(const runtime::Stage& stage) {

@@ -3,6 +3,7 @@
 #include "generators/kernel_generator.h"
 #include "generators/object_code.h"
 #include "lowering/fold_code.h"
+#include "lowering/map_code.h"
 #include "schedules/passes.h"
 #include "support/text.h"
 
@@ -23,30 +24,18 @@ Halide::Target halide_target(const Kernel& kernel, const Variant& variant) {
   Halide::Target target(variant.target.name);
   // The runtime makes every check and owns the threads.
   target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
-  // A strict target converts between floats in one instruction, but fuses no polynomial's steps.
-  std::vector<Scalar> scalars = kernel.scalars;
-  if (kernel.fold) std::ranges::copy(kernel.fold->body.scalars, std::back_inserter(scalars));
-  const bool exact = std::ranges::all_of(scalars, [](const Scalar& scalar) {
-    return scalar.kind != Scalar::Apply || info(scalar.op).exact;
-  });
-  if (std::ranges::count(scalars, Element::F16, &Scalar::element) > 0 ||
-      (exact && !variant.target.is_gpu()))
+  if (!variant.target.is_gpu() ||
+      std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0)
     target.set_feature(Feature::StrictFloat);
   return target;
 }
 
-Halide::Module fold_module(const Kernel& kernel, const Variant& variant,
-                           const std::string& symbol) {
-  const Halide::Target target = halide_target(kernel, variant);
-  FoldCode code(kernel, target);
-  static_cast<const FoldFamily&>(family_named(variant.schedule.family))
-      .write(code, variant.schedule, variant.layout);
-  const Halide::Argument call(FoldCode::argument, Halide::Argument::InputScalar, Halide::Handle(),
-                              0, {});
-  Halide::Module module(symbol, target);
+Halide::Module module_of(KernelCode& code, const std::string& symbol, const std::string& function,
+                         const std::vector<Halide::Argument>& arguments,
+                         Halide::LinkageType linkage) {
+  Halide::Module module(symbol, code.target());
   module.append(Halide::Internal::LoweredFunc(
-      symbol + "_argv", std::vector{call}, run_lowering_passes(code.finish()),
-      Halide::LinkageType::External, Halide::NameMangling::C));
+      function, arguments, run_lowering_passes(code.finish()), linkage, Halide::NameMangling::C));
   module.set_any_strict_float(true);
   return module;
 }
@@ -65,10 +54,25 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   if (const std::optional<Path> dump = dump_folder())
     write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
   compile_on_this_stack();
-  if (kernel.fold)
-    return emit_object(fold_module(kernel, variant, symbol), object, symbol + "_argv");
-  const auto generator =
-      KernelGenerator::create(Halide::GeneratorContext(halide_target(kernel, variant)));
+  const Halide::Target target = halide_target(kernel, variant);
+  const Family& family = family_named(variant.schedule.family);
+  if (const auto* const folding = dynamic_cast<const FoldFamily*>(&family)) {
+    FoldCode code(kernel, target);
+    folding->write(code, variant.schedule, variant.layout);
+    const Halide::Argument call(FoldCode::argument, Halide::Argument::InputScalar, Halide::Handle(),
+                                0, {});
+    const std::string function = symbol + "_argv";
+    return emit_object(module_of(code, symbol, function, {call}, Halide::LinkageType::External),
+                       object, function);
+  }
+  if (const auto* const written = dynamic_cast<const WrittenFamily*>(&family)) {
+    MapCode code(kernel, target, variant.layout.rank);
+    written->write(code, variant.schedule, variant.layout);
+    return emit_object(
+        module_of(code, symbol, symbol, code.arguments(), Halide::LinkageType::ExternalPlusArgv),
+        object, symbol);
+  }
+  const auto generator = KernelGenerator::create(Halide::GeneratorContext(target));
   generator->kernel = &kernel;
   generator->variant = &variant;
   emit_object(generator->build_module(symbol), object, variant.target.is_gpu() ? "" : symbol);

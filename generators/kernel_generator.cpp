@@ -79,6 +79,8 @@ void VariantGenerator<Derived>::define() {
   if (layout.inner != 0) funcs.output.bound(funcs.axes[0], 0, layout.inner * turns);
   Halide::Pipeline pipeline = this->get_pipeline();
   add_lowering_passes(pipeline, target, layout.aligned);
+  if (std::is_same_v<Derived, KernelGenerator> && !target.has_gpu_feature())
+    add_vector_calls(pipeline);
 }
 
 template class VariantGenerator<KernelGenerator>;
@@ -103,6 +105,8 @@ void ModuleGenerator::configure() {
       text.empty() ? untuned_schedules(problem, false).back() : forced_schedule(problem, text);
   if (!schedule)
     refuse("the schedule '", text, "' does not suit the pattern ", problem.pattern.text());
+  if (dynamic_cast<const MapFamily*>(&family_named(schedule->family)) == nullptr)
+    refuse("the family '", schedule->family, "' is not a Halide pipeline; use `stride0 compile`");
   declare(problem.kernel, Variant::make(problem, *schedule));
 }
 

@@ -13,6 +13,7 @@
 #include <stdexcept>
 
 #include "generators/errand_code.h"
+#include "generators/vector_calls.h"
 
 namespace stride0 {
 namespace {
@@ -74,6 +75,9 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
   auto parsed = llvm::parseBitcodeFile(llvm::MemoryBufferRef(bitcode, "kernel"), context);
   if (!parsed) fail(llvm::toString(parsed.takeError()));
   llvm::Module& module = **parsed;
+  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module);
+  module.setDataLayout(machine->createDataLayout());
+  replace_vector_calls(module, *machine);
   if (!kernel.empty()) add_errand_code(*module.getFunction(kernel));
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
@@ -81,8 +85,6 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
     function.setAlignment(llvm::Align(function_alignment));
   }
 
-  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module);
-  module.setDataLayout(machine->createDataLayout());
   llvm::SmallString<0> code;
   {
     llvm::raw_svector_ostream out(code);

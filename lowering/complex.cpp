@@ -1,6 +1,7 @@
 #include "lowering/complex.h"
 
-#include "lowering/math.h"
+#include "lowering/exponentials.h"
+#include "lowering/trigonometry.h"
 #include "runtime/rare_math.h"
 #include "support/error.h"
 

@@ -36,9 +36,12 @@ Real from_f16(const Target& target, const Expr& half) {
   return moved.from_bits(value | ((bits & Expr(0x8000U)) << 16));
 }
 
+Real with_carry_to_bf16(const Real& x) {
+  return x.from_bits(x.bits() + x.word(0x7FFF) + ((x.bits() >> 16) & x.word(1)));
+}
+
 Expr to_bf16(const Real& x) {
-  const Expr rounded = x.bits() + x.word(0x7FFF) + ((x.bits() >> 16) & x.word(1));
-  return cast<std::uint16_t>(select(is_nan(x), x.word(0x7FC00000), rounded) >> 16);
+  return upper_half(choose(is_nan(x), NAN, with_carry_to_bf16(x)));
 }
 
 /// An f32 that remembers in its last bit whether anything was lost, so that it can be rounded
@@ -83,7 +86,13 @@ Expr truncate_to(Type integer, const Real& value) {
   return inverted(cast(UInt(integer.bits()), inverted(whole)));
 }
 
+Expr upper_half(const Real& value) { return cast<std::uint16_t>(value.bits() >> 16); }
+Expr round_to_bf16(const Real& value) { return upper_half(with_carry_to_bf16(value)); }
+
 Real widen(const Target& target, const Expr& value, Element type) {
+  // A known value can choose cheaper code.
+  if (const auto bits = Internal::as_const_uint(value))
+    return Real(target, cast<float>(0)).constant(static_cast<double>(decode_float(type, *bits)));
   if (type == Element::F16) return from_f16(target, value);
   return {target,
           type == Element::BF16 ? reinterpret<float>(cast<std::uint32_t>(value) << 16) : value};

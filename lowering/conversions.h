@@ -15,4 +15,9 @@ Expr narrow(const Real& value, Element type);
 /// The bits of a float in the integer type's range, rounded toward zero.
 Expr truncate_to(Halide::Type integer, const Real& value);
 
+/// As `narrow` to bf16, for a value that is one already.
+Expr upper_half(const Real& value);
+/// As `narrow`, where a NaN's lower half is 0. A CPU's arithmetic on bf16 values leaves it so.
+Expr round_to_bf16(const Real& value);
+
 }  // namespace stride0

@@ -17,41 +17,8 @@ using runtime::FoldCall;
 constexpr int widest_scattered = 16;
 
 std::string buffer_of(size_t operand) { return str("operand", operand); }
-std::string placeholder(size_t input) { return str("$", input); }
 Expr in_elements(const Expr& bytes, Element type) {
   return bytes >> std::countr_zero<unsigned>(bytes_of(type));
-}
-
-/// Makes the loads of placeholders variables.
-class NamePlaceholders : public IRMutator {
-  using IRMutator::visit;
-  Expr visit(const Load* op) override {
-    return op->name.starts_with('$') ? Variable::make(op->type, op->name) : IRMutator::visit(op);
-  }
-};
-
-/// A kernel's outputs for vectors, whose inputs are variables. Halide's own pass widens them.
-Vectors vectorise(const Kernel& kernel, int lanes, const Target& target) {
-  const Expr lane = Variable::make(Int(32), "lane");
-  Vectors inputs;
-  for (const Element input : kernel.inputs)
-    inputs.push_back(Statements::load(storage_of(input), placeholder(inputs.size()), lane, 1));
-  Vectors outputs = stride0::evaluate(kernel, inputs, {}, target);
-  for (Expr& output : outputs) {
-    output = common_subexpression_elimination(output);
-    if (target.has_feature(Target::StrictFloat)) output = strictify_float(output);
-    output = common_subexpression_elimination(simplify(output));
-    if (lanes > 1) {
-      const Stmt store = Store::make("result", output, lane, {}, const_true(), {});
-      const Stmt wide = vectorize_loops(For::make("lane", 0, lanes, ForType::Vectorized,
-                                                  Partition::Never, DeviceAPI::None, store),
-                                        {});
-      if (wide.as<Store>() == nullptr) throw std::logic_error("Halide did not widen an expression");
-      output = wide.as<Store>()->value;
-    }
-    output = NamePlaceholders().mutate(output);
-  }
-  return outputs;
 }
 
 }  // namespace
@@ -69,7 +36,7 @@ void Accumulators::store(const Vectors& values, const Expr& index, const Expr& l
 }
 
 FoldCode::FoldCode(const Kernel& kernel, const Target& target)
-    : kernel_(kernel), target_(target), operands_(kernel.operands()) {
+    : KernelCode(target), kernel_(kernel), operands_(kernel.operands()) {
   call_ = {word(offsetof(FoldCall, length)),   word(offsetof(FoldCall, columns)),
            word(offsetof(FoldCall, count)),    word(offsetof(FoldCall, run_shift)),
            word(offsetof(FoldCall, position)), word(offsetof(FoldCall, finishes))};
@@ -97,7 +64,7 @@ Expr FoldCode::word(size_t offset) {
 int FoldCode::native_lanes() const {
   int bytes = 1;
   for (const Element result : kernel_.results()) bytes = std::max(bytes, bytes_of(result));
-  return target_.natural_vector_size(Float(32)) * 4 / bytes;
+  return target().natural_vector_size(Float(32)) * 4 / bytes;
 }
 
 Expr FoldCode::read(size_t input, const Expr& index, int lanes, const Expr& stride) const {
@@ -136,20 +103,6 @@ void FoldCode::write_steps(const Vectors& values, const Expr& step, const Expr& 
     const Strides& own = strides_[operand];
     store(buffer_of(operand), step + column * own.column + outer * own.outer, values[i]);
   }
-}
-
-Vectors FoldCode::evaluate(const Kernel& kernel, std::span<const int> outputs,
-                           const Vectors& inputs, int lanes) {
-  Vectors& expressions = vectorised_[{outputs.data(), lanes}];
-  if (expressions.empty()) {
-    const Kernel part{kernel.inputs, kernel.scalars, {outputs.begin(), outputs.end()}};
-    expressions = vectorise(part, lanes, target_);
-  }
-  std::map<std::string, Expr> given;
-  for (size_t i = 0; i < inputs.size(); ++i) given[placeholder(i)] = inputs[i];
-  Vectors values;
-  for (const Expr& expression : expressions) values.push_back(let(substitute(given, expression)));
-  return values;
 }
 
 Vectors FoldCode::inputs(const Reader& reader) {

@@ -2,16 +2,9 @@
 // kernel's expressions for vectors of any width.
 #pragma once
 
-#include <map>
-#include <span>
-
-#include "graph/kernel.h"
-#include "lowering/statements.h"
+#include "lowering/kernel_code.h"
 
 namespace stride0 {
-
-/// A vector for each accumulator, or for each element of a step.
-using Vectors = std::vector<Expr>;
 
 /// A table for each accumulator.
 class Accumulators {
@@ -34,7 +27,7 @@ class Accumulators {
   std::vector<Table> tables_;
 };
 
-class FoldCode : public Statements {
+class FoldCode : public KernelCode {
  public:
   /// The name of the function's one argument.
   static constexpr const char* argument = "call";
@@ -86,18 +79,14 @@ class FoldCode : public Statements {
   static Expr level_after(const Expr& run);
 
  private:
-  Vectors evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
-                   int lanes);
   Vectors inputs(const Reader& reader);
   Expr word(size_t offset);
 
   const Kernel& kernel_;
-  Halide::Target target_;
   std::vector<Element> operands_;
   Call call_;
   std::vector<Strides> strides_;
   Expr counter_;
-  std::map<std::pair<const int*, int>, Vectors> vectorised_;
 };
 
 }  // namespace stride0

@@ -1,5 +1,6 @@
 #include "lowering/funcs.h"
 
+#include "graph/reference.h"
 #include "lowering/numerics.h"
 #include "support/text.h"
 
@@ -22,6 +23,17 @@ Expr constant(Element type, std::uint64_t bits) {
   return reinterpret(carrier_of(type), Internal::make_const(UInt(bits_of(type)), bits));
 }
 
+/// Of a constant, or of a conversion of one, as JAX writes the 0 in `maximum(x, 0)`.
+std::optional<std::uint64_t> known_bits(const Kernel& kernel, const Scalar& scalar) {
+  if (scalar.kind == Scalar::Constant) return scalar.payload;
+  if (scalar.kind != Scalar::Apply || scalar.op != Op::Convert || is(scalar.element, ComplexKind))
+    return std::nullopt;
+  const Scalar& operand = kernel.scalars[scalar.operands[0]];
+  const std::optional<std::uint64_t> bits = known_bits(kernel, operand);
+  if (!bits) return std::nullopt;
+  return evaluate_op(Op::Convert, operand.element, scalar.element, std::array{Bits{*bits}}).real;
+}
+
 /// Unless a pipeline has a strict operation, Halide compiles all of it as fast math. It looks
 /// before it simplifies, so this one costs nothing.
 Expr with_strict_operation(const Expr& value, const Target& target) {
@@ -39,8 +51,8 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
     if (scalar.kind == Scalar::Load) {
       value.real = inputs[scalar.payload];
       if (scalar.element == Element::I1) value.real = value.real != 0;
-    } else if (scalar.kind == Scalar::Constant) {
-      value.real = constant(scalar.element, scalar.payload);
+    } else if (const std::optional<std::uint64_t> bits = known_bits(kernel, scalar)) {
+      value.real = constant(scalar.element, *bits);
     } else if (scalar.kind == Scalar::Position) {
       // The runtime passes a tile's start as the minimum of the last axis, whose extent is 1.
       value.real = as_unsigned(position.front() + position.back());

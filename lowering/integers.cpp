@@ -34,6 +34,30 @@ Expr on_booleans(Op op, const Expr& a, const Expr& b) {
   }
 }
 
+/// Processors divide floats a vector at a time, and a divisor that expands only once. The
+/// reciprocal is a little high, so that an exact quotient is not truncated to the one below.
+Real nearly_quotient(const Real& x, const Real& y) {
+  return x * ((1 + std::ldexp(4.0, -x.mantissa())) / y);
+}
+
+/// Of 64-bit integers, with the help of f64 where both are small.
+Expr wide_quotient(const Target& target, const Expr& x, const Expr& y, const Expr& exact) {
+  const Real like(target, Internal::make_zero(Float(64)));
+  const Expr offset = like.constant(rounder(like)).bits();
+  const auto real = [&](const Expr& n) {
+    return like.from_bits(as_unsigned(n) + offset) - rounder(like);
+  };
+  const auto is_large = [&](const Expr& n) {
+    constexpr std::uint64_t limit = 1ULL << 48;
+    return n.type().is_int() ? as_unsigned(n) + like.word(limit) >= like.word(2 * limit)
+                             : n >= like.word(limit);
+  };
+  const Real nearly = nearly_quotient(real(x), real(y));
+  const Real whole = with_sign(round_down(magnitude(nearly)), nearly);
+  return rarely(is_large(x) || is_large(y), exact,
+                subtract((whole + rounder(like)).bits(), offset));
+}
+
 /// All ones for a zero divisor; the most negative number over -1 wraps.
 Expr quotient(const Target& target, bool is_signed, const Expr& a, const Expr& b) {
   const Expr ones = constant(a, ~0ULL);
@@ -42,12 +66,14 @@ Expr quotient(const Target& target, bool is_signed, const Expr& a, const Expr& b
   const Expr safe = select(by_zero || negates, constant(a, 1), b);
   const Expr x = is_signed ? as_signed(a) : a;
   const Expr y = is_signed ? as_signed(safe) : safe;
+  const int bits = a.type().bits();
   Expr plain = as_unsigned(div_round_to_zero(x, y));
-  if (a.type().bits() <= 32 && !Internal::is_const(b) && !target.has_gpu_feature()) {
-    // Processors divide floats a vector at a time, and these quotients truncate exactly.
-    const Type real = Float(a.type().bits() == 32 ? 64 : 32);
-    const Real exact = Real(target, cast(real, x)) / Real(target, cast(real, y));
-    plain = truncate_to(x.type(), exact);
+  if (bits == 64 && !target.has_gpu_feature()) {
+    plain = wide_quotient(target, x, y, plain);
+  } else if (!Internal::is_const(b) && !target.has_gpu_feature()) {
+    const Type real = Float(bits == 32 ? 64 : 32);
+    plain =
+        truncate_to(x.type(), nearly_quotient({target, cast(real, x)}, {target, cast(real, y)}));
   }
   return select(by_zero, ones, negates, subtract(constant(a, 0), a), plain);
 }

@@ -2,9 +2,12 @@
 
 #include "lowering/complex.h"
 #include "lowering/conversions.h"
+#include "lowering/error_functions.h"
+#include "lowering/exponentials.h"
 #include "lowering/integers.h"
-#include "lowering/math.h"
+#include "lowering/logarithms.h"
 #include "lowering/special.h"
+#include "lowering/trigonometry.h"
 
 namespace stride0 {
 namespace {
@@ -31,8 +34,25 @@ Real round_away(const Real& a) {
   return with_sign(choose(magnitude(a) - whole >= 0.5, whole + 1, whole), a);
 }
 
+Real remainder(const Real& a, const Real& b) {
+  const Real library = library_call("fmod", {a, b});
+  if (!can_fuse(a) || a.target().has_gpu_feature()) return library;
+  // A rounded quotient can be 1 too high, but what it leaves is exact.
+  const Real divisor = magnitude(b);
+  const Real quotient = round_down(magnitude(a) / divisor);
+  const Real left = fused(-quotient, divisor, magnitude(a));
+  return choose_rarely(!(quotient < std::ldexp(1.0, a.mantissa()) && divisor < INFINITY), library,
+                       with_sign(choose(left < 0, left + divisor, left), a));
+}
+
 bool is_comparison(Op op) {
   return op == Op::Equal || op == Op::NotEqual || op == Op::Less || op == Op::LessEqual;
+}
+
+/// The result needs no more digits than the operands have.
+bool keeps_its_digits(Op op) {
+  constexpr Op ops[] = {Op::Minimum, Op::Maximum, Op::Sign, Op::Floor, Op::Ceil, Op::RoundEven, Op::RoundAway};
+  return std::ranges::count(ops, op) > 0;
 }
 
 Expr lower_comparison(Op op, const Real& a, const Real& b) {
@@ -46,7 +66,7 @@ Real lower_float_op(Op op, const Real& a, const Real& b) {
     case Op::Subtract: return a - b;
     case Op::Multiply: return a * b;
     case Op::Divide: return a / b;
-    case Op::Remainder: return library_call("fmod", {a, b});
+    case Op::Remainder: return remainder(a, b);
     case Op::Power: return math::pow(a, b);
     case Op::Minimum: return minimum(a, b);
     case Op::Maximum: return maximum(a, b);
@@ -66,26 +86,31 @@ Real lower_float_op(Op op, const Real& a, const Real& b) {
     case Op::Expm1: return math::expm1(a);
     case Op::Log: return math::log(a);
     case Op::Log1p: return math::log1p(a);
-    case Op::Log2:
-    case Op::Log10:
-      // The quotient can miss a whole number by a bit, which only a narrower type rounds away.
-      if (a.is_double()) return library_call(std::string(info(op).name), {a});
-      return (math::log(a.to_double()) / std::log(op == Op::Log2 ? 2 : 10)).to_type_of(a);
+    case Op::Log2: return math::log2(a);
+    case Op::Log10: return math::log10(a);
     case Op::Logistic: return math::logistic(a);
     case Op::Tanh: return math::tanh(a);
     case Op::Sin: return math::sin(a);
     case Op::Cos: return math::cos(a);
+    case Op::Tan: return math::tan(a);
+    case Op::Asin: return math::asin(a);
+    case Op::Acos: return math::acos(a);
+    case Op::Sinh: return math::sinh(a);
+    case Op::Cosh: return math::cosh(a);
+    case Op::Asinh: return math::asinh(a);
+    case Op::Acosh: return math::acosh(a);
+    case Op::Atanh: return math::atanh(a);
     case Op::Atan2: return math::atan2(a, b);
     case Op::Atan: return math::atan2(a, a.constant(1));
     case Op::Erf: return math::erf(a);
     case Op::Erfc: return math::erfc(a);
     case Op::ErfInv: return math::erf_inv(a);
+    case Op::Lgamma: return math::lgamma(a);
     case Op::Digamma: return math::digamma(a);
     case Op::BesselI1e: return math::bessel_i1e(a);
     case Op::Zeta: return math::zeta(a, b);
     case Op::Polygamma: return math::polygamma(a, b);
-    // The rest have the same name in C.
-    default: return library_call(std::string(info(op).name), {a});
+    default: throw std::logic_error("a float op has no lowering");
   }
 }
 
@@ -97,7 +122,10 @@ Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& fi
   const Real a = widen(target, first, type);
   const Real b = widen(target, second, type);
   if (op == Op::IsFinite) return magnitude(a) < INFINITY;
-  return is_comparison(op) ? lower_comparison(op, a, b) : narrow(lower_float_op(op, a, b), type);
+  if (is_comparison(op)) return lower_comparison(op, a, b);
+  const Real result = lower_float_op(op, a, b);
+  if (type != Element::BF16 || !info(op).exact || target.has_gpu_feature()) return narrow(result, type);
+  return keeps_its_digits(op) ? upper_half(result) : round_to_bf16(result);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "lowering/real.h"
 
 #include <bit>
+#include <numbers>
 
 namespace stride0 {
 namespace {
@@ -26,6 +27,20 @@ bool on_cuda(const Real& a) { return a.target().has_feature(Target::CUDA); }
 bool casts_are_strict(const Real& a) {
   return a.target().has_feature(Target::StrictFloat) || a.target().has_gpu_feature();
 }
+
+/// Only in code that stride0 finishes itself do LLVM's intrinsics take whole vectors.
+bool has_intrinsics(const Real& a) {
+  return a.target().has_feature(Target::StrictFloat) && !a.target().has_gpu_feature();
+}
+
+bool fuses(const Real& a) {
+  const Target& target = a.target();
+  return target.has_gpu_feature() ||
+         (has_intrinsics(a) && (target.has_feature(Target::FMA) || target.arch == Target::ARM));
+}
+
+/// Every processor that fuses also rounds in one instruction.
+bool rounds_by_intrinsic(const Real& a) { return on_cuda(a) || (has_intrinsics(a) && fuses(a)); }
 
 /// Halide's CUDA back end fuses, approximates and flushes subnormals; these instructions never do.
 Real rounded_on_cuda(const std::string& op, const std::vector<Real>& arguments) {
@@ -114,9 +129,12 @@ Real choose(const Expr& condition, const RealOperand& a, const Real& b) {
   return b.with(Halide::select(condition, a.like(b).expr(), b.expr()));
 }
 
+Expr rarely(const Expr& condition, const Expr& a, const Expr& b) {
+  return Call::make(b.type(), Call::if_then_else, {condition, a, b}, Call::PureIntrinsic);
+}
+
 Real choose_rarely(const Expr& condition, const Real& a, const Real& b) {
-  return b.with(Call::make(b.expr().type(), Call::if_then_else, {condition, a.expr(), b.expr()},
-                           Call::PureIntrinsic));
+  return b.with(rarely(condition, a.expr(), b.expr()));
 }
 
 Real magnitude(const Real& a) {
@@ -129,33 +147,67 @@ Real at_most(const Real& a, double limit) { return choose(a < limit, a, a.consta
 Real at_least(const Real& a, double limit) { return choose(a > limit, a, a.constant(limit)); }
 
 Real square_root(const Real& a) {
-  return on_cuda(a) ? rounded_on_cuda("sqrt", {a})
-                    : call(a.is_double() ? "sqrt_f64" : "sqrt_f32", {a});
+  if (on_cuda(a)) return rounded_on_cuda("sqrt", {a});
+  return has_intrinsics(a) ? llvm_intrinsic("sqrt", {a})
+                           : call(a.is_double() ? "sqrt_f64" : "sqrt_f32", {a});
 }
 Real round_down(const Real& a) {
-  return on_cuda(a) ? llvm_intrinsic("floor", {a}) : a.with(Halide::floor(a.expr()));
+  return rounds_by_intrinsic(a) ? llvm_intrinsic("floor", {a}) : a.with(Halide::floor(a.expr()));
 }
 Real round_up(const Real& a) {
-  return on_cuda(a) ? llvm_intrinsic("ceil", {a}) : a.with(Halide::ceil(a.expr()));
+  return rounds_by_intrinsic(a) ? llvm_intrinsic("ceil", {a}) : a.with(Halide::ceil(a.expr()));
 }
 
 Real round_to_even(const Real& a) {
+  if (has_intrinsics(a) && fuses(a)) return llvm_intrinsic("roundeven", {a});
   const double integral = std::ldexp(1.0, a.mantissa());
   const Real size = magnitude(a);
   return choose(size < integral, with_sign((size + integral) - integral, a), a);
 }
 
-Real multiply_add(const Real& a, const RealOperand& b, const RealOperand& c) {
-  if (on_cuda(a)) return llvm_intrinsic("fma", {a, b.like(a), c.like(a)});
+bool can_fuse(const Real& a) { return fuses(a) || !a.is_double(); }
+
+Real fused(const Real& a, const RealOperand& b, const RealOperand& c) {
   if (a.target().has_feature(Target::OpenCL)) return call("fma", {a, b.like(a), c.like(a)});
-  return a.with(a.expr() * b.like(a).expr() + c.like(a).expr());
+  if (fuses(a) || a.is_double()) return llvm_intrinsic("fma", {a, b.like(a), c.like(a)});
+  return (a.to_double() * b.like(a).to_double() + c.like(a).to_double()).to_single();
 }
 
-Real polynomial(const Real& x, std::span<const double> coefficients) {
+Real multiply_add(const Real& a, const RealOperand& b, const RealOperand& c) {
+  if (fuses(a)) return fused(a, b, c);
+  return has_intrinsics(a) ? a * b + c : a.with(a.expr() * b.like(a).expr() + c.like(a).expr());
+}
+
+Real add_product(const Real& sum, const Real& a, const RealOperand& b) {
+  return fuses(a) ? fused(a, b, sum) : a * b + sum;
+}
+
+Real polynomial(const Real& x, Coefficients coefficients) {
   Real sum = x.constant(coefficients.back());
   for (size_t i = coefficients.size() - 1; i-- > 0;) sum = multiply_add(sum, x, coefficients[i]);
   return sum;
 }
+
+Sum ordered_sum(const Real& large, const Real& small) {
+  const Real head = large + small;
+  return {head, (large - head) + small};
+}
+
+Sum exact_product(const Real& a, const RealOperand& b) {
+  const Real head = a * b;
+  return {head, fused(a, b, -head)};
+}
+
+Split split(long double value, int bits) {
+  const long double head = std::ldexp(std::floor(std::ldexp(value, bits)), -bits);
+  return {static_cast<double>(head), static_cast<double>(value - head)};
+}
+
+Split ln2_for(const Real& x) {
+  return split(std::numbers::ln2_v<long double>, x.is_double() ? 40 : 15);
+}
+
+double rounder(const Real& x) { return std::ldexp(1.5, x.mantissa()); }
 
 Real library_call(const std::string& name, const std::vector<Real>& arguments) {
   const Real& first = arguments[0];

@@ -79,6 +79,7 @@ inline Expr is_nan(const Real& a) { return !equals(a, a); }
 Real choose(const Expr& condition, const RealOperand& a, const Real& b);
 /// As `choose`, but `a` is computed only for the vectors that need it.
 Real choose_rarely(const Expr& condition, const Real& a, const Real& b);
+Expr rarely(const Expr& condition, const Expr& a, const Expr& b);
 Real magnitude(const Real& a);
 /// `size`, which has no sign bit, with that of `source`.
 Real with_sign(const Real& size, const Real& source);
@@ -90,10 +91,43 @@ Real round_down(const Real& a);
 Real round_up(const Real& a);
 Real round_to_even(const Real& a);
 
-/// a * b + c, fused where the target can. `c` must not itself come straight from this function,
-/// since Halide may reorder such a sum.
+/// a * b + c, fused where the target can. `c` must not itself come straight from this function, or
+/// share a factor with the product, since Halide may rewrite such a sum in a user's generator.
 Real multiply_add(const Real& a, const RealOperand& b, const RealOperand& c);
-Real polynomial(const Real& x, std::span<const double> coefficients);
+/// The same for any `sum`.
+Real add_product(const Real& sum, const Real& a, const RealOperand& b);
+/// Whether `fused` is exact and fast for values of this type.
+bool can_fuse(const Real& a);
+/// a * b + c, where the product is not rounded.
+Real fused(const Real& a, const RealOperand& b, const RealOperand& c);
+
+using Coefficients = std::span<const double>;
+inline Coefficients by_type(const Real& x, Coefficients for_f32, Coefficients for_f64) {
+  return x.is_double() ? for_f64 : for_f32;
+}
+/// The constant term comes first.
+Real polynomial(const Real& x, Coefficients coefficients);
+
+/// A number with more digits than its type has.
+struct Sum {
+  Real head;
+  Real tail;
+};
+/// Exact, if `large` is zero or has an exponent no less than that of `small`.
+Sum ordered_sum(const Real& large, const Real& small);
+/// For a type that `can_fuse`.
+Sum exact_product(const Real& a, const RealOperand& b);
+
+/// A constant as a short head, whose small multiples are exact, and the rest.
+struct Split {
+  double head;
+  double tail;
+};
+/// The head has `bits` after the point.
+Split split(long double value, int bits);
+Split ln2_for(const Real& x);
+/// Adding this rounds to an integer, and leaves it in the low bits.
+double rounder(const Real& x);
 
 /// A function of the C library, or of the GPU's equivalent. It takes one element at a time.
 Real library_call(const std::string& name, const std::vector<Real>& arguments);

@@ -2,7 +2,10 @@
 
 #include <numbers>
 
-#include "lowering/math.h"
+#include "lowering/coefficients.h"
+#include "lowering/exponentials.h"
+#include "lowering/logarithms.h"
+#include "lowering/trigonometry.h"
 
 namespace stride0::math {
 namespace {
@@ -17,22 +20,33 @@ Expr is_integer(const Real& x) { return equals(round_down(x), x); }
 
 }  // namespace
 
-Real erf_inv(const Real& argument) {
-  const Real y = magnitude(argument).to_double();
-  // Winitzki's estimate, then Halley's method.
-  constexpr double a = 0.147;
-  const Real logarithm = log1p(-(y * y));
-  const Real t = logarithm * 0.5 + 2 / (pi * a);
-  Real x = choose(y < 0.01, y * (0.5 / std::numbers::inv_sqrtpi),
-                  square_root(square_root(t * t - logarithm / a) - t));
-  for (int step = 0; step < (argument.is_double() ? 3 : 2); ++step) {
-    const Real error =
-        choose(y < 0.5, library_call("erf", {x}) - y, (1 - y) - library_call("erfc", {x}));
-    const Real newton = error * exp(x * x) * (0.5 / std::numbers::inv_sqrtpi);
-    x = x - newton / (x * newton + 1);
-  }
-  x = choose(y < 1, x, choose(equals(y, 1), INFINITY, y.constant(NAN)));
-  return with_sign(x.to_type_of(argument), argument);
+Real lgamma(const Real& x) {
+  if (!can_fuse(x)) return library_call("lgamma", {x});
+  // A small x is a whole number of steps from 2 + t, and each step has a factor.
+  constexpr int least_large = 8;
+  const Expr is_large = x > least_large;
+  const Real small = at_most(x, least_large);
+  const Real whole = (small + rounder(x)) - rounder(x);
+  const Real t = small - whole;
+  Real product = choose(whole < 1, fused(t, t, t), choose(whole < 2, small, x.constant(1)));
+  for (int step = 2; step < least_large; ++step)
+    product = choose(whole > step, product * (t + step), product);
+  const Sum logarithm = precise_log(choose(is_large, x, product));
+
+  const Coefficients fit = by_type(x, coefficients::lgamma_single, coefficients::lgamma_double);
+  const Split slope = split(1 - std::numbers::egamma_v<long double>, x.mantissa());
+  const Real sign = choose(whole < 2, -1.0, x.constant(1));
+  const Real curve = t * multiply_add(t, polynomial(t, fit), slope.tail);
+  const Real stepped =
+      fused(t, slope.head, sign * logarithm.head) + fused(sign, logarithm.tail, curve);
+
+  const Real inverse = 1 / x;
+  const Real series = polynomial(
+      inverse * inverse, by_type(x, coefficients::stirling_single, coefficients::stirling_double));
+  const Real rest = fused(x, logarithm.tail, fused(inverse, series, (std::log(2 * pi) - 1) / 2));
+  const Real stirling = fused(x - 0.5, logarithm.head - 1, rest);
+  return choose_rarely(!(x > 0 && x < INFINITY), library_call("lgamma", {x}),
+                       choose(is_large, stirling, stepped));
 }
 
 Real digamma(const Real& argument) {
@@ -48,8 +62,7 @@ Real digamma(const Real& argument) {
   for (const double number : bernoulli)
     series.push_back(number / static_cast<double>(2 * series.size() + 2));
   Real value = log(far) - ((0.5 / far + z * polynomial(z, series)) + sum);
-  value = choose(reflected, value - pi / library_call("tan", {(given - round_to_even(given)) * pi}),
-                 value);
+  value = choose(reflected, value - pi / tan((given - round_to_even(given)) * pi), value);
   return choose(given <= 0 && is_integer(given), NAN, value).to_type_of(argument);
 }
 

@@ -1,11 +1,11 @@
-// Special functions that no C library has. They are rare, so they are computed plainly, in f64.
+// The gamma function's family and a Bessel function. All but lgamma are computed plainly, in f64.
 #pragma once
 
 #include "lowering/real.h"
 
 namespace stride0::math {
 
-Real erf_inv(const Real& y);
+Real lgamma(const Real& x);
 Real digamma(const Real& x);
 Real bessel_i1e(const Real& x);
 Real zeta(const Real& s, const Real& q);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "program/shapes.h"
+
 namespace stride0 {
 
 Stages::Stages(Program& program, Assembler& assembler, Expressions& expressions)
@@ -16,7 +18,71 @@ int Stages::index_of(const Kernel& kernel) {
   return place->second;
 }
 
+/// 0 unless the last extent is static, and the store can be cut along it.
+int64_t Stages::width_of(const Store& store) {
+  const Registers extents = code_.entries(code_.simplest(store.shape)).value_or(Registers{});
+  if (extents.size() < 2 || store.alone || expressions_.measure({store.expression}).counts)
+    return 0;
+  return code_.value_of(extents.back()).value_or(0);
+}
+
+Store Stages::column_of(const Store& store, int64_t column) {
+  const Assembler::Guarded guarded(code_, store.guard);
+  Registers extents = code_.entries(code_.simplest(store.shape)).value();
+  extents.back() = code_.scalar(1);
+  std::vector<int64_t> corner(extents.size());
+  corner.back() = column;
+  const ViewOp slice{
+      Opcode::Slice,
+      {code_.constant(corner), code_.list(extents), code_.constant(Shape(extents.size(), 1))}};
+  const Expression expression =
+      expressions_.map_loads(store.expression, [&](Element type, Register view) {
+        return expressions_.load(type, slice.apply(code_, view));
+      });
+  return {store.guard, code_.list(extents), slice.apply(code_, store.view), expression,
+          store.layer};
+}
+
+/// Narrow pieces that lie side by side, such as a pixel's colour and its alpha, become single
+/// columns. Those have equal domains, so one stage writes whole pixels.
+std::vector<Store> Stages::in_columns(std::span<const Store> stores) {
+  const auto identity = [&](const Store& store) {
+    Registers leading = code_.entries(code_.simplest(store.shape)).value_or(Registers{});
+    if (!leading.empty()) leading.pop_back();
+    return std::tuple(code_.view_behind(store.view), store.guard, store.layer, leading);
+  };
+  std::vector<Store> all;
+  while (!stores.empty()) {
+    const auto end = std::ranges::find_if(
+        stores, [&](const Store& store) { return identity(store) != identity(stores[0]); });
+    const std::span<const Store> siblings(stores.begin(), end);
+    stores = {end, stores.end()};
+    Expressions::Measure total;
+    int64_t outputs = 0;
+    for (const Store& store : siblings) {
+      const int64_t width = width_of(store);
+      outputs += width < 1 || width > runtime::max_outputs
+                     ? runtime::max_outputs + 1
+                     : width * (is(expressions_.element(store.expression), ComplexKind) ? 2 : 1);
+      if (outputs > runtime::max_outputs) break;
+      const Expressions::Measure own = expressions_.measure({store.expression});
+      total.cost += static_cast<int>(width) * own.cost;
+      total.inputs += static_cast<int>(width) * own.inputs;
+    }
+    const bool splits = siblings.size() > 1 && code_.view_behind(siblings[0].view) &&
+                        outputs <= runtime::max_outputs && total.cost <= most_kernel_cost &&
+                        total.inputs <= runtime::max_inputs;
+    for (const Store& store : siblings) {
+      const int64_t width = splits ? width_of(store) : 1;
+      for (int64_t column = 0; column < width; ++column)
+        all.push_back(width == 1 ? store : column_of(store, column));
+    }
+  }
+  return all;
+}
+
 void Stages::add(std::vector<Store> stores) {
+  stores = in_columns(stores);
   std::ranges::stable_sort(stores, {}, &Store::layer);
   std::vector<std::vector<Store>> groups;
   std::map<std::tuple<Register, Register, int>, size_t> open;

@@ -38,6 +38,9 @@ class Stages {
   void add(const FoldStores& stores);
 
  private:
+  int64_t width_of(const Store& store);
+  Store column_of(const Store& store, int64_t column);
+  std::vector<Store> in_columns(std::span<const Store> stores);
   /// The same with complex numbers loaded part by part.
   Expression with_real_loads(Expression expression);
   Register component(Register view, int part) {

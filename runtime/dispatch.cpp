@@ -26,13 +26,25 @@ bool is_snug(const stride0_variant& variant, const Step& step) {
   return 5 * (round_up(extent, unit) - extent) <= extent;
 }
 
+bool has_its_cell(const stride0_variant& variant, const Step& step) {
+  const int axes = variant.serves.exact_axes;
+  for (int axis = 0; axis + 1 < axes; ++axis)
+    if (step.extents[axis] != least_extent(variant, axis)) return false;
+  const int32_t* wanted = variant.serves.strides;
+  for (const Operand& operand : step.all())
+    for (int axis = 0; axis < axes; ++axis, ++wanted)
+      if (*wanted != any_stride && int64_t{*wanted} * operand.bytes != operand.strides[axis])
+        return false;
+  return true;
+}
+
 bool is_meant_for(const stride0_variant& variant, const Step& step) {
   const auto& serves = variant.serves;
   const Pattern& pattern = step.pattern;
   return std::equal(serves.access, serves.access + step.operand_count(), pattern.access, matches) &&
          pattern.inner >= serves.least_inner &&
          (serves.most_inner == 0 || pattern.inner <= serves.most_inner) &&
-         (!serves.snug || is_snug(variant, step)) &&
+         (!serves.snug || is_snug(variant, step)) && has_its_cell(variant, step) &&
          (serves.most_axes == 0 || pattern.axes <= serves.most_axes) &&
          (serves.size_class == AnySize || serves.size_class == pattern.size_class);
 }
@@ -72,6 +84,7 @@ bool suits(const stride0_variant& variant, const Step& step, const DLTensor* con
   if (!is_meant_for(variant, step)) return false;
   if (step.fold.axes > 0) return true;
   return needs.path == Blocks || (holds(step, 0, needs.columns) && holds(step, 1, needs.rows) &&
+                                  holds(step, 2, needs.planes) &&
                                   (!needs.aligned || is_aligned(step, needs.columns, tensors)));
 }
 

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t horizon = 48;
 /// Maps form a group only to save an intermediate value of this size.
 constexpr int64_t least_saved_bytes = 256 << 10;
+/// Steps that each write a part of such rows would each bring most of them into the cache.
+constexpr int64_t longest_shared_row = 1024;
 
 /// Each group grows from one step, its anchor, which gives it its cuts.
 class Grouping {
@@ -29,17 +31,26 @@ class Grouping {
     for (int64_t at = 0; at < size_; ++at)
       if (room_[at]->fold.axes > 0 && room_[at]->group == nullptr) at = group_fold(at) - 1;
     for (int64_t at = size_ - 1; at > 0; --at)
-      if (room_[at]->group == nullptr && reads_a_large_intermediate(*room_[at])) group_map(at);
+      if (room_[at]->group == nullptr && gains_from_a_group(*room_[at])) group_map(at);
 
     Step** link = &planner_.plan.steps;
     for (Step* step : room_.first(size_)) link = &(*link = step)->next;
     *link = nullptr;
   }
 
-  static bool reads_a_large_intermediate(const Step& step) {
-    return !step.kernel->counts && std::ranges::any_of(step.inputs(), [](const Operand& input) {
+  /// It reads a large intermediate value, or writes short rows between those of other steps.
+  static bool gains_from_a_group(const Step& step) {
+    const auto is_large_intermediate = [](const Operand& input) {
       return input.memory->kind == Memory::Scratch && input.memory->bytes >= least_saved_bytes;
-    });
+    };
+    const Operand& output = step.outputs()[0];
+    const int axis = output.strides[0] == output.bytes ? 1 : 0;
+    const int64_t pitch = output.strides[axis];
+    const bool shares_rows = step.pattern.access[step.kernel->inputs].along != Along::Interleaved &&
+                             pitch <= longest_shared_row &&
+                             pitch * step.extents[axis] >= least_saved_bytes;
+    return !step.kernel->counts &&
+           (shares_rows || std::ranges::any_of(step.inputs(), is_large_intermediate));
   }
 
  private:
@@ -143,7 +154,7 @@ void form_groups(Planner& planner) {
   int64_t count = 0;
   bool has_anchor = false;
   for (const Step* step = planner.plan.steps; step != nullptr; step = step->next, ++count)
-    has_anchor |= step->fold.axes > 0 || Grouping::reads_a_large_intermediate(*step);
+    has_anchor |= step->fold.axes > 0 || Grouping::gains_from_a_group(*step);
   if (has_anchor) Grouping(planner, count).run();
 }
 

@@ -121,13 +121,13 @@ class KernelCall {
 
   void run(const int64_t* extents, int64_t first_column, Errands* errands = nullptr) {
     static_assert(offsetof(halide_buffer_t, padding) == errands_offset);
-    buffer(step_.operand_count() - 1).padding = errands;
     const int first = step_.kernel->inputs;
+    const bool is_one_buffer = step_.variant->needs.path == Interleaving;
+    buffer(is_one_buffer ? first : step_.operand_count() - 1).padding = errands;
     for (int i = first; i < step_.operand_count(); ++i)
       for (int axis = 0; axis < rank_; ++axis)
         dimension(i, axis).extent = static_cast<int32_t>(extents[axis]);
-    if (step_.variant->needs.path == Interleaving)
-      dimension(first, 0).extent *= step_.kernel->outputs;
+    if (is_one_buffer) dimension(first, 0).extent *= step_.kernel->outputs;
     // A counting kernel has one axis; its starting point rides in the minimum of the last.
     if (step_.kernel->counts)
       for (int i = first; i < step_.operand_count(); ++i)

@@ -43,7 +43,8 @@ bool must_stage(const Step& step) {
   const auto& needs = step.variant->needs;
   return step.in_place &&
          (step.kernel->outputs > 1 || needs.path == Blocks ||
-          step.extents[0] % needs.columns != 0 || step.extents[1] % needs.rows != 0);
+          step.extents[0] % needs.columns != 0 || step.extents[1] % needs.rows != 0 ||
+          step.extents[2] % needs.planes != 0);
 }
 
 bool tile_rows_are_short(const Step& step) {

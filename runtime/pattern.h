@@ -70,6 +70,14 @@ enum Path : std::uint8_t {
 enum Switch : std::uint8_t { Automatic = 0, Off = 1, On = 2 };
 
 constexpr int max_kernel_rank = 6;
+/// In what a variant serves.
+constexpr std::int32_t any_stride = INT32_MIN;
+
+/// The least extent of an axis that a variant's code takes.
+constexpr std::int64_t least_extent(const stride0_variant& variant, int axis) {
+  const auto& needs = variant.needs;
+  return axis == 0 ? needs.columns : (axis == 1 ? needs.rows : (axis == 2 ? needs.planes : 1));
+}
 
 }  // namespace stride0::runtime
 

@@ -73,14 +73,21 @@ typedef struct stride0_variant {
     int32_t most_inner; /* 0: no limit */
     int32_t most_axes;  /* 0: no limit */
     bool snug;          /* only rows of which it computes little twice */
+    /* Along the first so many axes, each operand in turn has these strides, in elements. The
+     * extents of all but the last of them are exactly what the code needs. */
+    int32_t exact_axes;
+    const int32_t* strides;
   } serves;
   /* What `code` assumes. */
   struct {
     STRIDE0_ENUM(Path) path;
-    int32_t rank;    /* of its buffers */
-    int32_t columns; /* at least this many columns... */
-    int32_t rows;    /* ...and rows; it computes some twice unless these divide the extents */
-    bool aligned;    /* `columns` divides the extent, the strides and the addresses */
+    int32_t rank; /* of its buffers */
+    /* The least extents of the first three axes. It computes some elements twice unless these
+     * divide the extents. */
+    int32_t columns;
+    int32_t rows;
+    int32_t planes;
+    bool aligned; /* `columns` divides the extent, the strides and the addresses */
   } needs;
   /* How to run it. Zero leaves a choice to the runtime. */
   struct {

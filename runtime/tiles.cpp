@@ -19,8 +19,7 @@ bool copies_blocks(const Step& step) { return step.variant->needs.path == Blocks
 
 /// The shortest tile that the variant's code takes.
 int64_t unit_of(const Step& step, int axis) {
-  if (axis == 0) return copies_blocks(step) ? 1 : step.variant->needs.columns;
-  return axis == 1 ? step.variant->needs.rows : 1;
+  return copies_blocks(step) ? 1 : least_extent(*step.variant, axis);
 }
 
 /// The longest tile that the variant's code takes.

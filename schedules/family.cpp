@@ -24,10 +24,19 @@ Accesses Problem::any_rows() const {
   return access;
 }
 
+Accesses Problem::any_rows_but_shared_strips() const {
+  Accesses access = any_rows();
+  if (std::ranges::count(pattern.access, Access{Along::Transposed, Across::Apart}) == 0)
+    for (Access& operand : access)
+      if (operand.along == Along::Transposed) operand.across = Across::Repeats;
+  return access;
+}
+
 std::span<const Family* const> families() {
-  static const Family* const all[] = {&tiles_family(),  &short_rows_family(),   &rows_family(),
-                                      &blocks_family(), &shared_tiles_family(), &grid_family(),
-                                      &lanes_family(),  &columns_family()};
+  static const Family* const all[] = {&cells_family(),        &squares_family(), &tiles_family(),
+                                      &short_rows_family(),   &rows_family(),    &blocks_family(),
+                                      &shared_tiles_family(), &grid_family(),    &lanes_family(),
+                                      &columns_family()};
   return all;
 }
 
@@ -63,7 +72,10 @@ std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass si
 }
 
 bool is_valid(const Problem& problem, const Schedule& schedule) {
-  const std::vector<Schedule> space = search_space(problem, runtime::Tiny);
+  // A stored pattern has no cell, and a schedule that needs one names it.
+  Problem own = problem;
+  if (!own.pattern.cell.exists()) own.pattern.cell = schedule.cell;
+  const std::vector<Schedule> space = search_space(own, runtime::Tiny);
   return std::ranges::count(space, schedule.code_only(), &Schedule::code_only) > 0;
 }
 

@@ -13,6 +13,7 @@ namespace stride0 {
 
 struct KernelFuncs;
 class FoldCode;
+class MapCode;
 
 struct Problem {
   const Kernel& kernel;
@@ -41,6 +42,8 @@ struct Problem {
   [[nodiscard]] bool is_general() const { return all_among(pattern.access, {Along::Strided}); }
   /// The pattern's movements along a row, with any from row to row.
   [[nodiscard]] Accesses any_rows() const;
+  /// The same, but transposed operands repeat from plane to plane if all of them do.
+  [[nodiscard]] Accesses any_rows_but_shared_strips() const;
 };
 
 /// What a variant's code assumes. See stride0_variant.
@@ -50,6 +53,7 @@ struct Layout {
   int rank = 4;
   int columns = 1;
   int rows = 1;
+  int planes = 1;
   int inner = 0;  // exactly; 0: any
   bool aligned = false;
   int shortest = 0;  // the rows that a fold takes; 0: no limit
@@ -86,6 +90,13 @@ class MapFamily : public Family {
   virtual void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& layout) const = 0;
 };
 
+/// Writes the loops of an elementwise kernel, with shuffles that no schedule of Funcs can say.
+class WrittenFamily : public Family {
+ public:
+  [[nodiscard]] bool folds() const final { return false; }
+  virtual void write(MapCode& code, const Schedule& schedule, const Layout& layout) const = 0;
+};
+
 /// Writes the loops of a reduction or a scan.
 class FoldFamily : public Family {
  public:
@@ -96,6 +107,8 @@ class FoldFamily : public Family {
 const Family& blocks_family();
 const Family& rows_family();
 const Family& short_rows_family();
+const Family& cells_family();
+const Family& squares_family();
 const Family& tiles_family();
 const Family& grid_family();
 const Family& shared_tiles_family();

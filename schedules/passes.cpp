@@ -55,6 +55,25 @@ class BranchOnAnyLane : public IRMutator {
   }
 };
 
+/// Halide would call an LLVM intrinsic once for each lane. This hands it whole vectors in memory,
+/// for generators/vector_calls.cpp to take up.
+class CallOnWholeVectors : public IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const Call* op) override {
+    Expr mutated = IRMutator::visit(op);
+    const int lanes = op->type.lanes();
+    if (lanes == 1 || !op->name.starts_with("llvm.")) return mutated;
+    const Expr operands =
+        Call::make(Handle(), Call::make_struct, mutated.as<Call>()->args, Call::Intrinsic);
+    const std::string result = unique_name('m');
+    return Let::make(
+        result,
+        Call::make(Handle(), vector_call_prefix + op->name, {operands, lanes}, Call::Extern),
+        Load::make(op->type, result, Ramp::make(0, 1, lanes), {}, {}, const_true(lanes), {}));
+  }
+};
+
 /// Halide lifts arithmetic on constants out of a GPU kernel, to a host that lacks the GPU's
 /// instructions and math library. This puts it back.
 class KeepFloatsOnDevice : public IRMutator {
@@ -217,7 +236,8 @@ class AccessWholeWords : public IRMutator {
 }  // namespace
 
 Stmt run_lowering_passes(const Stmt& code) {
-  return BranchOnAnyLane().mutate(DivideByZero().mutate(UnwrapOpaque().mutate(code)));
+  const Stmt plain = DivideByZero().mutate(UnwrapOpaque().mutate(code));
+  return CallOnWholeVectors().mutate(BranchOnAnyLane().mutate(plain));
 }
 
 void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned) {
@@ -231,6 +251,11 @@ void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned)
     pipeline.add_custom_lowering_pass(new DivideByReciprocal);
   }
   // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
+}
+
+void add_vector_calls(Pipeline& pipeline) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns it
+  pipeline.add_custom_lowering_pass(new CallOnWholeVectors);
 }
 
 }  // namespace stride0

@@ -73,7 +73,8 @@ Pattern Pattern::of(const runtime::Step& step, bool gpu) {
   const runtime::Pattern& found = step.pattern;
   return {{found.access, found.access + step.operand_count()},
           found.inner <= runtime::longest_short_row ? static_cast<int>(found.inner) : 0,
-          gpu ? std::min(found.axes, runtime::max_kernel_rank) : 0};
+          gpu ? std::min(found.axes, runtime::max_kernel_rank) : 0,
+          gpu ? Cell() : Cell::of(step)};
 }
 
 std::optional<Pattern> Pattern::parse(std::string_view text) {

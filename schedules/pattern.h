@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/pattern.h"
+#include "schedules/cell.h"
 
 namespace stride0 {
 
@@ -26,6 +26,7 @@ struct Pattern {
   Accesses access;  // for each input, and then each output
   int inner = 0;    // 0: long
   int axes = 0;     // GPU kernels are built for a number of axes; 0 on the CPU
+  Cell cell;        // of the call that it was found in; not a part of its spelling
 
   static Pattern of(const runtime::Step& step, bool gpu);
   static std::optional<Pattern> parse(std::string_view text);
@@ -33,7 +34,7 @@ struct Pattern {
   [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string in_words(size_t inputs) const;
 
-  friend bool operator==(const Pattern&, const Pattern&) = default;
+  friend bool operator==(const Pattern& a, const Pattern& b) { return a.text() == b.text(); }
 };
 
 /// By runtime::SizeClass.

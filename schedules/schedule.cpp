@@ -38,7 +38,7 @@ std::string Schedule::text() const {
       text +=
           str(" ", knob.name, "=", knob.words.empty() ? str(value) : split(knob.words, ' ')[value]);
   }
-  return text;
+  return cell.exists() ? str(text, " cell=", cell.text()) : text;
 }
 
 void Schedule::update(std::string_view text) {
@@ -46,6 +46,12 @@ void Schedule::update(std::string_view text) {
     const std::vector<std::string> sides = split(word, '=');
     if (sides.size() == 1) family = word;
     if (sides.size() < 2) continue;
+    if (sides.size() == 2 && sides[0] == "cell") {
+      const std::optional<Cell> given = Cell::parse(sides[1]);
+      if (!given) throw UsageError(str("'", word, "': expected a cell such as 3,-1/3,1/3"));
+      cell = *given;
+      continue;
+    }
     const auto* const knob = std::ranges::find(knob_names, sides[0], &KnobName::name);
     if (knob == std::end(knob_names) || sides.size() > 2)
       throw UsageError(str("'", word, "' is not a knob; they are ",
@@ -63,7 +69,7 @@ void Schedule::update(std::string_view text) {
 }
 
 Schedule Schedule::code_only() const {
-  return {family, form, vector, unroll, rows, tail, fixed, group};
+  return {family, form, vector, unroll, rows, tail, fixed, group, cell};
 }
 
 }  // namespace stride0

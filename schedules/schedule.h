@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/pattern.h"
+#include "schedules/cell.h"
 
 namespace stride0 {
 
@@ -24,6 +24,7 @@ struct Schedule {
   int tail = Shift;
   int fixed = 0;  // built for the pattern's own inner extent
   int group = 0;  // threads in a GPU block
+  Cell cell;      // the one that it is built for
   // These only steer the runtime.
   int threads = runtime::Automatic;
   int stream = runtime::Automatic;

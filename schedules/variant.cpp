@@ -9,6 +9,18 @@ const Family& fold_family(const Problem& problem) {
   return lanes_family().applies(problem) ? lanes_family() : columns_family();
 }
 
+/// Where the other families would go element by element, or waste most of each vector.
+bool gains_from_cells(const Problem& problem) {
+  if (!cells_family().applies(problem)) return false;
+  const Cell& cell = problem.pattern.cell;
+  if (cell.extents.empty())
+    return problem.pattern.inner == 0 && !rows_family().applies(problem) &&
+           !squares_family().applies(problem);
+  if (cell.extents.size() > 1) return true;
+  if (short_rows_family().applies(problem)) return false;
+  return cell.size() < 8 || !(problem.is_plain() || squares_family().applies(problem));
+}
+
 }  // namespace
 
 Variant Variant::make(const Problem& problem, const Schedule& schedule) {
@@ -20,6 +32,7 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
     variant.most_inner = layout.longest;
     return variant;
   }
+  if (schedule.cell.exists()) return variant;
   // A wide vector wastes much of a short row.
   if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
       schedule.vector > problem.lanes())
@@ -61,11 +74,14 @@ stride0_variant Variant::entry() const {
                      .least_inner = least_inner,
                      .most_inner = most_inner,
                      .most_axes = most_axes,
-                     .snug = snug},
+                     .snug = snug,
+                     .exact_axes = schedule.cell.exists() ? int(schedule.cell.axes()) : 0,
+                     .strides = schedule.cell.strides.data()},
           .needs = {.path = layout.path,
                     .rank = layout.rank,
                     .columns = layout.columns,
                     .rows = layout.rows,
+                    .planes = layout.planes,
                     .aligned = layout.aligned},
           .launch = {.threads = static_cast<runtime::Switch>(schedule.threads),
                      .stream = static_cast<runtime::Switch>(schedule.stream),
@@ -74,6 +90,7 @@ stride0_variant Variant::entry() const {
 }
 
 std::string Variant::serves() const {
+  if (schedule.cell.exists() && !is_tuned()) return "its own cell";
   if (all_among(access, {Along::Any}) && most_axes == 0 && !layout.aligned && least_inner == 0 &&
       most_inner == 0)
     return "any call";
@@ -120,7 +137,13 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
   const int inner = problem.pattern.inner;
   const bool only_interleaves = problem.outputs_are(Along::Interleaved) &&
                                 problem.inputs_among({Along::Expands, Along::Dense});
-  if (tiles_family().applies(problem) && !only_interleaves) return {tiles_family().start(problem)};
+  if (gains_from_cells(problem))
+    return {cells_family().start(problem), blocks_family().start(problem)};
+  if (squares_family().applies(problem)) schedules.push_back(squares_family().start(problem));
+  if (tiles_family().applies(problem) && !only_interleaves) {
+    schedules.push_back(tiles_family().start(problem));
+    return schedules;
+  }
   if (short_rows_family().applies(problem) &&
       (inner < 8 || (static_inner && inner < 2 * problem.lanes())))
     schedules.push_back(short_rows_family().start(problem));

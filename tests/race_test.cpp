@@ -23,10 +23,11 @@ int add_one(void** buffers) {
 }
 
 constexpr Access anything[] = {{Along::Any, Across::Any}, {Along::Any, Across::Any}};
-constexpr stride0_variant variant{.code = add_one,
-                                  .serves = {.access = anything, .size_class = AnySize},
-                                  .needs = {.path = Blocks, .rank = 1, .columns = 1, .rows = 1},
-                                  .launch = {.threads = On}};
+constexpr stride0_variant variant{
+    .code = add_one,
+    .serves = {.access = anything, .size_class = AnySize},
+    .needs = {.path = Blocks, .rank = 1, .columns = 1, .rows = 1, .planes = 1},
+    .launch = {.threads = On}};
 constexpr stride0_kernel kernel{
     .inputs = 1, .outputs = 1, .cost = 1, .variants = &variant, .variant_count = 1};
 constexpr stride0_parameter parameters[] = {{kDLInt, 32, 1, 0}, {kDLInt, 32, 1, 0}};

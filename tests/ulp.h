@@ -6,12 +6,12 @@
 
 namespace stride0 {
 
-constexpr Op own_unary_f32[] = {Op::Exp,      Op::Expm1, Op::Log,  Op::Log1p, Op::Tanh,
-                                Op::Logistic, Op::Erf,   Op::Erfc, Op::Sin,   Op::Cos,
-                                Op::Atan,     Op::Cbrt,  Op::Rsqrt};
-constexpr Op own_unary_f64[] = {Op::Exp,  Op::Expm1,    Op::Log,  Op::Log1p,
-                                Op::Tanh, Op::Logistic, Op::Rsqrt};
-constexpr Op own_binary_f32[] = {Op::Power, Op::Atan2};
+/// In both f32 and f64.
+constexpr Op own_unary[] = {Op::Exp,      Op::Expm1, Op::Log,  Op::Log1p,  Op::Log2,  Op::Log10,
+                            Op::Sinh,     Op::Cosh,  Op::Tanh, Op::Asinh,  Op::Acosh, Op::Atanh,
+                            Op::Logistic, Op::Erf,   Op::Erfc, Op::Lgamma, Op::Sin,   Op::Cos,
+                            Op::Tan,      Op::Asin,  Op::Acos, Op::Atan,   Op::Cbrt,  Op::Rsqrt};
+constexpr Op own_binary[] = {Op::Power, Op::Atan2, Op::Remainder};
 
 struct WorstError {
   double ulp = 0;  // infinite for a wrong NaN, infinity or sign of zero

@@ -3,13 +3,14 @@
 usage: fit_polynomials.py > lowering/coefficients.h
 """
 
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 import mpmath as mp
 
-mp.mp.dps = 50
+mp.mp.dps = 70
 Function = Callable[[mp.mpf], mp.mpf]
 
 
@@ -32,7 +33,7 @@ def remez(fit: Fit, points: int = 600) -> tuple[list[mp.mpf], mp.mpf]:
     weights = [abs(fit.weight(x)) for x in grid]
     count = fit.degree + 2
     nodes = [(2 * i + 1) * points // (2 * count) for i in range(count)]
-    for _ in range(12):
+    for _ in range(20):
         rows = [
             [grid[n] ** k for k in range(count - 1)] + [(-1) ** i / weights[n]]
             for i, n in enumerate(nodes)
@@ -86,46 +87,127 @@ def tanh_fit(name: str, degree: int) -> Fit:
     )
 
 
-def scaled_erfc(t: mp.mpf) -> mp.mpf:
-    x = 2 / t - 2
-    return mp.erfc(x) * mp.exp(x * x) / t
-
-
-FITS = [
-    exp_fit("exp_single", 4),
-    exp_fit("exp_double", 10),
-    log_fit("log_single", 2),
-    log_fit("log_for_power", 3),
-    log_fit("log_double", 6),
-    tanh_fit("tanh_single", 2),
-    tanh_fit("tanh_double", 6),
-    Fit(
-        "sine",
-        "sin(r) = r + r z P(z), z = r^2",
+def sine_fit(name: str, edge: mp.mpf, degree: int) -> Fit:
+    return Fit(
+        name,
+        f"sin(r) = r + r z P(z), z = r^2, r <= {float(edge):.2f}",
         lambda z: (mp.sin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
         lambda z: z * mp.sqrt(z) / mp.sin(mp.sqrt(z)),
         0,
-        (mp.pi / 2) ** 2 * 1.001,
-        4,
-    ),
-    Fit(
-        "arctangent",
-        "atan(q) = q P(q^2), q <= 1",
-        lambda z: mp.atan(mp.sqrt(z)) / mp.sqrt(z),
-        lambda z: mp.sqrt(z) / mp.atan(mp.sqrt(z)),
+        edge**2,
+        degree,
+    )
+
+
+def cosine_fit(name: str, edge: mp.mpf, degree: int) -> Fit:
+    return Fit(
+        name,
+        f"cos(r) = 1 + z P(z), z = r^2, r <= {float(edge):.2f}",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+        lambda z: z / mp.cos(mp.sqrt(z)),
         0,
-        1,
-        8,
-    ),
-    Fit(
-        "erf_near_zero",
+        edge**2,
+        degree,
+    )
+
+
+def odd_fit(name: str, function: Function, edge: float, degree: int) -> Fit:
+    return Fit(
+        name,
+        f"f(s) = s + s z P(z), z = s^2, s <= {edge}",
+        lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z,
+        0,
+        edge**2,
+        degree,
+    )
+
+
+def precise_log_fit(name: str, degree: int) -> Fit:
+    return Fit(
+        name,
+        "2 atanh(s) = 2s + 2s z / 3 + s z^2 P(z), z = s^2",
+        lambda z: (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2 - 2 * z / 3) / z**2,
+        lambda z: z**2 / 2,
+        0,
+        (3 - 2 * mp.sqrt(2)) ** 2 * 1.001,
+        degree,
+    )
+
+
+def erf_fit(name: str, degree: int) -> Fit:
+    return Fit(
+        name,
         "erf(x) = x + x P(x^2), x <= 1",
         lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
         lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
         0,
         1,
-        6,
-    ),
+        degree,
+    )
+
+
+def erf_inv_fit(name: str, variable: str, w: Function, edges: tuple[float, float]) -> Fit:
+    def ratio(t: mp.mpf) -> mp.mpf:
+        y = mp.sqrt(-mp.expm1(-w(t)))
+        return mp.erfinv(y) / y
+
+    meaning = f"erfinv(y) = y P({variable}), w = -log(1 - y^2)"
+    return Fit(name, meaning, ratio, lambda t: 1 / ratio(t), *edges, 9)
+
+
+def lgamma_fit(name: str, degree: int) -> Fit:
+    return Fit(
+        name,
+        "lgamma(2 + t) = (1 - gamma) t + t^2 P(t), |t| <= 0.5",
+        lambda t: (mp.loggamma(2 + t) - (1 - mp.euler) * t) / t**2,
+        lambda _: 2,
+        -0.5,
+        0.5,
+        degree,
+    )
+
+
+def stirling_fit(name: str, degree: int) -> Fit:
+    def series(z: mp.mpf) -> mp.mpf:
+        x = 1 / mp.sqrt(z)
+        return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+    meaning = "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x, x >= 8"
+    return Fit(name, meaning, series, lambda _: 1 / 64, 0, 1 / 64, degree)
+
+
+def scaled_erfc(x: mp.mpf) -> mp.mpf:
+    return mp.erfc(x) * mp.exp(x * x)
+
+
+def level_erfc(q: mp.mpf) -> mp.mpf:
+    x = 4 * (1 + q) / (1 - q)
+    return (1 + 2 * x) * scaled_erfc(x)
+
+
+# The multiple of pi is found in the type's own precision, so r can overshoot.
+FITS = [
+    exp_fit("exp_single", 4),
+    exp_fit("exp_double", 10),
+    log_fit("log_single", 2),
+    log_fit("log_double", 6),
+    precise_log_fit("log_precise_single", 2),
+    precise_log_fit("log_precise_double", 6),
+    tanh_fit("tanh_single", 2),
+    tanh_fit("tanh_double", 6),
+    sine_fit("sine_single", mp.pi / 2 + 0.1, 4),
+    sine_fit("sine_double", mp.pi / 2 + 0.001, 7),
+    sine_fit("short_sine_single", mp.pi / 4 + 0.02, 2),
+    sine_fit("short_sine_double", mp.pi / 4 + 0.001, 5),
+    cosine_fit("short_cosine_single", mp.pi / 4 + 0.02, 3),
+    cosine_fit("short_cosine_double", mp.pi / 4 + 0.001, 6),
+    odd_fit("arcsine_single", mp.asin, 0.5, 4),
+    odd_fit("arcsine_double", mp.asin, 0.5, 11),
+    odd_fit("arctangent_single", mp.atan, 0.5, 4),
+    odd_fit("arctangent_double", mp.atan, 0.5, 11),
+    erf_fit("erf_near_zero", 6),
+    erf_fit("erf_double_near_zero", 11),
     Fit(
         "erf_tail",
         "erfc(2.5 + t) = P(t), |t| <= 1.5",
@@ -136,15 +218,55 @@ FITS = [
         14,
     ),
     Fit(
-        "erfc_scaled",
+        "erf_double_tail",
+        "erfc(1 + t) = exp(P(t)), t <= 5",
+        lambda t: mp.log(mp.erfc(1 + t)),
+        lambda t: mp.erfc(1 + t) + 1e-12,
+        0,
+        5,
+        18,
+    ),
+    Fit(
+        "erfc_single",
         "erfc(x) = exp(-x^2) t P(t), t = 2 / (2 + x), x <= 10.5",
-        scaled_erfc,
-        lambda t: 1 / scaled_erfc(t),
+        lambda t: scaled_erfc(2 / t - 2) / t,
+        lambda t: t / scaled_erfc(2 / t - 2),
         2 / mp.mpf(12.5),
         1,
         9,
     ),
+    Fit(
+        "erfc_double",
+        "erfc(x) = exp(-x^2) (1 + P(q)) / (1 + 2x), q = (x - 4) / (x + 4), 0.5 <= x <= 28",
+        lambda q: level_erfc(q) - 1,
+        lambda _: 1,
+        -0.78,
+        0.75,
+        20,
+    ),
+    erf_inv_fit("erf_inv_middle", "w - 2.5", lambda t: t + 2.5, (-2.5, 2.5)),
+    erf_inv_fit("erf_inv_tails", "sqrt(w) - 3", lambda t: (t + 3) ** 2, (-0.77, 1)),
+    lgamma_fit("lgamma_single", 7),
+    lgamma_fit("lgamma_double", 17),
+    stirling_fit("stirling_single", 1),
+    stirling_fit("stirling_double", 4),
 ]
+
+
+def parts_of_pi(bits: int) -> Iterator[mp.mpf]:
+    rest = +mp.pi
+    for _ in range(3):
+        with mp.workprec(bits):
+            part = +rest
+        yield part
+        rest -= part
+
+
+def print_array(name: str, meaning: str, values: Iterable[mp.mpf]) -> None:
+    print(f"\n// {meaning}\nconstexpr std::array {name} = {{")
+    text = " ".join(f"{float(value).hex()}," for value in values)
+    print(textwrap.fill(text, 100, initial_indent="    ", subsequent_indent="    "))
+    print("};")
 
 
 def main() -> None:
@@ -153,11 +275,9 @@ def main() -> None:
     print("namespace stride0::coefficients {")
     for fit in FITS:
         coefficients, error = remez(fit)
-        print(f"\n// {fit.meaning}; error {float(error):.1e}")
-        print(f"constexpr std::array {fit.name} = {{")
-        for coefficient in coefficients:
-            print(f"    {float(coefficient).hex()},")
-        print("};")
+        print_array(fit.name, f"{fit.meaning}; error {float(error):.1e}", coefficients)
+    print_array("pi_single", "their sum is pi", parts_of_pi(24))
+    print_array("pi_double", "their sum is pi", parts_of_pi(53))
     print("\n}  // namespace stride0::coefficients")
 
 

@@ -48,14 +48,9 @@ class Tiles final : public MapFamily {
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    Layout layout{.access = problem.any_rows(),
-                  .columns = schedule.vector * schedule.unroll,
-                  .rows = schedule.rows};
-    // A strip serves all planes only if every transposed operand repeats along them.
-    if (std::ranges::count(problem.pattern.access, Access{Along::Transposed, Across::Apart}) == 0)
-      for (Access& operand : layout.access)
-        if (operand.along == Along::Transposed) operand.across = Across::Repeats;
-    return layout;
+    return {.access = problem.any_rows_but_shared_strips(),
+            .columns = schedule.vector * schedule.unroll,
+            .rows = schedule.rows};
   }
 
   void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& layout) const override {

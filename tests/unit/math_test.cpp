@@ -5,7 +5,7 @@ namespace stride0 {
 namespace {
 
 TEST(Math, UnaryF32IsWithin3Ulp) {
-  for (const Op op : own_unary_f32) {
+  for (const Op op : own_unary) {
     const WorstError worst = sweep_f32(op, 4099);
     EXPECT_LE(worst.ulp, 3) << info(op).name << " at " << worst.x;
   }
@@ -19,9 +19,10 @@ TEST(Math, SpecialValuesAndTheOtherFunctionsAreWithin3Ulp) {
                               << ", " << worst.y;
     }
   };
-  check(own_unary_f32, Element::F32);
-  check(own_binary_f32, Element::F32);
-  check(own_unary_f64, Element::F64);
+  for (const Element type : {Element::F32, Element::F64}) {
+    check(own_unary, type);
+    check(own_binary, type);
+  }
 }
 
 TEST(Math, TheMeasureSeesEveryKindOfError) {

@@ -1,0 +1,62 @@
+#include "lowering/kernel_code.h"
+
+#include "lowering/funcs.h"
+#include "support/text.h"
+
+namespace stride0 {
+namespace {
+
+using namespace Halide;
+using namespace Halide::Internal;
+
+std::string placeholder(size_t input) { return str("$", input); }
+
+/// Makes the loads of placeholders variables.
+class NamePlaceholders : public IRMutator {
+  using IRMutator::visit;
+  Expr visit(const Load* op) override {
+    return op->name.starts_with('$') ? Variable::make(op->type, op->name) : IRMutator::visit(op);
+  }
+};
+
+/// A kernel's outputs for vectors, whose inputs are variables. Halide's own pass widens them.
+Vectors vectorise(const Kernel& kernel, int lanes, const Target& target) {
+  const Expr lane = Variable::make(Int(32), "lane");
+  Vectors inputs;
+  for (const Element input : kernel.inputs)
+    inputs.push_back(Statements::load(storage_of(input), placeholder(inputs.size()), lane, 1));
+  Vectors outputs = stride0::evaluate(kernel, inputs, {}, target);
+  for (Expr& output : outputs) {
+    output = common_subexpression_elimination(output);
+    if (target.has_feature(Target::StrictFloat)) output = strictify_float(output);
+    output = common_subexpression_elimination(simplify(output));
+    if (lanes > 1) {
+      const Stmt store = Store::make("result", output, lane, {}, const_true(), {});
+      const Stmt wide = vectorize_loops(For::make("lane", 0, lanes, ForType::Vectorized,
+                                                  Partition::Never, DeviceAPI::None, store),
+                                        {});
+      if (wide.as<Store>() == nullptr) throw std::logic_error("Halide did not widen an expression");
+      output = wide.as<Store>()->value;
+    }
+    output = NamePlaceholders().mutate(output);
+  }
+  return outputs;
+}
+
+}  // namespace
+
+Vectors KernelCode::evaluate(const Kernel& kernel, std::span<const int> outputs,
+                             const Vectors& inputs, int lanes) {
+  Vectors& expressions = vectorised_[{outputs.data(), lanes}];
+  if (expressions.empty()) {
+    const Kernel part{kernel.inputs, kernel.scalars, {outputs.begin(), outputs.end()}};
+    expressions = vectorise(part, lanes, target_);
+  }
+  std::map<std::string, Expr> given;
+  for (size_t i = 0; i < inputs.size(); ++i) given[placeholder(i)] = inputs[i];
+  Vectors values;
+  for (const Expr& expression : expressions) values.push_back(let(substitute(given, expression)));
+  return values;
+}
+
+}  // namespace stride0
