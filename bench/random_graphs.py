@@ -9,6 +9,7 @@ import math
 import random
 import re
 import statistics
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -198,6 +199,7 @@ def main() -> None:
         graph = draw_graph(random.Random(f"{options.seed} {number}"))
         if not re.search(options.match, str(graph)):
             continue
+        print(f"{number + 1} of {options.count}: {graph}", file=sys.stderr)
         function = compile_for(graph, graph.movement.shapes, graph.source)
         for size in options.sizes:
             draw = random.Random(f"{options.seed} {number} {size}")
@@ -205,6 +207,7 @@ def main() -> None:
             ours, estimate = estimator.measure(graph, function, arguments)
             shape = "x".join(map(str, arguments[0].shape))
             rows.append((ours / estimate, str(graph), shape, ours, estimate))
+            print(f"  {shape}: {ours / estimate:.2f}", file=sys.stderr)
     print_header("function", "shape", "stride0, µs", "estimate", "ratio")
     for ratio, *cells in sorted(rows, reverse=True):
         print_row(*cells, ratio)

@@ -86,8 +86,11 @@ class Writer {
   }
   llvm::Value* word(llvm::Value* address) { return code_.CreateLoad(code_.getInt64Ty(), address); }
   llvm::Value* pointer(llvm::Value* address) { return code_.CreateLoad(code_.getPtrTy(), address); }
+  /// From an output that the code uses: its caller need not pass the other arguments on.
   llvm::Value* errands() {
-    return pointer(at(kernel_.getArg(kernel_.arg_size() - 1), runtime::errands_offset));
+    const auto backwards = llvm::reverse(kernel_.args());
+    llvm::Argument& used = *llvm::find_if_not(backwards, std::mem_fn(&llvm::Argument::use_empty));
+    return pointer(at(&used, runtime::errands_offset));
   }
 
   /// Gives the variable that holds the queue's credit while the kernel runs.
@@ -141,12 +144,13 @@ class Writer {
   }
 
   void fetch(llvm::Value* list, llvm::Value* index) {
-    constexpr int into_level_1 = 3;
+    // The first level is too small for rows that lie a power of two apart.
+    constexpr int into_level_2 = 2;
     llvm::Value* const address = pointer(code_.CreateGEP(code_.getPtrTy(), list, index));
     for (int line = 0; line < runtime::errand_bytes; line += line_bytes)
       code_.CreateIntrinsic(
           llvm::Intrinsic::prefetch, {code_.getPtrTy()},
-          {at(address, line), code_.getInt32(0), code_.getInt32(into_level_1), code_.getInt32(1)});
+          {at(address, line), code_.getInt32(0), code_.getInt32(into_level_2), code_.getInt32(1)});
   }
 
   void store(llvm::Value* list, llvm::Value* index) {

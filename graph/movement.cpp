@@ -221,7 +221,8 @@ Value pad(Builder& b, Value value, Value filler, const std::vector<Padding>& pad
   for (const Padding& padding : paddings)
     for (const Value amount : {padding.low, padding.high, padding.interior})
       operands.push_back(amount == no_value ? b.integer(0) : amount);
-  for (int64_t axis = 0; axis < std::ssize(paddings); ++axis)
+  // From the inside out, so that the borders beside the rows have as many rows as the operand.
+  for (int64_t axis = std::ssize(paddings) - 1; axis >= 0; --axis)
     if (paddings[axis].low != no_value) value = pad_axis(b, value, filler, axis, paddings[axis]);
   return b.define(value, {Definition::Pad, operands});
 }

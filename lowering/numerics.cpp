@@ -51,7 +51,8 @@ bool is_comparison(Op op) {
 
 /// The result needs no more digits than the operands have.
 bool keeps_its_digits(Op op) {
-  constexpr Op ops[] = {Op::Minimum, Op::Maximum, Op::Sign, Op::Floor, Op::Ceil, Op::RoundEven, Op::RoundAway};
+  constexpr Op ops[] = {Op::Minimum, Op::Maximum,   Op::Sign,     Op::Floor,
+                        Op::Ceil,    Op::RoundEven, Op::RoundAway};
   return std::ranges::count(ops, op) > 0;
 }
 
@@ -124,7 +125,8 @@ Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& fi
   if (op == Op::IsFinite) return magnitude(a) < INFINITY;
   if (is_comparison(op)) return lower_comparison(op, a, b);
   const Real result = lower_float_op(op, a, b);
-  if (type != Element::BF16 || !info(op).exact || target.has_gpu_feature()) return narrow(result, type);
+  if (type != Element::BF16 || !info(op).exact || target.has_gpu_feature())
+    return narrow(result, type);
   return keeps_its_digits(op) ? upper_half(result) : round_to_bf16(result);
 }
 

@@ -73,7 +73,9 @@ Real angle_of(const Real& near, const Real& far, const Expr& steep, const Expr& 
   Real turns = choose(diagonal, 0.25, choose(steep, 0.5, q.constant(0)));
   turns = choose(left, 1 - turns, turns);
   return turned(turns, choose(select(steep, left, !left), 1.0, q.constant(-1)),
-                {q, q * z * polynomial(z, by_type(q, coefficients::arctangent_single, coefficients::arctangent_double))});
+                {q, q * z *
+                        polynomial(z, by_type(q, coefficients::arctangent_single,
+                                              coefficients::arctangent_double))});
 }
 
 }  // namespace

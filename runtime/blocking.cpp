@@ -24,12 +24,15 @@ constexpr int64_t largest_cached_block = 512 << 10;
 constexpr int64_t good_stretch = 2048;
 /// ...and takes this many even if threads are idle for it.
 constexpr int64_t least_stretch = 256;
+/// Steps that each write a part of such rows would bring the same cache lines in again.
+constexpr int64_t longest_shared_row = 4096;
 /// A fold is usually one of a few steps in its group.
 constexpr int usual_steps = 3;
 constexpr int many_steps = 5;
 
 int64_t work_bytes(const Step& step) {
-  return step.elements * std::ranges::max(step.all(), {}, &Operand::bytes).bytes;
+  return std::max(step.elements * std::ranges::max(step.all(), {}, &Operand::bytes).bytes,
+                  shared_bytes(step));
 }
 
 /// The processor fetches well enough for a single pass over the memory, but not for later passes
@@ -248,6 +251,16 @@ class Blocking {
 };
 
 }  // namespace
+
+int64_t shared_bytes(const Step& step) {
+  const Operand& output = step.outputs()[0];
+  if (step.fold.axes > 0 || step.pattern.access[step.kernel->inputs].along == Along::Interleaved)
+    return 0;
+  const int64_t row = output.strides[0] == output.bytes ? step.extents[0] : 1;
+  const int64_t pitch = output.strides[output.strides[0] == output.bytes ? 1 : 0];
+  return pitch > row * output.bytes && pitch <= longest_shared_row ? step.elements / row * pitch
+                                                                   : 0;
+}
 
 int needed_cuts(const Request& request, const Cutting& cutting) {
   const Step& anchor = *cutting.anchor().step;

@@ -5,6 +5,9 @@
 
 namespace stride0::runtime {
 
+/// Where a map writes only a part of each short row: the bytes of those rows. Else 0.
+int64_t shared_bytes(const Step& step);
+
 /// How many cuts it takes for blocks that are small enough, and enough for the threads.
 int needed_cuts(const Request& request, const Cutting& cutting);
 

@@ -12,8 +12,7 @@ namespace stride0::runtime {
 
 /// What one errand moves.
 constexpr std::int64_t errand_bytes = 256;
-/// Where a kernel's last argument holds the address of its Errands, or null. An input would not do:
-/// one that the code never reads is not passed on.
+/// Where each output's buffer, or a fold's call, holds the address of the Errands, or null.
 constexpr std::size_t errands_offset = 48;
 
 struct StoreErrand {

@@ -11,8 +11,6 @@ namespace {
 constexpr int64_t horizon = 48;
 /// Maps form a group only to save an intermediate value of this size.
 constexpr int64_t least_saved_bytes = 256 << 10;
-/// Steps that each write a part of such rows would each bring most of them into the cache.
-constexpr int64_t longest_shared_row = 1024;
 
 /// Each group grows from one step, its anchor, which gives it its cuts.
 class Grouping {
@@ -43,14 +41,8 @@ class Grouping {
     const auto is_large_intermediate = [](const Operand& input) {
       return input.memory->kind == Memory::Scratch && input.memory->bytes >= least_saved_bytes;
     };
-    const Operand& output = step.outputs()[0];
-    const int axis = output.strides[0] == output.bytes ? 1 : 0;
-    const int64_t pitch = output.strides[axis];
-    const bool shares_rows = step.pattern.access[step.kernel->inputs].along != Along::Interleaved &&
-                             pitch <= longest_shared_row &&
-                             pitch * step.extents[axis] >= least_saved_bytes;
-    return !step.kernel->counts &&
-           (shares_rows || std::ranges::any_of(step.inputs(), is_large_intermediate));
+    return !step.kernel->counts && (shared_bytes(step) >= least_saved_bytes ||
+                                    std::ranges::any_of(step.inputs(), is_large_intermediate));
   }
 
  private:

@@ -39,7 +39,8 @@ class TileCursor {
       if (addresses.shifts != nullptr) pointers[i] = moved(i, addresses.shifts[i]);
     }
     for (int axis = 0; axis < max_kernel_rank; ++axis) extents[axis] = 1;
-    for (int axis = 0, rank = step.rank; axis < rank; ++axis) {
+    for (int turn = 0, rank = step.rank; turn < rank; ++turn) {
+      const int axis = step.tiling.axis_in_turn(turn);
       index_[axis] = 0;
       extents[axis] = step.extents[axis];
       if (step.tiling.counts[axis] == 1) continue;
@@ -52,7 +53,8 @@ class TileCursor {
   }
 
   void advance() {
-    for (int axis = 0; axis < step_.rank; ++axis) {
+    for (int turn = 0; turn < step_.rank; ++turn) {
+      const int axis = step_.tiling.axis_in_turn(turn);
       if (step_.tiling.counts[axis] == 1) continue;
       const bool wraps = index_[axis] + 1 == step_.tiling.counts[axis];
       move(axis, wraps ? 0 : index_[axis] + 1);
@@ -122,12 +124,13 @@ class KernelCall {
   void run(const int64_t* extents, int64_t first_column, Errands* errands = nullptr) {
     static_assert(offsetof(halide_buffer_t, padding) == errands_offset);
     const int first = step_.kernel->inputs;
-    const bool is_one_buffer = step_.variant->needs.path == Interleaving;
-    buffer(is_one_buffer ? first : step_.operand_count() - 1).padding = errands;
-    for (int i = first; i < step_.operand_count(); ++i)
+    for (int i = first; i < step_.operand_count(); ++i) {
+      buffer(i).padding = errands;
       for (int axis = 0; axis < rank_; ++axis)
         dimension(i, axis).extent = static_cast<int32_t>(extents[axis]);
-    if (is_one_buffer) dimension(first, 0).extent *= step_.kernel->outputs;
+    }
+    if (step_.variant->needs.path == Interleaving)
+      dimension(first, 0).extent *= step_.kernel->outputs;
     // A counting kernel has one axis; its starting point rides in the minimum of the last.
     if (step_.kernel->counts)
       for (int i = first; i < step_.operand_count(); ++i)

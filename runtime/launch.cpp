@@ -22,6 +22,13 @@ constexpr int default_task_kib = 2048;
 constexpr int64_t least_fetched_bytes = 1 << 20;
 /// Streaming parts of cache lines is slow.
 constexpr int shortest_streamed_row = 256;
+constexpr int shortest_aligned_row = 768;
+constexpr int shortest_unaligned_row = 4096;
+/// The tiles of a crossing input read this many bytes in a row. Streamed ones leave more of their
+/// block to the output's rows.
+constexpr int crossing_stretch = 256;
+constexpr int streamed_crossing_stretch = 128;
+constexpr int crossing_tile_bytes = 128 << 10;
 
 int64_t element_bytes(std::span<const Operand> operands) {
   int64_t bytes = 0;
@@ -34,7 +41,7 @@ bool wants_streaming(const Step& step) {
       step.outputs()[0].memory->kind == Memory::Local)
     return false;
   if (step.variant->launch.stream != Automatic) return step.variant->launch.stream == On;
-  return machine().streams_well && step.bytes_touched > 2 * machine().cache_bytes &&
+  return machine().streams_well && step.bytes_touched > machine().cache_bytes &&
          step.outputs()[0].memory->kind != Memory::Scratch;
 }
 
@@ -47,22 +54,33 @@ bool must_stage(const Step& step) {
           step.extents[2] % needs.planes != 0);
 }
 
-bool tile_rows_are_short(const Step& step) {
+/// Whether the rows of a tile would leave too many cache lines partly written.
+bool streams_poorly(const Step& step) {
   const Operand& output = step.outputs()[0];
-  return step.tiling.extents[0] * output.bytes < shortest_streamed_row && step.tiling.tiles > 1 &&
-         output.strides[1] != output.bytes * step.extents[0];
+  int64_t stretch = output.bytes;
+  int axis = 0;
+  for (; axis < step.rank && output.strides[axis] == stretch; ++axis) {
+    const bool goes_on = step.tiling.counts[axis] > 1 && step.tiling.lead <= axis;
+    stretch *= step.tiling.extents[axis];
+    if (goes_on && stretch == step.tiling.largest * output.bytes) return false;
+  }
+  if (axis == step.rank) return false;
+  if (step.variant->launch.stream == On) return stretch < shortest_streamed_row;
+  const bool fills_lines = output.strides[axis] % 64 == 0 && stretch % 64 == 0;
+  return stretch < (fills_lines ? shortest_aligned_row : shortest_unaligned_row);
 }
 
 /// Cuts tiles whose `staged` operands fit a block. False if even the smallest does not.
 bool cut_into_blocks(Step& step, int64_t budget, std::span<const Operand> staged,
                      int64_t usual_bytes) {
-  int64_t bytes = has_transposed_operand(step) ? block_memory / 2 : usual_bytes;
+  int64_t bytes = has_crossing_input(step) ? block_memory / 2 : usual_bytes;
   if (step.variant->launch.block_bytes != 0) bytes = step.variant->launch.block_bytes;
   const int64_t each = element_bytes(staged);
   const int64_t room =
       step.tiling.stream && step.variant->needs.path != Blocks ? block_memory / 2 : block_memory;
   const int64_t capacity = (room - int64_t{64} * step.operand_count()) / each;
-  cut_into_tiles(step, std::min(budget, std::clamp<int64_t>(bytes / each, 64, capacity)));
+  cut_into_tiles(step, std::min(budget, std::clamp<int64_t>(bytes / each, 64, capacity)),
+                 step.tiling.stream ? streamed_crossing_stretch : crossing_stretch);
   return step.tiling.largest <= capacity;
 }
 
@@ -71,7 +89,7 @@ void launch_blocks(Step& step, int64_t budget) {
   Tiling& tiling = step.tiling;
   cut_into_blocks(step, budget, step.all(), default_gather_block);
   tiling.largest = std::max<int64_t>(tiling.largest, step.variant->needs.columns);
-  tiling.stream = wants_streaming(step) && !tile_rows_are_short(step);
+  tiling.stream = wants_streaming(step) && !streams_poorly(step);
   tiling.staging = tiling.stream || must_stage(step) ? Staging::Separate : Staging::None;
 }
 
@@ -93,13 +111,21 @@ bool launch_staged(Step& step, int64_t budget) {
   // Code that counts on its outputs' strides cannot write compact blocks.
   const bool dense = std::ranges::all_of(
       step.outputs(), [](const Operand& output) { return output.strides[0] == output.bytes; });
-  return dense && !(tiling.stream && tile_rows_are_short(step));
+  return dense && !(tiling.stream && streams_poorly(step));
 }
 
 void launch_direct(Step& step, int64_t budget) {
   Tiling& tiling = step.tiling;
   tiling.stream = false;
   tiling.staging = Staging::None;
+  tiling.fetches =
+      std::ranges::any_of(step.all(), &Operand::is_fetched) && has_crossing_input(step);
+  // Code for a transposed input reads whole cache lines, and so needs no small tiles in the cache.
+  if (tiling.fetches || (step.bytes_touched > least_fetched_bytes &&
+                         step.variant->needs.rows == 1 && has_crossing_input(step))) {
+    return cut_into_tiles(step, std::min(budget, crossing_tile_bytes / element_bytes(step.all())),
+                          crossing_stretch);
+  }
   cut_into_tiles(step, budget);
   // Whole rows rarely divide evenly; finer tiles keep the tasks level.
   if (tiling.tiles % tiling.tasks != 0 && tiling.tiles < 4 * tiling.tasks)

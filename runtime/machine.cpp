@@ -82,7 +82,7 @@ std::int64_t last_level_cache() {
   const char* kib = read_text("/sys/devices/system/cpu/cpu0/cache/index3/size", text);
   const std::int64_t bytes = std::strtoll(kib, nullptr, 10) << 10;
   // A huge cache is shared with other tenants.
-  return std::clamp<std::int64_t>(bytes, 8 << 20, 48 << 20);
+  return std::clamp<std::int64_t>(bytes, 8 << 20, 32 << 20);
 }
 
 /// A core of Intel's family 6, model 85 (Skylake to Cooper Lake servers) streams so slowly that a

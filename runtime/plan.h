@@ -59,12 +59,18 @@ enum class Staging : std::uint8_t {
 struct Tiling {
   int64_t* extents;  // of a tile; the last one of an axis takes what remains
   int64_t* counts;   // of tiles along each axis
+  int lead;          // the axis along which tiles follow each other; the others come in their order
   int64_t tiles;
   int64_t largest;  // the elements of the largest tile
   int64_t tasks;
   bool brief;  // too short to be worth waking a thread
   bool stream;
+  bool fetches;  // each tile fetches the operands of the next, which the processor cannot foresee
   Staging staging;
+
+  [[nodiscard]] int axis_in_turn(int turn) const {
+    return turn == 0 ? lead : turn - (turn <= lead ? 1 : 0);
+  }
 };
 
 /// An axis along which a step can be cut into blocks, known by its stride in the first output.

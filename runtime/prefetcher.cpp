@@ -1,6 +1,7 @@
 #include "runtime/prefetcher.h"
 
 #include "runtime/integers.h"
+#include "runtime/tiles.h"
 
 namespace stride0::runtime {
 namespace {
@@ -45,10 +46,7 @@ void Prefetcher::follow(const Step& step, int number, const int64_t* extents, in
     return;
   // From the smallest stride up, axes that leave no large gap make one stretch.
   int order[STRIDE0_MAX_RANK];
-  for (int axis = 0; axis < step.rank; ++axis) order[axis] = axis;
-  std::sort(order, order + step.rank, [&](int a, int b) {
-    return std::abs(operand.strides[a]) < std::abs(operand.strides[b]);
-  });
+  axes_by_stride(step, operand, order);
   int64_t counts[STRIDE0_MAX_RANK + 1];
   int64_t strides[STRIDE0_MAX_RANK + 1];
   int outermost = 0;

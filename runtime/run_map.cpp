@@ -31,9 +31,9 @@ class Lookahead {
  public:
   Lookahead(const Step& step, const TileCursor& tile, Errands& errands)
       : prefetcher_(errands.fetches) {
-    if (step.group != nullptr || std::ranges::none_of(step.inputs(), &Operand::is_fetched)) return;
+    if (step.group != nullptr || std::ranges::none_of(step.all(), &Operand::is_fetched)) return;
     next_.emplace(tile);
-    for (int i = 0; i < step.kernel->inputs; ++i)
+    for (int i = 0; i < (step.tiling.fetches ? step.operand_count() : step.kernel->inputs); ++i)
       prefetcher_.follow(step, i, step.tiling.extents, i);
   }
 
@@ -55,6 +55,17 @@ class Lookahead {
     call.point_at(tile);
     call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
     if (--count == 0) return;
+  }
+}
+
+[[gnu::noinline]] void run_fetching(const Step& step, TileCursor& tile, int64_t count,
+                                    Traffic& traffic) {
+  KernelCall call(step);
+  Lookahead lookahead(step, tile, traffic.errands);
+  for (; count > 0; --count, tile.advance()) {
+    call.point_at(tile);
+    lookahead.advance();
+    call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
   }
 }
 
@@ -142,6 +153,8 @@ void run_map(const Step& step, const Addresses& addresses, Share tiles, Traffic&
     run_blocks(step, tile, tiles.count, traffic);
   } else if (step.tiling.staging != Staging::None) {
     run_staged(step, tile, tiles.count, traffic);
+  } else if (step.tiling.fetches) {
+    run_fetching(step, tile, tiles.count, traffic);
   } else {
     run_direct(step, tile, tiles.count, traffic);
   }

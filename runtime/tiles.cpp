@@ -12,8 +12,8 @@ namespace {
 /// Each axis gets a share of the range of a 32-bit index.
 constexpr int64_t reach_of_an_axis = INT_MAX / max_kernel_rank;
 constexpr int64_t cache_line = 64;
-/// A block of a transposed input has this many rows, so that it reads whole cache lines.
-constexpr int64_t transposed_block_rows = 16;
+/// An input that is read in shorter stretches than this wastes cache lines, or the memory's time.
+constexpr int64_t good_stretch = 1024;
 
 bool copies_blocks(const Step& step) { return step.variant->needs.path == Blocks; }
 
@@ -61,7 +61,54 @@ int64_t cut_axis(Step& step, int axis, int64_t most) {
   return tile;
 }
 
+/// Whether the loops leave the operand's memory after a short stretch, to come back for what
+/// follows.
+bool crosses(const Step& step, const Operand& input) {
+  int64_t stretch = input.bytes;
+  int64_t longest = 0;
+  for (int axis = 0; axis < step.rank; ++axis) {
+    const int64_t stride = std::abs(input.strides[axis]);
+    if (stride == 0 || step.extents[axis] == 1) continue;
+    if (stride < longest && stretch < good_stretch) return true;
+    if (stride <= stretch) stretch = stride * step.extents[axis];
+    longest = std::max(longest, stride);
+  }
+  return false;
+}
+
+/// Lengthens `least` along the input's own innermost axes, until a tile reads it in stretches of
+/// `bytes`, or has `most` elements.
+void reserve_stretch(const Step& step, const Operand& input, int64_t bytes, int64_t most,
+                     int64_t* least) {
+  int order[STRIDE0_MAX_RANK];
+  axes_by_stride(step, input, order);
+  for (const int axis : std::span(order, step.rank)) {
+    const int64_t stride = std::abs(input.strides[axis]);
+    if (stride == 0) continue;
+    const int64_t others =
+        std::reduce(least, least + step.rank, int64_t{1}, std::multiplies()) / least[axis];
+    const int64_t wanted = std::min({bytes / stride, step.extents[axis], most / others});
+    least[axis] = std::max(least[axis], wanted);
+  }
+}
+
+/// Tiles that follow each other along this axis read on in the input where the last one stopped.
+int first_cut_axis(const Step& step, const Operand& input) {
+  int order[STRIDE0_MAX_RANK];
+  axes_by_stride(step, input, order);
+  for (const int axis : std::span(order, step.rank))
+    if (input.strides[axis] != 0 && step.tiling.counts[axis] > 1) return axis;
+  return 0;
+}
+
 }  // namespace
+
+void axes_by_stride(const Step& step, const Operand& operand, int* order) {
+  std::iota(order, order + step.rank, 0);
+  std::sort(order, order + step.rank, [&](int a, int b) {
+    return std::abs(operand.strides[a]) < std::abs(operand.strides[b]);
+  });
+}
 
 int64_t reachable(const Step& step, int axis) {
   int64_t longest = 1;
@@ -70,34 +117,36 @@ int64_t reachable(const Step& step, int axis) {
   return std::max<int64_t>(reach_of_an_axis / longest, 1);
 }
 
-bool has_transposed_operand(const Step& step) {
-  return std::ranges::count(step.pattern.access, step.pattern.access + step.operand_count(),
-                            Along::Transposed, &Access::along) > 0;
+bool has_crossing_input(const Step& step) {
+  return std::ranges::any_of(step.inputs(),
+                             [&](const Operand& input) { return crosses(step, input); });
 }
 
-void cut_into_tiles(Step& step, int64_t budget) {
-  step.tiling.tiles = step.tiling.largest = 1;
-  const bool transposes = has_transposed_operand(step);
-  // The axes spend the budget from the inside out. One that is cut leaves none for the next, so
-  // that a tile is contiguous; only the columns of a transpose need not be whole.
-  const auto spend = [&](int axis) {
-    const int64_t tile = cut_axis(step, axis, budget);
-    const bool whole = tile == step.extents[axis] || (axis == 0 && transposes);
-    budget = whole ? std::max<int64_t>(budget / tile, 1) : 1;
-  };
-  const int64_t reserved_rows = transposes && copies_blocks(step)
-                                    ? std::min(step.extents[1], transposed_block_rows)
-                                    : unit_of(step, 1);
-  // Code that transposes a strip reuses it along the third axis, so that comes before more rows.
-  const bool planes_first = transposes && !copies_blocks(step);
+void cut_into_tiles(Step& step, int64_t budget, int64_t stretch) {
+  const int axes = std::max(step.rank, max_kernel_rank);
+  int64_t least[STRIDE0_MAX_RANK];
+  for (int axis = 0; axis < axes; ++axis) least[axis] = unit_of(step, axis);
+  // Code that transposes a strip reuses it for the planes that repeat it.
+  const bool shares_strips =
+      !copies_blocks(step) &&
+      std::ranges::count(step.pattern.access, step.pattern.access + step.operand_count(),
+                         Access{Along::Transposed, Across::Repeats}) > 0;
+  const Operand* crossing = nullptr;
+  for (const Operand& input : step.inputs())
+    if (!shares_strips && crosses(step, input))
+      reserve_stretch(step, *(crossing = &input), stretch, budget * least[0] / cache_line, least);
 
-  budget = std::max<int64_t>(budget / reserved_rows, 1);
-  spend(0);
-  if (planes_first) spend(2);
-  budget *= reserved_rows;
-  spend(1);
-  for (int axis = planes_first ? 3 : 2; axis < std::max(step.rank, max_kernel_rank); ++axis)
-    spend(axis);
+  // The axes spend what is left from the inside out. One that is cut leaves none for the next, so
+  // that a tile is contiguous.
+  for (const int64_t extent : List(least, axes)) budget /= extent;
+  step.tiling.tiles = step.tiling.largest = 1;
+  for (int turn = 0; turn < axes; ++turn) {
+    const int axis = shares_strips && (turn == 1 || turn == 2) ? 3 - turn : turn;
+    const int64_t most = std::max<int64_t>(budget, 1) * least[axis];
+    const int64_t tile = cut_axis(step, axis, most);
+    budget = tile == step.extents[axis] || (axis == 0 && shares_strips) ? most / tile : 1;
+  }
+  step.tiling.lead = crossing != nullptr ? first_cut_axis(step, *crossing) : 0;
 }
 
 bool outputs_fill_stretch(const Step& step) {

@@ -9,7 +9,8 @@ const Family& fold_family(const Problem& problem) {
   return lanes_family().applies(problem) ? lanes_family() : columns_family();
 }
 
-/// Where the other families would go element by element, or waste most of each vector.
+/// Where the other families would go element by element, waste most of each vector, or need many
+/// rows.
 bool gains_from_cells(const Problem& problem) {
   if (!cells_family().applies(problem)) return false;
   const Cell& cell = problem.pattern.cell;
@@ -17,7 +18,6 @@ bool gains_from_cells(const Problem& problem) {
     return problem.pattern.inner == 0 && !rows_family().applies(problem) &&
            !squares_family().applies(problem);
   if (cell.extents.size() > 1) return true;
-  if (short_rows_family().applies(problem)) return false;
   return cell.size() < 8 || !(problem.is_plain() || squares_family().applies(problem));
 }
 

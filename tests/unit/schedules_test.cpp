@@ -26,6 +26,9 @@ std::string text_of(const std::string& module) {
     return one_op(str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [",
                       module == "row_sums" ? 1 : 0, "]"),
                   {"?x?xf32", "f32"}, "?xf32");
+  if (module.starts_with("wide/")) return workload_text(module.substr(5), "wide");
+  if (module == "transpose_bytes")
+    return one_op("stablehlo.transpose %a0, dims = [1, 0]", {"?x?xi8"}, "?x?xi8");
   return module == "reverse" ? one_op("stablehlo.reverse %a0, dims = [1]", {"?x?xi8"}, "?x?xi8")
                              : workload_text(module);
 }
@@ -86,6 +89,17 @@ constexpr Case cases[] = {
     {"short_rows_column", "add", "short_rows", "99x3,99x1", "Nx3,Nx1"},
     {"short_rows_outer", "add", "short_rows", "99x1,5", "Nx1,5"},
     {"short_rows_bytes", "image_normalise", "short_rows stream=on", "1x9x9x3,3,3", "1x1xNx3,3,3"},
+    {"cells_reversed", "wide/mirror_image", "cells", "1x2x99x3", "1x2xNx3"},
+    {"cells_streaming", "wide/mirror_image", "cells stream=on block_bytes=1024 threads=on",
+     "1x2x99x3", "1x3x9Nx3"},
+    {"cells_with_gaps", "wide/concatenate_channels", "cells", "99x24,99x8,99x3", "Nx24,Nx8,Nx3"},
+    {"cells_from_planes", "transpose_bytes", "cells", "3x99", "3xN"},
+    {"cells_to_planes", "transpose_bytes", "cells", "99x7", "1Nx7"},
+    {"cells_interleaved", "complex", "cells", "99x5,5", "Nx5,5"},
+    {"cells_of_two_axes", "add", "cells", "99x1x3,1x2x1", "Nx1x3,1x2x1"},
+    {"squares_columns", "wide/transpose", "squares", "99x99", "1Nx19"},
+    {"squares_rows", "transpose_bytes", "squares threads=on", "99x99", "67x1N"},
+    {"squares_shared", "transposing_broadcast", "squares stream=on", "2x67x17", "2x67xN"},
     {"tiles_columns", "transposing_broadcast", "tiles", "2x9x17", "2xNx17"},
     {"tiles_rows", "transposing_broadcast", "tiles stream=on threads=on", "2x67x17", "2x67xN"},
     {"tiles_interleaved", "join", "tiles", "9x17,17", "9xN,N"},
