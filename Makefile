@@ -10,7 +10,8 @@ PYTHON := PYTHONPATH=$(CURDIR)/build/python python
 KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
 
 .PHONY: all configure demo test test-sanitize test-large test-install fuzz ulp lint format \
-        bench bench-peers bench-stock bench-gpu stock stock-tune package wheel clean
+        bench bench-peers bench-random bench-stock bench-gpu stock stock-tune package \
+        wheel clean
 
 all: configure
 	$(BUILD) stride0 stride0-generator
@@ -80,6 +81,11 @@ bench: configure
 bench-peers: build/tests.stamp setup-peers
 	$(BUILD) _call stride0
 	$(KEEP_PAGES) $(PYTHON) bench/peers.py
+
+SEED := 1
+bench-random: build/tests.stamp setup-frameworks
+	$(BUILD) _call stride0
+	$(PYTHON) bench/random_graphs.py --seed $(SEED)
 
 bench-stock: build/tests.stamp setup-frameworks
 	$(BUILD) _call bench_stock
