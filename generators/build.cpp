@@ -47,9 +47,11 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
 /// A variant goes before those that would take its calls.
 auto specificity(const Variant& variant) {
   const int axes = variant.most_axes == 0 ? runtime::max_kernel_rank : variant.most_axes;
-  return std::tuple(variant.schedule.cell.exists() ? variant.schedule.cell.axes() : 0,
-                    variant.most_inner != 0, variant.layout.rows,
-                    std::max(variant.least_inner, variant.layout.columns), -axes,
+  const bool is_written =
+      dynamic_cast<const WrittenFamily*>(&family_named(variant.schedule.family)) != nullptr;
+  return std::tuple(is_written, variant.schedule.cell.axes(), variant.most_inner != 0,
+                    variant.layout.rows, std::max(variant.least_inner, variant.layout.columns),
+                    -axes,
                     -std::ranges::count(variant.access, Along::Any, &Access::along) -
                         std::ranges::count(variant.access, Across::Any, &Access::across));
 }

@@ -19,7 +19,10 @@ bool copies_blocks(const Step& step) { return step.variant->needs.path == Blocks
 
 /// The shortest tile that the variant's code takes.
 int64_t unit_of(const Step& step, int axis) {
-  return copies_blocks(step) ? 1 : least_extent(*step.variant, axis);
+  if (copies_blocks(step)) return 1;
+  // Code for rows of one length takes them whole.
+  if (axis == 0 && step.variant->serves.most_inner != 0) return step.extents[0];
+  return least_extent(*step.variant, axis);
 }
 
 /// The longest tile that the variant's code takes.
@@ -138,13 +141,13 @@ void cut_into_tiles(Step& step, int64_t budget, int64_t stretch) {
 
   // The axes spend what is left from the inside out. One that is cut leaves none for the next, so
   // that a tile is contiguous.
-  for (const int64_t extent : List(least, axes)) budget /= extent;
+  int64_t reserved = std::reduce(least, least + axes, int64_t{1}, std::multiplies());
   step.tiling.tiles = step.tiling.largest = 1;
   for (int turn = 0; turn < axes; ++turn) {
     const int axis = shares_strips && (turn == 1 || turn == 2) ? 3 - turn : turn;
-    const int64_t most = std::max<int64_t>(budget, 1) * least[axis];
-    const int64_t tile = cut_axis(step, axis, most);
-    budget = tile == step.extents[axis] || (axis == 0 && shares_strips) ? most / tile : 1;
+    reserved /= least[axis];
+    const int64_t tile = cut_axis(step, axis, std::max(budget / reserved, least[axis]));
+    budget = tile == step.extents[axis] || (axis == 0 && shares_strips) ? budget / tile : 1;
   }
   step.tiling.lead = crossing != nullptr ? first_cut_axis(step, *crossing) : 0;
 }

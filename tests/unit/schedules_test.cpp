@@ -76,6 +76,7 @@ constexpr Case cases[] = {
     {"rows_masked", "add", "rows tail=mask", "9x32,9x1", "3xN,3x1"},
     {"rows_clamped", "add", "rows form=clamp", "9x32,9x1", "3x1,N"},
     {"rows_fixed", "add", "rows fixed=yes", "9x19,19", "Nx19,19"},
+    {"rows_fixed_on_threads", "add", "rows vector=4 fixed=yes threads=on", "9x37,9x1", "Nx37,Nx1"},
     {"rows_threaded", "add", "rows vector=4 rows=2 threads=on", "9x9,9", "NxN,N"},
     {"rows_streaming", "add", "rows stream=on block_bytes=1024 threads=on", "9x99,99", "5x3N,3N"},
     {"rows_strided", "image_to_planar", "rows", "1x1x32x3,3,3", "1x1xNx3,3,3"},
