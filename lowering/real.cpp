@@ -215,8 +215,8 @@ Real library_call(const std::string& name, const std::vector<Real>& arguments) {
   std::vector<Real> wide;
   wide.reserve(arguments.size());
   for (const Real& argument : arguments) wide.push_back(argument.to_double());
-  const bool cpu = !first.target().has_gpu_feature();
-  const std::string prefix = on_cuda(first) ? "__nv_" : (cpu && name == "lgamma" ? "stride0_" : "");
+  const bool is_ours = !first.target().has_gpu_feature() && (name == "lgamma" || name == "fmod");
+  const std::string prefix = on_cuda(first) ? "__nv_" : (is_ours ? "stride0_" : "");
   return call(prefix + name, wide).to_type_of(first);
 }
 

@@ -79,3 +79,5 @@ double stride0_lgamma(double x) {
   int sign = 0;
   return lgamma_r(x, &sign);
 }
+
+double stride0_fmod(double x, double y) { return fmod(x, y); }

@@ -19,4 +19,6 @@ extern "C" {
 double stride0_complex(int function, int part, double a, double b, double c, double d);
 /// As lgamma, but without writing to the global signgam.
 double stride0_lgamma(double x);
+/// As fmod, of which LLVM may assume that it meets no NaN.
+double stride0_fmod(double x, double y);
 }
