@@ -35,7 +35,7 @@ Real round_away(const Real& a) {
 }
 
 Real remainder(const Real& a, const Real& b) {
-  const Real library = library_call("fmod", {a, b});
+  Real library = library_call("fmod", {a, b});
   if (!can_fuse(a) || a.target().has_gpu_feature()) return library;
   // A rounded quotient can be 1 too high, but what it leaves is exact.
   const Real divisor = magnitude(b);
