@@ -72,9 +72,9 @@ def peers_for(suite: str, name: str, arguments: list[Any]) -> dict[str, Work]:
     return peers
 
 
-def compare(suite: str, name: str, shapes: str, rounds: int, db: Path | None) -> float:
+def compare(suite: str, name: str, shapes: str, rounds: int, **settings: Any) -> float:
     """Prints one row, and gives the best peer's time over ours."""
-    function = stride0.compile(Path(__file__).with_name(suite) / f"{name}.mlir", db=db)
+    function = stride0.compile(Path(__file__).with_name(suite) / f"{name}.mlir", **settings)
     arguments = definitions.make_arguments(name, shapes)
     expected = definitions.as_tuple(function(*arguments))
     out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in expected)
@@ -97,7 +97,9 @@ def main() -> None:
     parser.add_argument("--match", default="", help="only workloads whose name matches this")
     parser.add_argument("--sizes", nargs="+", default=definitions.SIZES, choices=definitions.SIZES)
     parser.add_argument("--db", type=Path, help="tuned schedules for stride0")
+    parser.add_argument("--target", default="host", help="what stride0 compiles for")
     options = parser.parse_args()
+    settings = {"db": options.db, "target": options.target}
     # XLA is faster at small sizes when it need not hand each call to another thread.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     for suite in options.suites:
@@ -108,7 +110,7 @@ def main() -> None:
             ratios = []
             for name in names:
                 rounds = 5 if size == "memory" else 9
-                ratios.append(compare(suite, name, workloads[name][size], rounds, options.db))
+                ratios.append(compare(suite, name, workloads[name][size], rounds, **settings))
                 # The allocator is told to keep its pages, and would fill the machine.
                 ctypes.CDLL(None).malloc_trim(0)
             print_row("geometric mean", *[""] * (len(PEERS) + 1), statistics.geometric_mean(ratios))
