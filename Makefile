@@ -36,7 +36,7 @@ test: build/tests.stamp setup-test
 
 test-sanitize: setup-build setup-test
 	cmake --preset sanitize
-	cmake --build --preset sanitize --target unit_tests fuzzers
+	cmake --build --preset sanitize --target unit_tests
 	ctest --test-dir build/sanitize --output-on-failure --parallel 2
 
 test-large: configure
@@ -49,9 +49,9 @@ test-install: build/tests.stamp
 
 FUZZ_SECONDS := 600
 fuzz: setup-build setup-test
-	cmake --preset sanitize
-	cmake --build --preset sanitize --target fuzzers
-	tests/fuzz/run.sh build/sanitize $(FUZZ_SECONDS)
+	cmake --preset fuzz
+	cmake --build --preset fuzz --target fuzzers
+	tests/fuzz/run.sh build/fuzz $(FUZZ_SECONDS)
 
 ulp: configure
 	$(BUILD) measure_ulp

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs from the CPack package, a wheel and a git URL into empty folders. In each, it imports a
 # module, tunes briefly, compiles, and runs the result. It tests the last commit.
+# With --quick it leaves out the git URL, which compiles everything again.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -63,6 +64,8 @@ CCACHE_BASEDIR=$work CC=clang-22 CXX=clang++-22 SKBUILD_BUILD_DIR=build \
 rm -rf checkout
 use_python "$work/from_wheel" dist/stride0-*.whl
 
-echo "== A git URL"
-use_python "$work/from_git" "git+file://$root"
-echo "All three installations work."
+if [ "${1:-}" != --quick ]; then
+  echo "== A git URL"
+  use_python "$work/from_git" "git+file://$root"
+fi
+echo "The installations work."
