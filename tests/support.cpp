@@ -39,9 +39,13 @@ std::uint64_t random_part(Element type, Random& random) {
 
 }  // namespace
 
-std::ranges::iota_view<int, int> seeds_of_group(int group, int usual) {
+int seed_count(int usual) {
   const char* const given = std::getenv("STRIDE0_SEEDS");
-  const int seeds = given != nullptr ? std::stoi(given) : usual;
+  return given != nullptr ? std::stoi(given) : usual;
+}
+
+std::ranges::iota_view<int, int> seeds_of_group(int group, int usual) {
+  const int seeds = seed_count(usual);
   return std::views::iota(group * seeds / seed_groups, (group + 1) * seeds / seed_groups);
 }
 

@@ -16,7 +16,9 @@ using ::testing::HasSubstr;
 using Random = std::mt19937_64;
 
 constexpr int seed_groups = 4;
-/// One group's share of the `usual` seeds, or of $STRIDE0_SEEDS.
+/// $STRIDE0_SEEDS, if it is set.
+int seed_count(int usual);
+/// One group's share of them.
 std::ranges::iota_view<int, int> seeds_of_group(int group, int usual = 160);
 
 Graph import_text(const std::string& text, const std::string& function = "");

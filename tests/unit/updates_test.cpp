@@ -68,9 +68,9 @@ class RandomChain {
         Item window = items_[pick(items_.size())];
         if (pick(2) == 0 || window.shape[0] > shape[0] || window.shape[1] > shape[1])
           window = part({1 + pick(shape[0]), 1 + pick(shape[1])});
-        const Shape starts = {pick(shape[0] - window.shape[0] + 1),
-                              pick(shape[1] - window.shape[1] + 1)};
-        return {b_.update(x.value, window.value, b_.integers(starts)), shape};
+        const Values starts = {b_.integer(pick(shape[0] - window.shape[0] + 1)),
+                               b_.integer(pick(shape[1] - window.shape[1] + 1))};
+        return {dynamic_update_slice(b_, x.value, window.value, starts), shape};
       }
     }
   }
@@ -150,7 +150,7 @@ TEST(Indices, EvenlySpacedOnesAreAViewHoweverMany) {
 }
 
 TEST(Indices, OnesThatWrapOrAreClampedKeepTheirMeaning) {
-  for (int seed = 0; seed < 300; ++seed) {
+  for (int seed = 0; seed < seed_count(300); ++seed) {
     Random random(seed);
     const auto index = [&](Builder& b, Value iota, Value /*extent*/) {
       constexpr Op ops[] = {Op::Add,       Op::Subtract, Op::Multiply,  Op::Minimum,
