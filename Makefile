@@ -45,7 +45,7 @@ test-large: configure
 
 test-install: build/tests.stamp
 	$(BUILD) all
-	tests/install.sh
+	tests/install.sh $(INSTALL_FLAGS)
 
 FUZZ_SECONDS := 600
 fuzz: setup-build setup-test
