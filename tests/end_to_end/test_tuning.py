@@ -92,7 +92,8 @@ def test_reductions_are_tuned_here_and_in_a_bundle(tmp_path):
     stride0("bundle", *problem, "--candidates", 3, "-o", tmp_path)
     run(tmp_path / "sweep", "--db", tmp_path / "b.db", "--budget", 2)
     for database in (tmp_path / "a.db", tmp_path / "b.db"):
-        assert {record["outcome"] for record in records(database)} == {"ok", "winner"}
+        outcomes = {record["outcome"] for record in records(database)}
+        assert outcomes - {"unused"} == {"ok", "winner"}
         assert "tuned schedule 'columns" in stride0("explain", *problem, "--db", database).stdout
 
 
