@@ -19,9 +19,10 @@ constexpr int64_t usual_columns = 4096;
 /// ...or this many, if each column lies apart in memory.
 constexpr int64_t strided_columns = 16;
 
+/// The code reads each row as a dense one, unless it was made for a row that expands.
 bool is_gathered(const Step& step, int input) {
   return step.kernel->folding == Folding::Lanes &&
-         step.variant->serves.access[input].along == Along::Any &&
+         step.variant->serves.access[input].along != Along::Expands &&
          step.pattern.access[input].along != Along::Dense;
 }
 

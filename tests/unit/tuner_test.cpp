@@ -88,6 +88,25 @@ TEST(Tuner, AGeneralVariantThatDisagreesWithTheReferenceStopsTheProblem) {
               HasSubstr("disagrees with the reference evaluator"));
 }
 
+TEST(Tuner, ACandidateGetsDenseCopiesOfStridedAndReversedRows) {
+  const std::string reversed = R"(
+    func.func @main(%x: tensor<?x?xf32>, %start: tensor<f32>) -> tensor<?xf32> {
+      %0 = stablehlo.reverse %x, dims = [1] : tensor<?x?xf32>
+      %1 = stablehlo.reduce(%0 init: %start) applies stablehlo.add across dimensions = [1]
+          : (tensor<?x?xf32>, tensor<f32>) -> tensor<?xf32>
+      return %1 : tensor<?xf32>
+    })";
+  Subjects subjects(Target::parse("host"));
+  subjects.add("strided", import_text(workload_text("nearest_centre", "reduce")),
+               {parse_shapes("99x3,70x3")});
+  subjects.add("reversed", import_text(reversed),
+               {parse_shapes("9x99,scalar"), parse_shapes("99x21,scalar")});
+  for (const TuningProblem& problem : subjects.problems()) {
+    const Trials::Result result = Trials(problem, subjects, 60).run({0}, 1);
+    EXPECT_EQ(result.outcome, "ok") << problem.key.pattern << ": " << result.detail;
+  }
+}
+
 TEST(Tuner, SweepsEachSizeClassWithoutShapes) {
   Subjects subjects(Target::parse("host"));
   subjects.add("outer",
