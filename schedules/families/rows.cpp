@@ -35,7 +35,7 @@ class Rows final : public MapFamily {
     // code.
     const int cost = problem.kernel.cost();
     return {.family = "rows",
-            .vector = std::min(lanes * (cost <= 100 ? 4 : (cost <= 200 ? 2 : 1)), 64)};
+            .vector = std::min(lanes * (cost <= 150 ? 4 : (cost <= 600 ? 2 : 1)), 64)};
   }
 
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
