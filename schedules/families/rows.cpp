@@ -34,8 +34,11 @@ class Rows final : public MapFamily {
     // Several vectors at once hide the latency of a chain of arithmetic, until they cost too much
     // code.
     const int cost = problem.kernel.cost();
-    return {.family = "rows",
-            .vector = std::min(lanes * (cost <= 150 ? 4 : (cost <= 600 ? 2 : 1)), 64)};
+    int vectors = cost <= 150 ? 4 : (cost <= 600 ? 2 : 1);
+    // Outputs that wait to be interleaved would overflow AVX2's 16 registers.
+    if (problem.outputs_are(Along::Interleaved) && problem.target.vector_bytes == 32)
+      vectors = std::min(vectors, 2);
+    return {.family = "rows", .vector = std::min(lanes * vectors, 64)};
   }
 
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {

@@ -1,5 +1,6 @@
 // Random graphs, types, shapes, expansions and strides, against the reference evaluator.
 // STRIDE0_SEEDS=N runs more of them.
+#include "autotune/subjects.h"
 #include "tests/random_module.h"
 
 namespace stride0 {
@@ -17,11 +18,15 @@ void cut_finely(Build& build, Random& random) {
   }
 }
 
+std::string shapes_of(const RandomModule& module) {
+  return join(module.arguments, ",",
+              [](const Tensor& tensor) { return to_string(tensor.shape()); });
+}
+
 void check_seed_with_folds(int seed) {
   Random random(seed);
   const RandomModule module(random, true);
-  const std::string shapes =
-      join(module.arguments, ",", [](const Tensor& tensor) { return to_string(tensor.shape()); });
+  const std::string shapes = shapes_of(module);
   SCOPED_TRACE(str("seed ", seed, ", --shapes ", shapes, "\n", module.text));
   const Graph graph = import_text(module.text);
   BuildOptions options{.targets = {Target::parse("host")},
@@ -50,8 +55,7 @@ void check_seed_with_folds(int seed) {
 void check_seed(int seed, const char* target) {
   Random random(seed);
   const RandomModule module(random);
-  const std::string shapes =
-      join(module.arguments, ",", [](const Tensor& tensor) { return to_string(tensor.shape()); });
+  const std::string shapes = shapes_of(module);
   SCOPED_TRACE(str("seed ", seed, ", --target ", target, " --shapes ", shapes, "\n", module.text));
   const Graph graph = import_text(module.text);
   // Specialised for these shapes half of the time; otherwise as a library would be.
@@ -74,6 +78,25 @@ TEST_P(Property, KernelsAgreeWithTheReference) {
 TEST_P(Property, FoldsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 80))
     EXPECT_NO_THROW(check_seed_with_folds(seed)) << "seed " << seed;
+}
+
+/// A winner is used as a variant for its exact pattern, which no untuned library has.
+TEST_P(Property, TheTunersCandidatesAreRight) {
+  for (const int seed : seeds_of_group(GetParam(), 16)) {
+    Random random(seed);
+    const RandomModule module(random, seed % 4 != 0);
+    const std::string shapes = shapes_of(module);
+    SCOPED_TRACE(str("seed ", seed, ", --shapes ", shapes, "\n", module.text));
+    Subjects subjects(Target::parse("host"));
+    subjects.add("random", import_text(module.text), {parse_shapes(shapes)});
+    for (const TuningProblem& problem : subjects.problems()) {
+      const auto candidate = static_cast<int>(random() % problem.candidates.size());
+      const Trials::Result result = Trials(problem, subjects, 120).run({candidate}, 1);
+      EXPECT_THAT(result.outcome, ::testing::AnyOf("ok", "unused"))
+          << problem.key.pattern << ", " << problem.candidates[candidate].schedule << ": "
+          << result.detail;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Property, ::testing::Range(0, seed_groups));
