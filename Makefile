@@ -10,8 +10,8 @@ PYTHON := PYTHONPATH=$(CURDIR)/build/python python
 KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
 
 .PHONY: all configure demo test test-sanitize test-large test-install fuzz ulp lint format \
-        bench bench-peers bench-random bench-stock bench-gpu stock stock-tune package \
-        wheel clean
+        bench bench-peers bench-random bench-stock bench-gpu gpu-check stock stock-tune \
+        package wheel clean
 
 all: configure
 	$(BUILD) stride0 stride0-generator
@@ -92,9 +92,12 @@ bench-stock: build/tests.stamp setup-frameworks
 	build/bin/bench_stock
 	$(KEEP_PAGES) $(PYTHON) bench/stock_peers.py build/stock/stride0_stock.stride0
 
-bench-gpu: configure
-	$(BUILD) gpu_kit
-	@echo "Copy build/bench/gpu_kit to the GPU machine, and there run: python3 gpu.py"
+# GPU_DB names a tuning database. GPU_FLAGS go to bench/gpu_kit.py.
+gpu-check: all
+	python bench/gpu_kit.py --parts workloads reference cases sweep \
+	  $(if $(GPU_DB),--db "$(GPU_DB)") $(GPU_FLAGS)
+
+bench-gpu: gpu-check
 
 stock: configure
 	$(BUILD) stride0_stock_generate

@@ -1,4 +1,4 @@
-# Nothing here is built by default: see `make bench`, `make bench-peers` and `make bench-gpu`.
+# Nothing here is built by default: see `make bench` and `make bench-stock`.
 set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 find_package(benchmark REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
@@ -13,10 +13,6 @@ foreach(suite workloads wide reduce reduce_more)
     list(APPEND modules "${module}")
     list(APPEND all_shapes "--shapes=${name}:${cached}" "--shapes=${name}:${memory}" "--shapes=${name}:${odd}")
     string(APPEND rows "STRIDE0_WORKLOAD(${suite}, ${name}, \"${cached}\", \"${memory}\", \"${odd}\")\n")
-    if(suite STREQUAL workloads)
-      list(APPEND gpu_modules "${module}")
-      list(APPEND gpu_shapes "--shapes=${name}:${memory}")
-    endif()
   endforeach()
 endforeach()
 file(CONFIGURE OUTPUT workload_list.inc CONTENT "${rows}")
@@ -63,17 +59,6 @@ add_bench(bench_cliffs cliffs many)
 target_compile_definitions(bench_cliffs PRIVATE STRIDE0_MANY="${many}")
 add_bench(bench_stock stride0_stock Eigen3::Eigen)
 target_compile_options(bench_stock PRIVATE -O3 -march=native)
-
-# What bench/gpu.py needs on a machine that has only a GPU, Python and the peers.
-set(STRIDE0_GPU_DB "" CACHE FILEPATH "Tuning database for the GPU kit's library")
-set(kit "${CMAKE_CURRENT_BINARY_DIR}/gpu_kit")
-add_custom_target(gpu_kit USES_TERMINAL VERBATIM COMMAND_EXPAND_LISTS
-  COMMAND stride0 bundle ${gpu_modules} ${gpu_shapes} --target cuda -o "${kit}/bundle"
-  COMMAND stride0 compile ${gpu_modules} --name workloads --target cuda -o "${kit}/library"
-          "$<$<BOOL:${STRIDE0_GPU_DB}>:--db;${STRIDE0_GPU_DB}>"
-  COMMAND "${CMAKE_COMMAND}" -E copy "${CMAKE_CURRENT_SOURCE_DIR}/gpu.py"
-          "${CMAKE_CURRENT_SOURCE_DIR}/definitions.py" "${CMAKE_CURRENT_SOURCE_DIR}/timing.py"
-          "${CMAKE_CURRENT_SOURCE_DIR}/workloads/shapes.txt" "${kit}")
 
 # The linters need these libraries' headers, but not their code.
 set(headers "${CMAKE_CURRENT_BINARY_DIR}/headers")

@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 SIZES = ("cache", "memory", "odd")
@@ -27,11 +26,17 @@ class Dialect:
     max_pool: Callable[[Any], Any]  # of 3x3, with a stride of 2 and a border of 1
     border: Callable[[Any], Any]  # one zero on each side of a matrix
     erf: Callable[[Any], Any]
+    arange: Callable[[int], Any]  # on the arguments' device
+
+
+def numpy_type(name: str) -> Any:
+    """Imports ml_dtypes late, since PyTorch's programs do without it."""
+    return import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name
 
 
 def numpy_dialect() -> Dialect:
     def cast(x: Any, name: str) -> Any:
-        return x.astype(getattr(ml_dtypes, name, None) or name)
+        return x.astype(numpy_type(name))
 
     def max_pool(x: Any) -> Any:
         h, w = x.shape[2:]
@@ -52,10 +57,11 @@ def numpy_dialect() -> Dialect:
         max_pool,
         lambda x: np.pad(x, 1),
         erf,
+        np.arange,
     )
 
 
-def torch_dialect(torch: Any) -> Dialect:
+def torch_dialect(torch: Any, device: str = "cpu") -> Dialect:
     def cast(x: Any, name: str) -> Any:
         return x.to(getattr(torch, name))
 
@@ -69,6 +75,7 @@ def torch_dialect(torch: Any) -> Dialect:
         lambda x: torch.max_pool2d(x, 3, 2, 1),
         lambda x: torch.nn.functional.pad(x, (1, 1, 1, 1)),
         torch.erf,
+        lambda n: torch.arange(n, device=device),
     )
 
 
@@ -89,6 +96,7 @@ def jax_dialect(jax: Any) -> Dialect:
         max_pool,
         lambda x: jnp.pad(x, 1),
         lax.erf,
+        jnp.arange,
     )
 
 
@@ -198,7 +206,7 @@ def make_arguments(name: str, shapes: str) -> list[Any]:
     for index, text in enumerate(shapes.split(",")):
         shape = () if text == "scalar" else tuple(map(int, text.split("x")))
         kind = argument_type(name, index)
-        array = aligned_empty(shape, getattr(ml_dtypes, kind, None) or kind)
+        array = aligned_empty(shape, numpy_type(kind))
         if "complex" in kind:
             array[...] = random.random(shape, np.float32) + 1j * random.random(shape, np.float32)
         elif "float" in kind:

@@ -35,7 +35,7 @@ def programs(d: Dialect) -> Programs:
 
     def cross_entropy(x: Any, label: Any) -> Any:
         top = largest(x)
-        picked = total(xp.where(label == xp.arange(x.shape[1]), x, 0))
+        picked = total(xp.where(label == d.arange(x.shape[1]), x, 0))
         return xp.log(total(xp.exp(x - top))) + top - picked
 
     def nearest_centre(points: Any, centres: Any) -> Any:

@@ -39,7 +39,7 @@ def programs(d: Dialect) -> Programs:
         return d.border(centre + 0.1 * (around - 4 * centre))
 
     def causal_mask(s: Any) -> Any:
-        position = xp.arange(s.shape[-1])
+        position = d.arange(s.shape[-1])
         return xp.where(position[:, None] >= position[None], s * 0.125, -1e9)
 
     def rope(x: Any, cos: Any, sin: Any) -> Any:
