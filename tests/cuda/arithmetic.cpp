@@ -170,6 +170,20 @@ void decode_comparison(Statement& s, uint64_t truth) {
   });
 }
 
+template <typename T>
+void decode_class_test(Statement& s) {
+  // Zero counts as normal.
+  constexpr int normal = 1 << FP_ZERO | 1 << FP_NORMAL;
+  constexpr int finite = normal | 1 << FP_SUBNORMAL;
+  constexpr int classes[] = {finite,      1 << FP_INFINITE, finite | 1 << FP_INFINITE,
+                             1 << FP_NAN, normal,           1 << FP_SUBNORMAL};
+  const int test =
+      s.take_one_of({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
+  if (test < 0) return;
+  s.append_constant(classes[test]);
+  s.computes([](T a, int accepted) { return accepted >> std::fpclassify(a) & 1; });
+}
+
 double round_to_integer(double value, int mode) {
   switch (mode) {
     case 0: return std::nearbyint(value);
@@ -227,10 +241,39 @@ void on_both_halves(Thread& thread, const Instruction& self) {
   thread.write(self.operands[0], both);
 }
 
+/// Runs an f16 comparison for each of two predicates. The second is the last operand.
+void compare_both_halves(Thread& thread, const Instruction& self) {
+  Instruction upper = self;
+  upper.operands[0] = self.operands[5];
+  for (const int i : {1, 2})
+    upper.operands[i] = {Zero, thread.read<uint32_t>(self.operands[i]) >> 16};
+  self.inner(thread, self);
+  self.inner(thread, upper);
+}
+
+void decode_pair(Statement& s) {
+  const bool compares = s.name == "setp" && s.has_several_results;
+  if (compares) {
+    const Operand second = s.operands[1];
+    s.operands.erase(s.operands.begin() + 1);
+    decode_comparison<Half>(s, 1);
+    s.operands.push_back(second);
+  } else {
+    decode_float<Half>(s);
+  }
+  // A rounding mode would have taken `inner`, and pairs only round to nearest.
+  const Handler single = std::exchange(s.instruction.run, nullptr);
+  if (single == nullptr || s.instruction.inner != nullptr) return;
+  s.instruction.inner = single;
+  s.instruction.run = compares ? compare_both_halves : on_both_halves;
+}
+
 }  // namespace
 
 void decode_arithmetic(Statement& s) {
-  if (s.name == "cvt") {
+  if (s.take("f16x2")) {
+    decode_pair(s);
+  } else if (s.name == "cvt") {
     s.with_type([&]<typename From>(From) {
       s.with_type([&]<typename To>(To) { decode_conversion<To, From>(s); });
     });
@@ -241,10 +284,11 @@ void decode_arithmetic(Statement& s) {
       const int type = s.take_one_of({"f32", "u32", "s32"});
       if (type >= 0) decode_comparison<T>(s, type == 0 ? std::bit_cast<uint32_t>(1.0F) : ~0U);
     });
-  } else if (s.take("f16x2")) {
-    decode_float<Half>(s);
-    if (s.instruction.run == nullptr) return;
-    s.instruction.inner = std::exchange(s.instruction.run, on_both_halves);
+  } else if (s.name == "testp") {
+    if (s.take("f32"))
+      decode_class_test<float>(s);
+    else if (s.take("f64"))
+      decode_class_test<double>(s);
   } else if (s.is_float()) {
     s.with_float_type([&]<typename T>(T) { decode_float<T>(s); });
   } else {
