@@ -2,7 +2,7 @@
 #pragma once
 
 #include "autotune/problem.h"
-#include "runtime/device.h"
+#include "runtime/gpu/device.h"
 
 namespace stride0 {
 

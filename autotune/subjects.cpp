@@ -11,7 +11,11 @@ namespace {
 
 std::vector<Candidate> candidates_for(const Problem& problem, runtime::SizeClass size,
                                       bool static_inner) {
-  const Schedule untuned = untuned_schedules(problem, static_inner).front();
+  const Schedule first = untuned_schedules(problem, static_inner).front();
+  // A GPU's first choice for a fold may be only for rows that are shorter than most.
+  const Schedule untuned = problem.target.is_gpu() && problem.kernel.fold
+                               ? family_named(first.family).start(problem)
+                               : first;
   std::vector<Candidate> candidates = {{untuned.text(), true}};
   for (const Schedule& schedule : search_space(problem, size))
     if (schedule != untuned)

@@ -15,7 +15,7 @@ endif()
 add_library(stride0_runtime_headers INTERFACE)
 target_include_directories(stride0_runtime_headers SYSTEM INTERFACE "${STRIDE0_FILES}/include")
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
 add_library(stride0_shipped_runtime STATIC ${runtime_sources})
 target_link_libraries(stride0_shipped_runtime PUBLIC stride0_warnings stride0_runtime_headers)
 # It must link without libstdc++.

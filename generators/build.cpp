@@ -1,8 +1,11 @@
 #include "generators/build.h"
 
 #include <algorithm>
+#include <bit>
+#include <climits>
 #include <set>
 
+#include "program/chains.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -39,8 +42,13 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
   for (const CallShapes& shapes : given) add(shapes, {}, true);
   std::vector<Prober::Pins> all = prober.likely_pins();
   all.resize(std::min(all.size(), probing_effort / (program.instructions.size() + 100) + 1));
-  for (const Prober::Pins& pins : all)
+  for (const Prober::Pins& pins : all) {
     if (const std::optional<CallShapes> shapes = prober.solve(pins)) add(*shapes, pins, false);
+    if (!pins.empty() || !target.is_gpu()) continue;
+    const size_t usual = patterns.size();
+    for (const CallShapes& shapes : calls_of_other_lengths(program)) add(shapes, pins, false);
+    for (LikelyPattern& other : std::span(patterns).subspan(usual)) other.is_listed = false;
+  }
   return patterns;
 }
 
@@ -56,10 +64,18 @@ auto specificity(const Variant& variant) {
                         std::ranges::count(variant.access, Across::Any, &Access::across));
 }
 
+/// On a GPU: tiles, then wide accesses in whole rows, then any, and the shortest rows first.
+auto specificity_on_a_gpu(const Variant& variant) {
+  const stride0_grid& grid = variant.layout.grid;
+  return std::tuple(variant.layout.rows, variant.most_inner != 0 ? -variant.most_inner : INT_MIN,
+                    grid.wide != 0 && !grid.flat, std::popcount(grid.wide), specificity(variant));
+}
+
 /// For a variant with the general one's schedule.
 bool is_no_better(const Variant& variant, const Variant& general) {
   return variant.layout.path == runtime::Blocks ||
-         (family_named(variant.schedule.family).folds() && variant.access == general.access);
+         (family_named(variant.schedule.family).folds() && variant.access == general.access &&
+ variant.most_axes == general.most_axes);
 }
 
 /// Partial results are dense, and only calls with threads have them, which no probe is.
@@ -128,16 +144,20 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
       ++count;
       total_cost += problem.kernel.cost();
     }
-    if (served && first_target &&
+    if (served && first_target && likely.is_listed &&
         (essential || (build.patterns.size() < most_patterns && !likely.trivial)))
       build.patterns.push_back(likely);
   }
-  add_combiners(build.program, target, untuned);
+  if (!target.is_gpu()) add_combiners(build.program, target, untuned);
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
     std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
     if (options.schedule.empty()) prefer_snug_variants(kernels[kernel], untuned[kernel]);
-    std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
+    if (target.is_gpu()) {
+      std::ranges::stable_sort(untuned[kernel], std::greater(), specificity_on_a_gpu);
+    } else {
+      std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
+    }
     std::ranges::copy(untuned[kernel], std::back_inserter(all));
     all.push_back(Variant::general(kernels[kernel], target));
   }
@@ -179,11 +199,10 @@ std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view
 }
 
 Build plan_build(Program program, BuildOptions& options) {
-  if (options.targets.front().is_gpu() &&
-      std::ranges::any_of(program.kernels,
-                          [](const Kernel& kernel) { return kernel.fold != nullptr; }))
-    refuse(program.first_fold.say(
-        "reductions and scans run only on the CPU, unless they are short and of a static length"));
+  if (const Target& target = options.targets.front(); target.is_gpu()) {
+    program.device = target.device == Device::Cuda ? &stride0_cuda : &stride0_opencl;
+    add_chains(program, options.shapes);
+  }
   Build build{std::move(program), {}, {}, options.targets.front().device};
   build.variants.resize(build.program.kernels.size());
   for (const Target& target : options.targets) add_variants(build, target, options);

@@ -23,6 +23,7 @@ struct LikelyPattern {
   bool trivial;  // only calls of a few elements have it
   Prober::Pins pins;
   CallShapes example;
+  bool is_listed = true;  // else its example may be too large to run
 };
 
 struct BuildOptions {

@@ -50,7 +50,7 @@ std::string c_struct(std::initializer_list<Field> fields) {
 }
 
 std::string variant_row(const Kernel& kernel, const Variant& variant) {
-  const auto [code, serves, needs, launch] = variant.entry();
+  const auto [code, serves, needs, grid, launch] = variant.entry();
   const std::string access = join(variant.access, ", ", [](Access operand) {
     return braces({static_cast<int>(operand.along), static_cast<int>(operand.across)});
   });
@@ -71,8 +71,9 @@ std::string variant_row(const Kernel& kernel, const Variant& variant) {
                            {"rank", needs.rank},
                            {"columns", needs.columns},
                            {"rows", needs.rows},
-                           {"planes", needs.planes},
-                           {"aligned", needs.aligned}})},
+                           {"planes", needs.planes}})},
+       {"grid", c_struct({{"form", grid.form}, {"threads", grid.threads}, {"vector", grid.vector},
+                          {"unroll", grid.unroll}, {"wide", grid.wide}, {"flat", grid.flat}})},
        {"launch", c_struct({{"threads", launch.threads},
                             {"stream", launch.stream},
                             {"task_kib", launch.task_kib},
@@ -114,7 +115,9 @@ std::string function_tables(const Build& build, size_t n) {
                                 {"counts", kernel.counts},
                                 {"folding", kernel.folding},
                                 {"variants", name},
-                                {"variant_count", build.variants[k].size()}}));
+                                {"variant_count", build.variants[k].size()},
+ {"wiring", kernel.wires == 0 ? "0" : str("(const int32_t[]){", join(std::span(kernel.wiring, kernel.wires)), "}")},
+ {"wires", kernel.wires}, {"combiner", kernel.combiner}}));
   }
   text += c_array("const stride0_kernel", str("kernels", n), kernels, std::identity());
   text += c_array("const stride0_stage", str("stages", n), program.stages, stage_row);

@@ -1,8 +1,10 @@
 #include "generators/codegen.h"
 
+#include "generators/gpu/kernel_text.h"
 #include "generators/kernel_generator.h"
 #include "generators/object_code.h"
 #include "lowering/fold_code.h"
+#include "lowering/grid_code.h"
 #include "lowering/map_code.h"
 #include "schedules/passes.h"
 #include "support/text.h"
@@ -20,13 +22,11 @@ std::optional<Path> dump_folder() {
   return folder;
 }
 
-Halide::Target halide_target(const Kernel& kernel, const Variant& variant) {
+Halide::Target halide_target(const Variant& variant) {
   Halide::Target target(variant.target.name);
   // The runtime makes every check and owns the threads.
   target.set_features({Feature::NoRuntime, Feature::NoAsserts, Feature::NoBoundsQuery});
-  if (!variant.target.is_gpu() ||
-      std::ranges::count(kernel.scalars, Element::F16, &Scalar::element) > 0)
-    target.set_feature(Feature::StrictFloat);
+  target.set_feature(Feature::StrictFloat);
   return target;
 }
 
@@ -54,8 +54,18 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   if (const std::optional<Path> dump = dump_folder())
     write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
   compile_on_this_stack();
-  const Halide::Target target = halide_target(kernel, variant);
+  const Halide::Target target = halide_target(variant);
   const Family& family = family_named(variant.schedule.family);
+  if (const auto* const gpu = dynamic_cast<const GpuFamily*>(&family)) {
+    GridCode code(kernel, target, gpu->most_threads(variant.layout));
+    gpu->write(code, variant.layout);
+    const bool is_cuda = variant.target.device == Device::Cuda;
+    const std::string text =
+        (is_cuda ? ptx_text : opencl_text)(code, run_lowering_passes(code.finish()));
+    if (const std::optional<Path> dump = dump_folder())
+      write_file(*dump / (symbol + (is_cuda ? ".ptx" : ".cl")), text);
+    return write_file(object, object_with_text(symbol + "_argv", text, variant.target.arm));
+  }
   if (const auto* const folding = dynamic_cast<const FoldFamily*>(&family)) {
     FoldCode code(kernel, target);
     folding->write(code, variant.schedule, variant.layout);
@@ -75,7 +85,7 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   const auto generator = KernelGenerator::create(Halide::GeneratorContext(target));
   generator->kernel = &kernel;
   generator->variant = &variant;
-  emit_object(generator->build_module(symbol), object, variant.target.is_gpu() ? "" : symbol);
+  emit_object(generator->build_module(symbol), object, symbol);
 }
 
 void emit_object(const Halide::Module& module, const Path& object, std::string_view kernel) {
@@ -84,8 +94,6 @@ void emit_object(const Halide::Module& module, const Path& object, std::string_v
   std::map<Output, std::string> files = {{Output::bitcode, bitcode_file}};
   const std::optional<Path> dump = dump_folder();
   if (dump) files[Output::stmt] = *dump / (module.name() + ".stmt");
-  if (dump && module.target().has_feature(Feature::CUDA))
-    files[Output::device_code] = *dump / (module.name() + ".ptx");
   compile_on_this_stack();
   module.compile(files);
   const std::string bitcode = read_file(bitcode_file, INT32_MAX);

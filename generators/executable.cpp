@@ -34,11 +34,6 @@ llvm::orc::LLJIT& jit() {
 
 }  // namespace
 
-const stride0_device* runtime_device(Device device) {
-  if (device == Device::Cpu) return nullptr;
-  return device == Device::Cuda ? &stride0_cuda : &stride0_opencl;
-}
-
 void require_runnable(const Target& target) {
   if (!target.runs_here())
     refuse("this machine cannot run code for ", target.name,
@@ -59,7 +54,7 @@ KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
 
 Executable::Executable(Build build)
     : build_(std::move(build)),
-      tables_(build_.program, runtime_device(build_.device)),
+      tables_(build_.program),
       entries_(build_.variants.size()) {
   for (size_t kernel = 0; kernel < entries_.size(); ++kernel) {
     for (const Variant& variant : build_.variants[kernel])

@@ -7,7 +7,6 @@
 
 namespace stride0 {
 
-const stride0_device* runtime_device(Device device);
 
 void require_runnable(const Target& target);
 

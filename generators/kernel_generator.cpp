@@ -3,6 +3,7 @@
 #include "generators/build.h"
 #include "importer/module.h"
 #include "lowering/funcs.h"
+#include "schedules/gpu_pipeline.h"
 #include "schedules/passes.h"
 #include "support/error.h"
 
@@ -65,8 +66,12 @@ void VariantGenerator<Derived>::define() {
   }
   const bool interleave = layout.path == runtime::Interleaving;
   KernelFuncs funcs = make_funcs(kernel_, buffers, layout.rank, interleave, target);
-  static_cast<const MapFamily&>(family_named(variant_.schedule.family))
-      .apply(funcs, variant_.schedule, layout);
+  if (target.has_gpu_feature()) {
+    schedule_gpu_pipeline(funcs, layout);
+  } else {
+    static_cast<const MapFamily&>(family_named(variant_.schedule.family))
+        .apply(funcs, variant_.schedule, layout);
+  }
   *output_ = funcs.output;
 
   std::vector<Halide::OutputImageParam> outputs = funcs.output.output_buffers();
@@ -78,9 +83,8 @@ void VariantGenerator<Derived>::define() {
   if (layout.inner != 0) outputs[0].dim(0).set_extent(layout.inner * turns);
   if (layout.inner != 0) funcs.output.bound(funcs.axes[0], 0, layout.inner * turns);
   Halide::Pipeline pipeline = this->get_pipeline();
-  add_lowering_passes(pipeline, target, layout.aligned);
-  if (std::is_same_v<Derived, KernelGenerator> && !target.has_gpu_feature())
-    add_vector_calls(pipeline);
+  add_lowering_passes(pipeline, target);
+  if (std::is_same_v<Derived, KernelGenerator>) add_vector_calls(pipeline);
 }
 
 template class VariantGenerator<KernelGenerator>;
@@ -101,13 +105,19 @@ void ModuleGenerator::configure() {
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');
   std::ranges::replace(text, ':', '=');
-  const std::optional<Schedule> schedule =
+  std::optional<Schedule> schedule =
       text.empty() ? untuned_schedules(problem, false).back() : forced_schedule(problem, text);
   if (!schedule)
     refuse("the schedule '", text, "' does not suit the pattern ", problem.pattern.text());
-  if (dynamic_cast<const MapFamily*>(&family_named(schedule->family)) == nullptr)
+  if (!own.is_gpu() && dynamic_cast<const MapFamily*>(&family_named(schedule->family)) == nullptr)
     refuse("the family '", schedule->family, "' is not a Halide pipeline; use `stride0 compile`");
-  declare(problem.kernel, Variant::make(problem, *schedule));
+  if (own.is_gpu()) {
+    schedule->vector = 1;
+    schedule->flat = 0;
+  }
+  Variant variant = Variant::make(problem, *schedule);
+  if (problem.kernel.counts()) variant.layout.rank = std::max(variant.layout.rank, 2);
+  declare(problem.kernel, variant);
 }
 
 }  // namespace stride0

@@ -1,18 +1,13 @@
 #include "generators/object_code.h"
 
-#include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Bitcode/BitcodeReader.h>
-#include <llvm/IR/Constants.h>
-#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
-#include <llvm/MC/TargetRegistry.h>
-#include <llvm/Support/TargetSelect.h>
-#include <llvm/Target/TargetMachine.h>
 
-#include <mutex>
 #include <stdexcept>
 
 #include "generators/errand_code.h"
+#include "generators/llvm_tools.h"
 #include "generators/vector_calls.h"
 
 namespace stride0 {
@@ -35,21 +30,6 @@ bool flag_is_set(const llvm::Module& module, llvm::StringRef name) {
 llvm::StringRef flag_text(const llvm::Module& module, llvm::StringRef name) {
   const auto* const flag = llvm::dyn_cast_or_null<llvm::MDString>(module.getModuleFlag(name));
   return flag != nullptr ? flag->getString() : "";
-}
-
-const llvm::Target& back_end(const llvm::Triple& triple) {
-  static std::once_flag registered;
-  std::call_once(registered, [] {
-    llvm::InitializeAllTargetInfos();
-    llvm::InitializeAllTargets();
-    llvm::InitializeAllTargetMCs();
-    llvm::InitializeAllAsmPrinters();
-    llvm::InitializeAllAsmParsers();
-  });
-  std::string error;
-  const llvm::Target* const target = llvm::TargetRegistry::lookupTarget(triple, error);
-  if (target == nullptr) fail(error);
-  return *target;
 }
 
 std::unique_ptr<llvm::TargetMachine> machine_for(const llvm::Module& module) {
@@ -84,24 +64,29 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
     function.addFnAttr("probe-stack", "inline-asm");
     function.setAlignment(llvm::Align(function_alignment));
   }
-
-  llvm::SmallString<0> code;
-  {
-    llvm::raw_svector_ostream out(code);
-    // Its end flushes the assembly.
-    llvm::legacy::PassManager passes;
-    passes.add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
-    if (machine->addPassesToEmitFile(passes, out, nullptr, form))
-      fail("LLVM cannot write code for " + module.getTargetTriple().str());
-    passes.run(module);
-  }
-  return std::string(code);
+  return machine_code(module, *machine, form);
 }
 
 }  // namespace
 
 std::string object_code(std::string_view bitcode, std::string_view kernel) {
   return generate(bitcode, kernel, llvm::CodeGenFileType::ObjectFile);
+}
+
+std::string object_with_text(const std::string& function, std::string_view text, bool arm) {
+  llvm::LLVMContext context;
+  llvm::Module module("text", context);
+  module.setTargetTriple(llvm::Triple(arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu"));
+  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module);
+  module.setDataLayout(machine->createDataLayout());
+  llvm::IRBuilder<> code(context);
+  llvm::Function* const giver =
+      llvm::Function::Create(llvm::FunctionType::get(code.getInt32Ty(), {code.getPtrTy()}, false),
+                             llvm::Function::ExternalLinkage, function, module);
+  code.SetInsertPoint(llvm::BasicBlock::Create(context, "", giver));
+  code.CreateStore(code.CreateGlobalString(text), giver->getArg(0));
+  code.CreateRet(code.getInt32(0));
+  return machine_code(module, *machine, llvm::CodeGenFileType::ObjectFile);
 }
 
 std::string assembly_code(std::string_view bitcode, std::string_view kernel) {

@@ -14,4 +14,7 @@ std::string object_code(std::string_view bitcode, std::string_view kernel);
 /// The same code as text.
 std::string assembly_code(std::string_view bitcode, std::string_view kernel);
 
+/// An object file with one function, which stores the address of `text` where its argument points.
+std::string object_with_text(const std::string& function, std::string_view text, bool arm);
+
 }  // namespace stride0

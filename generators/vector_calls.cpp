@@ -1,8 +1,9 @@
 #include "generators/vector_calls.h"
 
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/Passes/PassBuilder.h>
+#include <llvm/IR/Module.h>
 
+#include "generators/llvm_tools.h"
 #include "schedules/passes.h"
 
 namespace stride0 {
@@ -27,25 +28,6 @@ void replace(llvm::CallInst& call, llvm::StringRef name) {
   call.eraseFromParent();
 }
 
-/// Takes the operands back into registers, and does what the stand-ins kept Halide from doing.
-void tidy(llvm::Module& module, llvm::TargetMachine& machine) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager call_graphs;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(call_graphs);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
-  llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(
-      passes,
-      "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)"));
-  passes.run(module, modules);
-}
-
 }  // namespace
 
 void replace_vector_calls(llvm::Module& module, llvm::TargetMachine& machine) {
@@ -57,7 +39,10 @@ void replace_vector_calls(llvm::Module& module, llvm::TargetMachine& machine) {
     function.eraseFromParent();
     found = true;
   }
-  if (found) tidy(module, machine);
+  // Takes the operands back into registers, and does what the stand-ins kept Halide from doing.
+  if (found)
+    run_passes(module, machine,
+               "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
 }
 
 }  // namespace stride0

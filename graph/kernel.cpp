@@ -1,6 +1,8 @@
 #include "graph/kernel.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "graph/tensor.h"
 #include "support/text.h"
@@ -19,6 +21,22 @@ std::string describe(const Fold& fold) {
   return "scan";
 }
 
+std::string describe(const Chain& chain) {
+  std::string text;
+  int outputs = 0;
+  for (const Link& link : chain.links) {
+    const auto source = [](int from) { return from < 0 ? str("$", ~from) : str("input ", from); };
+    const auto output = [&](bool is_stored) {
+      return str("$", outputs++, is_stored ? " (stored)" : "");
+    };
+    text += str(join(link.stored, ", ", output), link.is_over_results ? ", for each result," : "",
+                " from ", join(link.sources, ", ", source), ":\n");
+    for (const std::string& line : split(link.kernel.text(), '\n'))
+      if (!line.empty()) text += str("  ", line, "\n");
+  }
+  return text;
+}
+
 }  // namespace
 
 Kernel Kernel::copy(int bytes) {
@@ -27,8 +45,14 @@ Kernel Kernel::copy(int bytes) {
 }
 
 std::vector<Element> Kernel::results() const {
-  if (fold) return fold->body.results();
   std::vector<Element> all;
+  if (chain) {
+    for (const Link& link : chain->links)
+      for (size_t i = 0; i < link.stored.size(); ++i)
+        if (link.stored[i]) all.push_back(link.kernel.results()[i]);
+    return all;
+  }
+  if (fold) return fold->body.results();
   all.reserve(outputs.size());
   for (const int output : outputs) all.push_back(scalars[output].element);
   return all;
@@ -41,6 +65,9 @@ std::vector<Element> Kernel::operands() const {
 }
 
 int Kernel::cost() const {
+  if (chain)
+    return std::transform_reduce(chain->links.begin(), chain->links.end(), 0, std::plus(),
+                                 [](const Link& link) { return link.kernel.cost(); });
   auto total = static_cast<int>(inputs.size() + outputs.size());
   for (const Scalar& scalar : scalars) total += scalar.cost();
   if (fold)
@@ -52,7 +79,30 @@ bool Kernel::counts() const {
   return std::ranges::count(scalars, Scalar::Position, &Scalar::kind) > 0;
 }
 
+bool Kernel::is_counter(size_t input) const {
+  if (!chain) return fold && std::cmp_equal(fold->counter, input);
+  return std::ranges::any_of(chain->links, [&](const Link& link) {
+    const int counter = link.kernel.fold ? link.kernel.fold->counter : -1;
+    return counter >= 0 && std::cmp_equal(link.sources[counter], input);
+  });
+}
+
+std::vector<Link> Kernel::links() const {
+  if (chain) return chain->links;
+  Link link{*this, false, std::vector<int>(inputs.size()), std::vector(results().size(), true)};
+  std::iota(link.sources.begin(), link.sources.end(), 0);
+  return {link};
+}
+
+bool Kernel::only_reduces() const {
+  return std::ranges::all_of(links(), [](const Link& link) {
+    return link.kernel.fold && std::ranges::count(link.stored, false) == 0 &&
+           std::ranges::all_of(link.sources, [](int source) { return source >= 0; });
+  });
+}
+
 std::string Kernel::text() const {
+  if (chain) return describe(*chain);
   std::ostringstream out;
   for (size_t i = 0; i < scalars.size(); ++i) {
     const Scalar& scalar = scalars[i];

@@ -26,6 +26,8 @@ struct Scalar {
 };
 
 struct Fold;
+struct Link;
+struct Chain;
 
 struct Kernel {
   std::vector<Element> inputs;
@@ -34,6 +36,8 @@ struct Kernel {
   /// If it has one, the outputs are the elements of a step and then the start values, and what the
   /// kernel stores are the accumulators.
   std::shared_ptr<const Fold> fold;
+  /// If it has one, the links do all the work, and `fold` is that of the first link with one.
+  std::shared_ptr<const Chain> chain;
 
   static Kernel copy(int bytes);
 
@@ -43,6 +47,12 @@ struct Kernel {
   [[nodiscard]] std::vector<Element> operands() const;
   [[nodiscard]] int cost() const;
   [[nodiscard]] bool counts() const;
+  /// Whether the input is the position in a fold, and not memory.
+  [[nodiscard]] bool is_counter(size_t input) const;
+  /// Those of its chain, or itself as the only one.
+  [[nodiscard]] std::vector<Link> links() const;
+  /// Whether all links are folds of its inputs, and stored. Only then can it give partial results.
+  [[nodiscard]] bool only_reduces() const;
   /// The same for equal kernels, and only for them.
   [[nodiscard]] std::string text() const;
 };
@@ -66,6 +76,21 @@ struct Fold {
   [[nodiscard]] bool rounds() const {
     return is_divisible() && !selects && is(body.inputs[0], Floating);
   }
+};
+
+/// One of the stages that a GPU runs as one kernel. runtime/gpu/chain.h has the details.
+struct Link {
+  Kernel kernel;
+  bool is_over_results = false;  // a map with an element for each result of the folds
+  std::vector<int> sources;      // for each input: the chain's, or ~n for output n of the links
+  std::vector<bool> stored;      // for each output
+};
+
+struct Chain {
+  std::vector<Link> links;
+  // In the numbers of its program's kernels.
+  std::vector<std::int32_t> wiring;
+  int combiner = -1;
 };
 
 }  // namespace stride0

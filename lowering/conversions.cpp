@@ -7,8 +7,8 @@ using namespace Halide;
 
 /// Halide marks the processor's f16 conversions as fast math, unless the whole target is strict.
 bool converts_f16(const Target& target) {
-  return target.has_feature(Target::F16C) && target.has_feature(Target::StrictFloat) &&
-         !target.has_gpu_feature();
+  return target.has_feature(Target::StrictFloat) &&
+         target.has_feature(target.has_gpu_feature() ? Target::CUDA : Target::F16C);
 }
 
 Expr to_f16(const Real& x) {

@@ -25,11 +25,13 @@ Vectors vectorise(const Kernel& kernel, int lanes, const Target& target) {
   Vectors inputs;
   for (const Element input : kernel.inputs)
     inputs.push_back(Statements::load(storage_of(input), placeholder(inputs.size()), lane, 1));
-  Vectors outputs = stride0::evaluate(kernel, inputs, {}, target);
+  const Expr position = Variable::make(UInt(32), placeholder(inputs.size()));
+  Vectors outputs = stride0::evaluate(kernel, inputs, {position, make_zero(UInt(32))}, target);
   for (Expr& output : outputs) {
     output = common_subexpression_elimination(output);
-    if (target.has_feature(Target::StrictFloat)) output = strictify_float(output);
-    output = common_subexpression_elimination(simplify(output));
+    // Our own translation for CUDA takes every operation as it is written.
+    if (!target.has_feature(Target::CUDA))
+      output = common_subexpression_elimination(simplify(strictify_float(output)));
     if (lanes > 1) {
       const Stmt store = Store::make("result", output, lane, {}, const_true(), {});
       const Stmt wide = vectorize_loops(For::make("lane", 0, lanes, ForType::Vectorized,

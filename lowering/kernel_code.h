@@ -18,7 +18,8 @@ class KernelCode : public Statements {
   [[nodiscard]] const Halide::Target& target() const { return target_; }
 
  protected:
-  /// `outputs` are some of the kernel's, and outlive this.
+  /// `outputs` are some of the kernel's, and outlive this. If it counts, its position follows
+  /// the inputs.
   Vectors evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
                    int lanes);
 

@@ -30,6 +30,9 @@ class Statements {
   void store(const std::string& buffer, const Expr& index, const Expr& value,
              const Expr& stride = index_of(1));
 
+  /// For a call with an effect.
+  void perform(const Expr& call) { open_.push_back({Halide::Internal::Evaluate::make(call)}); }
+
   /// From 0. The count must fit 32 bits.
   void loop(const Expr& count, const std::function<void(const Expr&)>& body);
   void when(const Expr& condition, const Body& then, const Body& otherwise = {});

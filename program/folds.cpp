@@ -206,8 +206,7 @@ Folds::List Folds::add_stage(Value first) {
   const auto initials = graph_.initials_of(node);
   fit_in_a_kernel(node);
 
-  FoldStores stores{.location = graph_.locations[node.location],
-                    .fold = {.form = node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
+  FoldStores stores{.fold = {.form = node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
                              .selects = reduction.order == Reduction::Selection,
                              .body = reduction.body},
                     .domain = domain};

@@ -24,7 +24,7 @@ struct Instruction {
 struct Program {
   Signature signature;
   Location location;
-  Location first_fold;              // of the first op that needs a kernel with a fold
+  const stride0_device* device = nullptr;  // that its calls are planned for; null: the CPU
   std::vector<bool> gives_extents;  // for each argument
   std::vector<Instruction> instructions;
   std::vector<runtime::Stage> stages;

@@ -135,7 +135,6 @@ void Stages::add(const FoldStores& stores) {
     fold.counter = static_cast<int>(std::ranges::find(views, *stores.counter) - views.begin());
   kernel.fold = std::make_shared<Fold>(fold);
 
-  if (program_.first_fold.position.empty()) program_.first_fold = stores.location;
   int combiner = -1;
   if (fold.is_divisible()) {
     std::vector<Expression> parts;

@@ -20,7 +20,6 @@ struct Store {
 
 /// A reduction or a scan. All its expressions and targets cover the domain.
 struct FoldStores {
-  Location location;
   Fold fold;
   Register domain;
   std::uint64_t reduced = 0;  // a bit for each axis

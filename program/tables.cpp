@@ -13,7 +13,7 @@ runtime::Folding folding_of(const Kernel& kernel) {
 
 }  // namespace
 
-Tables::Tables(const Program& program, const stride0_device* device) {
+Tables::Tables(const Program& program) {
   const Signature& signature = program.signature;
   const auto add_parameter = [&](const TensorType& type, bool gives_extents) {
     parameters_.push_back({info(type.element).dlpack_code, 8 * bytes_of(type.element),
@@ -29,15 +29,20 @@ Tables::Tables(const Program& program, const stride0_device* device) {
     pool_.insert(pool_.end(), instruction.operands.begin(), instruction.operands.end());
   }
   for (const std::string& message : program.messages) messages_.push_back(message.c_str());
-  for (const Kernel& kernel : program.kernels)
+  for (const Kernel& kernel : program.kernels) {
     kernels_.push_back({.inputs = static_cast<int>(kernel.inputs.size()),
                         .outputs = static_cast<int>(kernel.results().size()),
                         .cost = kernel.cost(),
                         .counts = kernel.counts(),
                         .folding = folding_of(kernel)});
+    if (!kernel.chain) continue;
+    kernels_.back().wiring = kernel.chain->wiring.data();
+    kernels_.back().wires = static_cast<int>(kernel.chain->wiring.size());
+    kernels_.back().combiner = kernel.chain->combiner;
+  }
   function_ = {.name = signature.name.c_str(),
                .serial = next_serial(),
-               .device = device,
+               .device = program.device,
                .arguments = static_cast<int>(signature.arguments.size()),
                .results = static_cast<int>(signature.results.size()),
                .parameters = parameters_.data(),

@@ -9,7 +9,7 @@ namespace stride0 {
 /// The program must outlive it.
 class Tables {
  public:
-  explicit Tables(const Program& program, const stride0_device* device = nullptr);
+  explicit Tables(const Program& program);
   Tables(const Tables&) = delete;
   Tables& operator=(const Tables&) = delete;
   ~Tables() = default;

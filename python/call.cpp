@@ -182,7 +182,8 @@ class Function {
       const DLTensor* const tensor = describe(array, writes);
       if (tensor == nullptr)
         function.adapter_.attr("fail")(1, nb::bytes("an array in out is read-only"));
-      if (tensor->device.device_type == kDLCUDA) on_device = array;
+      if (tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged)
+        on_device = array;
       tensors[count - 1] = tensor;
     }
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/device.h"
+#include "runtime/gpu/device.h"
 #include "runtime/execute.h"
 #include "runtime/machine.h"
 #include "runtime/overlap.h"

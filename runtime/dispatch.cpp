@@ -4,6 +4,7 @@
 
 #include <climits>
 
+#include "runtime/gpu/geometry.h"
 #include "runtime/integers.h"
 #include "runtime/launch.h"
 #include "runtime/machine.h"
@@ -54,19 +55,6 @@ bool holds(const Step& step, int axis, int64_t least) {
   return least == 1 || (step.extents[axis] >= least && reachable(step, axis) >= 2 * least);
 }
 
-bool is_aligned(const Step& step, int64_t lanes, const DLTensor* const* tensors) {
-  if (step.extents[0] % lanes != 0) return false;
-  return std::ranges::all_of(step.all(), [&](const Operand& operand) {
-    if (operand.strides[0] != operand.bytes) return true;
-    int64_t address = operand.offset;
-    if (operand.memory->kind == Memory::Tensor && tensors != nullptr)
-      address += reinterpret_cast<intptr_t>(first_element(*tensors[operand.memory->tensor]));
-    for (int axis = 1; axis < step.rank; ++axis)
-      if (operand.strides[axis] % (lanes * operand.bytes) != 0) return false;
-    return address % std::min<int64_t>(16, lanes * operand.bytes) == 0;
-  });
-}
-
 void describe_to_halide(Planner& planner, Step& step) {
   const int rank = step.variant->needs.rank;
   halide_dimension_t* next = step.dimensions =
@@ -82,10 +70,10 @@ void describe_to_halide(Planner& planner, Step& step) {
 bool suits(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors) {
   const auto& needs = variant.needs;
   if (!is_meant_for(variant, step)) return false;
+  if (variant.grid.form != GridForm::None) return suits_grid(variant, step, tensors);
   if (step.fold.axes > 0) return true;
   return needs.path == Blocks || (holds(step, 0, needs.columns) && holds(step, 1, needs.rows) &&
-                                  holds(step, 2, needs.planes) &&
-                                  (!needs.aligned || is_aligned(step, needs.columns, tensors)));
+                                  holds(step, 2, needs.planes));
 }
 
 void choose_launch(Planner& planner, Step& step, int threads) {
@@ -100,10 +88,12 @@ void choose_launch(Planner& planner, Step& step, int threads) {
     if (variant.serves.least_cpu > machine().level || !suits(variant, step, request.tensors))
       continue;
     step.variant = &variant;
-    if (step.fold.axes > 0) return;
-    if (request.function->device != nullptr ? !launch_on_device(step)
-                                            : !launch_on_cpu(step, threads))
+    if (request.function->device != nullptr) {
+      if (cut_into_launches(step)) return;
       continue;
+    }
+    if (step.fold.axes > 0) return;
+    if (!launch_on_cpu(step, threads)) continue;
     describe_to_halide(planner, step);
     return;
   }

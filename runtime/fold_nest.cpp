@@ -1,7 +1,9 @@
 #include "runtime/fold_nest.h"
 
 #include "runtime/fold_call.h"
+#include "runtime/gpu/grid_call.h"
 #include "runtime/integers.h"
+#include "runtime/nest.h"
 
 namespace stride0::runtime {
 namespace {
@@ -109,8 +111,39 @@ Step& make_step(Planner& planner, const Draft& draft) {
     return Cut{axis.extent, axis.strides[step.kernel->inputs], axis.is_segment};
   });
   append_axes(step, draft.reduced, 1);
-  step.fold = {step.rank, draft.run_shift, draft.combiner, cuts};
+  step.fold = {step.rank, draft.run_shift, draft.combiner, 0, cuts};
   append_axes(step, kept.get(), 2);
+  return step;
+}
+
+/// Reads an input from a copy in which the reduced axes are one.
+void merge_reduced_axes(Planner& planner, const Step& step, Operand& input) {
+  const auto shape = planner.make<int64_t>(step.rank);
+  for (int axis = 0; axis < step.rank; ++axis)
+    shape[step.rank - 1 - axis] =
+        axis >= step.fold.axes && input.strides[axis] == 0 ? 1 : step.extents[axis];
+  read_from_copy(planner, input, shape);
+}
+
+/// A GPU kernel takes only a few reduced axes, and divides their index in 32 bits.
+Step& add_step(Planner& planner, const Draft& draft) {
+  Step& step = make_step(planner, draft);
+  const int reduced = step.fold.axes;
+  if (planner.request.function->device != nullptr &&
+      (reduced > most_reduced_axes || (reduced > 1 && fold_length(step) > INT32_MAX))) {
+    for (Operand& input : step.inputs())
+      if (std::count(input.strides, input.strides + reduced, 0) < reduced)
+        merge_reduced_axes(planner, step, input);
+    step.extents[0] = fold_length(step);
+    const auto close_up = [&](int64_t* values, int64_t filler) {
+      std::fill_n(std::copy(values + reduced, values + step.rank, values + 1), reduced - 1, filler);
+    };
+    close_up(step.extents, 1);
+    for (const Operand& operand : step.all()) close_up(operand.strides, 0);
+    step.rank -= reduced - 1;
+    step.fold.axes = 1;
+  }
+  planner.insert(step);
   return step;
 }
 
@@ -187,7 +220,10 @@ class Partials {
 void add_rows(Planner& planner, const Draft& draft, size_t trailing) {
   size_t whole = 0;
   while (whole < trailing && positions(draft.reduced.first(whole + 1)) <= longest_segment) ++whole;
-  if (whole == draft.reduced.size()) return planner.insert(make_step(planner, draft));
+  if (whole == draft.reduced.size()) {
+    add_step(planner, draft);
+    return;
+  }
 
   const Axis& cut = draft.reduced[whole];
   const std::span<const Axis> outer = draft.reduced.subspan(whole + 1);
@@ -212,12 +248,29 @@ void add_rows(Planner& planner, const Draft& draft, size_t trailing) {
     for (size_t k = 0; k < outer.size(); ++k)
       kept.add(partials.as_segments(outer[k], pieces * positions(outer.first(k))));
     kept.add(partials.kept().get());
-    planner.insert(make_step(planner, {draft.kind, draft.kernel, draft.combiner, draft.run_shift,
-                                       partials.operands_at(along, first), row.get(), kept.get()}));
+    add_step(planner, {draft.kind, draft.kernel, draft.combiner, draft.run_shift,
+                       partials.operands_at(along, first), row.get(), kept.get()});
   };
   add_pieces(0, cut.extent / piece, piece);
   add_pieces(cut.extent / piece, 1, cut.extent % piece);
   add_rows(planner, partials.combiner(), 1);
+}
+
+/// On a GPU, columns that are too long for one team are cut into parts, at branches of the fixed
+/// order.
+void add_columns(Planner& planner, const Draft& draft) {
+  const int64_t length = positions(draft.reduced);
+  if (length <= longest_team_column) {
+    add_step(planner, draft);
+    return;
+  }
+  // Smaller teams let more of them read side by side.
+  const int64_t part = longest_team_column / (positions(draft.kept) >= 64 ? 2 : 1);
+  const Partials partials(planner, draft, divide_up(length, part), false);
+  add_step(planner, {draft.kind, draft.kernel, draft.combiner, draft.run_shift,
+                     partials.operands_at({}, 0), draft.reduced, partials.kept().get()})
+      .fold.part = part;
+  add_columns(planner, partials.combiner());
 }
 
 /// A copy in which no axis is split. Axes that expand still do.
@@ -235,7 +288,8 @@ View with_whole_axes(Planner& planner, const View& view) {
 
 }  // namespace
 
-void add_fold(Planner& planner, const Stage& stage, std::span<View> views) {
+void add_stage(Planner& planner, const Stage& stage, std::span<View> views) {
+  if (stage.reduced == 0) return add_map(planner, stage.kind, stage.kernel, views);
   if (views.back().count == 0 || planner.request.goal == Goal::Shapes) return;
   const auto operands = planner.make<Operand>(std::ssize(views));
   for (size_t i = 0; i < views.size(); ++i) {
@@ -261,11 +315,11 @@ void add_fold(Planner& planner, const Stage& stage, std::span<View> views) {
 
   const Draft draft{stage.kind, stage.kernel,  stage.combiner, usual_run_shift,
                     operands,   reduced.get(), kept.get()};
-  if (planner.request.function->kernels[stage.kernel].folding == Folding::Lanes) {
-    add_rows(planner, draft, trailing);
-  } else {
-    planner.insert(make_step(planner, draft));
-  }
+  const stride0_function& function = *planner.request.function;
+  const Folding folding = function.kernels[stage.kernel].folding;
+  if (folding == Folding::Lanes) return add_rows(planner, draft, trailing);
+  if (folding == Folding::Runs && function.device != nullptr) return add_columns(planner, draft);
+  add_step(planner, draft);
 }
 
 Step& split_fold(Planner& planner, Step& step, int64_t parts, int64_t* part_strides) {

@@ -6,8 +6,8 @@
 
 namespace stride0::runtime {
 
-/// Plans the steps of a stage. `operands` are the kernel's inputs and then its outputs.
-void add_fold(Planner& planner, const Stage& stage, std::span<View> operands);
+/// Plans the steps of a stage, which may also be a map. `views` are the kernel's inputs and then its outputs.
+void add_stage(Planner& planner, const Stage& stage, std::span<View> views);
 
 /// Makes a column fold write `parts` partial results, `part_strides` bytes apart for each output.
 /// Gives the step that combines them.

@@ -142,7 +142,6 @@ class Grouping {
 }  // namespace
 
 void form_groups(Planner& planner) {
-  if (planner.request.function->device != nullptr) return;
   int64_t count = 0;
   bool has_anchor = false;
   for (const Step* step = planner.plan.steps; step != nullptr; step = step->next, ++count)

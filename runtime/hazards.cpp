@@ -75,10 +75,8 @@ class Hazards {
   }
 
   [[nodiscard]] bool is_overwritten_by(const Step& step, const Operand& input) const {
-    // A GPU kernel may store one output before it has loaded for the next, and a fold may
-    // go over a column twice.
-    const bool reads_first =
-        step.fold.axes == 0 && (request_.function->device == nullptr || step.kernel->outputs == 1);
+    // A fold may go over a column twice.
+    const bool reads_first = step.fold.axes == 0;
     const Footprint read = footprint(step, input);
     return std::ranges::any_of(step.outputs(), [&](const Operand& output) {
       const Footprint write = footprint(step, output);
@@ -134,13 +132,7 @@ class Hazards {
     const auto shape = planner_.make<int64_t>(step.rank);
     for (int axis = 0; axis < step.rank; ++axis)
       shape[step.rank - 1 - axis] = input.strides[axis] == 0 ? 1 : step.extents[axis];
-    View part = dense_view(planner_, input.memory, input.offset, input.bytes, shape);
-    for (Factor& factor : part.factors) factor.stride = input.strides[step.rank - 1 - factor.axis];
-    const View copy = densify(planner_, part);
-    input.memory = copy.memory;
-    input.offset = 0;
-    for (const Factor& factor : copy.factors)
-      input.strides[step.rank - 1 - factor.axis] = factor.stride;
+    read_from_copy(planner_, input, shape);
   }
 
   Planner& planner_;

@@ -24,7 +24,7 @@ struct Addresses {
     if (memory.kind == Memory::Tensor) return tensors[memory.tensor] + operand.offset;
     if (memory.kind == Memory::Constants) return constants + operand.offset;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing is read there
-    if (memory.kind == Memory::Counter) return reinterpret_cast<char*>(operand.offset);
+    if (memory.kind >= Memory::Counter) return reinterpret_cast<char*>(operand.offset);
     return (memory.kind == Memory::Local ? local : scratch) + memory.place + operand.offset;
   }
 };

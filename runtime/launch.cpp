@@ -185,10 +185,4 @@ bool launch_on_cpu(Step& step, int threads) {
   return true;
 }
 
-bool launch_on_device(Step& step) {
-  cut_into_tiles(step, largest_tile);
-  // Groups of threads that take several rows overlap at the edges.
-  return !step.in_place || step.variant->needs.rows == 1;
-}
-
 }  // namespace stride0::runtime

@@ -19,8 +19,7 @@ bool is_brief(double ns);
 /// For `ns` of work, by the step's size and knobs.
 int64_t count_tasks(const Step& step, int threads, double ns);
 
-// Each completes the step's tiling, or returns false if the variant cannot run the step in place.
+/// Completes the step's tiling, or returns false if the variant cannot run the step in place.
 bool launch_on_cpu(Step& step, int threads);
-bool launch_on_device(Step& step);
 
 }  // namespace stride0::runtime

@@ -106,6 +106,18 @@ void add_map(Planner& planner, StageKind kind, int kernel, std::span<View> opera
   planner.insert(step);
 }
 
+void read_from_copy(Planner& planner, Operand& input, List shape) {
+  const auto stride = [&](const Factor& factor) -> int64_t& {
+    return input.strides[std::ssize(shape) - 1 - factor.axis];
+  };
+  View part = dense_view(planner, input.memory, input.offset, input.bytes, shape);
+  for (Factor& factor : part.factors) factor.stride = stride(factor);
+  const View copy = densify(planner, part);
+  input.memory = copy.memory;
+  input.offset = 0;
+  for (const Factor& factor : copy.factors) stride(factor) = factor.stride;
+}
+
 void add_copy(Planner& planner, const View& from, const View& to) {
   // A complex number is only as aligned as its parts, so it is copied part by part.
   const bool complex = from.component != from.bytes || to.component != to.bytes;

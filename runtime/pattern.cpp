@@ -89,7 +89,7 @@ void find_pattern(Step& step) {
       pattern.access[i].along = Along::Interleaved;
   pattern.inner =
       step.kernel->folding == Folding::Lanes ? fold_length(step) : step.extents[step.fold.axes];
-  pattern.axes = step.rank;
+  pattern.axes = folds ? step.fold.axes : step.rank;
   pattern.size_class = static_cast<SizeClass>(
       std::ranges::upper_bound(size_class_limits, step.bytes_touched) - size_class_limits);
 }

@@ -51,7 +51,7 @@ constexpr int longest_short_row = 64;
 struct Pattern {
   Access access[max_operands];
   std::int64_t inner;
-  int axes;
+  int axes;  // of a fold, the reduced ones
   SizeClass size_class;
 };
 

@@ -1,6 +1,8 @@
 #include "runtime/plan.h"
 
 #include "runtime/dispatch.h"
+#include "runtime/gpu/chain.h"
+#include "runtime/gpu/immediates.h"
 #include "runtime/grouping.h"
 #include "runtime/hazards.h"
 #include "runtime/launch.h"
@@ -21,12 +23,14 @@ void run_phases(Planner& planner) {
   for (int index = 0; index < function.arguments; ++index) check_tensor(planner, index);
 
   run_shape_program(planner);
+  if (function.device != nullptr) form_chains(planner);
   remove_hazards(planner);
+  if (function.device != nullptr) pass_integers_as_arguments(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
     find_pattern(*step);
     choose_fetched_operands(*step);
   }
-  form_groups(planner);
+  if (function.device == nullptr) form_groups(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
     if (planner.request.goal == Goal::Launch && step->group == nullptr)
       choose_launch(planner, *step, planner.request.threads);

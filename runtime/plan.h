@@ -26,6 +26,7 @@ struct Memory {
     Scratch,
     Local,    // to each task of a group (group.h)
     Counter,  // none at all: an address is four times the value there
+    Immediate,  // none either: an operand's offset is its value, which a GPU kernel is passed
   };
   Kind kind;
   int tensor;  // which of the call's tensors
@@ -36,7 +37,7 @@ struct Memory {
   List contents;  // integers from the shape program, put there before the first step
   int born;       // the numbers of the first and the last step that need it
   int dies;
-  int uses;  // by operands of steps, counted only to form groups
+  int uses;  // by operands of steps, counted only by the phases that need it
   Memory* next;
 };
 
@@ -84,6 +85,7 @@ struct FoldPlan {
   int axes;  // the first so many of the nest are reduced; 0 for a map
   int run_shift;
   int combiner;
+  int64_t part;  // on a GPU, the positions of a column that give one partial result; 0: all
   std::span<const Cut> cuts;  // the kept axes before they merged, outermost first; temporary
 };
 
@@ -102,6 +104,7 @@ struct Step {
   bool is_read_back;  // a later step of its group touches what it writes
   FoldPlan fold;
   struct Group* group;  // if it has one, that holds the steps that run in its place
+  struct Postponed* postponed;  // if set, this only holds the place of a stage (gpu/chain.h)
 
   int64_t bytes_touched;
   Pattern pattern;
@@ -124,12 +127,19 @@ struct TensorPlan {
   bool used;      // by a kernel
 };
 
+/// Of a chain (gpu/chain.h).
+struct Wiring {
+  const Wiring* next;
+  std::span<const std::int32_t> wires;
+};
+
 struct Plan {
   TensorPlan* tensors;
   Step* steps;
   Memory* uploads;  // the intermediate values that have `contents`
   int64_t scratch_bytes;
   const List* registers;   // as far as the shape program got; they lie in the temporary arena
+  const Wiring* missing_chains;  // those without a kernel; they lie there too
   int failed_instruction;  // the Check that refused, or -1
 };
 

@@ -2,6 +2,7 @@
 
 #include "runtime/fold_nest.h"
 #include "runtime/gather.h"
+#include "runtime/gpu/chain.h"
 #include "runtime/nest.h"
 #include "runtime/opcode.h"
 #include "runtime/tensors.h"
@@ -104,18 +105,17 @@ class Interpreter {
         return define(windows_view(planner_, view(0), list(1), list(2), list(3)));
       case Opcode::Stored: return define(view(0));
 
-      case Opcode::Stage: return add_stage(function_.stages[attribute]);
+      case Opcode::Stage: return run_stage(function_.stages[attribute]);
     }
   }
 
-  void add_stage(const Stage& stage) {
+  void run_stage(const Stage& stage) {
     const auto views = planner_.make<View>(stage.read_count + stage.write_count);
     auto next = views.begin();
     for (const int read : reads(stage)) *next++ = *views_[read];
     for (const int write : writes(stage)) *next++ = *views_[write];
     for (const View& operand : views) keep_contents(*operand.memory);
-    if (stage.reduced != 0) return add_fold(planner_, stage, views);
-    add_map(planner_, stage.kind, stage.kernel, views);
+    (function_.device != nullptr ? postpone_stage : add_stage)(planner_, stage, views);
   }
 
   /// A list that a kernel reads must outlive the registers.

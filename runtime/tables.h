@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* C sees these enumerations as bytes. opcode.h, stage.h, pattern.h and machine.h define them. */
+/* C sees these enumerations as bytes. Other headers of the runtime define them. */
 #ifdef __cplusplus
 namespace stride0::runtime {
 enum class Opcode : uint8_t;
@@ -20,6 +20,7 @@ enum SizeClass : uint8_t;
 enum Path : uint8_t;
 enum Switch : uint8_t;
 enum CpuLevel : uint8_t;
+enum class GridForm : uint8_t;
 }  // namespace stride0::runtime
 #define STRIDE0_ENUM(name) stride0::runtime::name
 extern "C" {
@@ -61,9 +62,20 @@ typedef struct stride0_access {
   STRIDE0_ENUM(Across) across;
 } stride0_access;
 
+/* The shape of a GPU kernel. */
+typedef struct stride0_grid {
+  STRIDE0_ENUM(GridForm) form;
+  int32_t threads; /* in a block, as nearly as the call allows */
+  int32_t vector;  /* the elements that a thread takes side by side... */
+  int32_t unroll;  /* ...and how many times */
+  uint64_t wide;   /* a bit for each operand whose vectors are single, aligned accesses */
+  bool flat;       /* a vector may run on from one row into the next */
+} stride0_grid;
+
 /* A compiled loop nest. */
 typedef struct stride0_variant {
-  int (*code)(void** buffers); /* that of a fold takes a FoldCall instead */
+  /* That of a fold takes a FoldCall instead. That for a GPU puts the kernel's text there. */
+  int (*code)(void** buffers);
   /* The calls that it is meant for. */
   struct {
     const stride0_access* access; /* for each operand */
@@ -87,8 +99,8 @@ typedef struct stride0_variant {
     int32_t columns;
     int32_t rows;
     int32_t planes;
-    bool aligned; /* `columns` divides the extent, the strides and the addresses */
   } needs;
+  stride0_grid grid;
   /* How to run it. Zero leaves a choice to the runtime. */
   struct {
     STRIDE0_ENUM(Switch) threads;
@@ -106,6 +118,10 @@ typedef struct stride0_kernel {
   STRIDE0_ENUM(Folding) folding;
   const stride0_variant* variants; /* the first that suits is used */
   int32_t variant_count;
+  /* Only of a chain (gpu/chain.h). */
+  const int32_t* wiring;
+  int32_t wires;
+  int32_t combiner; /* as in a stage */
 } stride0_kernel;
 
 typedef struct stride0_parameter {

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "runtime/device.h"
+#include "runtime/gpu/device.h"
 #include "runtime/integers.h"
 #include "runtime/views.h"
 
@@ -98,7 +98,9 @@ void check_tensor(Planner& planner, int index) {
     planner.stop(fail(Refused, "%s must have rank %d, but has rank %d",
                       ParameterName(function, index).text, expected.rank, tensor.ndim));
   const bool host_only = function.device == nullptr || expected.gives_extents != 0;
-  if (!on_host(tensor) && (host_only || tensor.device.device_type != function.device->tensor_type))
+  const int place =
+      tensor.device.device_type == kDLCUDAManaged ? kDLCUDA : tensor.device.device_type;
+  if (!on_host(tensor) && (host_only || place != function.device->tensor_type))
     planner.stop(
         fail(Refused, "%s must be on the host%s, but has DLPack device type %d",
              ParameterName(function, index).text,

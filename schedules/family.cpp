@@ -36,7 +36,7 @@ std::span<const Family* const> families() {
   static const Family* const all[] = {&cells_family(),        &squares_family(), &tiles_family(),
                                       &short_rows_family(),   &rows_family(),    &blocks_family(),
                                       &shared_tiles_family(), &grid_family(),    &lanes_family(),
-                                      &columns_family()};
+                                      &columns_family(), &row_teams_family(), &column_teams_family(), &sequence_family()};
   return all;
 }
 

@@ -13,6 +13,7 @@ namespace stride0 {
 
 struct KernelFuncs;
 class FoldCode;
+class GridCode;
 class MapCode;
 
 struct Problem {
@@ -55,9 +56,9 @@ struct Layout {
   int rows = 1;
   int planes = 1;
   int inner = 0;  // exactly; 0: any
-  bool aligned = false;
   int shortest = 0;  // the rows that a fold takes; 0: no limit
   int longest = 0;
+  stride0_grid grid{};
 };
 
 class Family {
@@ -104,16 +105,35 @@ class FoldFamily : public Family {
   virtual void write(FoldCode& code, const Schedule& schedule, const Layout& layout) const = 0;
 };
 
+/// Writes what one thread of a GPU kernel does.
+class GpuFamily : public Family {
+ public:
+  /// What a kernel may use without asking the driver for more.
+  static constexpr int most_shared_bytes = 48 << 10;
+
+  /// As untuned_schedules.
+  [[nodiscard]] virtual std::vector<Schedule> untuned(const Problem& problem,
+                                                      bool /*static_inner*/) const {
+    return {start(problem)};
+  }
+  /// In a block, for any call.
+  [[nodiscard]] virtual int most_threads(const Layout& layout) const { return layout.grid.threads; }
+  virtual void write(GridCode& code, const Layout& layout) const = 0;
+};
+
 const Family& blocks_family();
 const Family& rows_family();
 const Family& short_rows_family();
 const Family& cells_family();
 const Family& squares_family();
 const Family& tiles_family();
-const Family& grid_family();
-const Family& shared_tiles_family();
 const Family& lanes_family();
 const Family& columns_family();
+const GpuFamily& grid_family();
+const GpuFamily& shared_tiles_family();
+const GpuFamily& row_teams_family();
+const GpuFamily& column_teams_family();
+const GpuFamily& sequence_family();
 
 std::span<const Family* const> families();
 /// Throws UsageError.

@@ -178,61 +178,6 @@ class DivideByReciprocal : public IRMutator {
   std::map<Expr, std::string, IRDeepCompare> divisors_;
 };
 
-/// Halide's CUDA back end makes a 128-bit access only of four 32-bit lanes, at an index that it can
-/// prove aligned. This says every dense access in whole words.
-class AccessWholeWords : public IRMutator {
-  using IRMutator::visit;
-
-  Stmt visit(const LetStmt* op) override {
-    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body))
-                                           : IRMutator::visit(op);
-  }
-  Expr visit(const Let* op) override {
-    return op->value.as<Ramp>() != nullptr ? mutate(substitute(op->name, op->value, op->body))
-                                           : IRMutator::visit(op);
-  }
-
-  struct Words {
-    Type word;
-    int lanes;  // in each
-    int count;
-    Expr first;
-  };
-  std::optional<Words> words_of(Type type, const Expr& index, const Expr& predicate) {
-    const Ramp* ramp = index.as<Ramp>();
-    if (ramp == nullptr || !is_const_one(ramp->stride) || !is_const_one(predicate))
-      return std::nullopt;
-    const int lanes = std::min(type.lanes(), 128 / type.bits());
-    return Words{UInt(lanes * type.bits()), lanes, type.lanes() / lanes,
-                 mutate(ramp->base) / lanes};
-  }
-
-  Expr visit(const Load* op) override {
-    const auto words = words_of(op->type, op->index, op->predicate);
-    if (!words) return IRMutator::visit(op);
-    std::vector<Expr> parts(words->count);
-    for (int i = 0; i < words->count; ++i)
-      parts[i] = Reinterpret::make(op->type.with_lanes(words->lanes),
-                                   Load::make(words->word, op->name, words->first + i, op->image,
-                                              op->param, const_true(), {}));
-    return Shuffle::make_concat(parts);
-  }
-
-  Stmt visit(const Store* op) override {
-    const auto words = words_of(op->value.type(), op->index, op->predicate);
-    if (!words) return IRMutator::visit(op);
-    const std::string name = unique_name('w');
-    std::vector<Stmt> parts(words->count);
-    for (int i = 0; i < words->count; ++i) {
-      const Expr part = Shuffle::make_slice(Variable::make(op->value.type(), name),
-                                            i * words->lanes, 1, words->lanes);
-      parts[i] = Store::make(op->name, Reinterpret::make(words->word, part), words->first + i,
-                             op->param, const_true(), {});
-    }
-    return LetStmt::make(name, mutate(op->value), Block::make(parts));
-  }
-};
-
 }  // namespace
 
 Stmt run_lowering_passes(const Stmt& code) {
@@ -240,12 +185,11 @@ Stmt run_lowering_passes(const Stmt& code) {
   return CallOnWholeVectors().mutate(BranchOnAnyLane().mutate(plain));
 }
 
-void add_lowering_passes(Pipeline& pipeline, const Target& target, bool aligned) {
+void add_lowering_passes(Pipeline& pipeline, const Target& target) {
   // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns them
   pipeline.add_custom_lowering_pass(new UnwrapOpaque);
   pipeline.add_custom_lowering_pass(new DivideByZero);
   pipeline.add_custom_lowering_pass(new BranchOnAnyLane);
-  if (aligned) pipeline.add_custom_lowering_pass(new AccessWholeWords);
   if (target.has_gpu_feature()) {
     pipeline.add_custom_lowering_pass(new KeepFloatsOnDevice);
     pipeline.add_custom_lowering_pass(new DivideByReciprocal);

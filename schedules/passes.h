@@ -11,10 +11,9 @@ struct Stmt;
 
 namespace stride0 {
 
-/// With `aligned`, every dense vector access is known to be aligned to its size, up to 16 bytes.
-void add_lowering_passes(Halide::Pipeline& pipeline, const Halide::Target& target, bool aligned);
+void add_lowering_passes(Halide::Pipeline& pipeline, const Halide::Target& target);
 
-/// The same for code that was written as statements, for the CPU.
+/// The same for code that was written as statements.
 Halide::Internal::Stmt run_lowering_passes(const Halide::Internal::Stmt& code);
 
 /// A function with this before an intrinsic's name takes the address of its operands and their

@@ -21,6 +21,8 @@ constexpr KnobName knob_names[] = {
     {"rows", &Schedule::rows, 64, ""},
     {"tail", &Schedule::tail, 1, "shift mask"},
     {"fixed", &Schedule::fixed, 1, "no yes"},
+    {"flat", &Schedule::flat, 1, "no yes"},
+    {"wide", &Schedule::wide, 1, "no yes"},
     {"group", &Schedule::group, 1024, ""},
     {"threads", &Schedule::threads, 2, "auto off on"},
     {"stream", &Schedule::stream, 2, "auto off on"},
@@ -69,7 +71,7 @@ void Schedule::update(std::string_view text) {
 }
 
 Schedule Schedule::code_only() const {
-  return {family, form, vector, unroll, rows, tail, fixed, group, cell};
+  return {family, form, vector, unroll, rows, tail, fixed, flat, wide, group, cell};
 }
 
 }  // namespace stride0

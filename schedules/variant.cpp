@@ -1,12 +1,14 @@
 #include "schedules/variant.h"
 
+#include "runtime/gpu/grid_call.h"
 #include "support/text.h"
 
 namespace stride0 {
 namespace {
 
 const Family& fold_family(const Problem& problem) {
-  return lanes_family().applies(problem) ? lanes_family() : columns_family();
+  return **std::ranges::find_if(families(),
+                                [&](const Family* family) { return family->suits(problem); });
 }
 
 /// Where the other families would go element by element, waste most of each vector, or need many
@@ -26,6 +28,9 @@ bool gains_from_cells(const Problem& problem) {
 Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   const Layout layout = family_named(schedule.family).layout(problem, schedule);
   Variant variant{schedule, layout, problem.target, layout.access, layout.inner, layout.inner};
+  if (problem.target.is_gpu() &&
+      layout.rank < (problem.kernel.fold ? runtime::most_reduced_axes : runtime::max_kernel_rank))
+    variant.most_axes = layout.rank;
   if (problem.kernel.fold) {
     if (layout.inner != 0) return variant;
     variant.least_inner = layout.shortest;
@@ -37,15 +42,14 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
       schedule.vector > problem.lanes())
     variant.least_inner = runtime::longest_short_row + 1;
-  if (problem.target.is_gpu() && layout.rank < runtime::max_kernel_rank)
-    variant.most_axes = layout.rank;
   return variant;
 }
 
 Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime::SizeClass size) {
   Variant variant = make(problem, schedule);
   variant.access = problem.pattern.access;
-  variant.most_inner = problem.pattern.inner;
+  if (problem.pattern.inner != 0 || !problem.target.is_gpu())
+    variant.most_inner = problem.pattern.inner;
   variant.least_inner =
       problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
   variant.size_class = size;
@@ -64,7 +68,7 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
 std::string Variant::code_key() const {
   return str(schedule.code_only().text(), " ", spelling(layout.access), " ", int{layout.path}, " ",
              layout.rank, " ", layout.inner, " ", layout.shortest, "-", layout.longest, " ",
-             target.name);
+             target.name, layout.grid.flat ? str(" from ", layout.columns) : "");
 }
 
 stride0_variant Variant::entry() const {
@@ -81,8 +85,8 @@ stride0_variant Variant::entry() const {
                     .rank = layout.rank,
                     .columns = layout.columns,
                     .rows = layout.rows,
-                    .planes = layout.planes,
-                    .aligned = layout.aligned},
+                    .planes = layout.planes},
+          .grid = layout.grid,
           .launch = {.threads = static_cast<runtime::Switch>(schedule.threads),
                      .stream = static_cast<runtime::Switch>(schedule.stream),
                      .task_kib = schedule.task_kib,
@@ -91,7 +95,7 @@ stride0_variant Variant::entry() const {
 
 std::string Variant::serves() const {
   if (schedule.cell.exists() && !is_tuned()) return "its own cell";
-  if (all_among(access, {Along::Any}) && most_axes == 0 && !layout.aligned && least_inner == 0 &&
+  if (all_among(access, {Along::Any}) && most_axes == 0 && layout.grid.wide == 0 && least_inner == 0 &&
       most_inner == 0)
     return "any call";
   std::string text = str(spelling(access), ", rows of ");
@@ -100,12 +104,20 @@ std::string Variant::serves() const {
   if (snug)
     text += layout.rows > 1 ? ", unless they are few and odd" : " that fill its vectors well";
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
-  if (layout.aligned) text += ", aligned";
+  if (layout.grid.wide != 0) text += ", aligned";
   return !is_tuned() ? text
                      : str(text, ", tuned for the size class '", size_class_names[size_class], "'");
 }
 
 std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner) {
+  if (problem.target.is_gpu()) {
+    std::vector<Schedule> schedules;
+    for (const Family* const family : families())
+      if (family->suits(problem))
+        std::ranges::copy(static_cast<const GpuFamily*>(family)->untuned(problem, static_inner),
+                          std::back_inserter(schedules));
+    return schedules;
+  }
   if (problem.kernel.fold) {
     Schedule schedule = fold_family(problem).start(problem);
     if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem))
@@ -120,20 +132,6 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
     return {schedule};
   }
   std::vector<Schedule> schedules;
-  if (problem.target.is_gpu()) {
-    if (shared_tiles_family().applies(problem))
-      schedules.push_back(shared_tiles_family().start(problem));
-    Problem unaligned = problem;
-    unaligned.pattern.inner = 1;
-    // A narrower vector is worth a variant only where the rows never allow the widest.
-    Problem long_rows = problem;
-    long_rows.pattern.inner = 0;
-    const Schedule wide = grid_family().start(problem);
-    if (wide.vector > 1 && (static_inner || wide == grid_family().start(long_rows)))
-      schedules.push_back(wide);
-    schedules.push_back(grid_family().start(unaligned));
-    return schedules;
-  }
   const int inner = problem.pattern.inner;
   const bool only_interleaves = problem.outputs_are(Along::Interleaved) &&
                                 problem.inputs_among({Along::Expands, Along::Dense});

@@ -189,7 +189,7 @@ class Columns final : public FoldFamily {
     return "folds many columns at once, in vectors across them";
   }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.kernel.fold->form != Fold::Lanes;
+    return !problem.target.is_gpu() && problem.kernel.fold->form != Fold::Lanes;
   }
 
   [[nodiscard]] static bool is_strided(const Problem& problem) {

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "autotune/problem.h"
-#include "runtime/device.h"
+#include "runtime/gpu/device.h"
 #include "runtime/plan_cache.h"
 #include "runtime/workspace.h"
 #include "tests/support.h"

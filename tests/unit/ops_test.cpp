@@ -38,6 +38,10 @@ bool is_close(Op op, Element type, Element result, Bits got, Bits expected) {
   return agree(result, got, expected, true);
 }
 
+bool needs_the_cpu(Op op, Element type) {
+  return is(type, ComplexKind) && op != Op::Exp && (!info(op).exact || op == Op::Sqrt);
+}
+
 class EachOp : public ::testing::TestWithParam<OpInfo> {};
 
 TEST_P(EachOp, MatchesTheReference) {
@@ -62,16 +66,24 @@ TEST_P(EachOp, MatchesTheReference) {
                         : (takes_an_order(row.op) ? encode_float(type, 0.25L + i / 64.0L) : part()),
                     part()});
     }
-    const Tensor got = compile_text(text)->run(arguments)[0];
     const Tensor expected = Reference(graph, arguments).result(0);
-    for (int64_t i = 0; i < got.count(); ++i) {
-      if (is_close(row.op, type, got.element(), got.at(i), expected.at(i))) continue;
-      ADD_FAILURE() << row.name << " of " << name_of(type) << " "
-                    << join(arguments, ", ",
-                            [&](const Tensor& t) { return describe(t.element(), t.at(i)); })
-                    << " is " << describe(got.element(), got.at(i)) << ", not "
-                    << describe(got.element(), expected.at(i));
-      break;
+    for (const std::string target : {"host", "cuda"}) {
+      const auto executable = compile_text(text, {{Target::parse(target)}});
+      if (target == "cuda" && needs_the_cpu(row.op, type)) {
+        EXPECT_THAT(refusal([&] { executable->run(arguments); }),
+                    HasSubstr(str("'", row.name, "' of complex numbers is supported only on the CPU")));
+        continue;
+      }
+      const Tensor got = executable->run(arguments)[0];
+      for (int64_t i = 0; i < got.count(); ++i) {
+        if (is_close(row.op, type, got.element(), got.at(i), expected.at(i))) continue;
+        ADD_FAILURE() << row.name << " of " << name_of(type) << " "
+                      << join(arguments, ", ",
+                              [&](const Tensor& t) { return describe(t.element(), t.at(i)); })
+                      << " is " << describe(got.element(), got.at(i)) << ", not "
+                      << describe(got.element(), expected.at(i)) << " on " << target;
+        break;
+      }
     }
   }
 }
@@ -161,9 +173,9 @@ TEST(Ops, EveryConversionMatchesTheReference) {
   Random random(1);
   // Without F16C, f16 takes another path.
   for (const std::string& target :
-       {std::string("host"),
+       {std::string("host"), std::string("cuda"),
         std::string(Target::parse("host").arm ? "arm-64-linux" : "x86-64-linux")}) {
-    for (const Element from : elements_of(target == "host" ? int{AnyKind} : int{Floating})) {
+    for (const Element from : elements_of(target.ends_with("linux") ? int{Floating} : int{AnyKind})) {
       const std::vector<Element> targets = elements_of(AnyKind);
       const std::string types =
           join(targets, ", ", [](Element to) { return str("tensor<", vector_of(to), ">"); });

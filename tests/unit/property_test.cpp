@@ -23,16 +23,16 @@ std::string shapes_of(const RandomModule& module) {
               [](const Tensor& tensor) { return to_string(tensor.shape()); });
 }
 
-void check_seed_with_folds(int seed) {
+void check_seed_with_folds(int seed, const char* target) {
   Random random(seed);
   const RandomModule module(random, true);
   const std::string shapes = shapes_of(module);
-  SCOPED_TRACE(str("seed ", seed, ", --shapes ", shapes, "\n", module.text));
+  SCOPED_TRACE(str("seed ", seed, ", --target ", target, " --shapes ", shapes, "\n", module.text));
   const Graph graph = import_text(module.text);
-  BuildOptions options{.targets = {Target::parse("host")},
+  BuildOptions options{.targets = {Target::parse(target)},
                        .shapes = std::vector(seed % 2, parse_shapes(shapes))};
   Build build = plan_build(lower(graph), options);
-  if (seed % 8 != 0) cut_finely(build, random);
+  if (seed % 8 != 0 && build.device == Device::Cpu) cut_finely(build, random);
   Executable executable(std::move(build));
   executable.threads = 1 + static_cast<int>(random() % 5);
   EXPECT_EQ(check_call(executable, graph, module.arguments, seed % 4 < 2), "");
@@ -77,7 +77,14 @@ TEST_P(Property, KernelsAgreeWithTheReference) {
 
 TEST_P(Property, FoldsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 80))
-    EXPECT_NO_THROW(check_seed_with_folds(seed)) << "seed " << seed;
+    EXPECT_NO_THROW(check_seed_with_folds(seed, "host")) << "seed " << seed;
+}
+
+TEST_P(Property, CudaKernelsAgreeWithTheReference) {
+  for (const int seed : seeds_of_group(GetParam(), 80)) {
+    EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
+    EXPECT_NO_THROW(check_seed_with_folds(seed, "cuda")) << "seed " << seed;
+  }
 }
 
 /// A winner is used as a variant for its exact pattern, which no untuned library has.
@@ -102,7 +109,10 @@ TEST_P(Property, TheTunersCandidatesAreRight) {
 INSTANTIATE_TEST_SUITE_P(Seeds, Property, ::testing::Range(0, seed_groups));
 
 TEST(PropertyOnOpenCl, KernelsAgreeWithTheReference) {
-  for (int seed = 0; seed < 8; ++seed) check_seed(seed, "opencl");
+  for (int seed = 0; seed < seed_count(80) / 10; ++seed) {
+    check_seed(seed, "opencl");
+    if (seed % 2 == 0) check_seed_with_folds(seed / 2, "opencl");
+  }
 }
 
 }  // namespace

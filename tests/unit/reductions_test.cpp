@@ -187,19 +187,5 @@ TEST(Fusion, ScratchMemoryDoesNotGrowWithTheBatch) {
     EXPECT_LT(scratch_bytes(name, shapes), 1 << 20) << name;
 }
 
-TEST(Fusion, AGpuRefusesAFoldByName) {
-  EXPECT_THAT(
-      refusal([] {
-        compile_text(folding("add", "?x?x", "1", "?x"), {.targets = {Target::parse("opencl")}});
-      }),
-      HasSubstr("test.mlir:2:8: stablehlo.reduce: reductions and scans run only on the CPU"));
-  const std::string text = folding("add", "?x3x", "1", "?x");
-  Random random(3);
-  EXPECT_EQ(
-      check_call(*compile_text(text, {.targets = {Target::parse("opencl")}}), import_text(text),
-                 {mild_tensor(F32, {99, 3}, random), mild_tensor(F32, {}, random)}, true),
-      "");
-}
-
 }  // namespace
 }  // namespace stride0

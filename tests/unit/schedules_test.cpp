@@ -114,25 +114,10 @@ INSTANTIATE_TEST_SUITE_P(Schedules, EachSchedule, ::testing::ValuesIn(cases),
 
 TEST(Schedules, EveryCpuFamilyHasACase) {
   for (const Family* family : families())
-    if (family != &grid_family() && family != &shared_tiles_family())
+    if (dynamic_cast<const GpuFamily*>(family) == nullptr)
       EXPECT_TRUE(std::ranges::any_of(cases, [&](const Case& c) {
         return split(c.schedule, ' ')[0] == family->name();
       })) << family->name();
-}
-
-TEST(Schedules, GpuFamiliesAreRightOnOpenCl) {
-  Random random(1);
-  const std::string text = workload_text("transposing_broadcast");
-  for (const char* const schedule : {"shared_tiles", "grid unroll=4 group=128"}) {
-    const auto executable = compile_text(text, {.targets = {Target::parse("opencl")},
-                                                .shapes = {parse_shapes("2x67x35")},
-                                                .schedule = schedule});
-    std::vector<const Variant*> used;
-    EXPECT_EQ(check_call(*executable, import_text(text),
-                         {random_tensor(Element::F32, {2, 67, 35}, random)}, true, nullptr, &used),
-              "");
-    EXPECT_EQ(used.at(0)->schedule.family, split(schedule, ' ')[0]);
-  }
 }
 
 TEST(Schedules, EveryWorkloadGetsASpecialisedVariantAndTheReferenceResult) {

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <cstdlib>
 
-#include "runtime/device.h"
+#include "runtime/gpu/device.h"
 
 namespace stride0::runtime {
 
@@ -18,7 +18,7 @@ class ResidentList {
   void* find(DeviceSession& session, const void* key, int64_t serial, Make make) {
     const auto search = [&]() -> void* {
       for (const Entry* entry = head_.load(std::memory_order_acquire); entry; entry = entry->next)
-        if (entry->key == key && entry->serial == serial && entry->context == session.context)
+        if (entry->key == key && entry->serial == serial && entry->context == session.context_id)
           return entry->value;
       return nullptr;
     };
@@ -30,7 +30,7 @@ class ResidentList {
       auto* entry =
           session.status == Done ? static_cast<Entry*>(std::malloc(sizeof(Entry))) : nullptr;
       if (entry != nullptr) {
-        *entry = {head_.load(), session.context, key, serial, value};
+        *entry = {head_.load(), session.context_id, key, serial, value};
         head_.store(entry, std::memory_order_release);
       }
     }
@@ -41,7 +41,7 @@ class ResidentList {
  private:
   struct Entry {
     const Entry* next;
-    const void* context;
+    std::uint64_t context;
     const void* key;
     int64_t serial;
     void* value;

@@ -1,12 +1,12 @@
-#include "runtime/device.h"
+#include "runtime/gpu/device.h"
 
 #include <algorithm>
 #include <cstring>
 
 #include "runtime/copy.h"
+#include "runtime/gpu/geometry.h"
 #include "runtime/integers.h"
-#include "runtime/kernel_call.h"
-#include "runtime/resident.h"
+#include "runtime/gpu/resident.h"
 #include "runtime/tensors.h"
 #include "runtime/workspace.h"
 
@@ -46,9 +46,9 @@ class DeviceRun {
                   static_cast<long long>(landing_bytes));
     device_.open(session_);
     if (session_.status != Done) return session_.status;
+    refuse_host_tensors_in_a_capture();
     place_operands();
     const bool started = session_.status == Done;
-    current_session() = &session_;
     for (const Step* step = call_.plan.steps; step && session_.status == Done; step = step->next)
       launch(*step);
     for (int i = call_.function.arguments; i < parameters(); ++i) download(i, landing.memory());
@@ -67,7 +67,9 @@ class DeviceRun {
   Status find_device() {
     int first = -1;
     for (int i = 0; i < parameters(); ++i) {
-      if (on_host(*call_.tensors[i])) continue;
+      // Every device reaches managed memory.
+      if (on_host(*call_.tensors[i]) || call_.tensors[i]->device.device_type == kDLCUDAManaged)
+        continue;
       const int id = call_.tensors[i]->device.device_id;
       if (first >= 0 && id != session_.device_id)
         return fail(Refused, "%s is on device %d, but %s is on device %d",
@@ -76,14 +78,39 @@ class DeviceRun {
       first = i;
       session_.device_id = id;
     }
+    session_.takes_current_device = first < 0;
     return Done;
+  }
+
+  void refuse_host_tensors_in_a_capture() {
+    for (int i = 0; i < parameters(); ++i) {
+      if (!is_copied(i)) continue;
+      if (device_.is_capturing(session_))
+        session_.status =
+            fail(Refused, "%s is on the host, but must be on the device while the stream is captured",
+                 ParameterName(call_.function, i).text);
+      return;
+    }
+  }
+
+  [[nodiscard]] bool is_copied(int index) const {
+    return call_.addresses[index] != nullptr && on_host(*call_.tensors[index]);
   }
 
   /// What the copy of a host argument takes, with room to keep its alignment.
   [[nodiscard]] int64_t upload_bytes(int argument) const {
     const TensorPlan& tensor = call_.plan.tensors[argument];
-    const bool needed = call_.addresses[argument] != nullptr && on_host(*call_.tensors[argument]);
-    return needed ? round_up(tensor.high - tensor.low + 16, 256) : 0;
+    return is_copied(argument) ? round_up(tensor.high - tensor.low + 16, 256) : 0;
+  }
+
+  /// `block` is aligned, and the copy starts `lead` bytes into it. A scalar is put there without
+  /// waiting for the stream.
+  void upload(char* block, int64_t lead, const char* from, int64_t bytes) {
+    char words[32] = {};
+    if (bytes > 16) return device_.copy(session_, Direction::ToDevice, block + lead, from, bytes);
+    std::memcpy(words + lead, from, bytes);
+    const int64_t first = lead / 4 * 4;
+    device_.put(session_, block + first, words + first, divide_up(lead + bytes - first, 4));
   }
 
   /// One allocation holds the scratch memory and the host's arguments.
@@ -99,33 +126,30 @@ class DeviceRun {
       const TensorPlan& tensor = plan.tensors[i];
       const char* const from = call_.addresses[i] + tensor.low;
       // The plan chose its variants for this alignment.
-      char* const to = next + (reinterpret_cast<intptr_t>(from) & 15);
-      device_.copy(session_, Direction::ToDevice, to, from, tensor.high - tensor.low);
-      call_.addresses[i] = to - tensor.low;
+      const int64_t lead = reinterpret_cast<intptr_t>(from) & 15;
+      upload(next, lead, from, tensor.high - tensor.low);
+      call_.addresses[i] = next + lead - tensor.low;
       next += upload_bytes(i);
     }
-    for (const Memory* upload = plan.uploads; upload != nullptr; upload = upload->next)
-      device_.copy(session_, Direction::ToDevice, addresses_.scratch + upload->place,
-                   upload->contents.data(), upload->bytes);
+    for (const Memory* list = plan.uploads; list != nullptr; list = list->next)
+      device_.put(session_, addresses_.scratch + list->place, list->contents.data(),
+                  list->bytes / 4);
 
     const stride0_function& function = call_.function;
     if (function.constant_bytes == 0) return;
     addresses_.constants = static_cast<char*>(
         resident_constants.find(session_, function.constants, function.serial, [&] {
-          char* const constants = device_.allocate(session_, function.constant_bytes);
-          device_.copy(session_, Direction::ToDevice, constants, function.constants,
-                       function.constant_bytes);
-          device_.synchronise(session_);  // other streams will read them
-          return constants;
+          return device_.keep(session_, function.constants, function.constant_bytes);
         }));
   }
 
-  void launch(const Step& step) const {
-    KernelCall kernel(step);
+  void launch(const Step& step) {
+    Launch launch;
     TileCursor tile(step, addresses_, 0);
-    for (int64_t left = step.tiling.tiles; left > 0; --left, tile.advance()) {
-      kernel.point_at(tile);
-      kernel.run(tile.extents, tile.first_column());
+    for (int64_t left = step.tiling.tiles; left > 0 && session_.status == Done; --left) {
+      describe_launch(step, tile, launch);
+      device_.launch(session_, launch);
+      tile.advance();
     }
   }
 
@@ -157,17 +181,6 @@ class DeviceRun {
 
 }  // namespace
 
-DeviceSession*& current_session() {
-  thread_local DeviceSession* session;
-  return session;
-}
-
 Status execute_on_device(const DeviceCall& call) { return DeviceRun(call).run(); }
 
 }  // namespace stride0::runtime
-
-// The operands are on the device before a kernel is called, so Halide has nothing to move.
-int halide_copy_to_device(void* /*user*/, halide_buffer_t* /*buffer*/,
-                          const halide_device_interface_t* /*device*/) {
-  return 0;
-}

@@ -1,5 +1,4 @@
-// GPUs. Halide's host code for a GPU kernel calls a few functions of Halide's runtime; cuda.cpp
-// and opencl.cpp supply them, so that a library needs only the driver.
+// Runs a plan on a GPU. cuda.cpp and opencl.cpp load their drivers, so a library links to neither.
 #pragma once
 
 #include <dlfcn.h>
@@ -14,13 +13,13 @@ namespace stride0::runtime {
 struct DeviceSession {
   Status status = Done;
   int device_id = 0;
+  bool takes_current_device = false;  // of this thread, if it has one, in place of `device_id`
   void* stream = nullptr;
-  void* context = nullptr;
+  std::uint64_t context_id = 0;  // never the same again once the context has been reset
   bool pushed_context = false;
 };
 
-/// The session in which this thread is launching kernels.
-DeviceSession*& current_session();
+struct Launch;
 
 struct DeviceCall {
   const stride0_function& function;
@@ -54,4 +53,11 @@ struct stride0_device {  // NOLINT(readability-identifier-naming)
   void (*copy)(Session&, stride0::runtime::Direction, void* to, const void* from, size_t bytes);
   void (*synchronise)(Session&);
   void (*name)(Session&, char* text, int size);
+  /// Writes 32-bit words, and does not wait for earlier work if they are few.
+  void (*put)(Session&, char* to, const void* words, size_t count);
+  /// A copy that lasts as long as the context, and that every stream can read at once.
+  char* (*keep)(Session&, const void* from, size_t bytes);
+  void (*launch)(Session&, const stride0::runtime::Launch&);
+  /// Whether work is only being recorded, to be run later.
+  bool (*is_capturing)(Session&);
 };

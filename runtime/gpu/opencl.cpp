@@ -1,11 +1,10 @@
 // OpenCL through the ICD loader, which is loaded on first use. Shared virtual memory gives plain
 // pointers, so views work as they do elsewhere.
-#include <HalideRuntime.h>
-
 #include <cstring>
 
-#include "runtime/device.h"
-#include "runtime/resident.h"
+#include "runtime/gpu/device.h"
+#include "runtime/gpu/geometry.h"
+#include "runtime/gpu/resident.h"
 
 namespace stride0::runtime {
 namespace {
@@ -15,6 +14,7 @@ constexpr uint64_t device_type_all = 0xFFFFFFFF;
 constexpr unsigned device_name = 0x102B;
 constexpr unsigned device_svm_capabilities = 0x1053;
 constexpr unsigned device_single_fp_config = 0x101B;
+constexpr unsigned device_double_fp_config = 0x1032;
 constexpr uint64_t correctly_rounded_divide_sqrt = 1 << 7;
 constexpr unsigned program_build_log = 0x1183;
 constexpr uint64_t memory_read_write = 1;
@@ -33,7 +33,6 @@ struct Driver {
   int (*build_program)(void*, unsigned, void* const*, const char*, void*, void*);
   int (*build_info)(void*, void*, unsigned, size_t, void*, size_t*);
   void* (*create_kernel)(void*, const char*, int*);
-  int (*set_value)(void*, unsigned, size_t, const void*);
   int (*set_pointer)(void*, unsigned, const void*);
   int (*launch)(void*, void*, unsigned, const size_t*, const size_t*, const size_t*, unsigned,
                 const void*, void*);
@@ -41,6 +40,7 @@ struct Driver {
   void* device;
   void* context;
   void* queue;
+  void* call;  // holds a kernel's GridCall
 };
 Driver driver;
 pthread_once_t driver_once = PTHREAD_ONCE_INIT;
@@ -60,10 +60,12 @@ void* find_device() {
   if (driver.get_platforms(most, platforms, &count) != 0) return nullptr;
   for (const uint64_t type : {device_type_gpu, device_type_all}) {
     for (unsigned i = 0; i < count && i < most; ++i) {
-      void* device = nullptr;
-      if (driver.get_devices(platforms[i], type, 1, &device, nullptr) == 0 &&
-          device_flags(device, device_svm_capabilities) != 0)
-        return device;
+      void* devices[most] = {};
+      if (driver.get_devices(platforms[i], type, most, devices, nullptr) != 0) continue;
+      for (void* const device : devices)
+        if (device != nullptr && device_flags(device, device_svm_capabilities) != 0 &&
+            device_flags(device, device_double_fp_config) != 0)
+          return device;
     }
   }
   return nullptr;
@@ -87,17 +89,17 @@ void load_driver() {
   bind(library, "clBuildProgram", driver.build_program, complete);
   bind(library, "clGetProgramBuildInfo", driver.build_info, complete);
   bind(library, "clCreateKernel", driver.create_kernel, complete);
-  bind(library, "clSetKernelArg", driver.set_value, complete);
   bind(library, "clSetKernelArgSVMPointer", driver.set_pointer, complete);
   bind(library, "clEnqueueNDRangeKernel", driver.launch, complete);
   if (!complete) return;
-  driver.problem = "no OpenCL device with shared virtual memory could be opened";
+  driver.problem = "no OpenCL device with shared virtual memory and f64 could be opened";
   driver.device = find_device();
   if (driver.device == nullptr) return;
   driver.context = driver.create_context(nullptr, 1, &driver.device, nullptr, nullptr, nullptr);
   if (driver.context == nullptr) return;
   driver.queue = driver.create_queue(driver.context, driver.device, nullptr, nullptr);
-  if (driver.queue != nullptr) driver.problem = nullptr;
+  driver.call = driver.allocate(driver.context, memory_read_write, sizeof(GridCall), 0);
+  if (driver.queue != nullptr && driver.call != nullptr) driver.problem = nullptr;
 }
 
 bool check(DeviceSession& session, int result, const char* doing) {
@@ -109,7 +111,6 @@ bool check(DeviceSession& session, int result, const char* doing) {
 void open(DeviceSession& session) {
   pthread_once(&driver_once, load_driver);
   if (driver.problem != nullptr) session.status = fail(DeviceFailed, "%s", driver.problem);
-  session.context = driver.context;
 }
 
 void close(DeviceSession& /*session*/) {}
@@ -142,7 +143,7 @@ void name(DeviceSession& session, char* text, int size) {
         "name the device");
 }
 
-void* build_kernel(DeviceSession& session, const char* source, const char* entry) {
+void* build_kernel(DeviceSession& session, const char* source) {
   int result = 0;
   void* const program = driver.create_program(driver.context, 1, &source, nullptr, &result);
   if (!check(session, result, "read a kernel")) return nullptr;
@@ -156,10 +157,42 @@ void* build_kernel(DeviceSession& session, const char* source, const char* entry
     append_to_error(": %s", log);
     return nullptr;
   }
-  void* const kernel = driver.create_kernel(program, entry, &result);
+  void* const kernel = driver.create_kernel(program, grid_entry, &result);
   check(session, result, "find a kernel");
   return kernel;
 }
+
+void put(DeviceSession& session, char* to, const void* words, size_t count) {
+  copy(session, Direction::ToDevice, to, words, 4 * count);
+}
+
+char* keep(DeviceSession& session, const void* from, size_t bytes) {
+  char* const memory = allocate(session, bytes);
+  copy(session, Direction::ToDevice, memory, from, bytes);
+  return memory;
+}
+
+/// Devices may take as little as 1 KiB of arguments, so the call goes through memory.
+void launch(DeviceSession& session, const Launch& work) {
+  void* const kernel =
+      kernels.find(session, work.text, 0, [&] { return build_kernel(session, work.text); });
+  if (session.status != Done) return;
+  pthread_mutex_lock(&launch_mutex);
+  copy(session, Direction::ToDevice, driver.call, &work.call, grid_call_bytes(work.operands));
+  for (int i = 0; i <= work.operands; ++i)
+    check(session,
+          driver.set_pointer(kernel, i, i == 0 ? driver.call : work.call.operands[i - 1].address),
+          "pass an argument");
+  const size_t local = work.threads;
+  const size_t global = local * work.blocks;
+  if (session.status == Done)
+    check(session,
+          driver.launch(driver.queue, kernel, 1, nullptr, &global, &local, 0, nullptr, nullptr),
+          "launch a kernel");
+  pthread_mutex_unlock(&launch_mutex);
+}
+
+bool is_capturing(DeviceSession& /*session*/) { return false; }
 
 }  // namespace
 }  // namespace stride0::runtime
@@ -167,47 +200,5 @@ void* build_kernel(DeviceSession& session, const char* source, const char* entry
 using namespace stride0::runtime;
 
 // Only the tuner, which shares this context, has tensors on the device.
-const stride0_device stride0_opencl = {kDLExtDev, open, close,       allocate,
-                                       release,   copy, synchronise, name};
-
-extern "C" {
-
-const halide_device_interface_t* halide_opencl_device_interface() { return nullptr; }
-
-int halide_opencl_initialize_kernels(void* /*user*/, void** state, const char* source,
-                                     int /*size*/) {
-  std::atomic_ref<void*>(*state).store(const_cast<char*>(source));
-  return 0;
-}
-
-void halide_opencl_finalize_kernels(void* /*user*/, void* /*state*/) {}
-
-int halide_opencl_run(void* /*user*/, void* source, const char* entry, int blocks_x, int blocks_y,
-                      int blocks_z, int threads_x, int threads_y, int threads_z, int shared_bytes,
-                      const size_t* sizes, void** arguments, const int8_t* is_buffer) {
-  DeviceSession& session = *current_session();
-  void* const kernel = kernels.find(
-      session, entry, 0, [&] { return build_kernel(session, static_cast<char*>(source), entry); });
-  if (session.status != Done) return 0;
-  pthread_mutex_lock(&launch_mutex);
-  unsigned i = 0;
-  for (; sizes[i] != 0; ++i) {
-    check(session,
-          is_buffer[i] != 0
-              ? driver.set_pointer(kernel, i, static_cast<halide_buffer_t*>(arguments[i])->host)
-              : driver.set_value(kernel, i, sizes[i], arguments[i]),
-          "pass an argument");
-  }
-  check(session, driver.set_value(kernel, i, shared_bytes > 0 ? shared_bytes : 1, nullptr),
-        "reserve local memory");
-  const size_t local[] = {size_t(threads_x), size_t(threads_y), size_t(threads_z)};
-  const size_t global[] = {local[0] * blocks_x, local[1] * blocks_y, local[2] * blocks_z};
-  if (session.status == Done)
-    check(session,
-          driver.launch(driver.queue, kernel, 3, nullptr, global, local, 0, nullptr, nullptr),
-          "launch a kernel");
-  pthread_mutex_unlock(&launch_mutex);
-  return 0;
-}
-
-}  // extern "C"
+const stride0_device stride0_opencl = {kDLExtDev, open, close, allocate, release, copy, synchronise,
+                                       name, put, keep, launch, is_capturing};

@@ -1,0 +1,159 @@
+// Transposed operands on a GPU. A block reads a tile along the operand's dense axis into shared
+// memory and writes it along the output's, so that both are coalesced.
+#include "lowering/grid_code.h"
+#include "schedules/family.h"
+
+namespace stride0 {
+namespace {
+
+using runtime::GridCall;
+constexpr int warp = runtime::warp_threads;
+
+class Writer {
+ public:
+  Writer(GridCode& code, const Layout& layout)
+      : code_(code),
+        kernel_(code.kernel()),
+        layout_(layout),
+        items_(layout.columns * layout.rows / layout.grid.threads),
+        // One spare element in each row keeps a column out of a single bank.
+        pitch_(word_of(layout.columns + 1)) {
+    const Vectors quotients = code.quotients(GridCode::block(), 0, std::max(layout.rank, 3));
+    for (size_t operand = 0; operand < code.operand_count(); ++operand)
+      corners_.push_back(code.locate(operand, quotients, 0, Halide::Int(32)));
+    for (const int axis : {0, 1}) {
+      const Expr side = word_of(axis == 0 ? layout.columns : layout.rows);
+      const Expr extent = GridCode::member(offsetof(GridCall, extents) + axis * sizeof(uint32_t));
+      Expr tile = quotients[axis];
+      if (axis + 1 < layout.rank) tile -= quotients[axis + 1] * ((extent + side - word_of(1)) / side);
+      last_[axis] = code.let(extent - tile * side - word_of(1));
+    }
+  }
+
+  void write() {
+    std::vector<size_t> transposed;
+    std::vector<Halide::Type> types;
+    for (size_t input = 0; input < kernel_.inputs.size(); ++input) {
+      if (layout_.access[input].along != Along::Transposed) continue;
+      transposed.push_back(input);
+      types.push_back(code_.type_of(input));
+    }
+    const auto tiles = code_.share(types, (layout_.columns + 1) * layout_.rows);
+    std::vector<Vectors> inputs(items_);
+    for (int item = 0; item < items_; ++item)
+      for (size_t input = 0; input < kernel_.inputs.size(); ++input) {
+        const Place place = place_of(item, layout_.access[input].along == Along::Transposed);
+        inputs[item].push_back(code_.read(input, locate(input, within_bounds(place))));
+      }
+    for (int item = 0; item < items_; ++item)
+      for (size_t i = 0; i < tiles.size(); ++i)
+        code_.store_shared(tiles[i], slot(place_of(item, true)), inputs[item][transposed[i]]);
+    code_.barrier();
+    for (int item = 0; item < items_; ++item)
+      for (size_t i = 0; i < tiles.size(); ++i)
+        inputs[item][transposed[i]] = code_.load_shared(tiles[i], slot(place_of(item, false)));
+    for (int item = 0; item < items_; ++item) {
+      const Place place = place_of(item, false);
+      code_.when(place[0] <= last_[0] && place[1] <= last_[1], [&] {
+        size_t operand = kernel_.inputs.size();
+        for (const Expr& result : code_.compute(kernel_, kernel_.outputs, inputs[item])) {
+          code_.write(operand, locate(operand, place), result);
+          ++operand;
+        }
+      });
+    }
+  }
+
+ private:
+  /// A column and a row of the tile.
+  using Place = std::array<Expr, 2>;
+
+  /// The threads of a warp go along a row, or else `down` a column.
+  [[nodiscard]] Place place_of(int item, bool down) const {
+    const int warps_along = (down ? layout_.rows : layout_.columns) / warp;
+    const Expr along = GridCode::thread() % word_of(warp) + word_of(item % warps_along * int64_t{warp});
+    const Expr across = GridCode::thread() / word_of(warp) +
+                        word_of(item / warps_along * int64_t{layout_.grid.threads / warp});
+    return down ? Place{across, along} : Place{along, across};
+  }
+  [[nodiscard]] Place within_bounds(const Place& place) const {
+    return {min(place[0], last_[0]), min(place[1], last_[1])};
+  }
+  [[nodiscard]] Expr slot(const Place& place) const { return place[1] * pitch_ + place[0]; }
+
+  [[nodiscard]] Expr locate(size_t operand, const Place& place) const {
+    const Along along = layout_.access[operand].along;
+    Expr index = corners_[operand];
+    for (const int axis : {0, 1}) {
+      const bool is_dense = along == (axis == 0 ? Along::Dense : Along::Transposed);
+      index += Halide::cast<int32_t>(place[axis]) *
+               (is_dense ? 1 : GridCode::term(operand, runtime::max_kernel_rank + axis, Halide::Int(32)));
+    }
+    return index;
+  }
+
+  GridCode& code_;
+  const Kernel& kernel_;
+  const Layout& layout_;
+  int items_;  // for each thread
+  Expr pitch_;
+  Vectors corners_;
+  Place last_;  // that lies in the operands
+};
+
+class SharedTiles final : public GpuFamily {
+  [[nodiscard]] std::string_view name() const override { return "shared_tiles"; }
+  [[nodiscard]] std::string_view purpose() const override {
+    return "transposes tiles through shared memory";
+  }
+  [[nodiscard]] bool folds() const override { return false; }
+
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    const auto transposed =
+        std::ranges::count(problem.pattern.access, Along::Transposed, &Access::along);
+    return problem.target.is_gpu() && transposed >= 1 && transposed <= 2 &&
+           problem.outputs_are(Along::Dense) && problem.row_holds(warp) &&
+           problem.pattern.axes >= 2;
+  }
+
+  [[nodiscard]] Schedule start(const Problem& problem) const override {
+    const bool is_light = problem.kernel.cost() <= 100 && problem.kernel.inputs.size() <= 4;
+    return {.family = "shared_tiles",
+            .unroll = is_light && problem.row_holds(2 * warp) ? 2 : 1,
+            .rows = warp,
+            .group = 256};
+  }
+  [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
+    return {{&Schedule::unroll, {1, 2}},
+            {&Schedule::rows, {warp, 2 * warp}},
+            {&Schedule::group, {64, 128, 256}}};
+  }
+  [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
+    int bytes = 0;
+    for (size_t i = 0; i < problem.kernel.inputs.size(); ++i)
+      if (problem.pattern.access[i].along == Along::Transposed)
+        bytes += bytes_of(problem.kernel.inputs[i]);
+    const int columns = warp * schedule.unroll;
+    return problem.row_holds(columns) && columns * schedule.rows <= 32 * schedule.group &&
+           (columns + 1) * schedule.rows * bytes <= most_shared_bytes;
+  }
+
+  [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
+    return {.access = problem.any_rows(),
+            .rank = problem.pattern.axes,
+            .columns = warp * schedule.unroll,
+            .rows = schedule.rows,
+            .grid = {runtime::GridForm::Tiles, schedule.group, 1, schedule.unroll}};
+  }
+
+  void write(GridCode& code, const Layout& layout) const override { Writer(code, layout).write(); }
+};
+
+}  // namespace
+
+const GpuFamily& shared_tiles_family() {
+  static const SharedTiles family;
+  return family;
+}
+
+}  // namespace stride0
