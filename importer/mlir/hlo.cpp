@@ -143,25 +143,6 @@ Value dynamic_pad(const Site& s) {
   return pad(s.b, x, s.operands[1], paddings);
 }
 
-Value gather(const Site& s, Value slice_shape) {
-  const auto fields = mlir::dyn_cast_or_null<mlir::DictionaryAttr>(s.find("dimension_numbers"));
-  if (!fields) s.b.fail("it needs the attribute 'dimension_numbers'");
-  const auto field = [&](llvm::StringRef key) {
-    return fields.get(key) ? s.integers(fields.get(key), key) : Axes{};
-  };
-  if (!field("operand_batching_dims").empty()) s.b.fail("batching dimensions are not supported");
-  const Axes vector_axis = field("index_vector_dim");
-  return gather_slices(s.b, s.operands[0], s.operands[1], slice_shape,
-                       {field("offset_dims"), field("collapsed_slice_dims"),
-                        field("start_index_map"), vector_axis.empty() ? 0 : vector_axis[0]});
-}
-
-/// The operands from `first` on: one start for each axis of operand 0.
-Values starts_from(const Site& s, size_t first) {
-  s.exactly(first + (s.operands.empty() ? 0 : s.b.rank(s.operands[0])));
-  return {s.operands.begin() + static_cast<int64_t>(first), s.operands.end()};
-}
-
 Value dimension_size(const Site& s) {
   const int64_t axis = s.integer("dimension", "dim");
   const Value extent = s.b.extent(s.only(), axis);
@@ -203,26 +184,6 @@ Values custom_call(const Site& s) {
   return {};
 }
 
-/// Branches `first` to `last` of a case, split in halves. An index out of range takes the last.
-Values choose_branch(const Site& s, Value index, unsigned first, unsigned last) {
-  if (first == last) return s.translator.inline_region(s.op->getRegion(first));
-  const unsigned middle = (first + last) / 2;
-  return s.b.branch(
-      s.b.map(Op::LessEqual, {index, s.b.integer(middle, Element::U32)}),
-      [&] { return choose_branch(s, index, first, middle); },
-      [&] { return choose_branch(s, index, middle + 1, last); });
-}
-
-Values branch(const Site& s) {
-  const bool is_if = s.name == "if";
-  const unsigned regions = s.op->getNumRegions();
-  if (is_if ? regions != 2 : regions == 0) s.b.fail("it has ", counted(regions, "region"));
-  const Element type = is_if ? Element::I1 : Element::I32;
-  if (s.b.element(s.only()) != type) s.b.fail("its operand must be one ", name_of(type));
-  const Value index = is_if ? s.b.map(Op::Not, {s.only()}) : s.only();
-  return choose_branch(s, s.b.convert(index, Element::U32), 0, regions - 1);
-}
-
 Values map_region(const Site& s) {
   if (s.operands.empty() || s.op->getNumRegions() != 1)
     s.b.fail("it needs an operand and one region");
@@ -247,7 +208,7 @@ const llvm::StringMap<Rule>& rules() {
        one([](const Site& s) { return bitcast(s.b, s.only(), s.result_type().element); })},
       {"broadcast", one(prefix_broadcast)},
       {"broadcast_in_dim", one(broadcast_in_dim)},
-      {"case", branch},
+      {"case", translate_branch},
       {"clamp", one([](const Site& s) {
          const Values& in = s.exactly(3);
          return clamp(s.b, in[0], in[1], in[2]);
@@ -269,7 +230,7 @@ const llvm::StringMap<Rule>& rules() {
       {"dot", one(translate_dot)},
       {"dot_general", one(translate_dot)},
       {"dynamic_broadcast_in_dim", one(dynamic_broadcast_in_dim)},
-      {"dynamic_gather", one([](const Site& s) { return gather(s, s.exactly(3)[2]); })},
+      {"dynamic_gather", one(translate_gather)},
       {"dynamic_iota", one([](const Site& s) {
          return iota_along(s.b, entries_of(s, s.only(), s.result_rank()),
                            s.integer("iota_dimension", "dim"), s.result_type().element);
@@ -279,21 +240,11 @@ const llvm::StringMap<Rule>& rules() {
          const Values& in = s.exactly(2);
          return s.b.reshape(in[0], in[1], s.result_type().extents ? s.result_rank() : unranked);
        })},
-      {"dynamic_slice", one([](const Site& s) {
-         const Values starts = starts_from(s, 1);
-         return dynamic_slice(s.b, s.operands[0], starts,
-                              s.b.integers(s.integers("slice_sizes", "sizes")));
-       })},
-      {"dynamic_update_slice", one([](const Site& s) {
-         const Values starts = starts_from(s, 2);
-         return dynamic_update_slice(s.b, s.operands[0], s.operands[1], starts);
-       })},
-      {"gather", one([](const Site& s) {
-         s.exactly(2);
-         return gather(s, s.b.integers(s.integers("slice_sizes")));
-       })},
+      {"dynamic_slice", one(translate_dynamic_slice)},
+      {"dynamic_update_slice", one(translate_dynamic_update_slice)},
+      {"gather", one(translate_gather)},
       {"get_dimension_size", one(dimension_size)},
-      {"if", branch},
+      {"if", translate_branch},
       {"iota", one([](const Site& s) {
          return iota_along(s.b, s.result_extents(), s.integer("iota_dimension", "dim"),
                            s.result_type().element);
