@@ -78,10 +78,15 @@ std::vector<Sample> reference_samples(const Graph& graph, const stride0_function
       if (reference.work() <= most_work && positions.insert(index).second)
         samples.push_back({result, index, reference.element(graph.results[result], index)});
     };
-    for (int64_t i = 0; i < std::min(count, scattered); ++i) {
-      if (i < edge) sample(count - 1 - i);
-      if (i < edge) sample(i);
-      sample(count <= scattered ? i : static_cast<int64_t>(random() % count));
+    try {
+      for (int64_t i = 0; i < std::min(count, scattered); ++i) {
+        if (i < edge) sample(count - 1 - i);
+        if (i < edge) sample(i);
+        sample(count <= scattered ? i : static_cast<int64_t>(random() % count));
+      }
+    } catch (const EndlessLoop&) {
+      // The candidates are still compared with each other.
+      break;
     }
   }
   return samples;

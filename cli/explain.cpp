@@ -58,6 +58,15 @@ std::string extents_of(const runtime::Step& step) {
              text(all.first(step.fold.axes)), " for each");
 }
 
+std::string_view steering_in_words(runtime::StageKind kind) {
+  switch (kind) {
+    case runtime::StageKind::Enter: return "A loop starts here.";
+    case runtime::StageKind::Test: return "The loop ends unless that gave true.";
+    case runtime::StageKind::Repeat: return "The loop goes back to its start.";
+    default: return "The call is refused unless that gave true.";
+  }
+}
+
 void print_call(const Executable& executable, const CallShapes& shapes) {
   const Build& build = executable.build();
   const TensorList tensors(executable.function(), shapes);
@@ -69,7 +78,11 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
             << ", from " << counted(steps.size(), "loop nest") << " and "
             << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
   const runtime::Group* group = nullptr;
-  for (const runtime::Step* step : steps) {
+  for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next) {
+    if (runtime::steers(step->kind)) {
+      std::cout << "  " << steering_in_words(step->kind) << "\n";
+      continue;
+    }
     if (std::exchange(group, step->group) != step->group && group != nullptr &&
         group->members.size() > 1)
       std::cout << "  The next " << group->members.size() << " run as a group, on "
@@ -105,7 +118,7 @@ void explain_command(const Arguments& arguments) {
   std::set<int> kernels;
   for (const runtime::Stage& stage : build.program.stages)
     for (const int kernel : {stage.kernel, stage.reduced != 0 ? stage.combiner : -1})
-      if (kernel >= 0 && kernels.insert(kernel).second) print_kernel(build, kernel);
+      if (kernel >= 0 && !runtime::steers(stage.kind) && kernels.insert(kernel).second) print_kernel(build, kernel);
   for (int kernel = 0; kernel < std::ssize(build.program.kernels); ++kernel)
     if (build.program.kernels[kernel].chain) print_kernel(build, kernel);
   std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "

@@ -101,6 +101,10 @@ void ModuleGenerator::configure() {
   if (program.kernels[nests[0].kernel].fold)
     refuse(program.location.say(
         "a generator builds an elementwise loop nest, and this is a reduction"));
+  const auto steers = [](const runtime::Stage& stage) { return runtime::steers(stage.kind); };
+  if (program.kernels[nests[0].kernel].is_stepwise() || std::ranges::any_of(program.stages, steers))
+    refuse(program.location.say(
+        "a generator builds an elementwise loop nest, and this looks up, scatters or loops"));
   const Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');

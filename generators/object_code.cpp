@@ -8,6 +8,7 @@
 
 #include "generators/errand_code.h"
 #include "generators/llvm_tools.h"
+#include "generators/open_loops.h"
 #include "generators/vector_calls.h"
 
 namespace stride0 {
@@ -57,6 +58,7 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
   llvm::Module& module = **parsed;
   const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module);
   module.setDataLayout(machine->createDataLayout());
+  open_loops(module);
   replace_vector_calls(module, *machine);
   if (!kernel.empty()) add_errand_code(*module.getFunction(kernel));
   for (llvm::Function& function : module) {

@@ -7,10 +7,14 @@
 namespace stride0 {
 namespace {
 
-/// A change of view that only repeats a scalar.
-bool repeats_scalar(const Builder& b, const Node& node) {
-  return node.kind != NodeKind::Map && data_inputs(node).size() == 1 &&
-         b.rank_or_unranked(node.inputs[0]) == 0;
+/// A map, a check, or a change of view that only repeats a scalar.
+bool is_elementwise(const Builder& b, const Node& node, const std::set<Value>& dependent) {
+  const auto depends = [&](Value value) { return dependent.contains(value); };
+  if (depends(node.guard)) return false;
+  if (node.kind == NodeKind::Map || node.kind == NodeKind::Refine) return true;
+  return node.kind != NodeKind::Carried && node.kind != NodeKind::Verify &&
+         data_inputs(node).size() == 1 && b.rank_or_unranked(node.inputs[0]) == 0 &&
+         depends(node.inputs[0]) && std::ranges::count_if(node.inputs, depends) == 1;
 }
 
 std::set<Value> dependants(const Builder& b, Value first, const Values& parameters) {
@@ -19,14 +23,7 @@ std::set<Value> dependants(const Builder& b, Value first, const Values& paramete
   for (Value value = first; value < b.next_value(); ++value) {
     const Node& node = b.node(value);
     if (node.kind == NodeKind::ShapeOf || node.kind == NodeKind::Extent) continue;
-    const auto reads = std::ranges::count_if(node.inputs, depends);
-    if (reads == 0 && !depends(node.guard)) continue;
-    const bool elementwise = node.kind == NodeKind::Map ||
-                             (repeats_scalar(b, node) && reads == 1 && depends(node.inputs[0]));
-    if (!elementwise || depends(node.guard))
-      b.fail("its body must be elementwise, but ", b.location_of(value).op, " at ",
-             b.location_of(value).position, " is not");
-    found.insert(value);
+    if (std::ranges::any_of(node.inputs, depends) || depends(node.guard)) found.insert(value);
   }
   return found;
 }
@@ -51,6 +48,16 @@ Value placeholder(Builder& b, Element type) {
 
 Body trace(const Builder& b, Value first, const Values& parameters, const Values& results) {
   const std::set<Value> dependent = dependants(b, first, parameters);
+  for (const Value value : dependent)
+    if (std::ranges::count(parameters, value) == 0 && !is_elementwise(b, b.node(value), dependent))
+      b.fail("its body must be elementwise, but ", b.location_of(value).op, " at ",
+             b.location_of(value).position, " is not");
+  return try_trace(b, first, parameters, results).value();
+}
+
+std::optional<Body> try_trace(const Builder& b, Value first, const Values& parameters,
+                              const Values& results) {
+  const std::set<Value> dependent = dependants(b, first, parameters);
   Body body;
   Kernel& kernel = body.kernel;
   std::map<Value, int> scalar_of;
@@ -65,6 +72,7 @@ Body trace(const Builder& b, Value first, const Values& parameters, const Values
   for (const Value value : needed) {
     if (scalar_of.contains(value)) continue;
     const Node& node = b.node(value);
+    if (dependent.contains(value) && !is_elementwise(b, node, dependent)) return std::nullopt;
     if (dependent.contains(value) && node.kind == NodeKind::Map) {
       Scalar scalar{Scalar::Apply, node.element, 0, node.op};
       for (size_t i = 0; i < node.inputs.size(); ++i)
@@ -101,6 +109,29 @@ Values apply_body(Builder& b, const Body& body, Values accumulators, const Value
   Values results;
   for (const int output : body.kernel.outputs) results.push_back(values[output]);
   return results;
+}
+
+Values real_parts(Builder& b, const Values& values) {
+  Values parts;
+  for (const Value value : values) {
+    if (is(b.element(value), ComplexKind)) {
+      parts.insert(parts.end(), {b.map(Op::Real, {value}), b.map(Op::Imag, {value})});
+    } else {
+      parts.push_back(value);
+    }
+  }
+  return parts;
+}
+
+Values from_real_parts(Builder& b, const Values& parts, const Values& like) {
+  Values values;
+  auto part = parts.begin();
+  for (const Value model : like) {
+    const Value real = *part++;
+    values.push_back(is(b.element(model), ComplexKind) ? b.map(Op::Complex, {real, *part++})
+                                                       : real);
+  }
+  return values;
 }
 
 Kernel with_real_operands(const Kernel& kernel) {

@@ -17,6 +17,9 @@ struct Body {
 /// How `results` follow from `parameters`. Refuses any use of a parameter that is not elementwise.
 /// No node before `first` belongs to the body.
 Body trace(const Builder& builder, Value first, const Values& parameters, const Values& results);
+/// The same, or none where a result needs a use of a parameter that is not elementwise.
+std::optional<Body> try_trace(const Builder& builder, Value first, const Values& parameters,
+                              const Values& results);
 inline Body trace(const Builder& builder, const Values& placeholders, const Values& results) {
   return trace(builder, placeholders[0], placeholders, results);
 }
@@ -24,6 +27,10 @@ inline Body trace(const Builder& builder, const Values& placeholders, const Valu
 /// The body as Map nodes.
 Values apply_body(Builder& builder, const Body& body, Values accumulators, const Values& elements);
 
+/// Two values in place of each complex one.
+Values real_parts(Builder& builder, const Values& values);
+/// Undoes real_parts, for values of the types of `like`.
+Values from_real_parts(Builder& builder, const Values& parts, const Values& like);
 /// The same kernel with two real inputs or outputs in place of each complex one.
 Kernel with_real_operands(const Kernel& kernel);
 

@@ -1,5 +1,7 @@
 #include "graph/builder.h"
 
+#include "graph/movement.h"
+#include "graph/reductions.h"
 #include <algorithm>
 
 #include "support/limits.h"
@@ -19,6 +21,8 @@ Value Builder::add(Node node) {
     fail("the function is too large: its ops expand to over ", 4 * limits::ops, " steps");
   node.guard = guard_;
   node.location = static_cast<int>(graph_.locations.size()) - 1;
+  if (!loops_.empty()) node.loop = loops_.back();
+  origins_.push_back(origin_of(node));
   graph_.nodes.push_back(std::move(node));
   return static_cast<Value>(graph_.nodes.size()) - 1;
 }
@@ -312,8 +316,16 @@ Value Builder::on_shapes(NodeKind kind, Values shapes) {
 }
 
 void Builder::require(Value condition, std::string message, Values values) {
-  if (element(condition) != Element::I1 || rank_or_unranked(condition) != 0)
-    fail("the condition must be one i1");
+  if (element(condition) != Element::I1) fail("the condition must be one i1");
+  if (rank(condition) != 0)
+    condition =
+        reduce(*this, Op::And, condition, integer(1, Element::I1), axis_range(rank(condition)));
+  if (origin(condition) == Origin::Kernels) {
+    if (!loops_.empty()) fail("inside a loop, an assertion must follow from shapes");
+    const Value holds = map(Op::Not, {if_taken(map(Op::Not, {condition}))});
+    add({.kind = NodeKind::Verify, .inputs = {holds}, .message = std::move(message)});
+    return;
+  }
   values.insert(values.begin(), condition);
   add({.kind = NodeKind::Assert, .inputs = std::move(values), .message = std::move(message)});
 }
@@ -327,6 +339,13 @@ Values Builder::choose(Value condition, const Values& first, const Values& secon
   for (size_t i = 0; i < first.size(); ++i) {
     if (element(first[i]) != element(second[i]))
       fail("the branches give different types for result ", i);
+    if (origin(condition) == Origin::Kernels) {
+      const Values shapes = {shape_of(first[i]), shape_of(second[i])};
+      require(on_shapes(NodeKind::SameShapes, shapes),
+              "branches on data must give equal shapes, but these give [{0}] and [{1}]", shapes);
+      chosen.push_back(map(Op::Select, {condition, first[i], second[i]}));
+      continue;
+    }
     const int rank = rank_or_unranked(first[i]) == rank_or_unranked(second[i])
                          ? rank_or_unranked(first[i])
                          : unranked;

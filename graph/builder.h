@@ -6,6 +6,9 @@
 
 namespace stride0 {
 
+/// What a value's elements follow from. The host can compute all but the last.
+enum class Origin : std::uint8_t { Shapes, ScalarArguments, Tensors, Kernels };
+
 class Builder {
  public:
   explicit Builder(Graph& graph) : graph_(graph) {}
@@ -29,6 +32,10 @@ class Builder {
   }
   [[nodiscard]] Element element(Value value) const { return graph_.nodes[value].element; }
   [[nodiscard]] int rank_or_unranked(Value value) const { return graph_.nodes[value].rank; }
+  [[nodiscard]] const Reduction& reduction_of(const Node& node) const {
+    return graph_.reductions[node.reduction];
+  }
+  [[nodiscard]] Origin origin(Value value) const { return origins_[value]; }
   /// Refuses an unranked value.
   [[nodiscard]] int rank(Value value) const;
   /// Refuses axes that repeat or are not below `rank`.
@@ -66,6 +73,11 @@ class Builder {
   /// A Reduce or a Scan for each accumulator.
   Values fold(NodeKind kind, Reduction reduction, Values elements, const Values& initials,
               const Axes& axes);
+  /// See NodeKind for these three. The last two give a value for each state.
+  Value look_up(Value value, const Values& indices, Axes axes, Axes places, const Values& extents,
+                bool picks_few);
+  Values scatter(Reduction reduction, Values inputs, Axes axes, Axes places);
+  Values iterate(Kernel body, Values inputs);
   /// Checks the value against a declared type.
   Value refine(Value value, const TensorType& type);
 
@@ -82,29 +94,50 @@ class Builder {
   Value entry(Value vector, int64_t index);
   /// Count, SameShapes, Broadcastable or BroadcastShapes.
   Value on_shapes(NodeKind kind, Values shapes);
+  /// A tensor of conditions must hold everywhere.
   void require(Value condition, std::string message, Values values = {});
 
-  /// Builds both branches; each one's checks apply only when it is taken.
+  /// Builds both branches; each one's checks apply only when it is taken. If kernels compute the
+  /// condition, they compute both branches too, and the checks of both on shapes apply.
   template <typename Then, typename Else>
   Values branch(Value condition, Then build_then, Else build_else) {
-    const Value outer = guard_;
+    Value& guard = origin(condition) == Origin::Kernels ? taken_ : guard_;
+    const Value outer = guard;
     const Value opposite = map(Op::Not, {condition});
-    guard_ = outer == no_value ? condition : map(Op::And, {outer, condition});
+    guard = outer == no_value ? condition : map(Op::And, {outer, condition});
     const Values first = build_then();
-    guard_ = outer;
-    guard_ = outer == no_value ? opposite : map(Op::And, {outer, opposite});
+    guard = outer;
+    guard = outer == no_value ? opposite : map(Op::And, {outer, opposite});
     const Values second = build_else();
-    guard_ = outer;
+    guard = outer;
     return choose(condition, first, second);
   }
+
+  /// The condition, but false in a branch that is computed and not taken.
+  Value if_taken(Value condition);
+
+  /// Later nodes belong to a loop, until close_loop. Gives its states at the start of a turn.
+  Values open_loop(const Values& initials);
+  Value test(Value condition, const Values& carried);
+  void close_loop() { loops_.pop_back(); }
+  /// Runs the loop that has just been closed, and gives the states in the end. Without this, its
+  /// nodes are only there to be traced.
+  Values repeat(Value test, const Values& next);
+  /// Drops the nodes from `first` on.
+  void roll_back(Value first);
 
  private:
   Value add(Node node);
   Value as_shape(Value value);
+  [[nodiscard]] Origin origin_of(const Node& node) const;
+  Values add_states(Node node, Reduction reduction);
   Values choose(Value condition, const Values& first, const Values& second);
 
   Graph& graph_;
+  std::vector<Origin> origins_;
   Value guard_ = no_value;
+  Value taken_ = no_value;  // as a guard, for branches on data
+  Values loops_;            // that are open
 };
 
 }  // namespace stride0

@@ -14,11 +14,14 @@ using Values = std::vector<Value>;
 using Axes = std::vector<std::int64_t>;
 
 // NOLINTBEGIN(readability-redundant-member-init): lets designated initialisers leave these out
+/// A scatter has the same lists under other names.
 struct GatherDimensions {
   Axes offset_dims{};
   Axes collapsed_slice_dims{};
   Axes start_index_map{};
   std::int64_t index_vector_dim = 0;
+  Axes operand_batching_dims{};
+  Axes start_indices_batching_dims{};
 };
 
 struct Definition {

@@ -15,7 +15,14 @@ std::span<const Value> data_inputs(const Node& node) {
     case NodeKind::Map:
     case NodeKind::Reduce:
     case NodeKind::Scan:
+    case NodeKind::Scatter:
+    case NodeKind::Iterate:
+    case NodeKind::Carried:
+    case NodeKind::Test:
+    case NodeKind::Repeat:
+    case NodeKind::Verify:
     case NodeKind::Concatenate: return inputs;
+    case NodeKind::Lookup: return inputs.first(inputs.size() - 1);
     case NodeKind::Broadcast:
     case NodeKind::BroadcastLikeNumpy:
     case NodeKind::Reshape:
@@ -42,6 +49,11 @@ std::span<const Value> data_inputs(const Node& node) {
 
 std::span<const Value> Graph::elements_of(const Node& node) const {
   return std::span(node.inputs).first(node.inputs.size() - initials_of(node).size());
+}
+
+std::span<const Value> Graph::states_of(const Node& node) const {
+  const size_t outputs = reductions[node.reduction].body.outputs.size();
+  return std::span(node.inputs).first(outputs - (node.kind == NodeKind::Iterate ? 1 : 0));
 }
 
 std::span<const Value> Graph::initials_of(const Node& node) const {

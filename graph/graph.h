@@ -30,6 +30,18 @@ enum class NodeKind : std::uint8_t {
                        // sorted `axes`; an initial has rank 0 or the result's shape
   Scan,                // the same along one axis, from rank-0 initials, with every state on the
                        // way; always in sequence
+  Lookup,              // (x, indices..., shape): x at clamped indices along `axes`, plus the position
+                       // along `places`; each index has the result's shape. `axis` is 1 if it
+                       // likely picks few of x's elements
+  Scatter,             // (operands..., elements..., indices...): operand `axis`, after `reduction` has
+                       // combined each position's elements, in row-major order, with what a Lookup
+                       // would find, unless that had to clamp
+  Iterate,             // (states..., elements...): state `axis`, after each position has repeated
+                       // `reduction` while that body's last output is true
+  Carried,             // (initial): a state of a loop, at the start of a turn
+  Test,                // (condition, carried...): the loop ends here unless the condition holds
+  Repeat,              // (test, next states...): ends the loop's nodes; its state `axis` in the end
+  Verify,              // (condition): as Assert, but kernels compute the condition
   Refine,              // (x): checks that its shape is `axes`, where that is static
   ShapeOf,             // (x)
   Extent,              // (x): of `axis`
@@ -61,6 +73,7 @@ struct Reduction {
     Commutative,  // one accumulator and one element: Add, Multiply, Minimum, Maximum, And, Or, Xor
     Selection,    // as argmax: accumulators and elements are both (value, index), and the body is
                   // associative if its accumulators come from earlier positions
+    Once,         // of a Scatter: the module promises that no two positions have one place
   };
   Order order;
   Kernel body;  // from the accumulators and then the elements, to the new accumulators
@@ -84,6 +97,8 @@ struct Node {
   std::optional<Definition> definition{};  // of the op whose expansion ends here
   Value guard = no_value;  // the node is in a branch that is taken when this is true
   int location = 0;
+  std::vector<int64_t> places{};  // for each axis of x: the axis that walks it, or -1
+  Value loop = no_value;          // the first Carried of the innermost loop that holds the node
 };
 // NOLINTEND(readability-redundant-member-init)
 
@@ -107,6 +122,8 @@ struct Graph {
   /// The two parts of the inputs of a Reduce or a Scan.
   [[nodiscard]] std::span<const Value> elements_of(const Node& node) const;
   [[nodiscard]] std::span<const Value> initials_of(const Node& node) const;
+  /// The values that the body of a Scatter or an Iterate changes.
+  [[nodiscard]] std::span<const Value> states_of(const Node& node) const;
 };
 
 }  // namespace stride0

@@ -21,6 +21,12 @@ std::string describe(const Fold& fold) {
   return "scan";
 }
 
+std::string describe(const Sequel& sequel) {
+  if (sequel.form == Sequel::Loop) return "loop on the outputs, while the last one of this is true";
+  return str("scatter ", sequel.form == Sequel::Scatter ? "in order" : "to distinct places",
+             ", at the offset that precedes the last output, where that is true");
+}
+
 std::string describe(const Chain& chain) {
   std::string text;
   int outputs = 0;
@@ -53,6 +59,11 @@ std::vector<Element> Kernel::results() const {
     return all;
   }
   if (fold) return fold->body.results();
+  if (sequel) {
+    all = sequel->body.results();
+    if (!scatters()) all.pop_back();
+    return all;
+  }
   all.reserve(outputs.size());
   for (const int output : outputs) all.push_back(scalars[output].element);
   return all;
@@ -72,6 +83,7 @@ int Kernel::cost() const {
   for (const Scalar& scalar : scalars) total += scalar.cost();
   if (fold)
     for (const Scalar& scalar : fold->body.scalars) total += scalar.cost();
+  if (sequel) total += sequel->body.cost();
   return total;
 }
 
@@ -85,6 +97,18 @@ bool Kernel::is_counter(size_t input) const {
     const int counter = link.kernel.fold ? link.kernel.fold->counter : -1;
     return counter >= 0 && std::cmp_equal(link.sources[counter], input);
   });
+}
+
+bool Kernel::is_table(size_t input) const {
+  return std::ranges::any_of(scalars, [&](const Scalar& scalar) {
+    return scalar.kind == Scalar::Lookup && scalar.payload == input;
+  });
+}
+
+bool Kernel::scatters() const { return sequel && sequel->form != Sequel::Loop; }
+
+bool Kernel::is_stepwise() const {
+  return sequel || std::ranges::count(scalars, Scalar::Lookup, &Scalar::kind) > 0;
 }
 
 std::vector<Link> Kernel::links() const {
@@ -108,6 +132,8 @@ std::string Kernel::text() const {
     const Scalar& scalar = scalars[i];
     out << "%" << i << ": " << name_of(scalar.element) << " = ";
     if (scalar.kind == Scalar::Load) out << "input " << scalar.payload;
+    if (scalar.kind == Scalar::Lookup)
+      out << "input " << scalar.payload << " at offset %" << scalar.operands[0];
     if (scalar.kind == Scalar::Position) out << "position";
     if (scalar.kind == Scalar::Constant) {
       out << describe(scalar.element, {scalar.payload});
@@ -125,6 +151,7 @@ std::string Kernel::text() const {
     if (fold->counter >= 0) out << ", where input " << fold->counter << " is the position";
     out << ":\n" << fold->body.text();
   }
+  if (sequel) out << describe(*sequel) << ":\n" << sequel->body.text();
   return std::move(out).str();
 }
 

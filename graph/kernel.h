@@ -11,7 +11,8 @@
 namespace stride0 {
 
 struct Scalar {
-  enum Kind : std::uint8_t { Load, Constant, Position, Apply };
+  /// A Lookup loads as far past its input's element as its one operand says. That input is a *table*.
+  enum Kind : std::uint8_t { Load, Constant, Position, Apply, Lookup };
   Kind kind;
   Element element;
   std::uint64_t payload = 0;  // which input, or the constant's bits
@@ -21,6 +22,7 @@ struct Scalar {
   friend auto operator<=>(const Scalar&, const Scalar&) = default;
   /// In vector instructions for each vector of results, roughly.
   [[nodiscard]] int cost() const {
+    if (kind == Lookup) return 10;
     return kind != Apply ? 0 : info(op).cost * (is(element, ComplexKind) ? 3 : 1);
   }
 };
@@ -28,6 +30,7 @@ struct Scalar {
 struct Fold;
 struct Link;
 struct Chain;
+struct Sequel;
 
 struct Kernel {
   std::vector<Element> inputs;
@@ -38,6 +41,8 @@ struct Kernel {
   std::shared_ptr<const Fold> fold;
   /// If it has one, the links do all the work, and `fold` is that of the first link with one.
   std::shared_ptr<const Chain> chain;
+  /// If it has one, that takes the outputs and gives what the kernel stores.
+  std::shared_ptr<const Sequel> sequel;
 
   static Kernel copy(int bytes);
 
@@ -49,6 +54,10 @@ struct Kernel {
   [[nodiscard]] bool counts() const;
   /// Whether the input is the position in a fold, and not memory.
   [[nodiscard]] bool is_counter(size_t input) const;
+  [[nodiscard]] bool is_table(size_t input) const;
+  [[nodiscard]] bool scatters() const;
+  /// Whether it needs statements, and not only expressions: it has a table or a sequel.
+  [[nodiscard]] bool is_stepwise() const;
   /// Those of its chain, or itself as the only one.
   [[nodiscard]] std::vector<Link> links() const;
   /// Whether all links are folds of its inputs, and stored. Only then can it give partial results.
@@ -76,6 +85,20 @@ struct Fold {
   [[nodiscard]] bool rounds() const {
     return is_divisible() && !selects && is(body.inputs[0], Floating);
   }
+};
+
+struct Sequel {
+  enum Form : std::uint8_t {
+    /// The body takes the outputs, of which the first are states. It gives the next states, and then
+    /// whether to take them and go on.
+    Loop,
+    /// The outputs are elements, then an offset and whether it is valid. The body takes what lies
+    /// that far past the results' elements, and then the elements, and gives what replaces it.
+    Scatter,
+    ScatterOnce,  // the same, where no two positions have one place
+  };
+  Form form;
+  Kernel body;
 };
 
 /// One of the stages that a GPU runs as one kernel. runtime/gpu/chain.h has the details.

@@ -31,6 +31,11 @@ class Search {
         const int rows = b_.rank(node.inputs[1]) - 1;
         return axis < rows ? extent(node.inputs[1], axis) : entry(node.inputs[2], axis - rows);
       }
+      case NodeKind::Lookup: return entry(node.inputs.back(), axis);
+      case NodeKind::Repeat: return extent(node.inputs[1 + node.axis], axis);
+      case NodeKind::Scatter:
+      case NodeKind::Iterate:
+      case NodeKind::Carried:
       case NodeKind::Reverse:
       case NodeKind::Update:
       case NodeKind::Scan: return extent(node.inputs[0], axis);
@@ -73,6 +78,7 @@ class Search {
     const Node& node = b_.node(value);
     if (!may_go_on() || node.rank != 0) return std::nullopt;
     if (node.literal) return node.literal->at(0);
+    if (node.kind == NodeKind::Carried || node.kind == NodeKind::Iterate) return std::nullopt;
     if (node.kind != NodeKind::Map)
       return data_inputs(node).size() == 1 ? bits(node.inputs[0]) : std::nullopt;
     std::vector<Bits> operands;

@@ -51,13 +51,6 @@ Value pad_axis(Builder& b, Value value, Value filler, int64_t axis, const Paddin
       axis);
 }
 
-Value append_axis(Builder& b, Value value, int64_t extent) {
-  Values extents = b.extents(value);
-  extents.push_back(b.integer(extent));
-  return b.broadcast(value, b.vector(extents), b.rank(value) + 1, axis_range(b.rank(value)),
-                     {AxisRule::Checked});
-}
-
 /// The entries of the last axis, each without that axis.
 Values split_last_axis(Builder& b, Value value, int64_t count) {
   const int last = b.rank(value) - 1;
@@ -159,6 +152,13 @@ Value iota_along(Builder& b, const Values& extents, int64_t axis, Element type) 
                   {Definition::Iota, extents, {axis}});
 }
 
+Value append_axis(Builder& b, Value value, int64_t extent) {
+  Values extents = b.extents(value);
+  extents.push_back(b.integer(extent));
+  return b.broadcast(value, b.vector(extents), b.rank(value) + 1, axis_range(b.rank(value)),
+                     {AxisRule::Checked});
+}
+
 Value transpose(Builder& b, Value value, const Axes& permutation) {
   const int rank = b.rank(value);
   if (std::ssize(permutation) != rank)
@@ -225,64 +225,6 @@ Value pad(Builder& b, Value value, Value filler, const std::vector<Padding>& pad
   for (int64_t axis = std::ssize(paddings) - 1; axis >= 0; --axis)
     if (paddings[axis].low != no_value) value = pad_axis(b, value, filler, axis, paddings[axis]);
   return b.define(value, {Definition::Pad, operands});
-}
-
-Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) {
-  Values operands = {value, sizes};
-  operands.insert(operands.end(), starts.begin(), starts.end());
-  return b.define(b.gather(value, b.vector(starts), axis_range(std::ssize(starts)), sizes),
-                  {Definition::DynamicSlice, operands});
-}
-
-Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& starts) {
-  if (b.rank(update) != b.rank(value))
-    b.fail("the update has rank ", b.rank(update), ", but the operand has rank ", b.rank(value));
-  Values operands = {value, update};
-  Values clamped;
-  for (int64_t axis = 0; axis < std::ssize(starts); ++axis) {
-    const Value size = b.extent(update, axis);
-    const Value last = b.map(Op::Subtract, {b.extent(value, axis), size});
-    b.require(b.map(Op::LessEqual, {b.integer(0), last}),
-              str("dimension ", axis, " of the update is {0}, which is larger than the operand's"),
-              {size});
-    clamped.push_back(clamp(b, b.integer(0), b.as_index(starts[axis]), last));
-    operands.push_back(starts[axis]);
-  }
-  return b.define(b.update(value, update, b.vector(clamped)),
-                  {Definition::DynamicUpdateSlice, operands});
-}
-
-Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
-                    const GatherDimensions& dimensions) {
-  const Definition definition = {Definition::Gather, {value, indices, slice_shape}, {}, dimensions};
-  if (!std::ranges::is_sorted(dimensions.offset_dims))
-    b.fail("offset_dims [", join(dimensions.offset_dims), "] must be in ascending order");
-  if (dimensions.index_vector_dim == b.rank(indices)) indices = append_axis(b, indices, 1);
-  b.check_axes({dimensions.index_vector_dim}, b.rank(indices), "index_vector_dim");
-  b.check_axes(dimensions.collapsed_slice_dims, b.rank(value), "collapsed_slice_dims");
-  Axes order = axis_range(b.rank(indices));
-  std::rotate(order.begin() + dimensions.index_vector_dim,
-              order.begin() + dimensions.index_vector_dim + 1, order.end());
-  const Value slices =
-      b.gather(value, transpose(b, indices, order), dimensions.start_index_map, slice_shape);
-
-  const int batch_rank = b.rank(indices) - 1;
-  Values kept;
-  for (int axis = 0; axis < b.rank(slices); ++axis)
-    if (std::ranges::count(dimensions.collapsed_slice_dims, axis - batch_rank) == 0)
-      kept.push_back(b.extent(slices, axis));
-  if (std::ssize(dimensions.offset_dims) != std::ssize(kept) - batch_rank)
-    b.fail(
-        "offset_dims and collapsed_slice_dims must together have one entry for each of the "
-        "operand's dimensions");
-  b.check_axes(dimensions.offset_dims, static_cast<int>(kept.size()), "offset_dims");
-  Axes placement(kept.size());
-  int64_t next_batch = 0;
-  int64_t next_offset = batch_rank;
-  for (int64_t axis = 0; axis < std::ssize(kept); ++axis)
-    placement[axis] =
-        std::ranges::count(dimensions.offset_dims, axis) > 0 ? next_offset++ : next_batch++;
-  return b.define(transpose(b, reshape_to(b, slices, kept), placement), definition);
 }
 
 Value bitcast(Builder& b, Value value, Element type) {

@@ -11,6 +11,8 @@ Axes axis_range(int64_t count, int64_t first = 0);
 /// A rank-0 value at every position of a shape.
 Value fill(Builder& builder, Value scalar, const Values& extents);
 Value iota_along(Builder& builder, const Values& extents, int64_t axis, Element type);
+/// Repeats the value along a new last axis.
+Value append_axis(Builder& builder, Value value, int64_t extent);
 Value transpose(Builder& builder, Value value, const Axes& permutation);
 Value reshape_to(Builder& builder, Value value, const Values& extents);
 /// `starts`, `limits` and `steps` have a scalar for each axis.
@@ -33,13 +35,6 @@ struct Padding {
 };
 Padding constant_padding(Builder& builder, int64_t low, int64_t high, int64_t interior);
 Value pad(Builder& builder, Value value, Value filler, const std::vector<Padding>& paddings);
-
-/// `starts` has a scalar for each axis, which is clamped so that the window fits.
-Value dynamic_slice(Builder& builder, Value value, const Values& starts, Value sizes);
-Value dynamic_update_slice(Builder& builder, Value value, Value update, const Values& starts);
-
-Value gather_slices(Builder& builder, Value value, Value indices, Value slice_shape,
-                    const GatherDimensions& dimensions);
 
 /// Also between widths, which adds or removes the last axis.
 Value bitcast(Builder& builder, Value value, Element type);

@@ -34,30 +34,6 @@ std::uint64_t identity_bits(Op op, Element type) {
   }
 }
 
-Values real_parts(Builder& b, const Values& values) {
-  Values parts;
-  for (const Value value : values) {
-    if (is(b.element(value), ComplexKind)) {
-      parts.insert(parts.end(), {b.map(Op::Real, {value}), b.map(Op::Imag, {value})});
-    } else {
-      parts.push_back(value);
-    }
-  }
-  return parts;
-}
-
-/// Undoes real_parts, for values of the types of `like`.
-Values from_real_parts(Builder& b, const Values& parts, const Values& like) {
-  Values values;
-  auto part = parts.begin();
-  for (const Value model : like) {
-    const Value real = *part++;
-    values.push_back(is(b.element(model), ComplexKind) ? b.map(Op::Complex, {real, *part++})
-                                                       : real);
-  }
-  return values;
-}
-
 /// Makes the Reduce or Scan nodes of one op.
 class Folder {
  public:

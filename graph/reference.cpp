@@ -51,8 +51,9 @@ Reference::Reference(const Graph& graph, std::vector<Tensor> arguments)
       integers_(graph.nodes.size()),
       known_(graph.nodes.size()) {}
 
-Tensor Reference::result(int index) {
-  const Value value = graph_.results[index];
+Tensor Reference::result(int index) { return tensor_of(graph_.results[index]); }
+
+Tensor Reference::tensor_of(Value value) {
   Tensor tensor(graph_.nodes[value].element, shape(value));
   for (int64_t i = 0; i < tensor.count(); ++i) tensor.set(i, element(value, i));
   return tensor;
@@ -70,6 +71,7 @@ void Reference::forget_since(size_t learnt_before) {
 }
 
 const Reference::Layout& Reference::layout(Value value) {
+  if (value < first_) return outer_->layout(value);
   std::optional<Layout>& known = layouts_[value];
   const Node& node = graph_.nodes[value];
   if (!known) known.emplace(node.definition ? defined_shape(node) : compute_shape(node));
@@ -113,6 +115,11 @@ Shape Reference::compute_shape(const Node& node) {
         result[axis] = (result[axis] - starts[axis] + steps[axis] - 1) / steps[axis];
       return result;
     }
+    case NodeKind::Lookup: return integers(in.back());
+    case NodeKind::Repeat: return shape(graph_.nodes[in[0]].inputs[1 + node.axis]);
+    case NodeKind::Scatter:
+    case NodeKind::Iterate:
+    case NodeKind::Carried:
     case NodeKind::Reverse:
     case NodeKind::Update:
     case NodeKind::Scan:
@@ -138,6 +145,7 @@ Shape Reference::compute_shape(const Node& node) {
 }
 
 Bits Reference::at(Value value, int64_t index) {
+  if (value < first_) return outer_->element(value, index);
   for (const auto& [known_index, bits] : known_[value])
     if (known_index == index) return bits;
   const Bits bits =
@@ -220,6 +228,13 @@ Bits Reference::compute(Value value, int64_t index) {
     case NodeKind::BroadcastShapes:
       return from_integer(broadcast_shapes(integers(in[0]), integers(in[1])).value()[index]);
     case NodeKind::Choose: return at(in[at(in[0], 0).real != 0 ? 1 : 2], index);
+    case NodeKind::Lookup: return looked_up(value, index);
+    case NodeKind::Scatter: return scattered(value, index);
+    case NodeKind::Iterate: return iterated(value, index);
+    case NodeKind::Carried: return carried_[value - first_].at(index);
+    case NodeKind::Repeat: return repeated(value, index);
+    case NodeKind::Test:
+    case NodeKind::Verify:
     case NodeKind::Assert: break;
   }
   return {};

@@ -2,6 +2,7 @@
 // so that a large result can be sampled. The arguments must have passed the function's checks.
 #pragma once
 
+#include <stdexcept>
 #include <unordered_map>
 
 #include "graph/graph.h"
@@ -17,6 +18,11 @@ void evaluate_step(const Kernel& body, std::span<Bits> inputs, std::vector<Bits>
 
 /// Whether all of a graph's ops are correctly rounded, so that results must match bit for bit.
 bool is_exact(const Graph& graph);
+
+/// A loop has gone on for longer than the evaluator will follow it.
+struct EndlessLoop : std::runtime_error {
+  EndlessLoop() : std::runtime_error("a loop is too long for the reference evaluator") {}
+};
 
 class Reference {
  public:
@@ -84,7 +90,22 @@ class Reference {
   void append_elements(const Node& node, int64_t index, State& state);
   void advance(const Node& node, int64_t index, State& state);
 
+  // reference_on_data.cpp
+  std::optional<int64_t> indexed(const Node& node, const Layout& domain, int64_t index, bool clamps);
+  Bits looked_up(Value value, int64_t index);
+  Bits scattered(Value value, int64_t index);
+  Bits iterated(Value value, int64_t index);
+  Bits repeated(Value value, int64_t index);
+  Tensor tensor_of(Value value);
+  void spend(int64_t work);
+
   const Graph& graph_;
+  // One turn of a loop has an evaluator of its own, which asks the outer one for earlier values.
+  Reference* outer_ = nullptr;
+  Value first_ = 0;
+  std::vector<Tensor> carried_;
+  std::unordered_map<Value, std::vector<Tensor>> repeated_;  // under a loop's first Repeat
+  int64_t loop_work_ = 0;
   std::vector<Tensor> arguments_;
   std::vector<std::optional<Layout>> layouts_;
   std::vector<std::optional<Shape>> integers_;

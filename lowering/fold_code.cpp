@@ -16,7 +16,6 @@ using runtime::FoldCall;
 /// Wider vectors are stored with a stride by a loop.
 constexpr int widest_scattered = 16;
 
-std::string buffer_of(size_t operand) { return str("operand", operand); }
 Expr in_elements(const Expr& bytes, Element type) {
   return bytes >> std::countr_zero<unsigned>(bytes_of(type));
 }

@@ -48,7 +48,8 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
   std::vector<Number> values;
   for (const Scalar& scalar : kernel.scalars) {
     Number value;
-    if (scalar.kind == Scalar::Load) {
+    // The caller has made the look-ups.
+    if (scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup) {
       value.real = inputs[scalar.payload];
       if (scalar.element == Element::I1) value.real = value.real != 0;
     } else if (const std::optional<std::uint64_t> bits = known_bits(kernel, scalar)) {

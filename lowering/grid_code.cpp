@@ -46,7 +46,6 @@ GridCode::GridCode(const Kernel& kernel, const Target& target, int most_threads)
   for (const Element type : kernel.operands()) types_.push_back(storage_of(type));
 }
 
-std::string GridCode::buffer_of(size_t operand) { return str("operand", operand); }
 Expr GridCode::thread() { return Variable::make(UInt(32), thread_variable); }
 Expr GridCode::block() { return Variable::make(UInt(32), block_variable); }
 
@@ -83,6 +82,14 @@ Expr GridCode::locate(size_t operand, const Vectors& quotients, int slot, Type t
 }
 
 Expr GridCode::read(size_t input, const Expr& index) {
+  return kernel_.is_table(input) ? let(cast<int64_t>(index)) : read_element(input, index);
+}
+
+Expr GridCode::look_up(Type /*type*/, size_t operand, const Expr& index, const Expr& offset) {
+  return read_element(operand, index + cast<int64_t>(offset));
+}
+
+Expr GridCode::read_element(size_t input, const Expr& index) {
   const Type type = types_[input];
   const Expr value = member(operand_member(input, offsetof(GridCall::Operand, value)), type);
   if (kernel_.is_counter(input)) return let(value + cast(type, index));
@@ -131,6 +138,7 @@ void GridCode::write_wide(size_t operand, const Expr& index, const Vectors& valu
 
 Vectors GridCode::compute(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
                           const Expr& position) {
+  if (kernel.is_stepwise()) return stepwise_results(kernel, inputs, 1);
   Vectors named;
   // A copy takes its elements as integers, whatever another link has made of them.
   for (const Expr& input : inputs)

@@ -18,7 +18,6 @@ class GridCode : public KernelCode {
   static constexpr const char* shared_buffer = "shared";
   static constexpr const char* thread_variable = "thread";
   static constexpr const char* block_variable = "block";
-  static std::string buffer_of(size_t operand);
 
   /// No block will have more than `most_threads`.
   GridCode(const Kernel& kernel, const Halide::Target& target, int most_threads);
@@ -41,6 +40,7 @@ class GridCode : public KernelCode {
   /// An operand's element, as a signed `type`.
   Expr locate(size_t operand, const Vectors& quotients, int slot, Halide::Type type);
 
+  /// Of a table, it gives the index.
   Expr read(size_t input, const Expr& index);
   void write(size_t operand, const Expr& index, const Expr& value);
   /// `count` elements in the words that hold them. Nothing waits for these until they are unpacked.
@@ -69,6 +69,9 @@ class GridCode : public KernelCode {
   Vectors exchange(const Vectors& values, int distance);
 
  private:
+  Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset) override;
+  Expr read_element(size_t input, const Expr& index);
+
   const Kernel& kernel_;
   std::vector<Halide::Type> types_;
   int most_threads_;

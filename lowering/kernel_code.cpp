@@ -47,6 +47,8 @@ Vectors vectorise(const Kernel& kernel, int lanes, const Target& target) {
 
 }  // namespace
 
+std::string KernelCode::buffer_of(size_t operand) { return str("operand", operand); }
+
 Vectors KernelCode::evaluate(const Kernel& kernel, std::span<const int> outputs,
                              const Vectors& inputs, int lanes) {
   Vectors& expressions = vectorised_[{outputs.data(), lanes}];
@@ -55,7 +57,8 @@ Vectors KernelCode::evaluate(const Kernel& kernel, std::span<const int> outputs,
     expressions = vectorise(part, lanes, target_);
   }
   std::map<std::string, Expr> given;
-  for (size_t i = 0; i < inputs.size(); ++i) given[placeholder(i)] = inputs[i];
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (inputs[i].defined()) given[placeholder(i)] = inputs[i];
   Vectors values;
   for (const Expr& expression : expressions) values.push_back(let(substitute(given, expression)));
   return values;

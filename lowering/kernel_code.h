@@ -15,6 +15,22 @@ using Vectors = std::vector<Expr>;
 class KernelCode : public Statements {
  public:
   explicit KernelCode(const Halide::Target& target) : target_(target) {}
+  virtual ~KernelCode() = default;
+  KernelCode(const KernelCode&) = delete;
+  KernelCode& operator=(const KernelCode&) = delete;
+
+  static std::string buffer_of(size_t operand);
+
+  // For stepwise kernels, in stepwise.cpp. An input may be a scalar that all lanes share. That of a
+  // table is its element's index.
+
+  /// Some of the kernel's scalars. Each is a vector only if it must be.
+  Vectors step_through(const Kernel& kernel, std::span<const int> wanted, const Vectors& inputs);
+  /// What a kernel stores, unless it scatters.
+  Vectors stepwise_results(const Kernel& kernel, const Vectors& inputs, int lanes);
+  /// Combines a scatter's elements with what lies at `indices` of its results.
+  void scatter(const Kernel& kernel, const Vectors& inputs, const Vectors& indices);
+
   [[nodiscard]] const Halide::Target& target() const { return target_; }
 
  protected:
@@ -23,7 +39,12 @@ class KernelCode : public Statements {
   Vectors evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
                    int lanes);
 
+  /// `index` is an element's, or a ramp of them. `offset` is signed, and a vector or a scalar.
+  virtual Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset);
+
  private:
+  Vectors iterate(const Kernel& body, Vectors values, int lanes);
+
   Halide::Target target_;
   std::map<std::pair<const int*, int>, Vectors> vectorised_;
 };

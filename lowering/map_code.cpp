@@ -4,13 +4,8 @@
 #include "support/text.h"
 
 namespace stride0 {
-namespace {
 
 using namespace Halide;
-
-std::string buffer_of(size_t operand) { return str("operand", operand); }
-
-}  // namespace
 
 MapCode::MapCode(const Kernel& kernel, const Target& target, int rank)
     : KernelCode(target), kernel_(kernel) {

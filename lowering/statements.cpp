@@ -49,6 +49,12 @@ void Statements::loop(const Expr& count, const std::function<void(const Expr&)>&
                              DeviceAPI::None, inner)});
 }
 
+void Statements::repeat(const std::function<Expr()>& body) {
+  loop(INT32_MAX, [&](const Expr&) {
+    perform(Call::make(Int(32), again_function, {cast<int32_t>(body())}, Call::Extern));
+  });
+}
+
 void Statements::when(const Expr& condition, const Body& then, const Body& otherwise) {
   const Expr simple = simplify(condition);
   if (is_const(simple)) {

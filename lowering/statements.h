@@ -13,6 +13,10 @@ using Halide::Expr;
 /// Indices and counts are 64-bit.
 inline Expr index_of(int64_t value) { return Expr(value); }
 
+/// Halide has no loop without a count. A call of this ends the body of one that stands in for it,
+/// and the generators make its argument that loop's condition.
+constexpr const char* again_function = "stride0_again";
+
 class Statements {
  public:
   using Body = std::function<void()>;
@@ -35,6 +39,8 @@ class Statements {
 
   /// From 0. The count must fit 32 bits.
   void loop(const Expr& count, const std::function<void(const Expr&)>& body);
+  /// Runs the body, and again for as long as it gives true.
+  void repeat(const std::function<Expr()>& body);
   void when(const Expr& condition, const Body& then, const Body& otherwise = {});
 
   Halide::Internal::Stmt finish();

@@ -144,6 +144,12 @@ Register Assembler::scalar_arithmetic(runtime::Arithmetic op, Registers operands
   return representative(emit_scalar(Opcode::Arithmetic, operands, op.pack()));
 }
 
+void Assembler::forget_views_from(Register first) {
+  std::erase_if(written_, [&](const auto& entry) {
+    return entry.second >= first && view_behind(entry.second);
+  });
+}
+
 std::optional<Register> Assembler::view_behind(Register view) const {
   const Instruction& instruction = program_.instructions[view];
   switch (instruction.opcode) {
@@ -153,6 +159,8 @@ std::optional<Register> Assembler::view_behind(Register view) const {
     case Opcode::Slice:
     case Opcode::Gather:
     case Opcode::Windows:
+    case Opcode::Plain:
+    case Opcode::Table:
     case Opcode::Stored: return static_cast<Register>(instruction.operands[0]);
     default: return std::nullopt;
   }

@@ -70,6 +70,12 @@ class Assembler {
   /// In `message`, {0} stands for the first of `values`. Refuses a check that no call can pass.
   void check(Register condition, const std::string& message, Registers values);
 
+  [[nodiscard]] Register next_register() const {
+    return static_cast<Register>(program_.instructions.size());
+  }
+  /// A view may plan a copy, so one that is made in a loop does not serve after it.
+  void forget_views_from(Register first);
+
   [[nodiscard]] Opcode opcode_of(Register defined) const {
     return program_.instructions[defined].opcode;
   }

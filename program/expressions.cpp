@@ -68,7 +68,9 @@ std::optional<Register> Expressions::loaded_view(Expression expression) const {
 std::vector<Register> Expressions::views(const std::vector<Expression>& roots) const {
   std::vector<Register> found;
   for (const Expression expression : reachable(roots))
-    if (const std::optional<Register> view = loaded_view(expression)) found.push_back(*view);
+    if (const Scalar& scalar = all_[expression];
+        scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup)
+      found.push_back(static_cast<Register>(scalar.payload));
   return found;
 }
 
@@ -78,8 +80,10 @@ Expression Expressions::map_loads(Expression root,
   for (const Expression expression : reachable({root})) {
     const Scalar scalar = all_[expression];
     Expression result = expression;
-    if (scalar.kind == Scalar::Load)
+    if (scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup)
       result = replacement(scalar.element, static_cast<Register>(scalar.payload));
+    if (scalar.kind == Scalar::Lookup)
+      result = look_up(scalar.element, loaded_view(result).value(), mapped.at(scalar.operands[0]));
     if (scalar.kind == Scalar::Apply) {
       std::vector<Expression> operands(info(scalar.op).arity);
       for (size_t i = 0; i < operands.size(); ++i) operands[i] = mapped.at(scalar.operands[i]);
@@ -97,6 +101,10 @@ Expressions::Measure Expressions::measure(const std::vector<Expression>& roots) 
     if (scalar.kind == Scalar::Apply) total.cost += std::max(scalar.cost(), 1);
     if (scalar.kind == Scalar::Load) total.inputs += is(scalar.element, ComplexKind) ? 2 : 1;
     total.counts |= scalar.kind == Scalar::Position;
+    if (scalar.kind != Scalar::Lookup) continue;
+    total.cost += scalar.cost();
+    ++total.inputs;
+    total.looks_up = true;
   }
   return total;
 }
@@ -109,7 +117,7 @@ std::pair<Kernel, std::vector<Register>> Expressions::extract(
   for (const Expression expression : reachable(roots)) {
     Scalar scalar = all_[expression];
     for (int& operand : scalar.operands) operand = index.at(operand);
-    if (scalar.kind == Scalar::Load) {
+    if (scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup) {
       views.push_back(static_cast<Register>(std::exchange(scalar.payload, kernel.inputs.size())));
       kernel.inputs.push_back(scalar.element);
     }

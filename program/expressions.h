@@ -15,6 +15,10 @@ class Expressions {
   Expression load(Element type, Register view) {
     return intern({Scalar::Load, type, static_cast<std::uint64_t>(view)});
   }
+  /// Of a real type.
+  Expression look_up(Element type, Register table, Expression offset) {
+    return intern({Scalar::Lookup, type, static_cast<std::uint64_t>(table), {}, {offset, -1, -1}});
+  }
   Expression constant(Element type, Bits bits);
   Expression position() { return intern({Scalar::Position, Element::I32}); }
   Expression apply(Op op, Element type, const std::vector<Expression>& operands);
@@ -26,7 +30,7 @@ class Expressions {
   [[nodiscard]] std::optional<Register> loaded_view(Expression expression) const;
   [[nodiscard]] std::vector<Register> views(const std::vector<Expression>& roots) const;
 
-  /// Replaces every load.
+  /// Replaces every load. That of a table must become a load again.
   Expression map_loads(Expression root,
                        const std::function<Expression(Element, Register)>& replacement);
 
@@ -34,6 +38,7 @@ class Expressions {
     int cost = 0;
     int inputs = 0;
     bool counts = false;
+    bool looks_up = false;
   };
   [[nodiscard]] Measure measure(const std::vector<Expression>& roots) const;
 

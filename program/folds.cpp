@@ -172,28 +172,14 @@ void Folds::fit_in_a_kernel(const Node& node) {
   const std::span<const Value> operands =
       std::span(node.inputs).first(selects ? 1 : node.inputs.size());
   for (const Value operand : operands)
-    if (!values_.is_whole(operand) || values_.measure(operand).counts) values_.store(operand);
-  const auto weight = [&](Value operand) {
-    const Expressions::Measure own = values_.measure(operand);
-    return own.cost + 16 * own.inputs;
-  };
-  for (size_t turn = 0; turn < operands.size(); ++turn) {
-    int cost = 0;
-    int inputs = selects ? 1 : 0;
-    for (const Value operand : operands) {
-      cost += values_.measure(operand).cost;
-      inputs += values_.measure(operand).inputs;
-    }
-    if (cost <= most_kernel_cost && inputs <= runtime::max_inputs) return;
-    values_.store(std::ranges::max(operands, {}, weight));
-  }
+    if (values_.measure(operand).looks_up) values_.store(operand);
+  values_.fit_in_a_kernel(operands, selects ? 1 : 0);
 }
 
 /// A scan that is a result is written there.
 Register Folds::destination(Value value) {
   const Node& node = graph_.nodes[value];
-  if (node.kind == NodeKind::Scan && uses_.result(value) && node.guard == no_value)
-    return values_.result_view(*uses_.result(value));
+  if (node.kind == NodeKind::Scan) return values_.place_for(value);
   return code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(node.element));
 }
 

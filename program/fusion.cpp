@@ -2,6 +2,8 @@
 
 #include "program/constants.h"
 #include "program/folds.h"
+#include "program/indexing.h"
+#include "program/loops.h"
 
 namespace stride0 {
 namespace {
@@ -28,7 +30,9 @@ class Fusion {
         constants_(program, code_, expressions_),
         stages_(program, code_, expressions_),
         values_(graph, uses_, shapes_, code_, expressions_, stages_),
-        folds_(graph, uses_, shapes_, code_, expressions_, stages_, values_) {}
+        folds_(graph, uses_, shapes_, code_, expressions_, stages_, values_),
+        indexing_(graph, shapes_, code_, expressions_, stages_, values_),
+        loops_(graph, uses_, shapes_, code_, expressions_, stages_, values_) {}
 
   void run() {
     for (Value value = 0; value < std::ssize(graph_.nodes); ++value) {
@@ -66,6 +70,13 @@ class Fusion {
       case NodeKind::Windows: return moved(value);
       case NodeKind::Reduce:
       case NodeKind::Scan: return whole(folds_.expression(value));
+      case NodeKind::Lookup: return whole(indexing_.looked_up(value));
+      case NodeKind::Scatter: return whole(indexing_.scattered(value));
+      case NodeKind::Iterate: return whole(loops_.iterated(value));
+      case NodeKind::Carried: return whole(loops_.carried(value));
+      case NodeKind::Repeat: return whole(loops_.repeated(value));
+      case NodeKind::Test:
+      case NodeKind::Verify: loops_.test(value); return {};
       case NodeKind::Concatenate: return concatenate(value);
       case NodeKind::Update: return update(value);
       case NodeKind::Refine: return values_.pieces(node.inputs[0]);
@@ -125,7 +136,30 @@ class Fusion {
     if (shapes_.shape(input) == shapes_.shape(value)) return values_.pieces(input);
     if (!values_.is_whole(input))
       return placed_within(input, {Opcode::Reshape, {shapes_.shape(input)}});
-    return values_.whole(value, values_.viewed(input, {{Opcode::Reshape, {shapes_.shape(value)}}}));
+    ViewOp op = {Opcode::Reshape, {shapes_.shape(value)}};
+    if (values_.measure(input).looks_up)
+      if (const auto axes = axes_kept_by(value))
+        op = {Opcode::Broadcast, {shapes_.shape(value), code_.constant(*axes)}};
+    return values_.whole(value, values_.viewed(input, {op}));
+  }
+
+  /// Where each axis goes, if the node only adds or drops axes of extent 1. A table can follow that.
+  std::optional<std::vector<int64_t>> axes_kept_by(Value value) {
+    const Value input = graph_.nodes[value].inputs[0];
+    if (graph_.nodes[value].rank == unranked || graph_.nodes[input].rank == unranked)
+      return std::nullopt;
+    const Registers to = shapes_.extents(value);
+    const auto is_one = [&](Register extent) { return code_.value_of(extent) == 1; };
+    std::vector<int64_t> axes;
+    auto next = to.begin();
+    for (const Register extent : shapes_.extents(input)) {
+      axes.push_back(-1);
+      if (is_one(extent)) continue;
+      next = std::find_if_not(next, to.end(), is_one);
+      if (next == to.end() || *next != extent) return std::nullopt;
+      axes.back() = next++ - to.begin();
+    }
+    return axes;
   }
 
   Pieces broadcast(Value value) {
@@ -154,6 +188,7 @@ class Fusion {
     bool expands = false;
     for (size_t axis = 0; axis < to.size(); ++axis)
       expands |= is_one(from[axis]) && !is_one(to[axis]);
+    if (expands && values_.measure(input).looks_up) return true;
     // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
     if (!expands || std::ranges::all_of(from, is_one) || !values_.is_whole(input)) return false;
     const Expressions::Measure work = values_.measure(input);
@@ -251,8 +286,19 @@ class Fusion {
     return size.cost > most_kernel_cost || size.inputs > runtime::max_inputs;
   }
 
+  /// A kernel with a table has no position, and a single look-up is not made for every element.
+  void set_look_ups_apart(const Node& node) {
+    const auto looks_up = [&](Value input) { return values_.measure(input).looks_up; };
+    if (std::ranges::none_of(node.inputs, looks_up)) return;
+    for (const Value input : node.inputs)
+      if (values_.measure(input).counts ||
+          (looks_up(input) && graph_.nodes[input].rank == 0 && node.rank != 0))
+        values_.store(input);
+  }
+
   Pieces map(Value value) {
     const Node& node = graph_.nodes[value];
+    set_look_ups_apart(node);
     const std::optional<Value> lead = agree_on_cut(node);
     Pieces pieces = lead ? values_.pieces(*lead) : values_.whole(value, 0);
     for (size_t i = 0; i < pieces.size(); ++i) {
@@ -283,6 +329,8 @@ class Fusion {
   Stages stages_;
   Storage values_;
   Folds folds_;
+  Indexing indexing_;
+  Loops loops_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace {
 bool needs_whole_operand(const Node& node) {
   return node.kind == NodeKind::Slice || node.kind == NodeKind::Reverse ||
          node.kind == NodeKind::Gather || node.kind == NodeKind::Broadcast ||
-         node.kind == NodeKind::Windows;
+         node.kind == NodeKind::Windows || node.kind == NodeKind::Lookup;
 }
 
 }  // namespace
@@ -39,12 +39,15 @@ Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
   if (uses_.result(value)) return no_value;
   for (const Value reader : std::views::reverse(readers)) {
     const Node& node = graph_.nodes[reader];
-    if (node.guard != graph_.nodes[value].guard) continue;
+    if (node.guard != graph_.nodes[value].guard || node.loop != graph_.nodes[value].loop) continue;
     const bool keeps_part =
-        node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value);
+        (node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value)) ||
+        (node.kind == NodeKind::Scatter && graph_.states_of(node).size() == 1);
+    // A state of a loop has its home to itself.
+    const bool joins = node.kind == NodeKind::Concatenate && stored[reader] && node.loop == no_value;
     const bool replaces = (keeps_part || node.kind == NodeKind::Refine) &&
                           node.inputs[0] == value && reader == readers.back();
-    if (replaces || (node.kind == NodeKind::Concatenate && stored[reader])) return reader;
+    if (replaces || joins) return reader;
   }
   return no_value;
 }
@@ -69,7 +72,7 @@ std::optional<Register> Homes::result(int index, bool dense) {
 }
 
 Homes::Home Homes::outermost_home(Value value, bool dense) {
-  const std::optional<int> index = uses_.result(value);
+  const std::optional<int> index = uses_.early_result(value);
   return index ? result_home(*index, dense) : Home{new_scratch(value), true};
 }
 

@@ -57,7 +57,7 @@ Register Shapes::compute_values(Value value) {
   const Element type = node.kind == NodeKind::Map ? graph_.nodes[in.back()].element : node.element;
   if (!is(node.element, Logical) || !is(type, Logical))
     refuse(
-        location.say("an extent, index or branch depends on this op, so it must work on "
+        location.say("an extent depends on this op, so it must work on "
                      "integers and not on floats"));
   switch (node.kind) {
     case NodeKind::Argument:
@@ -93,12 +93,16 @@ Register Shapes::compute_values(Value value) {
     case NodeKind::Choose:
       return code_.emit(Opcode::Choose, {values(in[0]), values(in[1]), values(in[2])}, 0,
                         node.rank == 0 ? 1 : Assembler::unknown_length);
-    case NodeKind::Update:
-      refuse(location.say("an extent, index or branch cannot depend on an update of a slice"));
+    case NodeKind::Lookup: refuse(location.say("an extent cannot depend on a gather"));
+    case NodeKind::Iterate:
+    case NodeKind::Carried:
+    case NodeKind::Repeat: refuse(location.say("an extent cannot depend on the state of a loop"));
+    case NodeKind::Scatter:
+    case NodeKind::Update: refuse(location.say("an extent cannot depend on an update of a slice"));
     case NodeKind::Windows:
     case NodeKind::Reduce:
     case NodeKind::Scan:
-      refuse(location.say("an extent, index or branch cannot depend on a reduction"));
+      refuse(location.say("an extent cannot depend on a reduction"));
     default: return moved_values(value);
   }
 }
@@ -138,7 +142,7 @@ Register Shapes::moved_values(Value value) {
   }
   if (node.kind == NodeKind::Gather)
     refuse(graph_.locations[node.location].say(
-        "an extent, index or branch cannot depend on a gather"));
+        "an extent cannot depend on a gather"));
   const Register view = op.apply(code_, code_.emit(Opcode::ListView, {source, shape(input)}));
   return code_.emit(Opcode::Read, {view}, 0, count);
 }

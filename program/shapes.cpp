@@ -22,13 +22,6 @@ Register ViewOp::apply(Assembler& assembler, Register view) const {
 Shapes::Shapes(const Graph& graph, Assembler& assembler)
     : graph_(graph), code_(assembler), values_(graph.nodes.size(), -1) {
   for (Value value = 0; value < std::ssize(graph.nodes); ++value) {
-    const Node& node = graph.nodes[value];
-    const bool reads_elements = node.kind != NodeKind::ShapeOf && node.kind != NodeKind::Extent;
-    depends_on_data_.push_back(
-        (node.kind == NodeKind::Argument && node.rank != 0) ||
-        (reads_elements && !node.inputs.empty() && depends_on_data_[node.inputs[0]]) ||
-        std::ranges::any_of(data_inputs(node),
-                            [&](Value input) { return depends_on_data_[input]; }));
     const Assembler::Guarded guarded(code_, guard(value));
     shapes_.push_back(infer(value));
   }
@@ -80,6 +73,11 @@ Register Shapes::infer(Value value) {
       return target;
     }
     case NodeKind::Slice: return infer_slice(node);
+    case NodeKind::Lookup: return infer_look_up(node);
+    case NodeKind::Repeat: return shape(graph_.nodes[in[0]].inputs[1 + node.axis]);
+    case NodeKind::Scatter:
+    case NodeKind::Iterate:
+    case NodeKind::Carried:
     case NodeKind::Reverse:
     case NodeKind::Update: return shape(in[0]);
     case NodeKind::Concatenate: return infer_concatenate(node);
@@ -187,15 +185,20 @@ Register Shapes::infer_concatenate(const Node& node) {
   return code_.list(result);
 }
 
-void Shapes::check_indices_follow_from_shapes(const Node& gather) {
-  if (depends_on_data_[gather.inputs[1]])
-    refuse(graph_.locations[gather.location].say(
-        "its indices depend on an argument's elements; only indices that follow from shapes, "
-        "constants and scalar arguments are supported"));
+Register Shapes::infer_look_up(const Node& node) {
+  const Register result = given_shape(node, node.inputs.back(), node.rank);
+  const Registers operand = extents(node.inputs[0]);
+  for (size_t axis = 0; axis < operand.size(); ++axis) {
+    const int64_t place = node.places[axis];
+    const Register size = place < 0 ? code_.scalar(1) : code_.spread(result, node.rank)[place];
+    check(node, code_(IntegerOp::LessEqual, {size, operand[axis]}),
+          str("the slice size {0} exceeds dimension ", axis, ", whose extent is {1}"),
+          {size, operand[axis]});
+  }
+  return result;
 }
 
 Register Shapes::infer_gather(const Node& node) {
-  check_indices_follow_from_shapes(node);
   const Registers operand = extents(node.inputs[0]);
   Registers result = extents(node.inputs[1]);
   check(node, code_(IntegerOp::Equal, {result.back(), code_.scalar(std::ssize(node.axes))}),

@@ -45,7 +45,7 @@ class Shapes {
   Register given_shape(const Node& node, Value shape, int rank);
   Registers given_list(const Node& node, Value list, int length, std::string_view what);
   void check(const Node& node, Register condition, std::string_view message, Registers values);
-  void check_indices_follow_from_shapes(const Node& gather);
+  Register infer_look_up(const Node& node);
 
   Registers index_lists(Value indices);
 
@@ -57,7 +57,6 @@ class Shapes {
   Assembler& code_;
   Registers shapes_;
   Registers values_;
-  std::vector<bool> depends_on_data_;
 };
 
 }  // namespace stride0

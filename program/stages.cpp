@@ -21,8 +21,8 @@ int Stages::index_of(const Kernel& kernel) {
 /// 0 unless the last extent is static, and the store can be cut along it.
 int64_t Stages::width_of(const Store& store) {
   const Registers extents = code_.entries(code_.simplest(store.shape)).value_or(Registers{});
-  if (extents.size() < 2 || store.alone || expressions_.measure({store.expression}).counts)
-    return 0;
+  const Expressions::Measure measure = expressions_.measure({store.expression});
+  if (extents.size() < 2 || store.alone || measure.counts || measure.looks_up) return 0;
   return code_.value_of(extents.back()).value_or(0);
 }
 
@@ -94,7 +94,7 @@ void Stages::add(std::vector<Store> stores) {
       outputs += is(expressions_.element(root), ComplexKind) ? 2 : 1;
     const Expressions::Measure measure = expressions_.measure(roots);
     return outputs <= runtime::max_outputs && measure.inputs <= runtime::max_inputs &&
-           measure.cost <= 2 * most_kernel_cost;
+           measure.cost <= 2 * most_kernel_cost && !(measure.counts && measure.looks_up);
   };
   for (const Store& store : stores) {
     const Register shape = code_.simplest(store.shape);
@@ -154,6 +154,26 @@ void Stages::add(const FoldStores& stores) {
        views, stores.targets);
 }
 
+void Stages::add(Sequel sequel, Register domain, std::vector<Expression> roots,
+                 const Registers& targets) {
+  for (Expression& root : roots) root = with_real_loads(root);
+  auto [kernel, views] = expressions_.extract(roots);
+  kernel.sequel = std::make_shared<Sequel>(std::move(sequel));
+  emit({.kind = kernel.scatters() ? runtime::StageKind::Scatter : runtime::StageKind::Map,
+        .kernel = index_of(kernel),
+        .domain = domain},
+       views, targets);
+}
+
+void Stages::add_control(runtime::StageKind kind, Register flag, const std::string& message) {
+  // It has the form of a copy, so that planning needs no other.
+  emit({.kind = kind,
+        .domain = code_.constant({}),
+        .message = static_cast<int>(program_.messages.size())},
+       {flag}, {flag});
+  if (kind == runtime::StageKind::Verify) program_.messages.push_back(message);
+}
+
 void Stages::add_stage(const std::vector<Store>& stores) {
   const Assembler::Guarded guarded(code_, stores[0].guard);
   std::vector<Expression> roots;
@@ -170,7 +190,7 @@ void Stages::add_stage(const std::vector<Store>& stores) {
   }
   auto [kernel, views] = expressions_.extract(roots);
   // Every scalar is an input, and is the output with its own number.
-  const bool copies = kernel.scalars.size() == kernel.inputs.size() &&
+  const bool copies = kernel.scalars.size() == kernel.inputs.size() && !kernel.is_stepwise() &&
                       std::ranges::equal(kernel.outputs, std::views::iota(0, int(views.size())));
   if (copies && views.size() == 1 && kernel.inputs[0] != Element::I1)
     kernel = Kernel::copy(bytes_of(kernel.inputs[0]));

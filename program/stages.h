@@ -35,6 +35,10 @@ class Stages {
   /// The stores must not read what each other writes. Lower layers are written first.
   void add(std::vector<Store> stores);
   void add(const FoldStores& stores);
+  /// The roots are real, and the targets cover the domain.
+  void add(Sequel sequel, Register domain, std::vector<Expression> roots, const Registers& targets);
+  /// A stage that steers the others by the byte in `flag`.
+  void add_control(runtime::StageKind kind, Register flag, const std::string& message = "");
 
  private:
   int64_t width_of(const Store& store);

@@ -1,5 +1,6 @@
 #include "program/storage.h"
 
+#include <numeric>
 namespace stride0 {
 
 Storage::Storage(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
@@ -12,7 +13,10 @@ Storage::Storage(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler
       stages_(stages),
       homes_(graph, uses, shapes, code),
       pieces_(graph.nodes.size()),
-      has_updates_(std::ranges::count(graph.nodes, NodeKind::Update, &Node::kind) > 0) {}
+      has_updates_(std::ranges::any_of(graph.nodes, [](const Node& node) {
+        return node.kind == NodeKind::Update || node.kind == NodeKind::Scatter ||
+               node.kind == NodeKind::Repeat;
+      })) {}
 
 void Storage::define(Value value, Pieces pieces) {
   pieces_[value] = std::move(pieces);
@@ -35,11 +39,27 @@ Expressions::Measure Storage::measure(Value value) const {
 Expression Storage::viewed(Value value, const std::vector<ViewOp>& ops) {
   // A kernel knows its position only along a single, unmoved axis.
   if (!is_whole(value) || (!ops.empty() && measure(value).counts)) store(value);
+  // The other changes may copy a view, which would leave a table behind.
+  const auto may_copy = [](const ViewOp& op) {
+    return op.opcode != Opcode::Broadcast && op.opcode != Opcode::Slice;
+  };
+  if (std::ranges::any_of(ops, may_copy) && measure(value).looks_up) store(value);
   const Expression expression = pieces_[value][0].expression;
   if (ops.empty()) return expression;
   return expressions_.map_loads(expression, [&](Element type, Register view) {
     return expressions_.load(type, apply_all(ops, code_, view));
   });
+}
+
+Register Storage::place_for(Value value) {
+  // A declared type only checks the value.
+  Value last = value;
+  while (!uses_.result(last) && uses_.readers(last).size() == 1 &&
+         graph_.nodes[uses_.readers(last)[0]].kind == NodeKind::Refine)
+    last = uses_.readers(last)[0];
+  const std::optional<int> result = uses_.early_result(last);
+  return result && graph_.nodes[value].guard == no_value ? homes_.result(*result, false).value()
+                                                         : homes_.new_scratch(value);
 }
 
 Expression Storage::load_stored(Element type, Register view) {
@@ -74,9 +94,13 @@ std::set<Register> Storage::overwritten_places(Value value, Register destination
   return places;
 }
 
+bool Storage::reads(Value value, Register place) const {
+  return std::ranges::any_of(pieces_[value],
+                             [&](const Piece& piece) { return reads_any(piece.expression, {place}); });
+}
+
 /// Stores the other values that still need what storing `value` will overwrite.
-void Storage::rescue_readers(Value value, Register destination) {
-  const std::set<Register> places = overwritten_places(value, destination);
+void Storage::rescue_readers(Value value, const std::set<Register>& places) {
   if (places.empty()) return;
   std::erase_if(may_read_, [&](Value other) { return !uses_.is_needed_from(other, now_); });
   const auto is_endangered = [&](const Piece& piece) {
@@ -128,10 +152,63 @@ void Storage::store(Value value) {
       is_whole(value) ? std::nullopt
                       : homes_.home(value, now_, needs_dense_destination(pieces_[value]));
   if (home) {
-    rescue_readers(value, *home);
+    rescue_readers(value, overwritten_places(value, *home));
     may_read_.insert(value);
   }
   store_into(value, home ? *home : homes_.new_scratch(value));
+}
+
+void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs) {
+  for (const Value operand : operands)
+    if (!is_whole(operand) || measure(operand).counts) store(operand);
+  const auto weight = [&](Value operand) { return measure(operand).cost + 16 * measure(operand).inputs; };
+  for (size_t turn = 0; turn < operands.size(); ++turn) {
+    int cost = 0;
+    int inputs = other_inputs;
+    for (const Value operand : operands) {
+      cost += measure(operand).cost;
+      inputs += measure(operand).inputs;
+    }
+    if (cost <= most_kernel_cost && inputs <= runtime::max_inputs) return;
+    store(std::ranges::max(operands, {}, weight));
+  }
+}
+
+Register Storage::start_from(Value value, Value base, std::span<const Value> operands, bool at_home) {
+  const std::optional<Register> home =
+      at_home ? homes_.home(value, now_, needs_dense_destination(pieces_[base])) : std::nullopt;
+  const Register place = home ? *home : homes_.new_scratch(value);
+  // If a result is an argument, a look-up in it would need a copy of it all.
+  for (const Value operand : operands)
+    if (reads(operand, place) || measure(operand).looks_up) store(operand);
+  std::set<Register> places = overwritten_places(base, place);
+  places.insert(place);
+  rescue_readers(base, places);
+  stages_.add(stores_into(base, place));
+  may_read_.insert(value);
+  return place;
+}
+
+void Storage::hand_over(std::span<const Value> next, const Registers& places) {
+  std::vector<size_t> left(next.size());
+  std::iota(left.begin(), left.end(), 0);
+  const auto readers = [&](size_t state) {
+    return std::ranges::count_if(left, [&](size_t other) {
+      return other != state && reads(next[other], places[state]);
+    });
+  };
+  while (!left.empty()) {
+    const size_t state = std::ranges::min(left, {}, readers);
+    const Register place = places[state];
+    const auto moves = [&](const Piece& piece) {
+      return piece.layer == 0 && !piece.placement.empty() && reads_any(piece.expression, {place});
+    };
+    for (const size_t other : left)
+      if (other == state ? std::ranges::any_of(pieces_[next[state]], moves) : reads(next[other], place))
+        store_into(next[other], homes_.new_scratch(next[other]));
+    stages_.add(stores_into(next[state], place));
+    std::erase(left, state);
+  }
 }
 
 void Storage::store_results() {
@@ -141,7 +218,7 @@ void Storage::store_results() {
     if (!homes_.result(index, needs_dense_destination(pieces_[value])))
       store_into(value, homes_.new_scratch(value));
     views.push_back(homes_.result(index, false).value());
-    rescue_readers(value, views.back());
+    rescue_readers(value, overwritten_places(value, views.back()));
   }
   std::vector<Store> all;
   for (size_t i = 0; i < views.size(); ++i)

@@ -26,12 +26,24 @@ class Storage {
   Expression viewed(Value value, const std::vector<ViewOp>& ops);
 
   /// For a stage that stores a value by itself.
-  Register result_view(int index) { return homes_.result(index, false).value(); }
+  Register place_for(Value value);
   Expression load_stored(Element type, Register view);
 
   /// Adds the stages that compute a value. Afterwards it is one piece, which only loads.
   void store(Value value);
   void store_results();
+  /// Stores operands until one kernel without a position can compute them all, with so many other
+  /// inputs.
+  void fit_in_a_kernel(std::span<const Value> operands, int other_inputs);
+
+  /// Puts `base` where `value` will lie, for a stage that changes it there and reads `operands`.
+  /// Gives that view, which is dense unless it is `at_home`.
+  Register start_from(Value value, Value base, std::span<const Value> operands, bool at_home);
+  /// Writes each of a loop's next states to its place, as if all at once.
+  void hand_over(std::span<const Value> next, const Registers& places);
+  /// What a loop stores of earlier values does not count after it, since it may not run.
+  [[nodiscard]] std::vector<Pieces> snapshot() const { return {pieces_.begin(), pieces_.begin() + now_}; }
+  void restore(const std::vector<Pieces>& snapshot) { std::ranges::copy(snapshot, pieces_.begin()); }
 
  private:
   std::vector<Store> stores_into(Value value, Register destination);
@@ -39,7 +51,8 @@ class Storage {
   [[nodiscard]] bool reads_any(Expression expression, const std::set<Register>& places) const;
   [[nodiscard]] bool is_in_place(const Piece& piece, Register view) const;
   std::set<Register> overwritten_places(Value value, Register destination);
-  void rescue_readers(Value value, Register destination);
+  void rescue_readers(Value value, const std::set<Register>& places);
+  [[nodiscard]] bool reads(Value value, Register place) const;
 
   const Graph& graph_;
   const Uses& uses_;

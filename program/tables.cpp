@@ -34,6 +34,7 @@ Tables::Tables(const Program& program) {
                         .outputs = static_cast<int>(kernel.results().size()),
                         .cost = kernel.cost(),
                         .counts = kernel.counts(),
+                        .is_stepwise = kernel.is_stepwise(),
                         .folding = folding_of(kernel)});
     if (!kernel.chain) continue;
     kernels_.back().wiring = kernel.chain->wiring.data();

@@ -59,8 +59,8 @@ int Cutting::match(Fit& fit, const Operand& key, const int64_t* strides) const {
 Reach Cutting::reach(const Fit& fit, const Operand& operand, int cut) const {
   const Step& step = *fit.step;
   const int64_t period = fit.stride(operand, cut) * extents[cut];
-  const int64_t offset = Footprint(request_, step, operand).offset;
-  Reach reach{offset, offset + operand.bytes};
+  const Footprint footprint(request_, step, operand);
+  Reach reach{footprint.offset, footprint.offset + footprint.bytes};
   for (int axis = 0; axis < step.rank; ++axis) {
     int64_t extent = step.extents[axis];
     for (int outer = 0; outer <= cut; ++outer)
@@ -132,7 +132,7 @@ bool Cutting::try_admit(Fit fit, int matched) {
 }
 
 bool Cutting::admit(Step& step) {
-  if (step.kernel->counts || size_ == fits_.size()) return false;
+  if (!can_be_cut(step) || size_ == fits_.size()) return false;
   for (const Operand& key : step.all()) {
     for (const Fit& other : fits()) {
       for (const Operand& theirs : other.step->all()) {

@@ -27,6 +27,10 @@ struct Reach {
   int64_t high;
 };
 
+inline bool can_be_cut(const Step& step) {
+  return !step.kernel->counts && step.kind != StageKind::Scatter && !steers(step.kind);
+}
+
 /// A group while it is being formed.
 class Cutting {
  public:

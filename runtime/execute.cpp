@@ -4,6 +4,7 @@
 #include "runtime/pool.h"
 #include "runtime/run_group.h"
 #include "runtime/run_map.h"
+#include "runtime/steering.h"
 #include "runtime/workspace.h"
 
 namespace stride0::runtime {
@@ -42,17 +43,20 @@ void run_group(const Group& group, const Addresses& addresses, const stride0_opt
   run_tasks(group.tasks, group.brief, options, [&](int64_t task) { run.run_task(task); });
 }
 
-void run_steps(const Plan& plan, const Addresses& addresses, const stride0_options& options) {
+Status run_steps(const Plan& plan, const Addresses& addresses, const stride0_options& options) {
   for (const Memory* upload = plan.uploads; upload != nullptr; upload = upload->next)
     std::memcpy(addresses.scratch + upload->place, upload->contents.data(), upload->bytes);
   const DefaultFloatEnvironment environment;
-  for (const Step* step = plan.steps; step != nullptr; step = step->next) {
-    if (step->group == nullptr) {
-      run_alone(*step, addresses, options);
-    } else if (step->next == nullptr || step->next->group != step->group) {
-      run_group(*step->group, addresses, options);
+  const auto run = [&](const Step& step) {
+    if (step.group == nullptr) {
+      run_alone(step, addresses, options);
+    } else if (step.next == nullptr || step.next->group != step.group) {
+      run_group(*step.group, addresses, options);
     }
-  }
+  };
+  const Step* const failed =
+      follow_steps(plan, run, [&](const Operand& flag) { return *addresses.of(flag) != 0; });
+  return failed != nullptr ? fail(Refused, "%s", failed->message) : Done;
 }
 
 }  // namespace
@@ -60,17 +64,13 @@ void run_steps(const Plan& plan, const Addresses& addresses, const stride0_optio
 Status execute_on_cpu(const stride0_function& function, const Plan& plan, char* const* tensors,
                       const stride0_options& options) {
   Addresses addresses{tensors, static_cast<char*>(const_cast<void*>(function.constants))};
-  if (plan.scratch_bytes == 0) {
-    run_steps(plan, addresses, options);
-    return Done;
-  }
+  if (plan.scratch_bytes == 0) return run_steps(plan, addresses, options);
   const ScratchLease scratch(plan.scratch_bytes);
   addresses.scratch = scratch.memory();
   if (addresses.scratch == nullptr)
     return fail(OutOfMemory, "cannot allocate %lld bytes for intermediate values",
                 static_cast<long long>(plan.scratch_bytes));
-  run_steps(plan, addresses, options);
-  return Done;
+  return run_steps(plan, addresses, options);
 }
 
 }  // namespace stride0::runtime

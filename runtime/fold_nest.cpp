@@ -289,7 +289,12 @@ View with_whole_axes(Planner& planner, const View& view) {
 }  // namespace
 
 void add_stage(Planner& planner, const Stage& stage, std::span<View> views) {
-  if (stage.reduced == 0) return add_map(planner, stage.kind, stage.kernel, views);
+  if (stage.reduced == 0) {
+    Step* const step = add_map(planner, stage.kind, stage.kernel, views);
+    if (step != nullptr && stage.kind == StageKind::Verify)
+      step->message = planner.request.function->messages[stage.message];
+    return;
+  }
   if (views.back().count == 0 || planner.request.goal == Goal::Shapes) return;
   const auto operands = planner.make<Operand>(std::ssize(views));
   for (size_t i = 0; i < views.size(); ++i) {

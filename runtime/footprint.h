@@ -9,7 +9,7 @@ namespace stride0::runtime {
 struct Footprint {
   const void* region;  // footprints in different regions never meet
   int64_t offset;      // from a point that the region's footprints agree on
-  int bytes;
+  int64_t bytes;  // at each position
   List extents;
   List strides;
 
@@ -17,6 +17,12 @@ struct Footprint {
 
   /// Whether both take each position to the same bytes.
   [[nodiscard]] bool equals(const Footprint& other) const;
+  struct Interval {
+    int64_t low;
+    int64_t size;
+  };
+  /// What it spans, leaving out the axes that step by a multiple of `period`, unless that is 0.
+  [[nodiscard]] Interval span(int64_t period = 0) const;
   /// False only if they share no byte.
   [[nodiscard]] bool may_meet(const Footprint& other) const;
 };

@@ -41,7 +41,7 @@ class Grouping {
     const auto is_large_intermediate = [](const Operand& input) {
       return input.memory->kind == Memory::Scratch && input.memory->bytes >= least_saved_bytes;
     };
-    return !step.kernel->counts && (shared_bytes(step) >= least_saved_bytes ||
+    return can_be_cut(step) && (shared_bytes(step) >= least_saved_bytes ||
                                     std::ranges::any_of(step.inputs(), is_large_intermediate));
   }
 

@@ -76,7 +76,8 @@ class Hazards {
 
   [[nodiscard]] bool is_overwritten_by(const Step& step, const Operand& input) const {
     // A fold may go over a column twice.
-    const bool reads_first = step.fold.axes == 0;
+    const bool reads_first =
+        step.fold.axes == 0 && step.kind != StageKind::Scatter && !input.spread.exists();
     const Footprint read = footprint(step, input);
     return std::ranges::any_of(step.outputs(), [&](const Operand& output) {
       const Footprint write = footprint(step, output);
@@ -128,7 +129,16 @@ class Hazards {
         .memory;
   }
 
+  /// The kernel's offsets count on the table's layout, so its copy keeps that.
+  void save_table(const Step& step, Operand& table) {
+    const auto [low, size] = Footprint({}, step, table).span();
+    const int64_t words[] = {size / table.bytes};
+    table.memory = densify(planner_, dense_view(planner_, table.memory, low, table.bytes, words)).memory;
+    table.offset -= low;
+  }
+
   void save_part(const Step& step, Operand& input) {
+    if (input.spread.exists()) return save_table(step, input);
     const auto shape = planner_.make<int64_t>(step.rank);
     for (int axis = 0; axis < step.rank; ++axis)
       shape[step.rank - 1 - axis] = input.strides[axis] == 0 ? 1 : step.extents[axis];

@@ -1,5 +1,6 @@
 #include "runtime/launch.h"
 
+#include <utility>
 #include <algorithm>
 
 #include "runtime/copy.h"
@@ -30,6 +31,9 @@ constexpr int crossing_stretch = 256;
 constexpr int streamed_crossing_stretch = 128;
 constexpr int crossing_tile_bytes = 128 << 10;
 
+/// Threads that wrote less side by side would share cache lines.
+constexpr int shortest_scattered_part = 128;
+
 int64_t element_bytes(std::span<const Operand> operands) {
   int64_t bytes = 0;
   for (const Operand& operand : operands) bytes += operand.bytes;
@@ -49,7 +53,7 @@ bool wants_streaming(const Step& step) {
 bool must_stage(const Step& step) {
   const auto& needs = step.variant->needs;
   return step.in_place &&
-         (step.kernel->outputs > 1 || needs.path == Blocks ||
+         ((step.kernel->outputs > 1 && !step.kernel->is_stepwise) || needs.path == Blocks ||
           step.extents[0] % needs.columns != 0 || step.extents[1] % needs.rows != 0 ||
           step.extents[2] % needs.planes != 0);
 }
@@ -134,6 +138,29 @@ void launch_direct(Step& step, int64_t budget) {
 
 }  // namespace
 
+/// Positions that differ only along axes on which the output has stride 0 may meet. So threads part
+/// along another axis, and any other tiles follow in row-major order.
+void launch_scatter(Step& step, int threads) {
+  Tiling& tiling = step.tiling;
+  const Operand& output = step.outputs()[0];
+  tiling.tiles = 1;
+  const auto cut = [&](int axis, int64_t extent) {
+    tiling.extents[axis] = extent;
+    tiling.tiles *= tiling.counts[axis] = divide_up(step.extents[axis], extent);
+  };
+  for (int axis = 0; axis < std::max(step.rank, max_kernel_rank); ++axis) {
+    const bool is_whole = tiling.tiles == 1 && axis < step.variant->needs.rank;
+    cut(axis, is_whole ? std::min(step.extents[axis], reachable(step, axis)) : 1);
+  }
+  const int64_t tasks = std::min<int64_t>(std::exchange(tiling.tasks, 1), threads);
+  for (int axis = step.rank - 1; axis >= 0 && tiling.tiles == 1; --axis) {
+    if (output.strides[axis] == 0) continue;
+    const int64_t grain = divide_up(shortest_scattered_part, std::abs(output.strides[axis]));
+    cut(axis, std::min(round_up(divide_up(step.extents[axis], tasks), grain), step.extents[axis]));
+    tiling.tasks = tiling.tiles;
+  }
+}
+
 decltype(stride0_variant::launch) knobs_of(const Step& step) {
   return step.variant != nullptr ? step.variant->launch : decltype(stride0_variant::launch){};
 }
@@ -141,7 +168,7 @@ decltype(stride0_variant::launch) knobs_of(const Step& step) {
 void choose_fetched_operands(Step& step) {
   for (Operand& operand : step.all())
     operand.is_fetched = step.bytes_touched > machine().cache_bytes / 2 &&
-                         operand.memory->kind != Memory::Counter &&
+                         operand.memory->kind != Memory::Counter && !operand.spread.exists() &&
                          distinct_bytes(step, operand) >= least_fetched_bytes;
 }
 
@@ -175,7 +202,9 @@ bool launch_on_cpu(Step& step, int threads) {
   tiling.brief = is_brief(ns);
   tiling.tasks = count_tasks(step, threads, ns);
   const int64_t budget = std::min(divide_up(step.elements, tiling.tasks), largest_tile);
-  if (step.variant->needs.path == Blocks) {
+  if (step.kind == StageKind::Scatter) {
+    launch_scatter(step, threads);
+  } else if (step.variant->needs.path == Blocks) {
     launch_blocks(step, budget);
   } else if (!launch_staged(step, budget)) {
     if (must_stage(step)) return false;

@@ -51,15 +51,19 @@ class Occupants {
 };
 
 /// Steps are numbered from 1, so that a value whose `born` is 0 has not been met yet. Those of a
-/// group run at the same time.
+/// group or a loop count as running at the same time.
 template <typename Visit>
 void for_each_use(const Plan& plan, Visit visit) {
   int number = 1;
+  int loops = 0;
   for (const Step* step = plan.steps; step != nullptr; step = step->next) {
+    if (step->kind == StageKind::Enter) ++loops;
+    if (step->kind == StageKind::Repeat) --loops;
     for (const Operand& operand : step->all())
       if (operand.memory->kind == Memory::Scratch) visit(*operand.memory, number);
     if (step->group != nullptr) visit(*step->group->locals, number);
-    if (step->group == nullptr || step->next == nullptr || step->next->group != step->group)
+    if (loops == 0 &&
+        (step->group == nullptr || step->next == nullptr || step->next->group != step->group))
       ++number;
   }
 }

@@ -70,11 +70,14 @@ int64_t distinct_bytes(const Step& step, const Operand& operand) {
   int64_t bytes = operand.bytes;
   for (int axis = 0; axis < step.rank; ++axis)
     if (operand.strides[axis] != 0) bytes *= step.extents[axis];
+  // A table may be met at another place each time.
+  if (operand.spread.exists())
+    bytes = std::min(bytes + operand.spread.high - operand.spread.low, step.elements * operand.bytes);
   return std::min(bytes, int64_t{1} << 56);
 }
 
-void add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands) {
-  if (operands.back().count == 0 || planner.request.goal == Goal::Shapes) return;
+Step* add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands) {
+  if (operands.back().count == 0 || planner.request.goal == Goal::Shapes) return nullptr;
   Step& step = planner.keep<Step>(1)[0];
   step.kind = kind;
   step.kernel_index = kernel;
@@ -98,12 +101,13 @@ void add_map(Planner& planner, StageKind kind, int kernel, std::span<View> opera
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     const View& view = operands[i];
-    step.operands[i] = {view.memory, view.bytes, view.offset, step.operands[i].strides};
+    step.operands[i] = {view.memory, view.bytes, view.offset, step.operands[i].strides, false, view.spread};
     if (view.memory->kind == Memory::Tensor) planner.plan.tensors[view.memory->tensor].used = true;
   }
   pad_axes(step, most_axes);
-  if (!step.kernel->counts) order_and_merge(step);
+  if (!step.kernel->counts && kind != StageKind::Scatter) order_and_merge(step);
   planner.insert(step);
+  return &step;
 }
 
 void read_from_copy(Planner& planner, Operand& input, List shape) {

@@ -5,8 +5,8 @@
 
 namespace stride0::runtime {
 
-/// Plans a step. `operands` are the kernel's inputs and then its outputs.
-void add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands);
+/// Plans a step, unless it is empty. `operands` are the kernel's inputs and then its outputs.
+Step* add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands);
 void add_copy(Planner& planner, const View& from, const View& to);
 
 /// Plans a dense copy of a step's input, and points the input at it. `shape` is the step's, outermost

@@ -21,6 +21,7 @@ enum class Opcode : std::uint8_t {
   BroadcastShapes,  // (a, b)
   Choose,           // (condition, a, b)
   Read,             // (view of a list): its values in row-major order
+  Stride,           // (plain view) along axis `attribute`, in bytes
   Check,            // (condition, values...): else refuse with message `attribute`
 
   ArgumentView,  // of argument `attribute`
@@ -37,6 +38,8 @@ enum class Opcode : std::uint8_t {
   Gather,        // (view, batch shape, indexed axes, slice shape, indices...): the indices are a
                  // list for each indexed axis, or one list in which the axes take turns
   Windows,       // (view, shape, steps, dilations): the shape is the windows' and then a window's
+  Plain,         // (view): the same elements with one stride for each axis; dense if `attribute` is 1
+  Table,         // (plain view, shape): that window at index 0, which a kernel may move within the view
   Stored,        // (view): the same view, as the stages so far have left its memory
 
   Stage,  // number `attribute` of the function's stages; it has no operands and no value

@@ -77,7 +77,7 @@ Access access_in_fold(const Step& step, const Operand& operand) {
 
 void find_pattern(Step& step) {
   const bool folds = step.fold.axes > 0;
-  if (!folds) pair_transposed_axis(step);
+  if (!folds && step.kind != StageKind::Scatter) pair_transposed_axis(step);
   Pattern& pattern = step.pattern;
   step.bytes_touched = 0;
   for (int i = 0; i < step.operand_count(); ++i) {

@@ -8,6 +8,7 @@
 #include "runtime/launch.h"
 #include "runtime/lifetimes.h"
 #include "runtime/shape_program.h"
+#include "runtime/steering.h"
 #include "runtime/tensors.h"
 
 namespace stride0::runtime {
@@ -32,9 +33,10 @@ void run_phases(Planner& planner) {
   }
   if (function.device == nullptr) form_groups(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
-    if (planner.request.goal == Goal::Launch && step->group == nullptr)
+    if (planner.request.goal == Goal::Launch && step->group == nullptr && !steers(step->kind))
       choose_launch(planner, *step, planner.request.threads);
   place_intermediates(planner);
+  link_loops(planner.plan);
 }
 
 }  // namespace

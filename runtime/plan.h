@@ -41,12 +41,21 @@ struct Memory {
   Memory* next;
 };
 
+/// The bytes that a kernel may add to the addresses of a table.
+struct Spread {
+  int64_t low;
+  int64_t high;
+
+  [[nodiscard]] bool exists() const { return low != high; }
+};
+
 struct Operand {
   Memory* memory;
   int bytes;  // of an element
   int64_t offset;
   int64_t* strides;  // in bytes, for each axis of the nest
   bool is_fetched;   // ahead of its use, since it is not in the cache
+  Spread spread;
 };
 
 /// Whether results pass through a block in the L1 cache, and its layout.
@@ -103,6 +112,8 @@ struct Step {
   bool in_place;      // an output overwrites an input, element by element
   bool is_read_back;  // a later step of its group touches what it writes
   FoldPlan fold;
+  const char* message;  // of a Verify
+  const Step* partner;  // a Test's Repeat, or a Repeat's Enter
   struct Group* group;  // if it has one, that holds the steps that run in its place
   struct Postponed* postponed;  // if set, this only holds the place of a stage (gpu/chain.h)
 

@@ -81,6 +81,7 @@ class Interpreter {
       case Opcode::BroadcastShapes: return define(broadcast());
       case Opcode::Choose: return define(list(is_true(list(0)) ? 1 : 2));
       case Opcode::Read: return read(view(0));
+      case Opcode::Stride: return define(scalar(stride_of(view(0), attribute)));
       case Opcode::Check:
         if (!is_true(list(0))) refuse(function_.messages[attribute]);
         return;
@@ -103,6 +104,8 @@ class Interpreter {
       case Opcode::Gather: return define(gather());
       case Opcode::Windows:
         return define(windows_view(planner_, view(0), list(1), list(2), list(3)));
+      case Opcode::Plain: return define(plain_view(planner_, view(0), attribute != 0));
+      case Opcode::Table: return define(table_view(planner_, view(0), list(1)));
       case Opcode::Stored: return define(view(0));
 
       case Opcode::Stage: return run_stage(function_.stages[attribute]);

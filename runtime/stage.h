@@ -13,7 +13,15 @@ enum class StageKind : std::uint8_t {
   Copy,    // a map whose outputs are its inputs, so it is idle where they are the same memory
   Reduce,  // a fold whose outputs have stride 0 along the reduced axes, and get its last state
   Scan,    // a fold whose outputs get every state
+  Scatter,  // its outputs are tables; positions that lie at one place of them keep their order
+  // These run no kernel. Their operand is a flag.
+  Enter,   // a loop's turns start here
+  Test,    // leaves the loop unless the flag is set
+  Repeat,  // goes back to the loop's start
+  Verify,  // refuses the call unless the flag is set
 };
+
+constexpr bool steers(StageKind kind) { return kind >= StageKind::Enter; }
 
 /// The order in which a kernel walks the reduced axes. docs/numerics.md has the details.
 enum class Folding : std::uint8_t {

@@ -50,6 +50,7 @@ typedef struct stride0_stage {
   int32_t domain;   /* a shape */
   uint64_t reduced; /* a bit for each axis of the domain that a fold walks */
   int32_t combiner; /* the kernel that folds a reduction's partial results, if it can have any */
+  int32_t message;  /* of a check on data */
   int32_t read_count;
   int32_t write_count;
   int32_t reads[STRIDE0_MAX_READS];
@@ -115,6 +116,7 @@ typedef struct stride0_kernel {
   int32_t outputs;
   int32_t cost; /* rough vector instructions for each vector of results */
   bool counts;  /* reads its own position, so its nest must have one axis */
+  bool is_stepwise; /* it looks up, loops or scatters */
   STRIDE0_ENUM(Folding) folding;
   const stride0_variant* variants; /* the first that suits is used */
   int32_t variant_count;

@@ -182,6 +182,20 @@ View windows_view(Planner& planner, const View& view, List shape, List steps, Li
   return result;
 }
 
+View plain_view(Planner& planner, const View& view, bool dense) {
+  return has_split_axis(view) || (dense && !is_dense(view)) ? densify(planner, view) : view;
+}
+
+View table_view(Planner& planner, const View& plain, List window) {
+  View table = with_shape(planner, plain, window, window.size());
+  for (int64_t axis = 0; axis < std::ssize(window); ++axis) {
+    const int64_t stride = stride_of(plain, axis);
+    push(table, window[axis], stride, axis);
+    (stride < 0 ? table.spread.low : table.spread.high) += stride * (plain.shape[axis] - window[axis]);
+  }
+  return table;
+}
+
 View slices_at(Planner& planner, const View& view, const View& starts, List sizes) {
   const auto shape = planner.make<int64_t>(std::ssize(starts.shape) + std::ssize(sizes));
   std::ranges::copy(sizes, std::ranges::copy(starts.shape, shape.begin()).out);

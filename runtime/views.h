@@ -24,6 +24,7 @@ struct View {
   List shape;
   int64_t count;
   std::span<Factor> factors;  // outermost first; none has extent 1; none at all if count is 0
+  Spread spread;
 };
 
 /// Takes a view's positions innermost first, in the longest runs that have one stride.
@@ -69,6 +70,8 @@ View slice_view(Planner& planner, View view, List starts, List shape, List steps
 /// A slice of extents `sizes` at each of the offsets that `starts` gives.
 View slices_at(Planner& planner, const View& view, const View& starts, List sizes);
 View windows_view(Planner& planner, const View& view, List shape, List steps, List dilations);
+View plain_view(Planner& planner, const View& view, bool dense);
+View table_view(Planner& planner, const View& plain, List window);
 View densify(Planner& planner, const View& view);
 
 bool is_dense(const View& view);

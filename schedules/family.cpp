@@ -13,6 +13,8 @@ int Problem::lanes() const {
     const bool computed_as_f32 = is(part, Floating) && scalar.kind == Scalar::Apply;
     widest = std::max({widest, bytes_of(part), computed_as_f32 ? 4 : 1});
   }
+  if (kernel.sequel)
+    widest = std::max(widest, target.vector_bytes / Problem{kernel.sequel->body, {}, target}.lanes());
   if (kernel.fold)
     widest = std::max(widest, target.vector_bytes / Problem{kernel.fold->body, {}, target}.lanes());
   return target.vector_bytes / widest;
@@ -36,7 +38,7 @@ std::span<const Family* const> families() {
   static const Family* const all[] = {&cells_family(),        &squares_family(), &tiles_family(),
                                       &short_rows_family(),   &rows_family(),    &blocks_family(),
                                       &shared_tiles_family(), &grid_family(),    &lanes_family(),
-                                      &columns_family(), &row_teams_family(), &column_teams_family(), &sequence_family()};
+                                      &columns_family(), &row_teams_family(), &column_teams_family(), &sequence_family(), &steps_family(), &owners_family()};
   return all;
 }
 

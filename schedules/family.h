@@ -68,10 +68,12 @@ class Family {
   /// For `explain`.
   [[nodiscard]] virtual std::string_view purpose() const = 0;
   [[nodiscard]] virtual bool folds() const = 0;
+  [[nodiscard]] virtual bool takes_stepwise() const { return false; }
   /// For a kernel of its kind.
   [[nodiscard]] virtual bool applies(const Problem& problem) const = 0;
   [[nodiscard]] bool suits(const Problem& problem) const {
-    return folds() == (problem.kernel.fold != nullptr) && applies(problem);
+    return folds() == (problem.kernel.fold != nullptr) &&
+           (takes_stepwise() || !problem.kernel.is_stepwise()) && applies(problem);
   }
   /// The family's best guess.
   [[nodiscard]] virtual Schedule start(const Problem& problem) const = 0;
@@ -127,6 +129,7 @@ const Family& short_rows_family();
 const Family& cells_family();
 const Family& squares_family();
 const Family& tiles_family();
+const Family& steps_family();
 const Family& lanes_family();
 const Family& columns_family();
 const GpuFamily& grid_family();
@@ -134,6 +137,7 @@ const GpuFamily& shared_tiles_family();
 const GpuFamily& row_teams_family();
 const GpuFamily& column_teams_family();
 const GpuFamily& sequence_family();
+const GpuFamily& owners_family();
 
 std::span<const Family* const> families();
 /// Throws UsageError.

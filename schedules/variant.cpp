@@ -6,7 +6,7 @@
 namespace stride0 {
 namespace {
 
-const Family& fold_family(const Problem& problem) {
+const Family& first_family(const Problem& problem) {
   return **std::ranges::find_if(families(),
                                 [&](const Family* family) { return family->suits(problem); });
 }
@@ -28,7 +28,7 @@ bool gains_from_cells(const Problem& problem) {
 Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   const Layout layout = family_named(schedule.family).layout(problem, schedule);
   Variant variant{schedule, layout, problem.target, layout.access, layout.inner, layout.inner};
-  if (problem.target.is_gpu() &&
+  if (problem.target.is_gpu() && !problem.kernel.scatters() &&
       layout.rank < (problem.kernel.fold ? runtime::most_reduced_axes : runtime::max_kernel_rank))
     variant.most_axes = layout.rank;
   if (problem.kernel.fold) {
@@ -39,7 +39,7 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   }
   if (schedule.cell.exists()) return variant;
   // A wide vector wastes much of a short row.
-  if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
+  if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks && !problem.kernel.is_stepwise() &&
       schedule.vector > problem.lanes())
     variant.least_inner = runtime::longest_short_row + 1;
   return variant;
@@ -60,7 +60,8 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
   const Pattern anything{Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
                          runtime::max_kernel_rank};
   const Problem problem{kernel, anything, target};
-  if (kernel.fold) return make(problem, fold_family(problem).start(problem));
+  if (kernel.fold || kernel.scatters() || (kernel.is_stepwise() && !target.is_gpu()))
+    return make(problem, first_family(problem).start(problem));
   return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}
                                        : blocks_family().start(problem));
 }
@@ -118,8 +119,9 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
                           std::back_inserter(schedules));
     return schedules;
   }
+  if (problem.kernel.is_stepwise()) return {steps_family().start(problem)};
   if (problem.kernel.fold) {
-    Schedule schedule = fold_family(problem).start(problem);
+    Schedule schedule = first_family(problem).start(problem);
     if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem))
       schedule.fixed = 1;
     // Each addition waits for the last, so a cheap kernel has time for a second row.

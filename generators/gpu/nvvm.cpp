@@ -154,7 +154,8 @@ class Translator {
     run(loop.body);
     llvm::Value* const next = ir_.CreateAdd(turn, ir_.getInt32(1));
     turn->addIncoming(next, ir_.GetInsertBlock());
-    ir_.CreateCondBr(ir_.CreateICmpULT(next, count), body, after);
+    llvm::Value* const again = std::exchange(again_, nullptr);
+    ir_.CreateCondBr(again != nullptr ? again : ir_.CreateICmpULT(next, count), body, after);
     ir_.SetInsertPoint(after);
   }
 
@@ -263,6 +264,7 @@ class Translator {
 
   llvm::Value* call(const Call& op) {
     if (op.is_intrinsic()) return call_intrinsic(op);
+    if (op.name == again_function) return again_ = ir_.CreateIsNotNull(value(op.args[0]));
     std::vector<llvm::Value*> arguments;
     std::vector<llvm::Type*> types;
     for (const Expr& argument : op.args)
@@ -325,6 +327,7 @@ class Translator {
   llvm::IRBuilder<> ir_;
   std::unordered_map<std::string, llvm::Value*> values_;
   std::unordered_map<std::string, Buffer> buffers_;
+  llvm::Value* again_ = nullptr;  // the condition of the loop that is about to end
 };
 
 }  // namespace

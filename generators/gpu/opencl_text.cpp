@@ -37,7 +37,10 @@ std::string opencl_text(const GridCode& code, const Stmt& body) {
       std::regex_replace(text.substr(head, end - head), std::regex("restrict "), ""),
       std::regex(R"(,\s*(__local int16)\* (\w+)\)\s*\{)"),
       str(") {\n $1 $2[", code.shared_bytes() / 64 + 1, "];"));
-  return text.substr(0, head) + signature + text.substr(end);
+  const std::string with_open_loops = std::regex_replace(
+      std::regex_replace(text.substr(end), std::regex(R"(for \(int [^\n]*2147483647[^\n]*)"), "for (;;)"),
+      std::regex(str("int (\\w+) = ", again_function, R"(\((\w+)\);)")), "int $1 = $2; if (!$1) break;");
+  return text.substr(0, head) + signature + with_open_loops;
 }
 
 }  // namespace stride0

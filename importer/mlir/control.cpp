@@ -1,4 +1,5 @@
 // HLO's branches and loops.
+#include "graph/loops.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {
@@ -24,6 +25,20 @@ Values translate_branch(const Site& s) {
   if (s.b.element(s.only()) != type) s.b.fail("its operand must be one ", name_of(type));
   const Value index = is_if ? s.b.map(Op::Not, {s.only()}) : s.only();
   return choose_branch(s, s.b.convert(index, Element::U32), 0, regions - 1);
+}
+
+Values translate_while(const Site& s) {
+  if (s.op->getNumRegions() != 2) s.b.fail("it has ", counted(s.op->getNumRegions(), "region"));
+  if (s.translator.is_elementwise()) s.b.fail("a loop inside an elementwise body is not supported");
+  const auto condition = [&](const Values& states) {
+    const Values given = s.translator.inline_region(s.op->getRegion(0), states);
+    if (given.size() != 1) s.b.fail("its condition must give one i1");
+    return given[0];
+  };
+  const auto body = [&](const Values& states) {
+    return s.translator.inline_region(s.op->getRegion(1), states);
+  };
+  return build_loop(s.b, s.operands, {condition, body});
 }
 
 }  // namespace stride0

@@ -30,7 +30,7 @@ void for_each_memory(const Step& step, Visit visit) {
 
 /// Arguments that results overwrite need no thought here: remove_hazards comes later.
 bool must_keep_order(const Step& a, const Step& b) {
-  bool found = false;
+  bool found = steers(a.kind) || steers(b.kind);
   for_each_memory(a, [&](const Memory* own, bool writes) {
     for_each_memory(b, [&](const Memory* theirs, bool they_write) {
       found |= own == theirs && (writes || they_write);
@@ -75,7 +75,7 @@ class Chain {
 
   /// A link after the first must read what the chain reads or computes.
   bool admit(Step& step) {
-    if (step.postponed == nullptr || step.kernel->counts || step.kernel->wires != 0 || link_count_ == most_links ||
+    if (step.postponed == nullptr || steers(step.kind) || step.kernel->is_stepwise || step.kernel->counts || step.kernel->wires != 0 || link_count_ == most_links ||
         cost_ + step.kernel->cost > most_chain_cost || length_ == 1 ||
         reduced_axes_ > most_reduced_axes)
       return false;
@@ -255,6 +255,7 @@ bool starts_a_chain(const Step* step) {
 void postpone_stage(Planner& planner, const Stage& stage, std::span<View> views) {
   if (views.back().count == 0 || planner.request.goal == Goal::Shapes) return;
   planner.insert(planner.make<Step>(1)[0] = {
+                     .kind = stage.kind,
                      .kernel_index = stage.kernel,
                      .kernel = &planner.request.function->kernels[stage.kernel],
                      .postponed = &(planner.make<Postponed>(1)[0] = {stage, views})});

@@ -7,6 +7,7 @@
 #include "runtime/gpu/geometry.h"
 #include "runtime/integers.h"
 #include "runtime/gpu/resident.h"
+#include "runtime/steering.h"
 #include "runtime/tensors.h"
 #include "runtime/workspace.h"
 
@@ -47,13 +48,19 @@ class DeviceRun {
     device_.open(session_);
     if (session_.status != Done) return session_.status;
     refuse_host_tensors_in_a_capture();
+    refuse_flags_in_a_capture();
     place_operands();
     const bool started = session_.status == Done;
-    for (const Step* step = call_.plan.steps; step && session_.status == Done; step = step->next)
-      launch(*step);
-    for (int i = call_.function.arguments; i < parameters(); ++i) download(i, landing.memory());
+    const Step* const failed =
+        started ? follow_steps(
+                      call_.plan, [&](const Step& step) { launch(step); },
+                      [&](const Operand& flag) { return is_set(flag); })
+                : nullptr;
+    for (int i = call_.function.arguments; i < parameters() && failed == nullptr; ++i)
+      download(i, landing.memory());
     if (addresses_.scratch != nullptr) device_.release(session_, addresses_.scratch);
     device_.close(session_);
+    if (failed != nullptr && session_.status == Done) return fail(Refused, "%s", failed->message);
     // Results may have changed by now, which only a failure of the device allows.
     return started && session_.status != Done ? DeviceFailed : session_.status;
   }
@@ -91,6 +98,23 @@ class DeviceRun {
                  ParameterName(call_.function, i).text);
       return;
     }
+  }
+
+  void refuse_flags_in_a_capture() {
+    const Step* step = call_.plan.steps;
+    while (step != nullptr && !steers(step->kind)) step = step->next;
+    if (step != nullptr && device_.is_capturing(session_))
+      session_.status = fail(Refused,
+                             "the host must wait for this function's loops or checks on data, so it "
+                             "cannot be called while the stream is captured");
+  }
+
+  /// False after a failure, which ends every loop.
+  bool is_set(const Operand& flag) {
+    char value = 0;
+    if (session_.status == Done)
+      device_.copy(session_, Direction::ToHost, &value, addresses_.of(flag), 1);
+    return value != 0;
   }
 
   [[nodiscard]] bool is_copied(int index) const {

@@ -16,6 +16,9 @@ constexpr int64_t run_length = 1 << usual_run_shift;
 /// A launch with fewer blocks leaves a large GPU partly idle.
 constexpr int64_t plenty_of_blocks = 256;
 
+/// Each reads all the indices, so more would only wait for each other.
+constexpr int64_t plenty_of_owners = 1 << 15;
+
 int64_t power_of_two_from(int64_t least) { return int64_t(std::bit_ceil(uint64_t(least))); }
 int64_t power_of_two_up_to(int64_t most) { return int64_t(std::bit_floor(uint64_t(most))); }
 
@@ -161,6 +164,36 @@ void describe_fold(const Step& step, const TileCursor& tile, Launch& launch) {
   call.by_blocks = divisor_for(call.blocks);
 }
 
+void describe_owners(const Step& step, const TileCursor& tile, Launch& launch) {
+  // The same step, with the axes along which positions may meet in front.
+  const int rank = step.variant->needs.rank;
+  Step sorted = step;
+  Operand operands[max_operands];
+  int64_t strides[max_operands][max_kernel_rank];
+  int64_t extents[max_kernel_rank];
+  sorted.operands = operands;
+  int next = 0;
+  const auto take = [&](bool meets) {
+    for (int axis = 0; axis < rank; ++axis) {
+      if ((step.outputs()[0].strides[axis] == 0) != meets) continue;
+      for (int i = 0; i < step.operand_count(); ++i) strides[i][next] = step.operands[i].strides[axis];
+      extents[next++] = tile.extents[axis];
+    }
+    return next;
+  };
+  const int meeting = take(true);
+  take(false);
+  for (int i = 0; i < step.operand_count(); ++i) (operands[i] = step.operands[i]).strides = strides[i];
+
+  GridCall& call = launch.call;
+  call.count = describe_axes(sorted, extents, meeting, rank - meeting, 0, most_kept_axes, call);
+  call.length = describe_axes(sorted, extents, 0, meeting, most_kept_axes, most_reduced_axes, call);
+  call.runs = power_of_two_up_to(
+      std::clamp<int64_t>(plenty_of_owners / call.count, 1, divide_up(call.length, 4)));
+  call.by_across = divisor_for(call.count);
+  launch.blocks = divide_up(int64_t{call.count} * call.runs, launch.threads);
+}
+
 /// The most positions of an axis at which a map's 32-bit offsets stay in range.
 int64_t within_reach(const Step& step, int axis) {
   int64_t longest = 1;
@@ -231,6 +264,7 @@ void describe_launch(const Step& step, const TileCursor& tile, Launch& launch) {
     }
   }
   if (step.fold.axes > 0) return describe_fold(step, tile, launch);
+  if (variant.grid.form == GridForm::Owners) return describe_owners(step, tile, launch);
   call.first = tile.first_column();
   std::copy_n(tile.extents, 2, call.extents);
   (variant.grid.form == GridForm::Tiles ? describe_tiles : describe_elements)(step, tile, launch);

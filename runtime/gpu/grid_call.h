@@ -16,6 +16,7 @@ enum class GridForm : std::uint8_t {
   Rows,      // a team of threads reduces each row
   Columns,   // a team reduces each column, or a part of it
   Sequence,  // a thread walks each column, which its block has brought into shared memory
+  Owners,    // of a scatter: a thread walks the positions that may meet, and takes those of its share
 };
 
 constexpr int warp_threads = 32;
@@ -41,7 +42,8 @@ struct GridCall {
   /// For the quotients from the second axis on. A fold's kept axes come before its reduced ones.
   Divisor spans[most_kept_axes + most_reduced_axes];
 
-  // The rest of the header is for folds.
+  // The rest of the header is for folds. A scatter uses it as one over the axes along which
+  // positions may meet, with a share of the places for each of its `runs`.
   std::int64_t length;
   std::int64_t part_stride;  // from one partial result to the next
   std::uint32_t pairwise;    // not 0 if each run is a single element

@@ -12,7 +12,7 @@ void pass_integers_as_arguments(Planner& planner) {
   for (const Step* step = plan.steps; step != nullptr; step = step->next) {
     for (Operand& input : step->inputs()) {
       if (input.memory->contents.empty()) continue;
-      if (input.bytes != word || distinct_bytes(*step, input) != word) {
+      if (input.bytes != word || input.spread.exists() || distinct_bytes(*step, input) != word) {
         ++input.memory->uses;
         continue;
       }

@@ -16,6 +16,7 @@ std::vector<Knob> launch_knobs(const Problem& problem, const Family& family,
       knobs.push_back({&Schedule::block_bytes, {8192, 16384, 65536, 262144}});
     return knobs;
   }
+  if (problem.kernel.scatters()) return knobs;
   const bool streams = size >= runtime::Large && !problem.target.arm;
   if (streams) knobs.push_back({&Schedule::stream, {Off, On}});
   if (size >= runtime::Large) knobs.push_back({&Schedule::task_kib, {256, 16384}});

@@ -151,8 +151,9 @@ class Grid final : public GpuFamily {
   }
   [[nodiscard]] bool folds() const override { return false; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu();
+    return problem.target.is_gpu() && !problem.kernel.scatters();
   }
+  [[nodiscard]] bool takes_stepwise() const override { return true; }
 
   /// The most elements of which no operand that moves along a row has over 128 bits.
   [[nodiscard]] static int usual_vector(const Problem& problem) {
@@ -181,7 +182,7 @@ class Grid final : public GpuFamily {
 
   [[nodiscard]] static Schedule with_unrolling(const Problem& problem, Schedule schedule) {
     const int bytes = std::max(streamed_bytes(problem), 2) * schedule.vector;
-    schedule.unroll = problem.target.device == Device::Cuda
+    schedule.unroll = problem.target.device == Device::Cuda && !problem.kernel.sequel
                           ? static_cast<int>(std::bit_floor(std::clamp(32U / bytes, 1U, 4U)))
                           : 1;
     while (schedule.unroll > 1 && (schedule.vector * schedule.unroll > 16 ||
@@ -214,7 +215,8 @@ class Grid final : public GpuFamily {
             {&Schedule::group, {128, 256, 512}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    if (schedule.vector * schedule.unroll > 32) return false;
+    // Each element's loop would wait for the last one's.
+    if (schedule.vector * schedule.unroll > (problem.kernel.sequel ? 1 : 32)) return false;
     if (schedule.vector == 1) return schedule.flat == 0;
     const auto outputs = std::span(problem.pattern.access).subspan(problem.kernel.inputs.size());
     const bool are_packed = std::ranges::count(outputs, Across::Packed, &Access::across) ==
@@ -244,7 +246,7 @@ class Grid final : public GpuFamily {
       if (!is_joint && operand.along != Along::Expands && operand.along != Along::Dense)
         operand.along = Along::Any;
       const bool is_wide =
-          schedule.vector > 1 &&
+          schedule.vector > 1 && !problem.kernel.is_table(i) &&
           (is_joint ? i == problem.kernel.inputs.size() : operand.along == Along::Dense) &&
           (schedule.flat == 0 || problem.pattern.access[i].across == Across::Packed);
       if (!is_wide) continue;

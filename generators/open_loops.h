@@ -1,0 +1,13 @@
+// Loops without a count, which Halide lacks.
+#pragma once
+
+namespace llvm {
+class Module;
+}
+
+namespace stride0 {
+
+/// Gives each loop that calls again_function (lowering/statements.h) that call's condition.
+void open_loops(llvm::Module& module);
+
+}  // namespace stride0

@@ -1,0 +1,21 @@
+// The ops that take indices. Where the host knows those, they become changes of view; else kernels
+// compute them.
+#pragma once
+
+#include "graph/body.h"
+
+namespace stride0 {
+
+/// `starts` has a scalar for each axis, which is clamped so that the window fits.
+Value dynamic_slice(Builder& builder, Value value, const Values& starts, Value sizes);
+Value dynamic_update_slice(Builder& builder, Value value, Value update, const Values& starts);
+
+Value gather_slices(Builder& builder, Value value, Value indices, Value slice_shape,
+                    const GatherDimensions& dimensions);
+
+/// The body takes an element of each operand, and then one of each update. With `once`, no two
+/// updates have one place.
+Values scatter_slices(Builder& builder, const Body& body, const Values& operands, Value indices,
+                      const Values& updates, const GatherDimensions& dimensions, bool once);
+
+}  // namespace stride0

@@ -1,0 +1,178 @@
+// The CPU's family for kernels that look up, loop or scatter. What is the same along a row is computed
+// as a scalar, so a look-up or a scatter of whole rows stays dense.
+#include "lowering/funcs.h"
+#include "lowering/map_code.h"
+#include "schedules/family.h"
+
+namespace stride0 {
+namespace {
+
+using Halide::Internal::Ramp;
+
+/// Whether any of the scalars may differ along a row.
+bool vary_along_a_row(const Problem& problem, std::span<const int> scalars) {
+  std::vector<bool> varies;
+  for (const Scalar& scalar : problem.kernel.scalars) {
+    const bool reads = scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup;
+    varies.push_back((reads && problem.pattern.access[scalar.payload].along != Along::Expands) ||
+                     std::ranges::any_of(scalar.operands, [&](int i) { return i >= 0 && varies[i]; }));
+  }
+  return std::ranges::any_of(scalars, [&](int scalar) { return varies[scalar]; });
+}
+
+std::span<const int> offset_and_validity(const Kernel& kernel) {
+  return std::span(kernel.outputs).last(2);
+}
+
+class Writer {
+ public:
+  Writer(MapCode& code, const Schedule& schedule, const Layout& layout)
+      : code_(code), kernel_(code.kernel()), lanes_(schedule.vector), layout_(layout) {
+    for (size_t i = 0; i < layout.access.size(); ++i)
+      if (const std::optional<int> stride = fixed_stride(layout.access[i].along))
+        code.fix_stride(i, 0, *stride);
+  }
+
+  void write() {
+    code_.for_axes_from(1, [&](const MapCode::Place& row) {
+      // Stores might change them, for all that LLVM knows.
+      shared_.assign(kernel_.inputs.size(), {});
+      for (size_t i = 0; i < shared_.size(); ++i)
+        if (layout_.access[i].along == Along::Expands) shared_[i] = input(i, row[i], 1);
+      kernel_.scatters() ? scatter_row(row) : map_row(row);
+    });
+  }
+
+ private:
+  [[nodiscard]] Expr indices(size_t operand, const Expr& first, int lanes) const {
+    return lanes == 1 ? first : Ramp::make(first, code_.stride(operand, 0), lanes);
+  }
+  Expr input(size_t i, const Expr& first, int lanes) {
+    if (kernel_.is_table(i)) return indices(i, first, lanes);
+    return code_.let(MapCode::load(storage_of(kernel_.inputs[i]), MapCode::buffer_of(i), first, lanes,
+                                   code_.stride(i, 0)));
+  }
+  Vectors inputs_at(const MapCode::Place& place, int lanes) {
+    Vectors inputs = shared_;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      if (!inputs[i].defined()) inputs[i] = input(i, place[i], lanes);
+    return inputs;
+  }
+
+  void map_row(const MapCode::Place& row) {
+    code_.cover(0, index_of(0), lanes_, [&](const Expr& column) {
+      const MapCode::Place place = code_.moved(row, 0, column);
+      size_t operand = kernel_.inputs.size();
+      for (const Expr& result : code_.stepwise_results(kernel_, inputs_at(place, lanes_), lanes_)) {
+        code_.store(MapCode::buffer_of(operand), place[operand], result, code_.stride(operand, 0));
+        ++operand;
+      }
+    });
+  }
+
+  void if_valid(const Vectors& inputs, const std::function<void(const Expr&)>& body) {
+    const Vectors aim = code_.step_through(kernel_, offset_and_validity(kernel_), inputs);
+    code_.when(aim[1] != 0, [&] { body(code_.let(Halide::reinterpret<int64_t>(aim[0]))); });
+  }
+  void combine(const MapCode::Place& place, const Vectors& inputs, const Expr& offset, int lanes) {
+    Vectors targets;
+    for (size_t i = inputs.size(); i < place.size(); ++i)
+      targets.push_back(indices(i, code_.let(place[i] + offset), lanes));
+    code_.scatter(kernel_, inputs, targets);
+  }
+
+  void scatter_row(const MapCode::Place& row) {
+    if (lanes_ == 1) {
+      return code_.loop(code_.extent(0), [&](const Expr& column) {
+        const MapCode::Place place = code_.moved(row, 0, column);
+        const Vectors inputs = inputs_at(place, 1);
+        if_valid(inputs, [&](const Expr& offset) { combine(place, inputs, offset, 1); });
+      });
+    }
+    // No element may be combined twice, so narrower vectors take the end of the row.
+    if_valid(shared_, [&](const Expr& offset) {
+      Expr done = index_of(0);
+      for (int lanes = lanes_; lanes > 0; lanes = lanes > 4 ? 4 : (lanes > 1 ? 1 : 0)) {
+        const Expr turns = code_.let((code_.extent(0) - done) / lanes);
+        code_.loop(turns, [&](const Expr& turn) {
+          const MapCode::Place place = code_.moved(row, 0, done + turn * lanes);
+          combine(place, inputs_at(place, lanes), offset, lanes);
+        });
+        done = code_.let(done + turns * lanes);
+      }
+    });
+  }
+
+  MapCode& code_;
+  const Kernel& kernel_;
+  int lanes_;
+  const Layout& layout_;
+  Vectors shared_;  // the inputs that expand along the row
+};
+
+class Steps final : public WrittenFamily {
+  [[nodiscard]] std::string_view name() const override { return "steps"; }
+  [[nodiscard]] std::string_view purpose() const override {
+    return "looks up, loops or scatters along each row";
+  }
+  [[nodiscard]] bool takes_stepwise() const override { return true; }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return !problem.target.is_gpu() && problem.kernel.is_stepwise();
+  }
+
+  /// As Problem::lanes, but offsets and what is the same along a row do not count.
+  [[nodiscard]] static int usual_lanes(const Problem& problem) {
+    const Kernel& kernel = problem.kernel;
+    int widest = 1;
+    if (kernel.sequel)
+      widest = problem.target.vector_bytes / Problem{kernel.sequel->body, {}, problem.target}.lanes();
+    for (int i = 0; i < std::ssize(kernel.scalars); ++i)
+      if (const Element type = part_of(kernel.scalars[i].element);
+          type != Element::I64 && vary_along_a_row(problem, {&i, 1}))
+        widest = std::max(widest, is(type, Floating) ? std::max(bytes_of(type), 4) : bytes_of(type));
+    return problem.target.vector_bytes / widest;
+  }
+
+  [[nodiscard]] Schedule start(const Problem& problem) const override {
+    const Kernel& kernel = problem.kernel;
+    // Each turn of a loop waits for the last, so it has time for more vectors.
+    const bool loops = kernel.sequel && !kernel.scatters();
+    const int vectors = loops ? std::clamp(200 / kernel.cost(), 1, kernel.results().size() > 3 ? 2 : 4) : 1;
+    Schedule schedule{.family = "steps",
+                      .vector = std::min<int>(usual_lanes(problem) * std::bit_floor(unsigned(vectors)), 64)};
+    while (!allows(problem, schedule)) schedule.vector /= 2;
+    return schedule;
+  }
+  [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
+    return {{&Schedule::vector, {1, 4, 8, 16, 32, 64}}};
+  }
+  [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
+    if (schedule.vector == 1) return true;
+    return problem.row_holds(schedule.vector) && schedule.vector <= 4 * usual_lanes(problem) &&
+           (!problem.kernel.scatters() ||
+            (problem.outputs_are(Along::Dense) &&
+             !vary_along_a_row(problem, offset_and_validity(problem.kernel))));
+  }
+
+  [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
+    Layout layout{.access = problem.any_rows(),
+                  .rank = problem.is_general() ? runtime::max_kernel_rank : 4,
+                  .columns = problem.kernel.scatters() ? 1 : schedule.vector};
+    for (Access& operand : layout.access)
+      if (!fixed_stride(operand.along)) operand.along = Along::Any;
+    return layout;
+  }
+
+  void write(MapCode& code, const Schedule& schedule, const Layout& layout) const override {
+    Writer(code, schedule, layout).write();
+  }
+};
+
+}  // namespace
+
+const Family& steps_family() {
+  static const Steps family;
+  return family;
+}
+
+}  // namespace stride0
