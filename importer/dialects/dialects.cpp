@@ -36,7 +36,7 @@ class HloDialect : public Dialect {
   }
 
   Attribute parseAttribute(DialectAsmParser& parser, Type /*type*/) const override {
-    for (const StringRef name : {"gather", "dot", "dot_algorithm"})
+    for (const StringRef name : {"gather", "scatter", "dot", "dot_algorithm"})
       if (succeeded(parser.parseOptionalKeyword(name))) return parse_fields(parser);
     return StringAttr::get(getContext(), parser.getFullSymbolSpec());
   }

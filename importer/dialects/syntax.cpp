@@ -16,6 +16,7 @@ class OpParser {
 
   ParseResult parse() {
     if (name_ == "constant") return parse_constant();
+    if (name_ == "while") return parse_while();
     if (name_ == "reduce") return parse_reduce(parser_, state_);
     if (name_ == "dot" || name_ == "dot_general") return parse_dot(parser_, state_);
     if (name_ == "mesh") {
@@ -45,6 +46,22 @@ class OpParser {
     state_.attributes.set("value", value);
     state_.addTypes(value.getType());
     return success();
+  }
+
+  /// `(%argument = %start, ...) : types attributes {...} cond {...} do {...}`
+  ParseResult parse_while() {
+    SmallVector<OpAsmParser::Argument> arguments;
+    if (parser_.parseAssignmentList(arguments, operands_)) return failure();
+    const SMLoc where = parser_.getCurrentLocation();
+    if ((!operands_.empty() && parser_.parseColonTypeList(state_.types)) ||
+        parser_.resolveOperands(operands_, state_.types, where, state_.operands))
+      return failure();
+    for (const auto [argument, type] : llvm::zip(arguments, state_.types)) argument.type = type;
+    return failure(parser_.parseOptionalAttrDictWithKeyword(state_.attributes) ||
+                   parser_.parseKeyword("cond") ||
+                   parser_.parseRegion(*state_.addRegion(), arguments) ||
+                   parser_.parseKeyword("do") ||
+                   parser_.parseRegion(*state_.addRegion(), arguments));
   }
 
   ParseResult parse_call() {
