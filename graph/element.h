@@ -22,7 +22,11 @@ enum class Element : std::uint8_t {
   F32,
   F64,
   C64,
-  C128
+  C128,
+  I4,
+  U4,
+  F8E4M3FN,
+  F8E5M2
 };
 
 /// A set of these says what an op accepts.
@@ -64,6 +68,10 @@ inline constexpr auto element_table = std::to_array<ElementInfo>({
     {Element::F64, "f64", Floating, 64, 52, 2},
     {Element::C64, "complex<f32>", ComplexKind, 64, 23, 5},
     {Element::C128, "complex<f64>", ComplexKind, 128, 52, 5},
+    {Element::I4, "i4", Signed, 4, 0, 0},
+    {Element::U4, "ui4", Unsigned, 4, 0, 1},
+    {Element::F8E4M3FN, "f8E4M3FN", Floating, 8, 3, 10},
+    {Element::F8E5M2, "f8E5M2", Floating, 8, 2, 12},
 });
 static_assert(
     [] {
@@ -79,7 +87,30 @@ constexpr const ElementInfo& info(Element element) {
 constexpr std::string_view name_of(Element element) { return info(element).name; }
 constexpr bool is(Element element, int kinds) { return (info(element).kind & kinds) != 0; }
 constexpr int bits_of(Element element) { return info(element).bits; }
+/// An element of under 8 bits has a byte to itself.
 constexpr int bytes_of(Element element) { return (bits_of(element) + 7) / 8; }
+constexpr int dlpack_bits(Element element) { return element == Element::I1 ? 8 : bits_of(element); }
+
+/// It lies in the low half of a byte, whose high half is ignored when read.
+constexpr bool is_nibble(Element element) { return bits_of(element) == 4; }
+/// Its arithmetic is done in f32.
+constexpr bool is_narrow_float(Element element) {
+  return is(element, Floating) && bits_of(element) < 32;
+}
+
+// Of real floats.
+constexpr bool has_infinity(Element type) { return type != Element::F8E4M3FN; }
+constexpr int exponent_bias(Element type) {
+  return (1 << (bits_of(type) - info(type).mantissa - 2)) - 1;
+}
+constexpr std::uint64_t sign_mask(Element type) { return std::uint64_t{1} << (bits_of(type) - 1); }
+/// Infinity, or else the largest finite number. Every magnitude with greater bits is a NaN.
+constexpr std::uint64_t greatest_float(Element type) {
+  return sign_mask(type) - (has_infinity(type) ? std::uint64_t{1} << info(type).mantissa : 2);
+}
+constexpr std::uint64_t quiet_nan(Element type) {
+  return greatest_float(type) | (has_infinity(type) ? 1ULL << (info(type).mantissa - 1) : 1);
+}
 
 /// The type of a complex number's parts; any other type itself.
 constexpr Element part_of(Element element) {
@@ -87,7 +118,7 @@ constexpr Element part_of(Element element) {
   return element == Element::C128 ? Element::F64 : element;
 }
 
-/// `bits` is 1, 8, 16, 32 or 64.
+/// `bits` is 1, 4, 8, 16, 32 or 64.
 constexpr Element integer_type(int bits, Kind kind) {
   for (const ElementInfo& row : element_table)
     if (row.bits == bits && row.kind == kind) return row.element;
@@ -101,7 +132,7 @@ struct Bits {
   friend bool operator==(const Bits&, const Bits&) = default;
 };
 
-/// Rounds once, to nearest even.
+/// Rounds once, to nearest even. A type without an infinity overflows to NaN.
 std::uint64_t encode_float(Element type, long double value);
 long double decode_float(Element type, std::uint64_t bits);
 

@@ -7,7 +7,7 @@
 namespace stride0 {
 
 Expr convert(const Halide::Target& target, const Expr& value, Element from, Element to);
-/// A 16-bit float as an f32; a wider one as it is.
+/// A narrow float as an f32; a wider one as it is.
 Real widen(const Halide::Target& target, const Expr& value, Element type);
 /// Rounds once.
 Expr narrow(const Real& value, Element type);

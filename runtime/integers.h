@@ -111,6 +111,9 @@ constexpr std::int64_t count_elements(const std::int64_t* shape, std::int64_t ra
   return overflow || count > (std::int64_t{1} << 56) ? -1 : count;
 }
 
+/// From DLPack's bits. An element of 4 bits has a byte to itself.
+constexpr int bytes_for_bits(int bits) { return (bits + 7) / 8; }
+
 constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return divide_up(a, b) * b; }
 
