@@ -262,6 +262,13 @@ Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& 
                   definition);
 }
 
+Value look_up_elements(Builder& b, Value value, Values indices) {
+  const Values extents = b.extents(std::ranges::max(indices, {}, [&](Value index) { return b.rank(index); }));
+  for (Value& index : indices)
+    if (b.rank(index) == 0) index = fill(b, index, extents);
+  return b.look_up(value, indices, axis_range(b.rank(value)), Axes(b.rank(value), -1), extents, false);
+}
+
 Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
                     const GatherDimensions& dimensions) {
   const Definition definition = {Definition::Gather, {value, indices, slice_shape}, {}, dimensions};

@@ -10,6 +10,8 @@ namespace stride0 {
 Value dynamic_slice(Builder& builder, Value value, const Values& starts, Value sizes);
 Value dynamic_update_slice(Builder& builder, Value value, Value update, const Values& starts);
 
+/// `indices` has a scalar or a tensor for each axis, which is clamped. The tensors have one shape.
+Value look_up_elements(Builder& builder, Value value, Values indices);
 Value gather_slices(Builder& builder, Value value, Value indices, Value slice_shape,
                     const GatherDimensions& dimensions);
 

@@ -266,6 +266,7 @@ const llvm::StringMap<Rule>& rules() {
       {"reshard", pass_through},
       {"reverse",
        one([](const Site& s) { return s.b.reverse(s.only(), s.integers("dimensions", "dims")); })},
+      {"scatter", translate_scatter},
       {"sharding_constraint", pass_through},
       {"slice", one([](const Site& s) {
          const Value starts = s.b.integers(s.integers("start_indices"));
@@ -275,6 +276,7 @@ const llvm::StringMap<Rule>& rules() {
       {"transpose", one([](const Site& s) {
          return transpose(s.b, s.only(), s.integers("permutation", "dims"));
        })},
+      {"while", translate_while},
   };
   return table;
 }

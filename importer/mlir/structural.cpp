@@ -2,6 +2,7 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/Matchers.h>
 
+#include "graph/indexing.h"
 #include "graph/movement.h"
 #include "importer/mlir/translator.h"
 
@@ -115,9 +116,10 @@ std::optional<Value> tensor_op(const Site& s) {
   if (s.name == "concat") return b.concatenate(in, s.integer("dim"));
   if (s.name == "extract") {
     const Values position(in.begin() + 1, in.end());
-    for (const Value index : position)
-      if (b.rank(index) != 0)
-        b.fail("its indices differ from element to element, which is not supported");
+    const auto is_from_data = [&](Value index) {
+      return b.rank(index) != 0 || b.origin(index) == Origin::Kernels;
+    };
+    if (llvm::any_of(position, is_from_data)) return look_up_elements(b, in[0], position);
     return extract(b, in[0], position);
   }
   if (s.name == "from_elements" && !in.empty()) {

@@ -88,7 +88,9 @@ Value translate_dot(const Site& site);
 Value translate_gather(const Site& site);
 Value translate_dynamic_slice(const Site& site);
 Value translate_dynamic_update_slice(const Site& site);
+Values translate_scatter(const Site& site);
 Values translate_branch(const Site& site);
+Values translate_while(const Site& site);
 
 // Each gives nothing for an op that it does not know.
 std::optional<Values> translate_hlo(const Site& site);
