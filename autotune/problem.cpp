@@ -4,16 +4,33 @@
 #include <cstring>
 
 #include "autotune/mix.h"
+#include "runtime/opcode.h"
+#include "runtime/stage.h"
 
 namespace stride0 {
 namespace {
 
 /// Floats lie between -2 and 2 and away from 0, where no op is unusually slow.
-std::uint64_t random_part(Element type, std::uint64_t seed) {
+std::uint64_t random_part(Element type, std::uint64_t seed, std::uint64_t below = 0) {
   const std::uint64_t random = mix(seed);
-  if (is(type, Logical)) return encode_integer(type, random);
+  if (is(type, Logical)) return encode_integer(type, below != 0 ? random % below : random);
   const long double size = 0.25L + static_cast<long double>(random % 4096) * (1.75L / 4096);
   return encode_float(type, (random >> 32) % 4 == 0 ? -size : size);
+}
+
+/// Where integers may be indices or counts of turns, any value would nearly always be out of range,
+/// or take hours. A table usually comes first among the arguments. 0: no limit.
+int64_t integer_limit(const stride0_function& function, const CallShapes& shapes, size_t argument) {
+  const auto has_a_loop = [&](const stride0_instruction& instruction) {
+    return instruction.opcode == runtime::Opcode::Stage &&
+           runtime::steers(function.stages[instruction.attribute].kind);
+  };
+  if (std::ranges::none_of(std::span(function.kernels, function.kernel_count), &stride0_kernel::is_stepwise) &&
+      std::ranges::none_of(std::span(function.instructions, function.instruction_count), has_a_loop))
+    return 0;
+  for (size_t other = 0; other < shapes.size() && !shapes[argument].shape.empty(); ++other)
+    if (other != argument && !shapes[other].shape.empty()) return shapes[other].shape[0];
+  return 16;
 }
 
 }  // namespace
@@ -27,9 +44,10 @@ std::vector<Tensor> make_arguments(const stride0_function& function, const CallS
     const Tensor& tensor = arguments.emplace_back(values ? Tensor::of_integers(type, shape, *values)
                                                          : Tensor(type, shape));
     if (values) continue;
+    const int64_t below = integer_limit(function, shapes, arguments.size() - 1);
     for (int64_t i = 0; i < std::min(tensor.count(), period); ++i) {
       const std::uint64_t seed = arguments.size() << 32 | 2 * i;
-      tensor.set(i, {random_part(part_of(type), seed), random_part(part_of(type), seed + 1)});
+      tensor.set(i, {random_part(part_of(type), seed, below), random_part(part_of(type), seed + 1)});
     }
     const std::span<char> bytes = tensor.bytes();
     for (size_t size = period * bytes_of(type), at = size; at < bytes.size(); at += size)

@@ -3,7 +3,7 @@ set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
 find_package(benchmark REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
-foreach(suite workloads wide reduce reduce_more)
+foreach(suite workloads wide reduce reduce_more indexed)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite}/shapes.txt)
   file(STRINGS ${suite}/shapes.txt lines REGEX "^[a-z]")
   foreach(line IN LISTS lines)

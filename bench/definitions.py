@@ -177,7 +177,12 @@ ARGUMENT_TYPES = {
     "layer_scale_bf16": ("bfloat16",) * 3,
     "gamma": ("uint8",),
     "bucket_ids": ("int32",) * 2,
+    "embedding": ("float32", "int32"),
+    "lookup_table": ("uint8",) * 2,
+    "segment_sum": ("float32", "float32", "int32"),
 }
+# Their integers are spread over the first axis of their first argument.
+INDEXED = ("embedding", "lookup_table", "segment_sum")
 
 
 def argument_type(name: str, index: int) -> str:
@@ -202,7 +207,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
 
 def make_arguments(name: str, shapes: str) -> list[Any]:
     random = np.random.default_rng(0)
-    arguments = []
+    arguments: list[Any] = []
     for index, text in enumerate(shapes.split(",")):
         shape = () if text == "scalar" else tuple(map(int, text.split("x")))
         kind = argument_type(name, index)
@@ -211,6 +216,8 @@ def make_arguments(name: str, shapes: str) -> list[Any]:
             array[...] = random.random(shape, np.float32) + 1j * random.random(shape, np.float32)
         elif "float" in kind:
             array[...] = random.random(shape, np.float32) * 4 - 2
+        elif name in INDEXED and arguments:
+            array[...] = random.integers(0, len(arguments[0]), shape, kind)
         else:
             array[...] = random.integers(0, 2 if kind == "bool" else 128, shape, np.int8)
         arguments.append(array)

@@ -1,8 +1,9 @@
-"""Writes the modules of the suite `reduce_more`, as JAX exports them."""
+"""Writes the modules of the suites `reduce_more` and `indexed`, as JAX exports them."""
 
 from pathlib import Path
 
 import definitions
+import indexed
 import jax
 import reductions
 
@@ -16,12 +17,16 @@ SHAPES = {
     "matrix_vector": ("n, d", "d"),
     "running_sum": ("n, d",),
     "max_pool": ("n, c, h, w",),
+    "embedding": ("v, d", "b, t", "t, d"),
+    "lookup_table": ("256", "h, w, 3"),
+    "segment_sum": ("s, d", "n, d", "n"),
 }
 
 
 def main() -> None:
     jax.config.update("jax_traceback_in_locations_limit", 0)
-    programs = reductions.programs(definitions.jax_dialect(jax))
+    dialect = definitions.jax_dialect(jax)
+    programs = reductions.programs(dialect) | indexed.programs(dialect)
     for name, shapes in SHAPES.items():
         scope = jax.export.SymbolicScope()
         arguments = [
@@ -32,7 +37,8 @@ def main() -> None:
             for index, shape in enumerate(shapes)
         ]
         exported = jax.export.export(jax.jit(programs[name]))(*arguments)
-        Path(__file__).with_name("reduce_more").joinpath(f"{name}.mlir").write_text(
+        suite = "indexed" if name in definitions.INDEXED else "reduce_more"
+        Path(__file__).with_name(suite).joinpath(f"{name}.mlir").write_text(
             exported.mlir_module()
         )
 

@@ -17,7 +17,7 @@ from definitions import SIZES, read_shapes
 
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
-SUITES = ("workloads", "wide", "reduce", "reduce_more")
+SUITES = ("workloads", "wide", "reduce", "reduce_more", "indexed")
 PARTS = ("workloads", "reference", "cases", "sweep")
 SCRIPTS = ("gpu/*.py", "definitions.py", "reductions.py", "timing.py", "wide.py")
 WHOLE_FOLDERS = ("forms", "pitfalls")

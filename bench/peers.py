@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import definitions
+import indexed
 import iree.compiler
 import iree.runtime
 import jax
@@ -24,6 +25,7 @@ SUITES = {
     "wide": wide.programs,
     "reduce": reductions.programs,
     "reduce_more": reductions.programs,
+    "indexed": indexed.programs,
 }
 
 

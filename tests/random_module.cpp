@@ -6,13 +6,16 @@
 
 namespace stride0 {
 
-RandomModule::RandomModule(Random& random, bool with_folds) : random_(random) {
+RandomModule::RandomModule(Random& random, bool with_folds, bool with_indexing) : random_(random) {
   // One NaN or infinity would hide all other faults of a sum.
   mild_values_ = with_folds && pick(4) != 0;
   const Shape shape = any_shape(with_folds);
   Item item = argument(with_folds && pick(2) == 0 ? Element::F32 : any_element(), shape);
   for (size_t steps = 2 + pick(7); steps > 0; --steps) {
-    if (with_folds && !item.shape.empty() && pick(2) == 0) {
+    const bool is_small = runtime::count_elements(item.shape.data(), std::ssize(item.shape)) < 9000;
+    if (with_indexing && is_small && pick(2) == 0) {
+      item = on_data(item);
+    } else if (with_folds && !item.shape.empty() && pick(2) == 0) {
       item = fold(item);
     } else {
       const bool is_large =

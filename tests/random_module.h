@@ -9,7 +9,8 @@ namespace stride0 {
 class RandomModule {
  public:
   /// `with_folds` also draws reductions, scans and windows, on longer axes and milder values.
-  explicit RandomModule(Random& random, bool with_folds = false);
+  /// `with_indexing` also draws gathers, scatters, branches and loops.
+  explicit RandomModule(Random& random, bool with_folds = false, bool with_indexing = false);
 
   std::string text;
   std::vector<Tensor> arguments;
@@ -48,6 +49,18 @@ class RandomModule {
   Item argmax(const Item& x, int64_t axis);
   Item window(const Item& x);
   Item spread_over(const Item& reduced, const Item& x, const Shape& axes);
+
+  // In random_indexing.cpp.
+  struct Indexing;
+  Item on_data(const Item& x);
+  Item indices(const Shape& shape, int64_t extent);
+  Indexing any_indexing(const Item& x);
+  Item gather(const Item& x);
+  Item scatter(const Item& x);
+  Item slice_and_update(const Item& x, const Item& start);
+  Item alike(const Item& x);
+  Item branch(const Item& x);
+  Item loop(const Item& x);
 
   Random& random_;
   bool mild_values_ = false;

@@ -10,7 +10,7 @@ namespace {
 void cut_finely(Build& build, Random& random) {
   for (std::vector<Variant>& variants : build.variants) {
     for (Variant& variant : variants) {
-      if (!family_named(variant.schedule.family).folds()) continue;
+      if (!family_named(variant.schedule.family).folds() && variant.schedule.family != "steps") continue;
       variant.schedule.block_bytes = 64 << random() % 8;
       variant.schedule.threads = runtime::On;
       variant.schedule.task_kib = 1 << random() % 10;
@@ -23,9 +23,9 @@ std::string shapes_of(const RandomModule& module) {
               [](const Tensor& tensor) { return to_string(tensor.shape()); });
 }
 
-void check_seed_with_folds(int seed, const char* target) {
+void check_seed_with_folds(int seed, const char* target, bool with_indexing = false) {
   Random random(seed);
-  const RandomModule module(random, true);
+  const RandomModule module(random, !with_indexing || seed % 4 == 3, with_indexing);
   const std::string shapes = shapes_of(module);
   SCOPED_TRACE(str("seed ", seed, ", --target ", target, " --shapes ", shapes, "\n", module.text));
   const Graph graph = import_text(module.text);
@@ -80,6 +80,13 @@ TEST_P(Property, FoldsAgreeWithTheReference) {
     EXPECT_NO_THROW(check_seed_with_folds(seed, "host")) << "seed " << seed;
 }
 
+TEST_P(Property, IndexingAndLoopsAgreeWithTheReference) {
+  for (const int seed : seeds_of_group(GetParam(), 48)) {
+    EXPECT_NO_THROW(check_seed_with_folds(seed, "host", true)) << "seed " << seed;
+    if (seed % 3 == 0) EXPECT_NO_THROW(check_seed_with_folds(seed, "cuda", true)) << "seed " << seed;
+  }
+}
+
 TEST_P(Property, CudaKernelsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 80)) {
     EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
@@ -91,7 +98,7 @@ TEST_P(Property, CudaKernelsAgreeWithTheReference) {
 TEST_P(Property, TheTunersCandidatesAreRight) {
   for (const int seed : seeds_of_group(GetParam(), 16)) {
     Random random(seed);
-    const RandomModule module(random, seed % 4 != 0);
+    const RandomModule module(random, seed % 4 != 0, seed % 4 == 0);
     const std::string shapes = shapes_of(module);
     SCOPED_TRACE(str("seed ", seed, ", --shapes ", shapes, "\n", module.text));
     Subjects subjects(Target::parse("host"));
@@ -111,7 +118,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, Property, ::testing::Range(0, seed_groups));
 TEST(PropertyOnOpenCl, KernelsAgreeWithTheReference) {
   for (int seed = 0; seed < seed_count(80) / 10; ++seed) {
     check_seed(seed, "opencl");
-    if (seed % 2 == 0) check_seed_with_folds(seed / 2, "opencl");
+    if (seed % 2 == 0) check_seed_with_folds(seed / 2, "opencl", seed % 4 == 0);
   }
 }
 

@@ -1,0 +1,170 @@
+// Loops, and branches on data.
+#include "tests/module_text.h"
+
+namespace stride0 {
+namespace {
+
+using namespace module_text;
+
+std::unique_ptr<Executable> built(const std::string& text, const char* target = "host") {
+  return compile_text(with(text, "T<", "tensor<"), {{Target::parse(target)}});
+}
+
+/// "Loop" for each kernel with a loop, and "Enter" for each loop of the host.
+std::vector<std::string> loops_in(const std::string& text) {
+  const Program program = lower(checked(text));
+  std::vector<std::string> found;
+  for (const runtime::Stage& stage : program.stages) {
+    if (stage.kind == runtime::StageKind::Enter) found.emplace_back("Enter");
+    if (const Kernel& kernel = program.kernels[stage.kernel]; kernel.sequel && !kernel.scatters())
+      found.emplace_back("Loop");
+  }
+  return found;
+}
+
+/// On every target, and in the reference evaluator.
+void expect_result(const std::string& text, const std::vector<Tensor>& arguments,
+                   const std::vector<double>& expected, int result = 0) {
+  EXPECT_EQ(evaluate(checked(text), arguments, result), expected);
+  for (const char* const target : {"host", "cuda", "opencl"})
+    EXPECT_EQ(values_of(built(text, target)->run(arguments)[result]), expected) << target;
+}
+
+/// x = 2x + y, LIMIT times.
+const std::string doubling = R"(func.func @main(%x: T<?xi32>, %y: T<?xi32>, %n: T<i32>) -> (T<?xi32>, T<i32>) {
+  %zero = stablehlo.constant dense<0> : T<i32>
+  %one = stablehlo.constant dense<1> : T<i32>
+  %three = stablehlo.constant dense<3> : T<i32>
+  %0:3 = stablehlo.while(%i = %zero, %a = %x, %b = %y) : T<i32>, T<?xi32>, T<?xi32> cond {
+    %more = stablehlo.compare LT, %i, LIMIT : (T<i32>, T<i32>) -> T<i1>
+    stablehlo.return %more : T<i1>
+  } do {
+    %j = stablehlo.add %i, %one : T<i32>
+    %twice = stablehlo.add %a, %a : T<?xi32>
+    %next = stablehlo.add %twice, %b : T<?xi32>
+    stablehlo.return %j, %next, %b : T<i32>, T<?xi32>, T<?xi32>
+  }
+  return %0#1, %0#0 : T<?xi32>, T<i32> })";
+
+TEST(Loops, ASmallConstantCountIsWrittenOut) {
+  const std::string text = with(doubling, "LIMIT", "%three");
+  EXPECT_THAT(loops_in(text), IsEmpty());
+  expect_result(text, {list(I32, {1, 2}), list(I32, {0, 1}), scalar(I32, 0)}, {8, 23});
+}
+
+TEST(Loops, AnElementwiseOneStaysInAKernel) {
+  const std::string text = with(doubling, "LIMIT", "%n");
+  EXPECT_THAT(loops_in(text), ElementsAre("Loop", "Loop")) << "for the tensor, and for the count";
+  expect_result(text, {list(I32, {1, 2}), list(I32, {0, 1}), scalar(I32, 4)}, {16, 47});
+  expect_result(text, {list(I32, {}), list(I32, {}), scalar(I32, 4)}, {4}, 1);
+  const auto executable = built(text);
+  for (const int turns : {-1, 0, 1, 100}) {
+    const std::vector arguments = {counting(I32, {211}), counting(I32, {211}), scalar(I32, turns)};
+    EXPECT_EQ(check_call(*executable, checked(text), arguments, true), "");
+    EXPECT_EQ(check_call_in_place(*executable, checked(text), arguments, {0, -1}), "");
+  }
+}
+
+/// Counts each element's halvings, as JAX vectorises a loop.
+const std::string halving = R"(func.func @main(%x: T<70xi32>) -> T<70xi32> {
+  %zero = stablehlo.constant dense<0> : T<70xi32>
+  %one = stablehlo.constant dense<1> : T<70xi32>
+  %false = stablehlo.constant dense<false> : T<i1>
+  %0:2 = stablehlo.while(%a = %x, %n = %zero) : T<70xi32>, T<70xi32> cond {
+    %each = stablehlo.compare GT, %a, %one : (T<70xi32>, T<70xi32>) -> T<70xi1>
+    %any = stablehlo.reduce(%each init: %false) applies stablehlo.or across dimensions = [0]
+      : (T<70xi1>, T<i1>) -> T<i1>
+    stablehlo.return %any : T<i1>
+  } do {
+    %own = stablehlo.compare GT, %a, BOUND : (T<70xi32>, T<70xi32>) -> T<70xi1>
+    %half = stablehlo.shift_right_logical %a, %one : T<70xi32>
+    %more = stablehlo.add %n, %one : T<70xi32>
+    %b = stablehlo.select %own, %half, %a : T<70xi1>, T<70xi32>
+    %m = stablehlo.select %own, %more, %n : T<70xi1>, T<70xi32>
+    stablehlo.return %b, %m : T<70xi32>, T<70xi32>
+  }
+  return %0#1 : T<70xi32> })";
+
+TEST(Loops, EachElementMayHaveItsOwnCount) {
+  std::vector<double> logarithms;
+  for (unsigned x = 1; x <= 70; ++x) logarithms.push_back(std::bit_width(x) - 1);
+  EXPECT_THAT(loops_in(with(halving, "BOUND", "%one")), ElementsAre("Loop"));
+  expect_result(with(halving, "BOUND", "%one"), {counting(I32, {70})}, logarithms);
+}
+
+TEST(Loops, TheHostRunsOneWhoseElementsWaitForEachOther) {
+  std::vector<double> counts;
+  for (unsigned x = 1; x <= 70; ++x) counts.push_back(std::min<int>(std::bit_width(x), 6));
+  EXPECT_THAT(loops_in(with(halving, "BOUND", "%zero")), ElementsAre("Enter"));
+  expect_result(with(halving, "BOUND", "%zero"), {counting(I32, {70})}, counts);
+}
+
+TEST(Loops, ACounterMayIndexAndStatesMaySwap) {
+  const std::string text = R"(func.func @main(%x: T<8xi32>, %n: T<i32>) -> T<8xi32> {
+    %zero = stablehlo.constant dense<0> : T<i32>
+    %one = stablehlo.constant dense<1> : T<i32>
+    %ones = stablehlo.constant dense<1> : T<1xi32>
+    %0:4 = stablehlo.while(%i = %zero, %a = %ones, %b = %ones, %all = %x)
+        : T<i32>, T<1xi32>, T<1xi32>, T<8xi32> cond {
+      %more = stablehlo.compare LT, %i, %n : (T<i32>, T<i32>) -> T<i1>
+      stablehlo.return %more : T<i1>
+    } do {
+      %old = stablehlo.dynamic_slice %all, %i, sizes = [1] : (T<8xi32>, T<i32>) -> T<1xi32>
+      %new = stablehlo.multiply %old, %a : T<1xi32>
+      %changed = stablehlo.dynamic_update_slice %all, %new, %i : (T<8xi32>, T<1xi32>, T<i32>) -> T<8xi32>
+      %sum = stablehlo.add %a, %b : T<1xi32>
+      %j = stablehlo.add %i, %one : T<i32>
+      stablehlo.return %j, %b, %sum, %changed : T<i32>, T<1xi32>, T<1xi32>, T<8xi32>
+    }
+    return %0#3 : T<8xi32> })";
+  expect_result(text, {counting(I32, {8}), scalar(I32, 6)}, {1, 2, 6, 12, 25, 48, 7, 8});
+  expect_result(text, {counting(I32, {8}), scalar(I32, 0)}, {1, 2, 3, 4, 5, 6, 7, 8});
+  // The state is updated where it lies: no stage within the loop copies it.
+  const auto executable = built(text);
+  const TensorList tensors(executable->function(), parse_shapes("8,scalar"));
+  const OwnedPlan plan(executable->function(), tensors.data(), runtime::Goal::Nests);
+  EXPECT_EQ(std::ranges::count(plan.steps(), 8, &runtime::Step::elements), 2);
+}
+
+/// Halves x until it is 1, unless it is not positive. For those the loop would never end.
+const std::string guarded = R"(func.func @main(%x: T<f32>) -> T<f32> {
+  %zero = stablehlo.constant dense<0.0> : T<f32>
+  %half = stablehlo.constant dense<0.5> : T<f32>
+  %one = stablehlo.constant dense<1.0> : T<f32>
+  %positive = stablehlo.compare GT, %x, %zero : (T<f32>, T<f32>) -> T<i1>
+  %0 = "stablehlo.if"(%positive) ({
+    %1 = stablehlo.while(%a = %x) : T<f32> cond {
+      %more = stablehlo.compare NE, %a, %one : (T<f32>, T<f32>) -> T<i1>
+      stablehlo.return %more : T<i1>
+    } do {
+      %b = stablehlo.multiply %a, %half : T<f32>
+      stablehlo.return %b : T<f32>
+    }
+    stablehlo.return %1 : T<f32>
+  }, { stablehlo.return %x : T<f32> }) : (T<i1>) -> T<f32>
+  return %0 : T<f32> })";
+
+TEST(Loops, OneInABranchThatIsNotTakenDoesNotRun) {
+  expect_result(guarded, {scalar(F32, 64)}, {1});
+  expect_result(guarded, {scalar(F32, -3)}, {-3});
+}
+
+TEST(Loops, TheReferenceEvaluatorGivesUpOnAnEndlessOne) {
+  EXPECT_THROW(evaluate(checked(guarded), {scalar(F32, 3)}), EndlessLoop);
+}
+
+TEST(Loops, MistakesAreNamed) {
+  const std::string text = with(doubling, "LIMIT", "%n");
+  EXPECT_THAT(error_of(with(text, "return %more : T<i1>", "return %i : T<i32>")),
+              HasSubstr("its condition must give one i1"));
+  EXPECT_THAT(error_of(with(text, "%j, %next, %b : T<i32>, T<?xi32>,", "%j, %b : T<i32>,")),
+              HasSubstr("its body gives 2 values, but takes 3"));
+  const std::string growing =
+      with(text, "stablehlo.add %twice, %b : T<?xi32>",
+           "stablehlo.concatenate %a, %b, dim = 0 : (T<?xi32>, T<?xi32>) -> T<?xi32>");
+  EXPECT_THAT(refusal([&] { built(growing)->run({list(I32, {1}), list(I32, {1, 2}), scalar(I32, 1)}); }),
+              HasSubstr("its body changes the shape of value 1 from [1] to [3]"));
+}
+
+}  // namespace
+}  // namespace stride0
