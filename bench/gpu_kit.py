@@ -19,7 +19,7 @@ BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
 SUITES = ("workloads", "wide", "reduce", "reduce_more", "indexed")
 PARTS = ("workloads", "reference", "cases", "sweep")
-SCRIPTS = ("gpu/*.py", "definitions.py", "reductions.py", "timing.py", "wide.py")
+SCRIPTS = ("gpu/*.py", "definitions.py", "indexed.py", "reductions.py", "timing.py", "wide.py")
 WHOLE_FOLDERS = ("forms", "pitfalls")
 # Each library repeats the runtime, and is compiled by one process.
 MODULES_IN_A_LIBRARY = 24

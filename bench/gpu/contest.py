@@ -10,7 +10,7 @@ from driver import the_device
 from elements import ELEMENTS, random_block
 from jobs import Outcome, describe
 from timing import Work, alternate
-from workloads import OURS, Workloads, make_arguments
+from workloads import OURS, Workloads
 
 # Calls take turns on sets of tensors that together are far larger than an L2 cache.
 ROTATED_BYTES = 256 << 20
@@ -73,7 +73,7 @@ def time_workload(
     )
 
     def make_set() -> list[Tensor]:
-        arguments = make_arguments(functions[OURS], shapes, True)
+        arguments = workloads.arguments(name, size, True)
         types = functions[OURS].result_types(arguments)
         return arguments + [Tensor(e, shape, random_block(e, 0), True) for e, shape in types]
 

@@ -47,8 +47,8 @@ ELEMENTS = {
 
 
 @cache
-def random_block(element: Element, seed: int) -> bytes:
-    """Floats lie within 2 of zero. Wide integers are under 128, since some are indices."""
+def random_block(element: Element, seed: int, limit: int = 128) -> bytes:
+    """Floats lie within 2 of zero. Wide integers are under `limit`, since some are indices."""
     generator = random.Random(seed)
     if element.is_float:
         count = BLOCK_ELEMENTS * (2 if element.torch.startswith("complex") else 1)
@@ -60,7 +60,7 @@ def random_block(element: Element, seed: int) -> bytes:
         return bytes(byte & 1 for byte in data)
     if element.size == 1:
         return data
-    return struct.pack(f"<{len(data)}{element.letter}", *(byte >> 1 for byte in data))
+    return struct.pack(f"<{len(data)}{element.letter}", *(generator.randrange(limit) for _ in data))
 
 
 @dataclass(frozen=True)

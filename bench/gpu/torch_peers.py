@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 import definitions
+import indexed
 import reductions
 import torch
 import wide
@@ -36,9 +37,8 @@ def programs_for(name: str, device: str) -> dict[str, Callable[..., Any]]:
     set_up(device)
     torch.compiler.reset()
     dialect = definitions.torch_dialect(torch, device)
-    plain = (definitions.programs(dialect) | wide.programs(dialect) | reductions.programs(dialect))[
-        name
-    ]
+    suites = (definitions, wide, reductions, indexed)
+    (plain,) = (own[name] for suite in suites if name in (own := suite.programs(dialect)))
     programs = {"eager": plain, "torch.compile": torch.compile(plain, dynamic=False)}
     if kernel := reductions.torch_kernels(torch).get(name):
         programs["eager kernel"] = kernel

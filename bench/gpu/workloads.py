@@ -12,13 +12,6 @@ from jobs import Outcome, describe
 OURS = "stride0"
 
 
-def make_arguments(function: Function, shapes: list[Shape], on_device: bool) -> list[Tensor]:
-    return [
-        Tensor(element, shape, random_block(element, i), on_device)
-        for i, (element, shape) in enumerate(zip(function.arguments, shapes, strict=True))
-    ]
-
-
 def cpu_results(function: Function, arguments: list[Tensor]) -> list[bytearray]:
     results = [Tensor(*result, POISON[:1], False) for result in function.result_types(arguments)]
     function.bind([*arguments, *results])()
@@ -39,10 +32,19 @@ class Workloads:
         """A further build may lack some workloads."""
         return {who: load(path)[name] for who, path in self.builds.items() if name in load(path)}
 
+    def arguments(self, name: str, size: str, on_device: bool) -> list[Tensor]:
+        shapes = self.shapes(name, size)
+        limit = shapes[0][0] if self.index[name]["suite"] == "indexed" else 128
+        types = zip(self.functions(name)[OURS].arguments, shapes, strict=True)
+        return [
+            Tensor(element, shape, random_block(element, i, limit), on_device)
+            for i, (element, shape) in enumerate(types)
+        ]
+
     def arguments_read(self, name: str) -> list[int]:
         """Those whose values matter, and not only their shapes."""
         function = load(self.reference)[name]
-        arguments = make_arguments(function, self.shapes(name, "odd"), False)
+        arguments = self.arguments(name, "odd", False)
         usual = cpu_results(function, arguments)
 
         def matters(i: int, old: Tensor) -> bool:
@@ -54,13 +56,9 @@ class Workloads:
     def check(self, ulp: int, name_and_size: str) -> Outcome:
         """Each build makes a plain call, and then one from a graph, as when it is timed."""
         name, size = name_and_size.split()
-        device, reference, shapes = (
-            the_device(),
-            load(self.reference)[name],
-            self.shapes(name, size),
-        )
-        expected = cpu_results(reference, make_arguments(reference, shapes, False))
-        arguments = make_arguments(reference, shapes, True)
+        device, reference = the_device(), load(self.reference)[name]
+        expected = cpu_results(reference, self.arguments(name, size, False))
+        arguments = self.arguments(name, size, True)
         results = [
             DeviceResult(*result) for result in self.functions(name)[OURS].result_types(arguments)
         ]

@@ -135,7 +135,11 @@ void open(DeviceSession& session) {
   if (!check(session, driver.init_result, "start")) return;
   void* current = nullptr;
   driver.current_context(&current);
-  if (session.takes_current_device && current != nullptr) driver.current_device(&session.device_id);
+  // A context that has been reset no longer says which its device is.
+  if (session.takes_current_device && current != nullptr &&
+      driver.current_device(&session.device_id) != 0)
+    for (int id = 0; id < max_devices; ++id)
+      if (primary_contexts[id] == current) session.device_id = id;
   if (session.device_id < 0 || session.device_id >= max_devices) {
     session.status = fail(Refused, "there is no CUDA device %d", session.device_id);
     return;

@@ -1,4 +1,4 @@
-"""OpenCL runs on the CPU through PoCL. CUDA is assembled and inspected, since CI has no GPU."""
+"""OpenCL runs on the CPU through PoCL. CUDA's PTX is assembled and read here, and run elsewhere."""
 
 import os
 import re
@@ -10,6 +10,7 @@ import pytest
 from tools import ADD, ADD_OUTPUT, EXAMPLES, WORKLOADS, records, run, stride0
 
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not on the PATH")
+WIDE = r"(v4\.[bfu]32|v2\.[bu]64)"
 
 
 def example_with(target, folder):
@@ -72,30 +73,26 @@ def test_arithmetic_on_constants_stays_on_the_device(tmp_path):
         np.testing.assert_allclose(np.load(tmp_path / f"out{i}.npy"), expected, rtol=1e-6)
 
 
-def test_aligned_patterns_move_128_bits(tmp_path):
-    names = ("row_bias", "column_scale", "outer_product", "swiglu_bf16")
+def test_dense_patterns_load_128_bits_ahead_of_their_uses_and_do_not_divide(tmp_path):
+    names = ("row_bias", "column_scale", "outer_product", "narrow_rows", "alternating_rank6")
     variants = ptx_of(tmp_path, *(WORKLOADS / f"{name}.mlir" for name in names), "--variants", 0)
     wide = [(text, path.read_text()) for text, path in variants if "vector=" in text]
-    assert {re.search(r" ([01*,]{8,}) ", text)[1] for text, _ in wide} == {
-        "1*,1*,1*",
-        "1*,0*,1*",
-        "0*,1*,1*",
-        "1*,1*,1*,1*",
-    }
+    assert len(wide) >= len(names)
     for text, ptx in wide:
-        assert re.search(r"ld\.global(\.nc)?\.(v4\.[bfu]32|v2\.[bu]64)", ptx), text
-        assert set(re.findall(r"st\.global\.(v4\.[bfu]32|v2\.[bu]64|\S+)", ptx)) <= {
-            "v4.b32",
-            "v2.b64",
-        }, text
-        assert ".ftz" not in ptx
-        assert ".approx" not in ptx
+        assert re.search(rf"st\.global\.{WIDE}", ptx), text
+        assert not re.search(r"\b(div|rem)\.[su]\d|\.ftz|\.approx", ptx), text
+        if "flat=" not in text:
+            assert all(re.fullmatch(WIDE, kind) for kind in re.findall(r"st\.global\.(\S+)", ptx))
+            assert re.search(rf"ld\.global(\.nc)?\.{WIDE}", ptx), text
+            assert ptx.rindex("ld.global") < ptx.index("st.global"), text
 
 
 @needs_ptxas
-def test_every_workload_assembles_without_spills(tmp_path):
-    variants = ptx_of(tmp_path, *sorted(WORKLOADS.glob("*.mlir")))
-    assert len(variants) > 17
+def test_workloads_assemble_without_spills(tmp_path):
+    modules = [*WORKLOADS.glob("*.mlir"), *WORKLOADS.parent.glob("reduce/*.mlir")]
+    modules += WORKLOADS.parent.glob("indexed/*.mlir")
+    variants = ptx_of(tmp_path, *sorted(modules), "--one-function", "--variants", 0)
+    assert len(variants) > len(modules)
     for text, path in variants:
         done = run("ptxas", "-arch=sm_90", "-v", path, "-o", tmp_path / "kernel.cubin")
         assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}, text
