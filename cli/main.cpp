@@ -107,8 +107,9 @@ class CommandLine {
     CLI::App& sub = *app_.add_subcommand(name, purpose);
     sub.callback([this, command] { command_ = command; });
     (several_modules
-         ? sub.add_option("modules", arguments_.modules, "MLIR text files; - is standard input")
-         : sub.add_option("module", module_, "An MLIR text file; - is standard input"))
+         ? sub.add_option("modules", arguments_.modules,
+                          "MLIR text or bytecode; - is standard input")
+         : sub.add_option("module", module_, "MLIR text or bytecode; - is standard input"))
         ->required();
     sub.add_option("--function", arguments_.function,
                    "The function (default: main, else the only public one; compile takes all)");
@@ -161,7 +162,7 @@ void catch_faults() {
   static char handler_stack[1 << 16];
   const stack_t stack{.ss_sp = handler_stack, .ss_flags = 0, .ss_size = sizeof handler_stack};
   sigaltstack(&stack, nullptr);
-  struct sigaction action{};
+  struct sigaction action {};
   action.sa_handler = [](int) {
     die("stride0: internal fault: it crashed; please report this with the module\n", 3);
   };

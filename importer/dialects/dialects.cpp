@@ -1,5 +1,6 @@
 #include "importer/dialects/dialects.h"
 
+#include <mlir/Bytecode/BytecodeImplementation.h>
 #include <mlir/Dialect/Complex/IR/Complex.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -16,6 +17,14 @@ namespace {
 using namespace mlir;
 
 // NOLINTBEGIN(readability-identifier-naming): MLIR calls these by name
+/// Bytecode may state a dialect's version, which MLIR refuses unless something reads it.
+struct AnyVersion : BytecodeDialectInterface {
+  explicit AnyVersion(Dialect* dialect) : BytecodeDialectInterface(dialect) {}
+  std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader& /*reader*/) const override {
+    return std::make_unique<DialectVersion>();
+  }
+};
+
 template <int Index>
 class HloDialect : public Dialect {
  public:
@@ -23,6 +32,7 @@ class HloDialect : public Dialect {
       : Dialect(getDialectNamespace(), context, TypeID::get<HloDialect>()) {
     allowUnknownOperations();
     allowUnknownTypes();
+    addInterfaces<AnyVersion>();
   }
   static StringRef getDialectNamespace() { return hlo_prefixes[Index]; }
   static TypeID resolveTypeID() {

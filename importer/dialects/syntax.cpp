@@ -26,7 +26,8 @@ class OpParser {
     }
     if (name_ == "optimization_barrier" && parser_.parseOptionalAttrDict(state_.attributes))
       return failure();
-    if (name_ == "custom_call" ? parse_call() : parse_items()) return failure();
+    if (parse_operands()) return failure();
+    if (name_ == "get_tuple_element" && parse_index()) return failure();
     if (name_ == "slice" && parse_ranges()) return failure();
     if (state_.name.getDialectNamespace() == "sdy" && skip_sharding()) return failure();
     if (parser_.parseOptionalAttrDict(state_.attributes)) return failure();
@@ -57,11 +58,10 @@ class OpParser {
         parser_.resolveOperands(operands_, state_.types, where, state_.operands))
       return failure();
     for (const auto [argument, type] : llvm::zip(arguments, state_.types)) argument.type = type;
-    return failure(parser_.parseOptionalAttrDictWithKeyword(state_.attributes) ||
-                   parser_.parseKeyword("cond") ||
-                   parser_.parseRegion(*state_.addRegion(), arguments) ||
-                   parser_.parseKeyword("do") ||
-                   parser_.parseRegion(*state_.addRegion(), arguments));
+    return failure(
+        parser_.parseOptionalAttrDictWithKeyword(state_.attributes) ||
+        parser_.parseKeyword("cond") || parser_.parseRegion(*state_.addRegion(), arguments) ||
+        parser_.parseKeyword("do") || parser_.parseRegion(*state_.addRegion(), arguments));
   }
 
   ParseResult parse_call() {
@@ -71,9 +71,25 @@ class OpParser {
     return parser_.parseOperandList(operands_, AsmParser::Delimiter::Paren);
   }
 
-  ParseResult parse_items() {
-    std::string composite_name;
-    if (name_ == "composite" && parser_.parseString(&composite_name)) return failure();
+  /// `"name" operands ({region}, ...)`
+  ParseResult parse_composite() {
+    std::string name;
+    if (parser_.parseString(&name) || parser_.parseOperandList(operands_)) return failure();
+    return parser_.parseCommaSeparatedList(AsmParser::Delimiter::OptionalParen, [&] {
+      return parser_.parseRegion(*state_.addRegion());
+    });
+  }
+
+  ParseResult parse_index() {
+    int64_t index = 0;
+    if (parser_.parseLSquare() || parser_.parseInteger(index)) return failure();
+    state_.attributes.set("index", parser_.getBuilder().getI64IntegerAttr(index));
+    return parser_.parseRSquare();
+  }
+
+  ParseResult parse_operands() {
+    if (name_ == "custom_call") return parse_call();
+    if (name_ == "composite") return parse_composite();
     if (name_ == "return") return parser_.parseOperandList(operands_);
     if (succeeded(parser_.parseOptionalLParen()))
       return failure(parser_.parseOperandList(operands_) || parser_.parseRParen());
@@ -140,10 +156,15 @@ class OpParser {
     return success();
   }
 
-  /// `<@mesh, [{"x"}, {?}]>` says nothing on one device.
+  /// `<@mesh, [{"x"}, {?}]>` says nothing on one device. `mesh<["x"=2]>` may stand for `@mesh`.
   ParseResult skip_sharding() {
     if (parser_.parseLess()) return failure();
-    while (failed(parser_.parseOptionalGreater())) {
+    for (int depth = 1; depth > 0;) {
+      if (const bool opens = succeeded(parser_.parseOptionalLess());
+          opens || succeeded(parser_.parseOptionalGreater())) {
+        depth += opens ? 1 : -1;
+        continue;
+      }
       StringAttr symbol;
       StringRef word;
       std::string text;
@@ -174,6 +195,11 @@ class OpParser {
       state_.addTypes(function.getResults());
     } else if (succeeded(parser_.parseOptionalArrow())) {
       if (parser_.parseTypeList(state_.types)) return failure();
+    } else if (name_ == "tuple") {
+      const auto tuple = dyn_cast<TupleType>(types[0]);
+      if (!tuple || types.size() > 1) return parser_.emitError(where, "expected one tuple type");
+      state_.addTypes(tuple);
+      types.assign(tuple.begin(), tuple.end());
     } else if (name_ == "optimization_barrier") {
       state_.addTypes(types);
     } else if (name_ != "return") {

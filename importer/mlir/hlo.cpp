@@ -1,6 +1,7 @@
 // StableHLO, MHLO, CHLO and Shardy. They share their ops' names, so the prefix is ignored.
 #include <llvm/ADT/StringMap.h>
 #include <mlir/IR/BuiltinAttributes.h>
+#include <mlir/IR/BuiltinTypes.h>
 
 #include "graph/derived_ops.h"
 #include "graph/movement.h"
@@ -169,19 +170,70 @@ Value constant_like(const Site& s) {
   return s.b.broadcast_like_numpy(scalar, s.b.shape_of(s.only()), s.b.rank_or_unranked(s.only()));
 }
 
-Values custom_call(const Site& s) {
-  const std::string target = s.text("call_target_name");
-  if (target == "Sharding" || target == "LayoutConstraint" ||
-      target == "annotate_device_placement" || target.starts_with("xla.sdy."))
-    return s.operands;
-  for (const char* const prefix : {"mhlo.", "chlo."})
-    if (target.starts_with(prefix) && is_elementwise(target.substr(5)))
-      return {elementwise(s, target.substr(5), s.operands)};
-  if (target == "stablehlo.dynamic_reduce_window") return translate_dynamic_reduce_window(s);
-  if (target != "shape_assertion") s.b.fail("the target @", target, " is not supported");
+/// A bounded dimension of the result takes what the others leave. Bounds themselves say nothing
+/// that we need.
+Value reshape(const Site& s) {
+  Builder& b = s.b;
+  const Value x = s.only();
+  const Shape declared = s.result_type().extents.value_or(Shape{});
+  const auto type = mlir::dyn_cast<mlir::RankedTensorType>(s.op->getResultTypes()[0]);
+  if (!type || !type.getEncoding() || type.getNumDynamicDims() != 1)
+    return reshape_to(b, x, s.result_extents());
+  Values extents;
+  for (const int64_t extent : declared)
+    extents.push_back(b.integer(extent == dynamic_extent ? 1 : extent));
+  const Value others = b.on_shapes(NodeKind::Count, {b.vector(extents)});
+  extents[std::ranges::find(declared, dynamic_extent) - declared.begin()] = b.map(
+      Op::Divide,
+      {b.on_shapes(NodeKind::Count, {b.shape_of(x)}), b.map(Op::Maximum, {others, b.integer(1)})});
+  return reshape_to(b, x, extents);
+}
+
+/// What a dimension gains is unspecified, and we make it zero.
+Value set_dimension_size(const Site& s) {
+  Builder& b = s.b;
+  const Value x = s.exactly(2)[0];
+  const int64_t axis = s.integer("dimension", "dim");
+  if (b.rank(s.operands[1]) != 0) b.fail("the size must be a scalar");
+  const Value gain = b.map(Op::Subtract, {b.as_index(s.operands[1]), b.extent(x, axis)});
+  std::vector<Padding> paddings(b.rank(x));
+  paddings[axis] = {b.integer(0), gain, no_value, true};
+  return pad(b, x, b.scalar(b.element(x), {}), paddings);
+}
+
+Values tuple_element(const Site& s) {
+  const auto tuple = s.op->getNumOperands() == 1
+                         ? mlir::dyn_cast<mlir::TupleType>(s.op->getOperandTypes()[0])
+                         : nullptr;
+  if (!tuple) s.b.fail("it needs one operand, a tuple");
+  const int64_t index = s.integer("index");
+  if (index < 0 || index >= std::ssize(tuple))
+    s.b.fail("there is no element ", index, " in a tuple of ", tuple.size());
+  const auto end_of = [&](int64_t count) {
+    return s.operands.begin() +
+           std::ssize(s.translator.types_of(tuple.getTypes().take_front(count)));
+  };
+  return {end_of(index), end_of(index + 1)};
+}
+
+Values fusion(const Site& s) {
+  if (s.op->getNumRegions() != 1) s.b.fail("it needs one region");
+  return s.translator.inline_region(s.op->getRegion(0), s.operands);
+}
+
+Values pass_through(const Site& s) { return s.operands; }
+
+Values shape_assertion(const Site& s) {
   if (s.operands.empty()) s.b.fail("shape_assertion needs a condition");
   s.b.require(s.operands[0], s.text("error_message"), {s.operands.begin() + 1, s.operands.end()});
   return {};
+}
+
+Values custom_call(const Site& s) {
+  const std::string target = s.text("call_target_name");
+  const Rule rule = custom_call_rule(target);
+  if (!rule) s.b.fail(unsupported_target(target));
+  return rule(s);
 }
 
 Values map_region(const Site& s) {
@@ -195,15 +247,11 @@ Values map_region(const Site& s) {
                                          s.b.extents(s.operands[0]));
 }
 
-using Rule = std::function<Values(const Site&)>;
-
-Rule one(Value (*rule)(const Site&)) {
-  return [rule](const Site& s) { return Values{rule(s)}; };
-}
-
 const llvm::StringMap<Rule>& rules() {
-  static const Rule pass_through = [](const Site& s) { return s.operands; };
   static const llvm::StringMap<Rule> table = {
+      {"batch_norm_grad", translate_batch_norm},
+      {"batch_norm_inference", translate_batch_norm},
+      {"batch_norm_training", translate_batch_norm},
       {"bitcast_convert",
        one([](const Site& s) { return bitcast(s.b, s.only(), s.result_type().element); })},
       {"broadcast", one(prefix_broadcast)},
@@ -242,8 +290,10 @@ const llvm::StringMap<Rule>& rules() {
        })},
       {"dynamic_slice", one(translate_dynamic_slice)},
       {"dynamic_update_slice", one(translate_dynamic_update_slice)},
+      {"fusion", fusion},
       {"gather", one(translate_gather)},
       {"get_dimension_size", one(dimension_size)},
+      {"get_tuple_element", tuple_element},
       {"if", translate_branch},
       {"iota", one([](const Site& s) {
          return iota_along(s.b, s.result_extents(), s.integer("iota_dimension", "dim"),
@@ -262,10 +312,11 @@ const llvm::StringMap<Rule>& rules() {
       {"reduce", translate_reduce},
       {"reduce_precision", one(reduced_precision)},
       {"reduce_window", translate_reduce_window},
-      {"reshape", one([](const Site& s) { return reshape_to(s.b, s.only(), s.result_extents()); })},
+      {"reshape", one(reshape)},
       {"reshard", pass_through},
       {"reverse",
        one([](const Site& s) { return s.b.reverse(s.only(), s.integers("dimensions", "dims")); })},
+      {"set_dimension_size", one(set_dimension_size)},
       {"sharding_constraint", pass_through},
       {"slice", one([](const Site& s) {
          const Value starts = s.b.integers(s.integers("start_indices"));
@@ -275,29 +326,37 @@ const llvm::StringMap<Rule>& rules() {
       {"transpose", one([](const Site& s) {
          return transpose(s.b, s.only(), s.integers("permutation", "dims"));
        })},
+      {"tuple", pass_through},
   };
   return table;
 }
 
-bool is_broadcasting(llvm::StringRef name) {
-  return name.consume_front("broadcast_") && is_elementwise(name);
+Value same_shape_elementwise(const Site& s) {
+  const int scalar_condition = s.name == "select" && !s.operands.empty() ? 1 : 0;
+  if (!s.translator.is_elementwise())
+    check_same_rank(s, {s.operands.begin() + scalar_condition, s.operands.end()});
+  return elementwise(s, s.name, s.operands);
 }
 
 }  // namespace
 
-bool is_supported_hlo(llvm::StringRef name) {
-  return name == "return" || name == "mesh" || rules().contains(name) || is_elementwise(name) ||
-         is_broadcasting(name);
+Rule hlo_rule(llvm::StringRef name) {
+  if (const auto rule = rules().find(name); rule != rules().end()) return rule->second;
+  const bool broadcasts = name.consume_front("broadcast_");
+  if (!is_elementwise(name)) return nullptr;
+  return one(broadcasts ? broadcasting : same_shape_elementwise);
 }
 
-std::optional<Values> translate_hlo(const Site& site) {
-  if (const auto rule = rules().find(site.name); rule != rules().end()) return rule->second(site);
-  if (is_broadcasting(site.name)) return Values{broadcasting(site)};
-  if (!is_elementwise(site.name)) return std::nullopt;
-  const int scalar_condition = site.name == "select" && !site.operands.empty() ? 1 : 0;
-  if (!site.translator.is_elementwise())
-    check_same_rank(site, {site.operands.begin() + scalar_condition, site.operands.end()});
-  return Values{elementwise(site, site.name, site.operands)};
+Rule custom_call_rule(llvm::StringRef target) {
+  if (target == "Sharding" || target == "LayoutConstraint" ||
+      target == "annotate_device_placement" || target.starts_with("xla.sdy."))
+    return pass_through;
+  if (target == "stablehlo.dynamic_reduce_window") return translate_dynamic_reduce_window;
+  if (target == "shape_assertion") return shape_assertion;
+  if ((target.consume_front("mhlo.") || target.consume_front("chlo.")) && is_elementwise(target))
+    return
+        [name = target.str()](const Site& s) { return Values{elementwise(s, name, s.operands)}; };
+  return nullptr;
 }
 
 }  // namespace stride0

@@ -177,15 +177,19 @@ Value softmax(const Site& site) {
   return b.map(Op::Divide, {weights, along_axis(Op::Add, weights)});
 }
 
+Value loop_index(const Site& site) {
+  if (!site.translator.is_elementwise()) site.b.fail("it must be inside an elementwise body");
+  return iota_along(site.b, site.translator.domain(), site.integer("dim"), Element::I64);
+}
+
 }  // namespace
 
-std::optional<Values> translate_linalg(const Site& site) {
-  if (site.name == "index" && site.translator.is_elementwise())
-    return Values{iota_along(site.b, site.translator.domain(), site.integer("dim"), Element::I64)};
-  if (site.name == "softmax") return Values{softmax(site)};
-  auto op = mlir::dyn_cast<mlir::linalg::LinalgOp>(site.op);
-  if (!op) return std::nullopt;
-  return Loops(site, op).translate();
+Rule linalg_rule(mlir::OperationName name) {
+  using mlir::linalg::LinalgOp;
+  if (name.stripDialect() == "index") return one(loop_index);
+  if (name.stripDialect() == "softmax") return one(softmax);
+  if (!name.hasInterface<LinalgOp>()) return nullptr;
+  return [](const Site& site) { return Loops(site, mlir::cast<LinalgOp>(site.op)).translate(); };
 }
 
 }  // namespace stride0

@@ -25,7 +25,7 @@ struct Inputs {
   Inputs(const Site& s, size_t other_operands) {
     Builder& b = s.b;
     if (s.translator.is_elementwise()) b.fail(reduction_in_elementwise_body);
-    const int64_t count = s.op->getNumResults();
+    const int64_t count = std::ssize(s.translator.types_of(s.op->getResultTypes()));
     if (count == 0) b.fail("it needs at least one result");
     const auto first = s.exactly(2 * count + other_operands).begin();
     operands.assign(first, first + count);
@@ -72,19 +72,12 @@ struct Inputs {
   }
 };
 
-std::vector<TensorType> argument_types(const Site& s, mlir::Region& region) {
-  std::vector<TensorType> types;
-  for (const mlir::Type type : region.getArgumentTypes())
-    types.push_back(s.translator.type_of(type));
-  return types;
-}
-
 Body region_body(const Site& s, Inputs& inputs) {
   if (s.op->getNumRegions() != 1) s.b.fail("it needs one region");
   mlir::Region& region = s.op->getRegion(0);
-  return inputs.adopt(s, argument_types(s, region), [&](const Values& parameters) {
-    return s.translator.inline_region(region, parameters);
-  });
+  return inputs.adopt(
+      s, s.translator.types_of(region.getArgumentTypes()),
+      [&](const Values& parameters) { return s.translator.inline_region(region, parameters); });
 }
 
 /// `applies stablehlo.add`
@@ -166,7 +159,7 @@ Values translate_dynamic_reduce_window(const Site& s) {
   if (!called || called.size() != 1) b.fail("'called_computations' must name one function");
   mlir::Operation* const function = s.translator.find_function(s.op, called[0]);
   const Body body = inputs.adopt(
-      s, argument_types(s, function->getRegion(0)),
+      s, s.translator.types_of(function->getRegion(0).getArgumentTypes()),
       [&](const Values& parameters) { return s.translator.inline_function(function, parameters); });
   return reduce_windows(b, body, inputs.operands, inputs.starts, window_axes(lists));
 }

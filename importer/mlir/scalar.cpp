@@ -121,70 +121,105 @@ Value divide_rounding(Builder& b, Value x, Value y, bool up) {
   return b.map(up ? Op::Add : Op::Subtract, {b.map(Op::Divide, {x, y}), step});
 }
 
-std::optional<Value> composed(const Site& s) {
-  Builder& b = s.b;
-  const llvm::StringRef name = s.name;
-  const Value x = s.operands.front();
-  const Value y = s.operands.back();
-  const Element type = s.result_type().element;
-  if (name == "cmpi") return compare_integers(s);
-  if (name == "cmpf") return compare_floats(s);
-  if (name == "extf" || name == "fptosi" || (name == "truncf" && !s.find("roundingmode")))
-    return b.convert(x, type);
-  if (name == "extsi" || name == "sitofp") return b.convert(as_signed(b, x), type);
-  if (name == "extui" || name == "uitofp") return b.convert(as_unsigned(b, x), type);
-  if (name == "trunci" || name == "index_cast") return truncate(b, as_signed(b, x), type);
-  if (name == "index_castui") return truncate(b, as_unsigned(b, x), type);
-  if (name == "fptoui") return b.convert(b.convert(x, integer_type(bits_of(type), Unsigned)), type);
-  if (name == "bitcast") return b.reinterpret(x, type);
-  if (name == "floordivsi" || name == "ceildivsi")
-    return divide_rounding(b, x, y, name == "ceildivsi");
-  if (name == "ceildivui")
-    return b.convert(divide_rounding(b, as_unsigned(b, x), as_unsigned(b, y), true), type);
-  if (name == "maxnumf" || name == "minnumf") {
-    const Value both = b.map(name == "maxnumf" ? Op::Maximum : Op::Minimum, {x, y});
-    return b.map(Op::Select, {b.map(Op::NotEqual, {x, x}), y,
-                              b.map(Op::Select, {b.map(Op::NotEqual, {y, y}), x, both})});
-  }
-  if (name == "copysign") return copy_sign(b, x, y);
-  if (name == "clampf") return b.map(Op::Maximum, {b.map(Op::Minimum, {x, y}), s.operands[1]});
-  if (name == "trunc") return copy_sign(b, b.map(Op::Floor, {b.map(Op::Abs, {x})}), x);
-  if (name == "isnan") return b.map(Op::NotEqual, {x, x});
-  if (name == "isinf") return is_infinite(b, x, 0);
-  if (name == "cttz")
-    return b.map(Op::Popcount,
-                 {b.map(Op::And, {b.map(Op::Not, {x}), b.map(Op::Subtract, {x, b.number(1, x)})})});
-  if (name == "exp2") return b.map(Op::Power, {b.number(2, x), x});
-  if (name == "conj") return conjugate(b, x);
-  if (name == "fma" && type != Element::F64) return fused_multiply_add(b, x, s.operands[1], y);
+/// An op that is no single row of the graph's table. `x` and `y` are its first and last operands.
+struct Composed {
+  const Site& site;
+  Builder& b;
+  Value x;
+  Value y;
+  Element type;
+};
 
-  // In f64, so that narrower types are rounded as good as once.
-  const auto wide = [&](Value value) { return b.convert(value, Element::F64); };
-  if (name == "fpowi") return b.convert(b.map(Op::Power, {wide(x), wide(y)}), type);
-  return std::nullopt;
+Value ignoring_nan(const Composed& c, Op op) {
+  const auto is_nan = [&](Value value) { return c.b.map(Op::NotEqual, {value, value}); };
+  const Value both = c.b.map(op, {c.x, c.y});
+  return c.b.map(Op::Select, {is_nan(c.x), c.y, c.b.map(Op::Select, {is_nan(c.y), c.x, both})});
+}
+
+Value trailing_zeros(const Composed& c) {
+  const Value below = c.b.map(Op::Subtract, {c.x, c.b.number(1, c.x)});
+  return c.b.map(Op::Popcount, {c.b.map(Op::And, {c.b.map(Op::Not, {c.x}), below})});
+}
+
+using Composition = Value (*)(const Composed&);
+
+const llvm::StringMap<Composition>& composed_ops() {
+  static const auto table = [] {
+    llvm::StringMap<Composition> ops;
+    const auto add = [&](llvm::StringRef names, Composition compose) {
+      for (const llvm::StringRef name : llvm::split(names, ' ')) ops[name] = compose;
+    };
+    using C = const Composed&;
+    add("cmpi", [](C c) { return compare_integers(c.site); });
+    add("cmpf", [](C c) { return compare_floats(c.site); });
+    add("extf fptosi truncf", [](C c) {
+      if (c.site.find("roundingmode")) c.b.fail("a rounding mode is not supported");
+      return c.b.convert(c.x, c.type);
+    });
+    add("extsi sitofp", [](C c) { return c.b.convert(as_signed(c.b, c.x), c.type); });
+    add("extui uitofp", [](C c) { return c.b.convert(as_unsigned(c.b, c.x), c.type); });
+    add("trunci index_cast", [](C c) { return truncate(c.b, as_signed(c.b, c.x), c.type); });
+    add("index_castui", [](C c) { return truncate(c.b, as_unsigned(c.b, c.x), c.type); });
+    add("fptoui", [](C c) {
+      return c.b.convert(c.b.convert(c.x, integer_type(bits_of(c.type), Unsigned)), c.type);
+    });
+    add("floordivsi", [](C c) { return divide_rounding(c.b, c.x, c.y, false); });
+    add("ceildivsi", [](C c) { return divide_rounding(c.b, c.x, c.y, true); });
+    add("ceildivui", [](C c) {
+      return c.b.convert(divide_rounding(c.b, as_unsigned(c.b, c.x), as_unsigned(c.b, c.y), true),
+                         c.type);
+    });
+    add("bitcast", [](C c) { return c.b.reinterpret(c.x, c.type); });
+    add("maxnumf", [](C c) { return ignoring_nan(c, Op::Maximum); });
+    add("minnumf", [](C c) { return ignoring_nan(c, Op::Minimum); });
+    add("copysign", [](C c) { return copy_sign(c.b, c.x, c.y); });
+    add("clampf", [](C c) {
+      return c.b.map(Op::Maximum, {c.b.map(Op::Minimum, {c.x, c.y}), c.site.operands[1]});
+    });
+    add("trunc",
+        [](C c) { return copy_sign(c.b, c.b.map(Op::Floor, {c.b.map(Op::Abs, {c.x})}), c.x); });
+    add("isnan", [](C c) { return c.b.map(Op::NotEqual, {c.x, c.x}); });
+    add("isinf", [](C c) { return is_infinite(c.b, c.x, 0); });
+    add("cttz", trailing_zeros);
+    add("exp2", [](C c) { return c.b.map(Op::Power, {c.b.number(2, c.x), c.x}); });
+    add("conj", [](C c) { return conjugate(c.b, c.x); });
+    add("fma", [](C c) {
+      if (c.type == Element::F64) c.b.fail(unsupported_op, " for elements of type f64");
+      return fused_multiply_add(c.b, c.x, c.site.operands[1], c.y);
+    });
+    add("fpowi", [](C c) {
+      // In f64, so that narrower types are rounded as good as once.
+      const Values wide = {c.b.convert(c.x, Element::F64), c.b.convert(c.y, Element::F64)};
+      return c.b.convert(c.b.map(Op::Power, wide), c.type);
+    });
+    return ops;
+  }();
+  return table;
+}
+
+Value constant(const Site& s) {
+  const auto parts = mlir::dyn_cast<mlir::ArrayAttr>(s.find("value"));
+  if (!parts) return s.translator.constant(s.find("value"));
+  return s.b.map(Op::Complex, {s.translator.constant(parts[0]), s.translator.constant(parts[1])});
+}
+
+Value apply(const Site& s) {
+  const Value x = s.operands.front();
+  // Widening an i1 would change these counts.
+  if (s.b.element(x) == Element::I1) {
+    if (s.name == "ctpop") return x;
+    if (s.name == "ctlz" || s.name == "cttz") return s.b.map(Op::Not, {x});
+  }
+  if (const auto direct = direct_ops().find(s.name); direct != direct_ops().end())
+    return apply_direct(s, direct->second.first, direct->second.second);
+  return composed_ops().at(s.name)({s, s.b, x, s.operands.back(), s.result_type().element});
 }
 
 }  // namespace
 
-std::optional<Values> translate_scalar(const Site& site) {
-  if (site.name == "constant") {
-    const auto parts = mlir::dyn_cast<mlir::ArrayAttr>(site.find("value"));
-    if (parts)
-      return Values{site.b.map(
-          Op::Complex, {site.translator.constant(parts[0]), site.translator.constant(parts[1])})};
-    return Values{site.translator.constant(site.find("value"))};
-  }
-  if (site.operands.empty() || site.op->getNumResults() != 1) return std::nullopt;
-  // Widening an i1 would change these counts.
-  if (site.b.element(site.operands[0]) == Element::I1) {
-    if (site.name == "ctpop") return site.operands;
-    if (site.name == "ctlz" || site.name == "cttz")
-      return Values{site.b.map(Op::Not, site.operands)};
-  }
-  if (const auto direct = direct_ops().find(site.name); direct != direct_ops().end())
-    return Values{apply_direct(site, direct->second.first, direct->second.second)};
-  if (const std::optional<Value> value = composed(site)) return Values{*value};
-  return std::nullopt;
+Rule scalar_rule(llvm::StringRef name) {
+  if (name == "constant") return one(constant);
+  return direct_ops().contains(name) || composed_ops().contains(name) ? one(apply) : nullptr;
 }
 
 }  // namespace stride0

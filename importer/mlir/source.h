@@ -1,4 +1,4 @@
-// One module, parsed and verified, with the place of every op.
+// One module, read from text or bytecode, with the place of every op.
 #pragma once
 
 #include <mlir/IR/BuiltinOps.h>
@@ -8,18 +8,29 @@
 
 namespace stride0 {
 
+constexpr std::string_view bytecode_magic = "ML\xEFR";
+constexpr std::string_view how_to_convert =
+    "`python -m stride0.convert FILE > module.mlir` writes its text, with the help of JAX";
+
 class Source {
  public:
-  /// Keeps a syntax error for later, since another module of the file may be the one wanted.
-  Source(mlir::MLIRContext& context, std::string_view text, std::string file, int lines_before);
+  /// Keeps a syntax error for later, since the function that is wanted may not be concerned.
+  Source(mlir::MLIRContext& context, std::string_view contents, std::string file, int lines_before);
 
   [[nodiscard]] const std::string& error() const { return error_; }
-  /// Null after an error.
+  /// Null after an error. It is not verified.
   [[nodiscard]] mlir::ModuleOp module() const { return error_.empty() ? *module_ : nullptr; }
   [[nodiscard]] Location locate(mlir::Operation* op) const;
+  /// Of a character in the text that was parsed.
+  [[nodiscard]] std::string position(llvm::StringRef text, const char* character) const;
+  /// Refuses a function that MLIR's verifier does.
+  void verify(mlir::Operation* function) const;
 
  private:
-  void parse(mlir::MLIRContext& context, std::string_view text);
+  void parse_text(mlir::MLIRContext& context, std::string text);
+  void parse_bytecode(mlir::MLIRContext& context, std::string_view contents);
+  /// A `loc(...)` in the module is the op's origin; messages need its own position too.
+  void place(mlir::Operation* op, unsigned line, unsigned column);
   [[nodiscard]] std::string position(mlir::Location location) const;
 
   std::string file_;
@@ -28,12 +39,5 @@ class Source {
   llvm::DenseMap<mlir::Operation*, mlir::LocationAttr> written_locations_;
   std::string error_;
 };
-
-/// Whether an op of StableHLO, MHLO, CHLO or Shardy is in scope. Defined beside their translation.
-bool is_supported_hlo(llvm::StringRef name_without_dialect);
-
-constexpr std::string_view unsupported_op =
-    "this op is not supported; stride0 compiles elementwise ops, broadcasts, data movement and "
-    "reductions";
 
 }  // namespace stride0

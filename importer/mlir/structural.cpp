@@ -1,4 +1,5 @@
 // The func, scf, cf, shape and tensor dialects.
+#include <llvm/ADT/StringMap.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/IR/Matchers.h>
 
@@ -7,16 +8,6 @@
 
 namespace stride0 {
 namespace {
-
-Values scalars(const Site& s, llvm::ArrayRef<mlir::OpFoldResult> mixed) {
-  Values values;
-  for (const mlir::OpFoldResult entry : mixed) {
-    const auto value = mlir::dyn_cast<mlir::Value>(entry);
-    values.push_back(value ? s.translator.lookup(value)
-                           : s.translator.constant(mlir::cast<mlir::Attribute>(entry)));
-  }
-  return values;
-}
 
 /// The element at a position given by scalars.
 Value extract(Builder& b, Value tensor, const Values& position) {
@@ -48,105 +39,73 @@ Value all_pairs(const Site& s, NodeKind relation, const char* refusal = nullptr)
   return all;
 }
 
-std::optional<Value> shape_op(const Site& s) {
-  Builder& b = s.b;
-  const Values& in = s.operands;
-  if (s.name == "shape_of") return b.shape_of(in[0]);
-  if (s.name == "const_shape") return b.integers(s.integers("shape"));
-  if (s.name == "const_size") return b.integer(s.integer("value"));
-  if (s.name == "rank") return b.extent(in[0], 0);
-  if (s.name == "num_elements") return b.on_shapes(NodeKind::Count, in);
-  if (s.name == "get_extent") return extract(b, in[0], {in[1]});
-  if (s.name == "dim") return extent_at(s);
-  if (s.name == "from_extents") return b.vector(in);
-  if (s.name == "concat") return b.concatenate(in, 0);
-  if (s.name == "add" || s.name == "mul")
-    return b.map(s.name == "add" ? Op::Add : Op::Multiply, in);
-  if (s.name == "is_broadcastable") return all_pairs(s, NodeKind::Broadcastable);
-  if (s.name == "shape_eq") return all_pairs(s, NodeKind::SameShapes);
-  if (s.name == "cstr_broadcastable")
-    return all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
-  if (s.name == "cstr_eq") return all_pairs(s, NodeKind::SameShapes, unequal_shapes);
-  if (s.name == "broadcast" && !in.empty()) {
-    all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
-    Value shape = in[0];
-    for (const Value next : llvm::drop_begin(in))
-      shape = b.on_shapes(NodeKind::BroadcastShapes, {shape, next});
-    return shape;
-  }
-  if (s.name == "cstr_require") b.require(in[0], s.text("msg"));
-  if (s.name == "const_witness")
-    b.require(s.translator.constant(s.find("passing")), "the witness is false");
-  if (s.name == "cstr_require" || s.name == "const_witness" || s.name == "assuming_all")
-    return b.integer(1, Element::I1);
-  const llvm::StringRef casts[] = {"to_extent_tensor", "from_extent_tensor", "index_to_size",
-                                   "size_to_index", "any"};
-  if (llvm::is_contained(casts, s.name) && !in.empty()) return in[0];
-  return std::nullopt;
+Value first_operand(const Site& s) {
+  if (s.operands.empty()) s.b.fail("expected at least one operand");
+  return s.operands[0];
 }
 
-Value extract_slice(const Site& s, mlir::tensor::ExtractSliceOp op) {
+Value broadcast_shapes(const Site& s) {
+  Value shape = first_operand(s);
+  all_pairs(s, NodeKind::Broadcastable, not_broadcastable);
+  for (const Value next : llvm::drop_begin(s.operands))
+    shape = s.b.on_shapes(NodeKind::BroadcastShapes, {shape, next});
+  return shape;
+}
+
+/// A witness is always true, since its check is made where it is defined.
+Value witness(const Site& s) {
+  if (s.name == "cstr_require") s.b.require(s.operands[0], s.text("msg"));
+  if (s.name == "const_witness")
+    s.b.require(s.translator.constant(s.find("passing")), "the witness is false");
+  return s.b.integer(1, Element::I1);
+}
+
+Value extract_slice(const Site& s) {
   Builder& b = s.b;
-  const Values starts = scalars(s, op.getMixedOffsets());
-  const Values sizes = scalars(s, op.getMixedSizes());
-  const Values steps = scalars(s, op.getMixedStrides());
+  auto op = mlir::cast<mlir::tensor::ExtractSliceOp>(s.op);
+  const Values starts = s.scalars(op.getMixedOffsets());
+  const Values sizes = s.scalars(op.getMixedSizes());
+  const Values steps = s.scalars(op.getMixedStrides());
   Values limits;
   Values kept;
   for (size_t axis = 0; axis < starts.size(); ++axis) {
-    const Value reach =
-        b.map(Op::Multiply, {b.map(Op::Subtract, {sizes[axis], b.integer(1)}), steps[axis]});
-    limits.push_back(b.map(
-        Op::Add,
-        {starts[axis], b.map(Op::Maximum, {b.map(Op::Add, {reach, b.integer(1)}), b.integer(0)})}));
+    limits.push_back(b.map(Op::Add, {starts[axis], strided_length(b, sizes[axis], steps[axis])}));
     if (!op.getDroppedDims()[axis]) kept.push_back(sizes[axis]);
   }
   return reshape_to(b, slice_by(b, s.operands[0], starts, limits, steps), kept);
 }
 
-std::optional<Value> tensor_op(const Site& s) {
-  using namespace mlir::tensor;
-  Builder& b = s.b;
-  const Values& in = s.operands;
-  if (s.name == "cast") return in[0];
-  if (s.name == "dim") return extent_at(s);
-  if (s.name == "rank") return b.extent(b.shape_of(in[0]), 0);
-  if (s.name == "reshape")
-    return b.reshape(in[0], in[1], s.result_type().extents ? s.result_rank() : unranked);
-  if (s.name == "concat") return b.concatenate(in, s.integer("dim"));
-  if (s.name == "extract") {
-    const Values position(in.begin() + 1, in.end());
-    for (const Value index : position)
-      if (b.rank(index) != 0)
-        b.fail("its indices differ from element to element, which is not supported");
-    return extract(b, in[0], position);
+Value tensor_extract(const Site& s) {
+  const Values position(s.operands.begin() + 1, s.operands.end());
+  for (const Value index : position)
+    if (s.b.rank(index) != 0)
+      s.b.fail("its indices differ from element to element, which is not supported");
+  return extract(s.b, s.operands[0], position);
+}
+
+Value from_elements(const Site& s) {
+  Values entries;
+  for (const Value scalar : s.operands)
+    entries.push_back(s.b.reshape(scalar, s.b.integers({1}), 1));
+  if (entries.empty())
+    return fill(s.b, s.b.scalar(s.result_type().element, {}), s.result_extents());
+  return reshape_to(s.b, s.b.concatenate(entries, 0), s.result_extents());
+}
+
+Value collapse_shape(const Site& s) {
+  Values extents;
+  for (const mlir::ReassociationIndices& group :
+       mlir::cast<mlir::tensor::CollapseShapeOp>(s.op).getReassociationIndices()) {
+    extents.push_back(s.b.integer(1));
+    for (const int64_t axis : group)
+      extents.back() = s.b.map(Op::Multiply, {extents.back(), s.b.extent(s.operands[0], axis)});
   }
-  if (s.name == "from_elements" && !in.empty()) {
-    Values entries;
-    for (const Value scalar : in) entries.push_back(b.reshape(scalar, b.integers({1}), 1));
-    return reshape_to(b, b.concatenate(entries, 0), s.result_extents());
-  }
-  if (s.name == "splat") {
-    Values extents;
-    size_t next = 1;
-    for (const int64_t extent : s.result_type().extents.value_or(Shape{}))
-      extents.push_back(extent == dynamic_extent ? in[next++] : b.integer(extent));
-    return fill(b, in[0], extents);
-  }
-  if (auto op = mlir::dyn_cast<EmptyOp>(s.op))
-    return fill(b, b.scalar(s.result_type().element, {}), scalars(s, op.getMixedSizes()));
-  if (auto op = mlir::dyn_cast<ExpandShapeOp>(s.op))
-    return reshape_to(b, in[0], scalars(s, op.getMixedOutputShape()));
-  if (auto op = mlir::dyn_cast<ExtractSliceOp>(s.op)) return extract_slice(s, op);
-  if (auto op = mlir::dyn_cast<CollapseShapeOp>(s.op)) {
-    Values extents;
-    for (const mlir::ReassociationIndices& group : op.getReassociationIndices()) {
-      extents.push_back(b.integer(1));
-      for (const int64_t axis : group)
-        extents.back() = b.map(Op::Multiply, {extents.back(), b.extent(in[0], axis)});
-    }
-    return reshape_to(b, in[0], extents);
-  }
-  return std::nullopt;
+  return reshape_to(s.b, s.operands[0], extents);
+}
+
+Values assertion(const Site& s) {
+  s.b.require(s.operands[0], s.text("msg"));
+  return {};
 }
 
 Values conditional(const Site& s) {
@@ -166,26 +125,73 @@ Values conditional(const Site& s) {
   return chosen;
 }
 
+const llvm::StringMap<Rule>& rules() {
+  using S = const Site&;
+  using enum NodeKind;
+  static const llvm::StringMap<Rule> table = {
+      // Between signless and signed or unsigned integers, as HLO's lowering to linalg writes it.
+      {"builtin.unrealized_conversion_cast",
+       one([](S s) { return s.b.reinterpret(s.only(), s.result_type().element); })},
+      {"cf.assert", assertion},
+      {"func.call",
+       [](S s) { return s.translator.inline_call(s.op, s.find("callee"), s.operands); }},
+      {"scf.if", conditional},
+      {"shape.add", one([](S s) { return s.b.map(Op::Add, s.operands); })},
+      {"shape.any", one(first_operand)},
+      {"shape.assuming", [](S s) { return s.translator.inline_region(s.op->getRegion(0)); }},
+      {"shape.assuming_all", one(witness)},
+      {"shape.broadcast", one(broadcast_shapes)},
+      {"shape.concat", one([](S s) { return s.b.concatenate(s.operands, 0); })},
+      {"shape.const_shape", one([](S s) { return s.b.integers(s.integers("shape")); })},
+      {"shape.const_size", one([](S s) { return s.b.integer(s.integer("value")); })},
+      {"shape.const_witness", one(witness)},
+      {"shape.cstr_broadcastable",
+       one([](S s) { return all_pairs(s, Broadcastable, not_broadcastable); })},
+      {"shape.cstr_eq", one([](S s) { return all_pairs(s, SameShapes, unequal_shapes); })},
+      {"shape.cstr_require", one(witness)},
+      {"shape.dim", one(extent_at)},
+      {"shape.from_extent_tensor", one(first_operand)},
+      {"shape.from_extents", one([](S s) { return s.b.vector(s.operands); })},
+      {"shape.get_extent", one([](S s) { return extract(s.b, s.operands[0], {s.operands[1]}); })},
+      {"shape.index_to_size", one(first_operand)},
+      {"shape.is_broadcastable", one([](S s) { return all_pairs(s, Broadcastable); })},
+      {"shape.mul", one([](S s) { return s.b.map(Op::Multiply, s.operands); })},
+      {"shape.num_elements", one([](S s) { return s.b.on_shapes(Count, s.operands); })},
+      {"shape.rank", one([](S s) { return s.b.extent(s.only(), 0); })},
+      {"shape.shape_eq", one([](S s) { return all_pairs(s, SameShapes); })},
+      {"shape.shape_of", one([](S s) { return s.b.shape_of(s.only()); })},
+      {"shape.size_to_index", one(first_operand)},
+      {"shape.to_extent_tensor", one(first_operand)},
+      {"tensor.cast", one(first_operand)},
+      {"tensor.collapse_shape", one(collapse_shape)},
+      {"tensor.concat", one([](S s) { return s.b.concatenate(s.operands, s.integer("dim")); })},
+      {"tensor.dim", one(extent_at)},
+      {"tensor.empty", one([](S s) {
+         return fill(s.b, s.b.scalar(s.result_type().element, {}), s.result_extents_from(0));
+       })},
+      {"tensor.expand_shape", one([](S s) {
+         auto op = mlir::cast<mlir::tensor::ExpandShapeOp>(s.op);
+         return reshape_to(s.b, s.operands[0], s.scalars(op.getMixedOutputShape()));
+       })},
+      {"tensor.extract", one(tensor_extract)},
+      {"tensor.extract_slice", one(extract_slice)},
+      {"tensor.from_elements", one(from_elements)},
+      {"tensor.generate", one(translate_tensor_generate)},
+      {"tensor.insert", one(translate_tensor_insert)},
+      {"tensor.insert_slice", one(translate_tensor_insert_slice)},
+      {"tensor.pad", one(translate_tensor_pad)},
+      {"tensor.rank", one([](S s) { return s.b.extent(s.b.shape_of(s.only()), 0); })},
+      {"tensor.reshape", one([](S s) {
+         return s.b.reshape(s.operands[0], s.operands[1],
+                            s.result_type().extents ? s.result_rank() : unranked);
+       })},
+      {"tensor.splat", one([](S s) { return fill(s.b, s.operands[0], s.result_extents_from(1)); })},
+  };
+  return table;
+}
+
 }  // namespace
 
-std::optional<Values> translate_structural(const Site& site) {
-  const llvm::StringRef name = site.op->getName().getStringRef();
-  if (name == "func.call")
-    return site.translator.inline_call(site.op, site.find("callee"), site.operands);
-  if (name == "shape.assuming") return site.translator.inline_region(site.op->getRegion(0));
-  if (name == "scf.if") return conditional(site);
-  if (name == "cf.assert") {
-    site.b.require(site.operands[0], site.text("msg"));
-    return Values{};
-  }
-  std::optional<Value> value;
-  if (name.starts_with("shape.")) value = shape_op(site);
-  if (name.starts_with("tensor.")) value = tensor_op(site);
-  // Between signless and signed or unsigned integers, as HLO's lowering to linalg writes it.
-  if (name == "builtin.unrealized_conversion_cast")
-    value = site.b.reinterpret(site.only(), site.result_type().element);
-  if (value) return Values{*value};
-  return std::nullopt;
-}
+Rule structural_rule(llvm::StringRef name) { return rules().lookup(name); }
 
 }  // namespace stride0

@@ -1,6 +1,7 @@
 #include "importer/mlir/translator.h"
 
 #include <llvm/Support/SaveAndRestore.h>
+#include <mlir/Dialect/Complex/IR/Complex.h>
 #include <mlir/IR/BuiltinTypes.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 #include <mlir/Interfaces/FunctionInterfaces.h>
@@ -30,6 +31,10 @@ std::optional<Element> element_of(mlir::Type type) {
   return std::nullopt;
 }
 
+std::uint64_t bits_in(const llvm::APFloat& number) {
+  return number.bitcastToAPInt().getZExtValue();
+}
+
 }  // namespace
 
 Graph Translator::translate_function(const Source& source, mlir::Operation* op) {
@@ -40,14 +45,11 @@ Graph Translator::translate_function(const Source& source, mlir::Operation* op) 
   location.op = "@" + function.getName().str();
   translator.builder.locate(location);
   graph.signature.name = function.getName().str();
-  for (const mlir::Type type : function.getResultTypes())
-    graph.signature.results.push_back(translator.type_of(type));
+  graph.signature.results = translator.types_of(function.getResultTypes());
+  graph.signature.arguments = translator.types_of(function.getArgumentTypes());
   Values arguments;
-  for (const mlir::Type type : function.getArgumentTypes()) {
-    graph.signature.arguments.push_back(translator.type_of(type));
-    arguments.push_back(translator.builder.argument(static_cast<int>(arguments.size()),
-                                                    graph.signature.arguments.back()));
-  }
+  for (const TensorType& type : graph.signature.arguments)
+    arguments.push_back(translator.builder.argument(static_cast<int>(arguments.size()), type));
   translator.call_stack_.push_back(op);
   graph.results = translator.inline_region(function.getFunctionBody(), arguments);
   if (graph.results.size() != graph.signature.results.size())
@@ -58,24 +60,36 @@ Graph Translator::translate_function(const Source& source, mlir::Operation* op) 
   return graph;
 }
 
-Value Translator::lookup(mlir::Value value) const {
+const Values& Translator::leaves_of(mlir::Value value) const {
   const auto found = values_.find(value);
   if (found == values_.end()) builder.fail("an operand is used before it is defined");
   return found->second;
 }
 
+Value Translator::lookup(mlir::Value value) const {
+  if (mlir::isa<mlir::TupleType>(value.getType())) builder.fail("an operand is a tuple");
+  return leaves_of(value)[0];
+}
+
+void Translator::bind(mlir::ValueRange values, const Values& leaves) {
+  auto next = leaves.begin();
+  for (const mlir::Value value : values) {
+    const int64_t count = std::ssize(types_of(value.getType()));
+    values_[value].assign(next, next + count);
+    next += count;
+  }
+}
+
 Values Translator::inline_region(mlir::Region& region, const Values& arguments) {
   if (!region.hasOneBlock() || region.front().empty())
     builder.fail("it needs a body of exactly one block");
-  if (region.getNumArguments() != arguments.size())
-    builder.fail("its body takes ", counted(region.getNumArguments(), "argument"), ", but gets ",
-                 arguments.size());
+  if (const size_t count = types_of(region.getArgumentTypes()).size(); count != arguments.size())
+    builder.fail("its body takes ", counted(count, "argument"), ", but gets ", arguments.size());
   const llvm::SaveAndRestore depth(depth_, depth_ + 1);
   if (depth_ > limits::nesting)
     builder.fail("calls and regions nest deeper than the limit of ", limits::nesting);
   const Location outer = builder.location();
-  for (const auto [parameter, argument] : llvm::zip(region.getArguments(), arguments))
-    values_[parameter] = argument;
+  bind(region.getArguments(), arguments);
 
   for (mlir::Operation& op : region.front()) {
     Location here = source_.locate(&op);
@@ -85,23 +99,25 @@ Values Translator::inline_region(mlir::Region& region, const Values& arguments) 
       builder.fail("with its calls inlined, the function has more than the limit of ", limits::ops,
                    " ops");
     Values operands;
-    for (const mlir::Value operand : op.getOperands()) operands.push_back(lookup(operand));
+    for (const mlir::Value operand : op.getOperands())
+      llvm::append_range(operands, leaves_of(operand));
     if (&op == &region.front().back()) {
-      const llvm::StringRef name = op.getName().stripDialect();
-      if (name != "return" && !name.ends_with("yield"))
-        builder.fail("a body must end with a return or a yield");
+      if (!is_terminator(op.getName())) builder.fail("a body must end with a return or a yield");
       builder.locate(outer);
       return operands;
     }
-    const Values results = translate(&op, operands);
-    if (results.size() != op.getNumResults())
+    // Converted models keep constants whose values are elided.
+    if (op.getName().stripDialect() == "constant" && op.use_empty()) continue;
+    Values results = translate(&op, operands);
+    std::vector<TensorType> declared = types_of(op.getResultTypes());
+    if (results.size() != declared.size())
       builder.fail("it gives ", counted(results.size(), "result"), ", but declares ",
-                   op.getNumResults());
-    for (const auto [declared, result] : llvm::zip(op.getResults(), results)) {
-      TensorType type = type_of(declared.getType());
+                   declared.size());
+    for (const auto [type, result] : llvm::zip(declared, results)) {
       if (domain_) type.extents.reset();
-      values_[declared] = builder.refine(result, type);
+      result = builder.refine(result, type);
     }
+    bind(op.getResults(), results);
   }
   return {};
 }
@@ -116,7 +132,7 @@ Values Translator::inline_elementwise(mlir::Region& region, const Values& argume
 }
 
 mlir::Operation* Translator::find_function(mlir::Operation* caller, mlir::Attribute callee) {
-  const auto symbol = mlir::dyn_cast_or_null<mlir::SymbolRefAttr>(callee);
+  const auto symbol = mlir::dyn_cast_or_null<mlir::FlatSymbolRefAttr>(callee);
   auto function = symbol
                       ? symbols_.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(caller, symbol)
                       : nullptr;
@@ -144,18 +160,37 @@ Values Translator::inline_call(mlir::Operation* caller, mlir::Attribute callee,
 }
 
 Values Translator::translate(mlir::Operation* op, const Values& operands) {
-  const Site site{*this, builder, op, op->getName().stripDialect(), operands};
-  const llvm::StringRef dialect = op->getName().getDialectNamespace();
-  std::optional<Values> results;
-  if (llvm::is_contained(hlo_prefixes, dialect)) {
-    results = translate_hlo(site);
-  } else if (op->isRegistered()) {
-    const bool scalar = dialect == "arith" || dialect == "math" || dialect == "complex";
-    results = dialect == "linalg" ? translate_linalg(site)
-                                  : (scalar ? translate_scalar : translate_structural)(site);
+  const Rule rule = find_rule(op->getName());
+  if (!rule) builder.fail(is_terminator(op->getName()) ? "it must end its body" : unsupported_op);
+  return rule({*this, builder, op, op->getName().stripDialect(), operands});
+}
+
+Rule find_rule(mlir::OperationName name) {
+  const llvm::StringRef dialect = name.getDialectNamespace();
+  if (llvm::is_contained(hlo_prefixes, dialect)) return hlo_rule(name.stripDialect());
+  if (!name.isRegistered()) return nullptr;
+  if (dialect == "arith" || dialect == "math" || dialect == "complex")
+    return scalar_rule(name.stripDialect());
+  return dialect == "linalg" ? linalg_rule(name) : structural_rule(name.getStringRef());
+}
+
+bool is_terminator(mlir::OperationName name) {
+  return name.stripDialect() == "return" || name.stripDialect().ends_with("yield");
+}
+
+std::vector<TensorType> Translator::types_of(mlir::TypeRange types) const {
+  std::vector<TensorType> leaves;
+  llvm::SmallVector<mlir::Type> pending(llvm::reverse(types));
+  // With aliases, a few lines of text can nest tuples to any size.
+  for (int visited = 0; !pending.empty(); ++visited) {
+    if (visited > limits::ops) builder.fail("a tuple has over ", limits::ops, " parts");
+    const mlir::Type type = pending.pop_back_val();
+    if (const auto tuple = mlir::dyn_cast<mlir::TupleType>(type))
+      llvm::append_range(pending, llvm::reverse(tuple.getTypes()));
+    else
+      leaves.push_back(type_of(type));
   }
-  if (!results) builder.fail(unsupported_op);
-  return *results;
+  return leaves;
 }
 
 TensorType Translator::type_of(mlir::Type type) const {
@@ -165,6 +200,7 @@ TensorType Translator::type_of(mlir::Type type) const {
     if (name == "!shape.size") return {Element::I64, Shape{}};
     if (name == "!shape.witness") return {Element::I1, Shape{}};
   }
+  if (mlir::isa<mlir::TupleType>(type)) builder.fail("it needs a tensor here, and not a tuple");
   const auto tensor = mlir::dyn_cast<mlir::TensorType>(type);
   const std::optional<Element> element = element_of(tensor ? tensor.getElementType() : type);
   if (!element) builder.fail("the type ", print(type), " is not supported");
@@ -202,7 +238,11 @@ Value Translator::constant(mlir::Attribute attribute) {
   }
   if (const auto number = mlir::dyn_cast_or_null<mlir::FloatAttr>(attribute)) {
     const Element type = type_of(number.getType()).element;
-    return builder.scalar(type, {number.getValue().bitcastToAPInt().getZExtValue()});
+    return builder.scalar(type, {bits_in(number.getValue())});
+  }
+  if (const auto number = mlir::dyn_cast_or_null<mlir::complex::NumberAttr>(attribute)) {
+    const Element type = type_of(number.getType()).element;
+    return builder.scalar(type, {bits_in(number.getReal()), bits_in(number.getImag())});
   }
   const auto elements = mlir::dyn_cast_or_null<mlir::ElementsAttr>(attribute);
   if (!elements) builder.fail("it needs a 'value' of numbers");
@@ -254,13 +294,34 @@ Values Site::result_extents() const {
   return extents;
 }
 
-mlir::Attribute Site::find(llvm::StringRef key, llvm::StringRef printed) const {
+Values Site::result_extents_from(size_t first) const {
+  Values extents;
+  for (const int64_t extent : result_type().extents.value_or(Shape{}))
+    extents.push_back(extent == dynamic_extent ? operands[first++] : b.integer(extent));
+  return extents;
+}
+
+Values Site::scalars(llvm::ArrayRef<mlir::OpFoldResult> mixed) const {
+  Values values;
+  for (const mlir::OpFoldResult entry : mixed) {
+    const auto value = mlir::dyn_cast<mlir::Value>(entry);
+    values.push_back(value ? translator.lookup(value)
+                           : translator.constant(mlir::cast<mlir::Attribute>(entry)));
+  }
+  return values;
+}
+
+mlir::Attribute find_attribute(mlir::Operation* op, llvm::StringRef key) {
   if (const auto properties = op->isRegistered() ? nullptr
                                                  : mlir::dyn_cast_or_null<mlir::DictionaryAttr>(
                                                        op->getPropertiesAsAttribute()))
     if (const mlir::Attribute found = properties.get(key)) return found;
-  if (const mlir::Attribute found = op->getAttr(key)) return found;
-  return printed.empty() ? nullptr : op->getAttr(printed);
+  return op->getAttr(key);
+}
+
+mlir::Attribute Site::find(llvm::StringRef key, llvm::StringRef printed) const {
+  const mlir::Attribute found = find_attribute(op, key);
+  return found || printed.empty() ? found : op->getAttr(printed);
 }
 
 Axes Site::integers(mlir::Attribute attribute, llvm::StringRef key) const {

@@ -3,8 +3,14 @@
 
 #include <mlir/IR/SymbolTable.h>
 
+#include <functional>
+
 #include "graph/builder.h"
 #include "importer/mlir/source.h"
+
+namespace mlir {
+class OpFoldResult;
+}
 
 namespace stride0 {
 
@@ -14,8 +20,10 @@ class Translator {
 
   Builder builder;
 
+  /// Of a value that is no tuple.
   [[nodiscard]] Value lookup(mlir::Value value) const;
-  /// Inlines a region of one block, and returns what its terminator yields.
+  /// Inlines a region of one block, and returns what its terminator yields. Here and in every
+  /// other list of Values, a tuple stands as its leaves, in order.
   Values inline_region(mlir::Region& region, const Values& arguments = {});
   /// The same where the region's scalars stand for whole tensors of these extents.
   Values inline_elementwise(mlir::Region& region, const Values& arguments, const Values& extents);
@@ -29,16 +37,21 @@ class Translator {
 
   /// Scalars, sizes and witnesses have rank 0; `index` is i64.
   [[nodiscard]] TensorType type_of(mlir::Type type) const;
+  /// With each tuple flattened.
+  [[nodiscard]] std::vector<TensorType> types_of(mlir::TypeRange types) const;
   Value constant(mlir::Attribute attribute);
 
  private:
   Translator(const Source& source, Graph& graph) : builder(graph), source_(source) {}
   Values translate(mlir::Operation* op, const Values& operands);
+  [[nodiscard]] const Values& leaves_of(mlir::Value value) const;
+  /// Shares the leaves out among the values.
+  void bind(mlir::ValueRange values, const Values& leaves);
   Tensor literal(mlir::ElementsAttr attribute, const TensorType& type);
 
   const Source& source_;
   mlir::SymbolTableCollection symbols_;
-  llvm::DenseMap<mlir::Value, Value> values_;
+  llvm::DenseMap<mlir::Value, Values> values_;
   std::vector<mlir::Operation*> call_stack_;
   std::optional<Values> domain_;
   int depth_ = 0;
@@ -60,6 +73,10 @@ struct Site {
   [[nodiscard]] int result_rank() const;
   /// The declared result shape, which must be static.
   [[nodiscard]] Values result_extents() const;
+  /// The same, with the dynamic extents taken from the operands, starting at `first`.
+  [[nodiscard]] Values result_extents_from(size_t first) const;
+  /// The entries of an upstream op's list, each of which is an operand or a constant.
+  [[nodiscard]] Values scalars(llvm::ArrayRef<mlir::OpFoldResult> mixed) const;
 
   /// An attribute has a generic name and may have a shorter printed one.
   [[nodiscard]] mlir::Attribute find(llvm::StringRef key, llvm::StringRef printed = "") const;
@@ -75,25 +92,53 @@ struct Site {
   [[nodiscard]] std::string text(llvm::StringRef key) const;
 };
 
+/// Among an op's properties or its other attributes. Null if absent.
+mlir::Attribute find_attribute(mlir::Operation* op, llvm::StringRef key);
+
+/// How far `count` elements reach that lie `step` apart.
+Value strided_length(Builder& builder, Value count, Value step);
+
 /// "EQ" from `EQ`, `comparison_direction EQ` or the same in quotes.
 std::string enumerator(llvm::StringRef text);
 
+constexpr std::string_view unsupported_op = "this op is not supported";
+inline std::string unsupported_target(llvm::StringRef target) {
+  return str("the target @", target.str(), " is not supported");
+}
 constexpr std::string_view reduction_in_elementwise_body =
     "a reduction inside an elementwise body is not supported";
 
 Values translate_reduce(const Site& site);
 Values translate_reduce_window(const Site& site);
 Values translate_dynamic_reduce_window(const Site& site);
+Values translate_batch_norm(const Site& site);
 Value translate_dot(const Site& site);
+Value translate_tensor_generate(const Site& site);
+Value translate_tensor_pad(const Site& site);
+Value translate_tensor_insert(const Site& site);
+Value translate_tensor_insert_slice(const Site& site);
 Value translate_gather(const Site& site);
 Value translate_dynamic_slice(const Site& site);
 Value translate_dynamic_update_slice(const Site& site);
 Values translate_branch(const Site& site);
 
-// Each gives nothing for an op that it does not know.
-std::optional<Values> translate_hlo(const Site& site);
-std::optional<Values> translate_scalar(const Site& site);      // arith, math, complex
-std::optional<Values> translate_structural(const Site& site);  // func, scf, cf, shape, tensor
-std::optional<Values> translate_linalg(const Site& site);
+/// How one kind of op is translated. An op is supported exactly if it has a rule.
+using Rule = std::function<Values(const Site&)>;
+
+/// The rule of an op with one result.
+inline Rule one(Value (*rule)(const Site&)) {
+  return [rule](const Site& site) { return Values{rule(site)}; };
+}
+
+// Each gives an empty rule for what it does not know.
+Rule find_rule(mlir::OperationName name);
+Rule hlo_rule(llvm::StringRef name_without_dialect);
+Rule custom_call_rule(llvm::StringRef target);
+Rule scalar_rule(llvm::StringRef name_without_dialect);  // arith, math, complex
+Rule structural_rule(llvm::StringRef name);              // func, scf, cf, shape, tensor
+Rule linalg_rule(mlir::OperationName name);
+
+/// Whether the op is one that ends a body. These need no rule.
+bool is_terminator(mlir::OperationName name);
 
 }  // namespace stride0

@@ -28,6 +28,15 @@ def test_text_as_people_save_it(tmp_path):
     assert (result_of(module, inputs, folder, "--reference") == A + B).all()
 
 
+def test_bytecode_from_a_file_and_from_standard_input(tmp_path):
+    inputs = save(tmp_path, A)
+    expected = result_of(ROOT / "tests/modules/stored.mlir", inputs, tmp_path, "--reference")
+    bytecode = ROOT / "tests/modules/stored.mlirbc"
+    assert (result_of(bytecode, inputs, tmp_path) == expected).all()
+    with bytecode.open("rb") as file:
+        assert (result_of("-", inputs, tmp_path, "--reference", stdin=file) == expected).all()
+
+
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
 def test_npy_of_every_version_order_and_endianness(tmp_path, version):
     inputs = save(tmp_path, A, B)
@@ -59,8 +68,9 @@ def test_wrong_inputs_are_refused_and_nothing_is_written(tmp_path, arrays, messa
 @pytest.mark.parametrize(
     ("start", "message"),
     [
-        (b"ML\xefR\rMLIR23.0.0git\0", "this is MLIR bytecode"),
+        (b"ML\xefR\rMLIR23.0.0git\0", "this MLIR bytecode is damaged"),
         (b"ML\xefR\rStableHLO_v1.15.0\0", "StableHLO portable artifact"),
+        (b"4\0\0\0ML\xefR\rStableHLO_v1.15.0\0", "this is a serialized JAX export"),
         ("func".encode("utf-16"), "save it as UTF-8"),
         (b"", "there is no public function"),
     ],

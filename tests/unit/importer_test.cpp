@@ -51,8 +51,8 @@ TEST(Importer, NamesAnUnsupportedOpWithBothOfItsPlaces) {
            {"stablehlo.convolution",
             "stablehlo.convolution(%x, %x) dim_numbers = [b, f]x[i, o]->[b, f], window = {} : "
             "(tensor<4xf32>, tensor<4xf32>) -> tensor<f32>"},
-           {"stablehlo.while",
-            "stablehlo.while(%i = %z) : tensor<f32>\n cond {\n stablehlo.return %i : tensor<f32> "
+           {"other.loop",
+            "other.loop(%i = %z) : tensor<f32>\n cond {\n stablehlo.return %i : tensor<f32> "
             "loc(#loc3)\n } do {\n stablehlo.return %i : tensor<f32>\n }"},
            {"mhlo.sort", R"("mhlo.sort"(%z) : (tensor<f32>) -> tensor<f32>)"}}) {
     const std::string text =
