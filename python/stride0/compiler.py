@@ -9,38 +9,40 @@ import sys
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
+from stride0 import stored
 from stride0._call import Function
 from stride0.command import EXECUTABLE
 from stride0.errors import CompileError, Error
 from stride0.library import load
-
-
-@runtime_checkable
-class Exported(Protocol):
-    """What `jax.export.export` gives."""
-
-    @property
-    def in_avals(self) -> Sequence[object]: ...
-    @property
-    def module_kept_var_idx(self) -> Sequence[int]: ...
-    def mlir_module(self) -> str: ...
-
+from stride0.stored import Exported
 
 FilePath = str | os.PathLike[str]
-Module = FilePath | Exported
+Module = FilePath | bytes | bytearray | Exported
 Shapes = str | Sequence[Sequence[int]]
 _LOADED_FILES = ("lib/libkernels.so", "share/stride0/kernels.json")
 
 
-def _source(module: Module) -> tuple[str, bytes]:
-    """The command's argument for a module, and its text. A string with a brace in it is text."""
+def _source(module: Module) -> tuple[str, bytes, Exported | None]:
+    """The command's argument for a module, what it is to read, and the export if there is one.
+
+    A string with a brace in it is text.
+    """
     if isinstance(module, Exported):
-        return "-", module.mlir_module().encode()
+        return "-", module.mlir_module().encode(), module
     if isinstance(module, str) and ("{" in module or "\n" in module):
-        return "-", module.encode()
-    return os.path.abspath(module), Path(module).read_bytes()
+        return "-", module.encode(), None
+    if isinstance(module, bytes | bytearray):
+        argument, name, contents = "-", "<bytes>", bytes(module)
+    else:
+        argument, name, contents = os.path.abspath(module), str(module), Path(module).read_bytes()
+    if stored.is_serialized_export(contents):
+        text, exported = stored.read_export(contents, name)
+        return "-", text.encode(), exported
+    if stored.is_portable_artifact(contents):
+        return "-", stored.read_bytecode(contents, name).encode(), None
+    return argument, contents, None
 
 
 def _options(shapes: Iterable[Shapes], **named: object) -> list[str]:
@@ -83,12 +85,15 @@ def compile(
     db: FilePath | None = None,
     shapes: Iterable[Shapes] = (),
 ) -> Function:
-    """Compiles MLIR text, a file or a JAX export to a callable that accepts every valid shape.
+    """Compiles a module to a callable that accepts every valid shape.
+
+    `module` is MLIR text, a JAX export, or a file or bytes that hold text, bytecode, a StableHLO
+    portable artifact or a serialized export.
 
     `db` holds tuned schedules; `shapes` lists calls to specialise for, beside the likely ones. The
     result is cached in $STRIDE0_CACHE, or else in ~/.cache/stride0.
     """
-    argument, text = _source(module)
+    argument, text, exported = _source(module)
     options = _options(shapes, function=function, target=target, db=db and os.fspath(db))
     database = Path(db).read_bytes() if db else b""
     key = repr((_identity(), os.path.basename(argument), options, text, database))
@@ -120,9 +125,9 @@ def compile(
                 if not folder.exists():  # else another process has built the same
                     raise
     compiled = load(folder).default
-    if isinstance(module, Exported) and len(module.module_kept_var_idx) < len(module.in_avals):
+    if exported is not None and len(exported.module_kept_var_idx) < len(exported.in_avals):
         # JAX leaves unused arguments out of the module.
-        return compiled._keeping(list(module.module_kept_var_idx), len(module.in_avals))
+        return compiled._keeping(list(exported.module_kept_var_idx), len(exported.in_avals))
     return compiled
 
 
@@ -149,7 +154,7 @@ def tune(
     progress: bool = True,
 ) -> list[dict[str, Any]]:
     """Tunes for `budget` seconds, adds to the database `db`, and returns each pattern's outcome."""
-    argument, text = _source(module)
+    argument, text, _ = _source(module)
     options = _options(
         shapes,
         db=os.fspath(db),

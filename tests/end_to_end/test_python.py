@@ -1,5 +1,6 @@
 """The Python package, with the real NumPy, PyTorch and JAX."""
 
+import io
 import json
 import os
 import sys
@@ -214,6 +215,61 @@ def test_an_export_keeps_its_signature_when_an_argument_is_unused():
     jax = framework("jax")
     exported = jax.export.export(jax.jit(lambda a, unused, c: a - c))(A, A, B)
     assert (stride0.compile(exported)(A, A, B) == A - B).all()
+
+
+def test_stored_modules_as_paths_and_as_bytes(tmp_path):
+    jax = framework("jax")
+    framework("flatbuffers")
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), np.float32)
+    mask = np.arange(303).reshape(101, 3) % 5 < 2  # which JAX prints in hexadecimal
+
+    def model(unused, x):
+        return jax.numpy.where(mask, x.sum(axis=0), 0.5)
+
+    exported = jax.export.export(jax.jit(model))(B, shape)
+    with jax.interpreters.mlir.make_ir_context():
+        exported.mlir_module(serialized=False).operation.write_bytecode(plain := io.BytesIO())
+    expected = np.where(mask, A.sum(axis=0), 0.5)
+    path = tmp_path / "stored"
+    np.save(tmp_path / "x.npy", A)
+    for contents, arguments in [
+        (exported.serialize(), (B, A)),
+        (exported.mlir_module_serialized, (A,)),
+        (plain.getvalue(), (A,)),
+    ]:
+        path.write_bytes(contents)
+        for module in (contents, path):
+            assert (stride0.compile(module)(*arguments) == expected).all()
+        text = run(sys.executable, "-m", "stride0.convert", path).stdout
+        assert "test_python.py" in text
+        command("run", "-", tmp_path / "x.npy", "-o", tmp_path, "--reference", input=text)
+        assert (np.load(tmp_path / "out0.npy") == expected).all()
+        with pytest.raises(stride0.CompileError, match=r"cannot read|is damaged"):
+            stride0.compile(contents[: len(contents) // 2])
+    assert "neither" in run(sys.executable, "-m", "stride0.convert", ADD, status=1).stderr
+
+
+def test_only_vhlo_needs_jax(monkeypatch):
+    for name in ["jax", *(name for name in sys.modules if name.startswith("jax."))]:
+        monkeypatch.setitem(sys.modules, name, None)
+    assert (stride0.compile(ADD.read_bytes())(A, B) == A + B).all()
+    with pytest.raises(stride0.CompileError, match=r"<bytes>:1:1: reading StableHLO .* needs JAX"):
+        stride0.compile(b"ML\xefR\rStableHLO_v1.15.0\0")
+
+
+def test_a_refusal_lists_every_unsupported_op_with_its_python_line():
+    jax = framework("jax")
+
+    def model(x):
+        y = jax.numpy.convolve(jax.numpy.sort(x), x, "same")
+        return jax.numpy.fft.fft(jax.numpy.fft.ifft(y))
+
+    exported = jax.export.export(jax.jit(model))(A[0])
+    for module in (exported, exported.mlir_module_serialized):
+        with pytest.raises(stride0.CompileError) as refusal:
+            stride0.compile(module)
+        for op, uses in [("sort", "once"), ("convolution", "once"), ("fft", "2 times")]:
+            refusal.match(rf"stablehlo\.{op}: .* used {uses}.*traced from .*test_python\.py:\d+")
 
 
 def test_compile_builds_only_its_function_and_mends_a_cleaned_cache(cache):
