@@ -48,7 +48,12 @@ class HloDialect : public Dialect {
   Attribute parseAttribute(DialectAsmParser& parser, Type /*type*/) const override {
     for (const StringRef name : {"gather", "scatter", "dot", "dot_algorithm"})
       if (succeeded(parser.parseOptionalKeyword(name))) return parse_fields(parser);
-    return StringAttr::get(getContext(), parser.getFullSymbolSpec());
+    const StringRef text = parser.getFullSymbolSpec();
+    // Two types are equal however their bounds are spelled.
+    if (text.starts_with("type_extensions"))
+      return StringAttr::get(getContext(),
+                             "bounds<" + text.split('[').second.split(']').first + ">");
+    return StringAttr::get(getContext(), text);
   }
 };
 
@@ -80,7 +85,14 @@ Attribute parse_fields(AsmParser& parser) {
       return parser.emitError(parser.getCurrentLocation(), "'") << key << "' is given twice";
     return success();
   };
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parse_field)) return {};
+  if (parser.parseLess()) return {};
+  // A comma may follow the last field too.
+  while (failed(parser.parseOptionalGreater())) {
+    if (parse_field()) return {};
+    if (succeeded(parser.parseOptionalComma())) continue;
+    if (parser.parseGreater()) return {};
+    break;
+  }
   return fields.getDictionary(parser.getContext());
 }
 

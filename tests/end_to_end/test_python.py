@@ -220,13 +220,12 @@ def test_an_export_keeps_its_signature_when_an_argument_is_unused():
 def test_stored_modules_as_paths_and_as_bytes(tmp_path):
     jax = framework("jax")
     framework("flatbuffers")
-    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), np.float32)
     mask = np.arange(303).reshape(101, 3) % 5 < 2  # which JAX prints in hexadecimal
 
     def model(unused, x):
         return jax.numpy.where(mask, x.sum(axis=0), 0.5)
 
-    exported = jax.export.export(jax.jit(model))(B, shape)
+    exported = jax.export.export(jax.jit(model))(B, A)
     with jax.interpreters.mlir.make_ir_context():
         exported.mlir_module(serialized=False).operation.write_bytecode(plain := io.BytesIO())
     expected = np.where(mask, A.sum(axis=0), 0.5)

@@ -35,7 +35,7 @@ func.func @main(%x: !m) -> (!m, tensor<2x2xf32>, tensor<2x3xf32>, tensor<3x2xf32
 
   %rows = stablehlo.constant dense<[[1], [0]]> : tensor<2x1xi32>
   %gathered = "stablehlo.gather"(%x, %rows) <{dimension_numbers = #stablehlo.gather<
-      offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>,
+      offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1,>,
       slice_sizes = array<i64: 1, 3>}> : (!m, tensor<2x1xi32>) -> !m
   %c = "stablehlo.reduce_window"(%gathered, %zero) <{window_dimensions = array<i64: 1, 2>,
       padding = dense<[[0, 0], [1, 0]]> : tensor<2x2xi64>}> ({

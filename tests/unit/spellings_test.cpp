@@ -258,7 +258,8 @@ TEST(Spellings, ABoundedDimensionIsDynamic) {
     func.func @main(%x: tensor<3x2xf32>, %size: tensor<i32>) -> !columns {
       %rows = stablehlo.set_dimension_size %x, %size, dim = 0
           : (tensor<3x2xf32>, tensor<i32>) -> !rows
-      %r = stablehlo.reshape %rows : (!rows) -> !columns
+      %r = stablehlo.reshape %rows
+          : (tensor<?x2xf32, #stablehlo.type_extensions<bounds = [5, ?]>>) -> !columns
       return %r : !columns
     })");
   const auto with = [&](int size) {
