@@ -162,7 +162,7 @@ void catch_faults() {
   static char handler_stack[1 << 16];
   const stack_t stack{.ss_sp = handler_stack, .ss_flags = 0, .ss_size = sizeof handler_stack};
   sigaltstack(&stack, nullptr);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) {
     die("stride0: internal fault: it crashed; please report this with the module\n", 3);
   };

@@ -163,8 +163,7 @@ std::vector<Outline::Reached> Outline::reach(llvm::StringRef function) const {
 
 std::string Outline::keeping(const std::vector<Reached>& reached) const {
   std::string text = text_.str();
-  std::ranges::replace_if(
-      text, [](char c) { return c != '\n'; }, ' ');
+  std::ranges::replace_if(text, [](char c) { return c != '\n'; }, ' ');
   for (const Reached& kept : reached)
     llvm::copy(kept.item->text, text.begin() + (kept.item->text.data() - text_.data()));
   return text;

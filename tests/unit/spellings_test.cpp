@@ -179,9 +179,7 @@ TEST(TensorDialect, InsertsASliceWithStridesAndDroppedAxes) {
   EXPECT_THAT(with({-1, -2}, 1, 2, 3), ElementsAre(0, 1, 2, 3, 4, 5, -1, 7, 8, -2));
   EXPECT_THAT(with({-1, -2}, 0, 2, 1), ElementsAre(0, 1, 2, 3, 4, -1, -2, 7, 8, 9));
   EXPECT_THAT(with({}, 5, 0, 2), ElementsAre(0, 1, 2, 3, 4, 5, 6, 7, 8, 9));
-  EXPECT_THAT(refusal([&] {
-                with({-1, -2}, 2, 2, 3);
-              }),
+  EXPECT_THAT(refusal([&] { with({-1, -2}, 2, 2, 3); }),
               HasSubstr("a stretch of 4 from 2 on does not fit dimension 1, whose extent is 5"));
   EXPECT_THAT(refusal([&] { with({-1}, -1, 1, 1); }), HasSubstr("does not fit dimension 1"));
   EXPECT_THAT(refusal([&] { with({-1}, 0, 2, 1); }), HasSubstr("[1] and [2] must be equal"));
