@@ -107,8 +107,9 @@ class CommandLine {
     CLI::App& sub = *app_.add_subcommand(name, purpose);
     sub.callback([this, command] { command_ = command; });
     (several_modules
-         ? sub.add_option("modules", arguments_.modules, "MLIR text files; - is standard input")
-         : sub.add_option("module", module_, "An MLIR text file; - is standard input"))
+         ? sub.add_option("modules", arguments_.modules,
+                          "MLIR text or bytecode; - is standard input")
+         : sub.add_option("module", module_, "MLIR text or bytecode; - is standard input"))
         ->required();
     sub.add_option("--function", arguments_.function,
                    "The function (default: main, else the only public one; compile takes all)");

@@ -1,5 +1,6 @@
 #include "importer/dialects/dialects.h"
 
+#include <mlir/Bytecode/BytecodeImplementation.h>
 #include <mlir/Dialect/Complex/IR/Complex.h>
 #include <mlir/Dialect/ControlFlow/IR/ControlFlow.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
@@ -16,6 +17,14 @@ namespace {
 using namespace mlir;
 
 // NOLINTBEGIN(readability-identifier-naming): MLIR calls these by name
+/// Bytecode may state a dialect's version, which MLIR refuses unless something reads it.
+struct AnyVersion : BytecodeDialectInterface {
+  explicit AnyVersion(Dialect* dialect) : BytecodeDialectInterface(dialect) {}
+  std::unique_ptr<DialectVersion> readVersion(DialectBytecodeReader& /*reader*/) const override {
+    return std::make_unique<DialectVersion>();
+  }
+};
+
 template <int Index>
 class HloDialect : public Dialect {
  public:
@@ -23,6 +32,7 @@ class HloDialect : public Dialect {
       : Dialect(getDialectNamespace(), context, TypeID::get<HloDialect>()) {
     allowUnknownOperations();
     allowUnknownTypes();
+    addInterfaces<AnyVersion>();
   }
   static StringRef getDialectNamespace() { return hlo_prefixes[Index]; }
   static TypeID resolveTypeID() {
@@ -38,7 +48,12 @@ class HloDialect : public Dialect {
   Attribute parseAttribute(DialectAsmParser& parser, Type /*type*/) const override {
     for (const StringRef name : {"gather", "scatter", "dot", "dot_algorithm"})
       if (succeeded(parser.parseOptionalKeyword(name))) return parse_fields(parser);
-    return StringAttr::get(getContext(), parser.getFullSymbolSpec());
+    const StringRef text = parser.getFullSymbolSpec();
+    // Two types are equal however their bounds are spelled.
+    if (text.starts_with("type_extensions"))
+      return StringAttr::get(getContext(),
+                             "bounds<" + text.split('[').second.split(']').first + ">");
+    return StringAttr::get(getContext(), text);
   }
 };
 
@@ -70,7 +85,14 @@ Attribute parse_fields(AsmParser& parser) {
       return parser.emitError(parser.getCurrentLocation(), "'") << key << "' is given twice";
     return success();
   };
-  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parse_field)) return {};
+  if (parser.parseLess()) return {};
+  // A comma may follow the last field too.
+  while (failed(parser.parseOptionalGreater())) {
+    if (parse_field()) return {};
+    if (succeeded(parser.parseOptionalComma())) continue;
+    if (parser.parseGreater()) return {};
+    break;
+  }
   return fields.getDictionary(parser.getContext());
 }
 
