@@ -20,12 +20,12 @@ constexpr char poison = '\xA5';
 
 /// NaNs count as equal, since their signs depend on the order of operands.
 template <typename Word>
-std::uint64_t digest_words(std::span<const char> bytes, std::uint64_t infinity) {
+std::uint64_t digest_words(std::span<const char> bytes, std::uint64_t greatest) {
   std::uint64_t sum = 0;
   for (size_t at = 0; at < bytes.size(); at += sizeof(Word)) {
     Word word = 0;
     std::memcpy(&word, &bytes[at], sizeof word);
-    const bool nan = infinity != 0 && static_cast<Word>(word << 1) >> 1 > infinity;
+    const bool nan = greatest != 0 && static_cast<Word>(word << 1) >> 1 > greatest;
     const std::uint64_t product =
         ((nan ? 1 : std::uint64_t{word}) ^ at) * (2 * at + 0x9E3779B97F4A7C15);
     sum += product ^ product >> 32;
@@ -35,12 +35,12 @@ std::uint64_t digest_words(std::span<const char> bytes, std::uint64_t infinity) 
 
 std::uint64_t digest(const Tensor& tensor) {
   const Element part = part_of(tensor.element());
-  const std::uint64_t infinity = is(part, Floating) ? encode_float(part, __builtin_infl()) : 0;
+  const std::uint64_t greatest = is(part, Floating) ? greatest_float(part) : 0;
   switch (bytes_of(part)) {
-    case 1: return digest_words<std::uint8_t>(tensor.bytes(), infinity);
-    case 2: return digest_words<std::uint16_t>(tensor.bytes(), infinity);
-    case 4: return digest_words<std::uint32_t>(tensor.bytes(), infinity);
-    default: return digest_words<std::uint64_t>(tensor.bytes(), infinity);
+    case 1: return digest_words<std::uint8_t>(tensor.bytes(), greatest);
+    case 2: return digest_words<std::uint16_t>(tensor.bytes(), greatest);
+    case 4: return digest_words<std::uint32_t>(tensor.bytes(), greatest);
+    default: return digest_words<std::uint64_t>(tensor.bytes(), greatest);
   }
 }
 

@@ -17,9 +17,10 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 
-/// Without the byte order. bf16 is raw bytes to NumPy.
+/// Without the byte order. The types of ml_dtypes are raw bytes to NumPy.
 std::string type_code(Element element) {
-  if (element == Element::BF16) return "V2";
+  if (is_nibble(element) || (is_narrow_float(element) && element != Element::F16))
+    return str("V", bytes_of(element));
   const std::pair<Kind, char> letters[] = {
       {Boolean, 'b'}, {Signed, 'i'}, {Unsigned, 'u'}, {Floating, 'f'}, {ComplexKind, 'c'}};
   return str(std::ranges::find(letters, info(element).kind, &std::pair<Kind, char>::first)->second,
@@ -40,7 +41,8 @@ void copy_from_fortran_order(std::string_view source, const Tensor& tensor) {
 
 }  // namespace
 
-Tensor parse_npy(std::string_view contents, const std::string& name) {
+Tensor parse_npy(std::string_view contents, const std::string& name,
+                 std::optional<Element> expected) {
   if (contents.starts_with("PK"))
     refuse(name, ": this is a .npz archive; save each array with numpy.save");
   if (!contents.starts_with(magic) || contents.size() < 12)
@@ -65,6 +67,14 @@ Tensor parse_npy(std::string_view contents, const std::string& name) {
   std::optional<Element> element;
   for (size_t i = 0; i < element_table.size(); ++i)
     if (type_code(static_cast<Element>(i)) == code) element = static_cast<Element>(i);
+  if (code == "V1") {
+    if (!expected || type_code(*expected) != code)
+      refuse(name, ": it holds raw bytes ('", type,
+             "'), which serve only for an argument of i4, ui4, f8E4M3FN or f8E5M2");
+    element = expected;
+  }
+  // What numpy.save writes for this type, although numpy.load cannot read it.
+  if (code == "f1") element = Element::F8E5M2;
   if (!element) refuse(name, ": its element type '", type, "' is not supported");
 
   Shape shape;

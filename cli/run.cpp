@@ -19,8 +19,8 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& files, const Pro
             "), but got ", files.size())));
   std::vector<Tensor> inputs;
   for (size_t i = 0; i < files.size(); ++i) {
-    const Tensor& input =
-        inputs.emplace_back(parse_npy(read_file(files[i], limits::tensor_bytes), files[i]));
+    const Tensor& input = inputs.emplace_back(
+        parse_npy(read_file(files[i], limits::tensor_bytes), files[i], expected[i].element));
     const bool rank_differs =
         input.shape().size() != expected[i].extents.value_or(input.shape()).size();
     if (input.element() != expected[i].element || rank_differs)

@@ -77,25 +77,33 @@ Value reduce_precision(Builder& b, Value value, int64_t exponent_bits, int64_t m
   const FloatBits bits(b, value);
   const int mantissa = info(bits.real).mantissa;
   const int exponent = bits.width - 1 - mantissa;
+  const auto overflowed = [&](Value like) {
+    return b.map(Op::Or, {bits.sign(like), bits.constant(encode_float(bits.real, INFINITY))});
+  };
   Value x = bits.of(value);
   if (mantissa_bits < mantissa) {
     const int64_t dropped = mantissa - mantissa_bits;
     const Value odd = b.map(
         Op::And, {b.map(Op::ShiftRightLogical, {x, bits.constant(dropped)}), bits.constant(1)});
     const Value bias = b.map(Op::Add, {odd, bits.constant((1ULL << (dropped - 1)) - 1)});
-    x = b.map(Op::And, {b.map(Op::Add, {x, bias}), bits.constant(~0ULL << dropped)});
+    const Value rounded =
+        b.map(Op::And, {b.map(Op::Add, {x, bias}), bits.constant(~0ULL << dropped)});
+    // Without an infinity to round up to, the carry reaches the sign.
+    x = has_infinity(bits.real)
+            ? rounded
+            : b.map(Op::Select,
+                    {b.map(Op::Equal, {bits.sign(x), bits.sign(rounded)}), rounded, overflowed(x)});
   }
   if (exponent_bits < exponent) {
     const std::uint64_t bias = (1ULL << (exponent - 1)) - 1;
     const std::uint64_t reduced_bias = (1ULL << (exponent_bits - 1)) - 1;
-    const Value infinity = bits.constant(((1ULL << exponent) - 1) << mantissa);
-    const Value field = b.map(Op::And, {x, infinity});
+    const Value field = b.map(Op::And, {x, bits.constant(((1ULL << exponent) - 1) << mantissa)});
     const Value overflows =
         b.map(Op::Less, {bits.constant((bias + reduced_bias) << mantissa), field});
     const Value underflows =
         b.map(Op::LessEqual, {field, bits.constant((bias - reduced_bias) << mantissa)});
-    x = b.map(Op::Select, {overflows, b.map(Op::Or, {bits.sign(x), infinity}),
-                           b.map(Op::Select, {underflows, bits.sign(x), x})});
+    x = b.map(Op::Select,
+              {overflows, overflowed(x), b.map(Op::Select, {underflows, bits.sign(x), x})});
   }
   // A format without a mantissa has no NaN.
   const Value for_nan = mantissa_bits == 0 ? b.number(INFINITY, value) : value;
@@ -122,6 +130,7 @@ Value conjugate(Builder& b, Value value) {
 Value is_infinite(Builder& b, Value value, int sign) {
   if (!is(b.element(value), Floating))
     b.fail("it is not defined for elements of type ", name_of(b.element(value)));
+  // In a type without infinities the constant is NaN, which nothing equals.
   return b.map(Op::Equal, {sign == 0 ? b.map(Op::Abs, {value}) : value,
                            b.number(sign < 0 ? -INFINITY : INFINITY, value)});
 }

@@ -30,8 +30,9 @@ long double decode_float(Element type, std::uint64_t bits) {
   const std::uint64_t magnitude = bits & (sign_mask(type) - 1);
   const int field = static_cast<int>(magnitude >> mantissa);
   const int fraction = static_cast<int>(bits) & ((1 << mantissa) - 1);
-  long double size = std::ldexp(static_cast<long double>(fraction | (field != 0 ? 1 << mantissa : 0)),
-                                std::max(field, 1) - exponent_bias(type) - mantissa);
+  long double size =
+      std::ldexp(static_cast<long double>(fraction | (field != 0 ? 1 << mantissa : 0)),
+                 std::max(field, 1) - exponent_bias(type) - mantissa);
   if (has_infinity(type) && magnitude == greatest_float(type)) size = INFINITY;
   if (magnitude > greatest_float(type)) size = NAN;
   return (bits & sign_mask(type)) != 0 ? -size : size;

@@ -1,7 +1,6 @@
 #include "graph/reductions.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "graph/movement.h"
@@ -21,7 +20,7 @@ bool commutes(Op op, Element type) {
 std::uint64_t identity_bits(Op op, Element type) {
   if (is(type, Floating)) {
     if (op == Op::Add || op == Op::Multiply) return encode_float(type, op == Op::Add ? -0.0L : 1);
-    return encode_float(type, op == Op::Minimum ? INFINITY : -INFINITY);
+    return greatest_float(type) | (op == Op::Minimum ? 0 : sign_mask(type));
   }
   const std::uint64_t ones = encode_integer(type, ~0ULL);
   const std::uint64_t lowest = is(type, Signed) ? 1ULL << (bits_of(type) - 1) : 0;
@@ -235,8 +234,6 @@ Value identity_of(Builder& b, Op op, Element type) {
   return b.scalar(type, {bits, is(type, ComplexKind) ? bits : 0});
 }
 
-Element accumulation_type(Element type) {
-  return type == Element::F16 || type == Element::BF16 ? Element::F32 : type;
-}
+Element accumulation_type(Element type) { return is_narrow_float(type) ? Element::F32 : type; }
 
 }  // namespace stride0

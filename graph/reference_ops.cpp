@@ -145,11 +145,58 @@ bool precedes(Complex x, Complex y) {
   return x.real() < y.real() || (x.real() == y.real() && x.imag() < y.imag());
 }
 
+/// The real part of x times the conjugate of y, however much cancels.
+Real inner_product(Complex x, Complex y) {
+  const Real last = x.imag() * y.imag();
+  return std::fma(x.real(), y.real(), last) + std::fma(x.imag(), y.imag(), -last);
+}
+
+/// C's division settles infinities and the signs of zeros, but lets a small part lose digits.
+Complex complex_divide(Complex x, Complex y) {
+  const Complex rough = x / y;
+  const auto part = [&](Complex direction, Real otherwise) {
+    const Real exact = inner_product(x, direction) / inner_product(y, y);
+    return std::isnormal(exact) ? exact : otherwise;
+  };
+  return {part(y, rough.real()), part({-y.imag(), y.real()}, rough.imag())};
+}
+
+Complex times_i(Complex z, int times) {
+  return times % 4 == 0 ? z : times_i({-z.imag(), z.real()}, times - 1);
+}
+
+/// The angle is kept as a number of right angles and a rest, so that a part that is zero stays so.
+Complex complex_power(Complex x, Complex y) {
+  if (x == Complex{1}) return 1;
+  if (x == Complex{} || y == Complex{} || !std::isfinite(std::abs(x) + std::abs(y)))
+    return analytic(Op::Power, x, y);
+  Real quarters = std::round(std::arg(x) / (pi / 2));
+  Real rest = std::arg(times_i(x, -static_cast<int>(quarters)));
+  if (std::fabs(x.real()) == std::fabs(x.imag()))
+    quarters += std::copysign(0.5L, std::exchange(rest, 0));
+  const Real log_size = std::log(x).real();
+  const Real turn = std::fmod(y.real() * quarters, 4);
+  const Real angle = (turn - std::round(turn)) * pi / 2 + y.real() * rest + y.imag() * log_size;
+  return times_i(std::exp(Complex(y.real() * log_size - y.imag() * std::arg(x), angle)),
+                 static_cast<int>(std::round(turn)));
+}
+
+Complex complex_atan2(Complex y, Complex x) {
+  if (x.imag() == 0 && y.imag() == 0) return std::atan2(y.real(), x.real());
+  const Complex i(0, 1);
+  const Complex squares(((x + i * y) * (x - i * y)).real(), (x * x + y * y).imag());
+  const Complex angle = -i * std::log((x + i * y) / std::sqrt(squares));
+  // Near -1, the quotient may have been rounded across the logarithm's cut.
+  if (std::fabs(angle.real()) > 3)
+    return {std::copysign(angle.real(), -inner_product(x, y)), angle.imag()};
+  // The logarithm of a number near 1 has lost digits.
+  return std::abs(angle) < 0.5L ? std::atan(y / x) : angle;
+}
+
 Complex on_complex(Op op, Element part, Complex x, Complex y) {
   const auto rounded = [&](Op real_op, Real a, Real b) {
     return decode_float(part, encode_float(part, on_floats(real_op, a, b)));
   };
-  const Complex i(0, 1);
   switch (op) {
     case Op::Add:
     case Op::Subtract: return {rounded(op, x.real(), y.real()), rounded(op, x.imag(), y.imag())};
@@ -157,8 +204,8 @@ Complex on_complex(Op op, Element part, Complex x, Complex y) {
       return {
           rounded(Op::Subtract, rounded(op, x.real(), y.real()), rounded(op, x.imag(), y.imag())),
           rounded(Op::Add, rounded(op, x.real(), y.imag()), rounded(op, x.imag(), y.real()))};
-    case Op::Divide: return x / y;
-    case Op::Power: return x == Complex{1} ? Complex{1} : analytic(op, x, y);
+    case Op::Divide: return complex_divide(x, y);
+    case Op::Power: return complex_power(x, y);
     case Op::Square: return x * x;
     case Op::Minimum: return precedes(x, y) ? x : y;
     case Op::Maximum: return precedes(y, x) ? x : y;
@@ -171,7 +218,11 @@ Complex on_complex(Op op, Element part, Complex x, Complex y) {
       return std::abs(x) < 1 ? 2.0L * std::exp(x / 2.0L) * std::sinh(x / 2.0L) : std::exp(x) - 1.0L;
     case Op::Log1p:
       return std::abs(x) < 0.5L ? 2.0L * std::atanh(x / (2.0L + x)) : std::log(1.0L + x);
-    case Op::Atan2: return -i * std::log((y + i * x) / std::sqrt(x * x + y * y));
+    case Op::Atan2: return complex_atan2(x, y);
+    case Op::Logistic:
+      // 1 + e^-x would cancel near the poles.
+      return std::fabs(x.real()) < 1 ? std::exp(x / 2.0L) / (2.0L * std::cosh(x / 2.0L))
+                                     : analytic(op, x, y);
     default: return analytic(op, x, y);
   }
 }

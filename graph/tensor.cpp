@@ -51,6 +51,7 @@ Bits Tensor::at(int64_t index) const {
   Bits value;
   std::memcpy(&value.real, address, part);
   if (is(element_, ComplexKind)) std::memcpy(&value.imaginary, address + part, part);
+  if (is_nibble(element_)) value.real = encode_integer(element_, value.real);
   return value;
 }
 
@@ -78,8 +79,8 @@ bool agree(Element element, Bits a, Bits b, bool approximately) {
     const long double x = decode_float(part, first);
     const long double y = decode_float(part, second);
     if (first == second || (std::isnan(x) && std::isnan(y))) return true;
-    const long double tolerance =
-        std::ldexp(bits_of(part) == 16 ? 4.0L : 256.0L, -info(part).mantissa);
+    const long double steps = bits_of(part) == 8 ? 1 : (bits_of(part) == 16 ? 4 : 256);
+    const long double tolerance = std::ldexp(steps, -info(part).mantissa);
     return approximately && std::isfinite(y) &&
            std::fabs(x - y) <= tolerance * std::max(std::fabs(y), 1.0L);
   };

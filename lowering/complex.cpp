@@ -2,6 +2,7 @@
 
 #include "lowering/exponentials.h"
 #include "lowering/trigonometry.h"
+#include "lowering/unbounded.h"
 #include "runtime/rare_math.h"
 #include "support/error.h"
 
@@ -37,45 +38,52 @@ Real modulus(const Pair& z) {
                 square_root(wide.x * wide.x + wide.y * wide.y));
 }
 
-/// A power of two that loses no bit of `z`, and keeps sums and products of its parts in range.
-Real safe_factor(const Pair& z) {
-  const Real x = magnitude(z.x);
-  const Real y = magnitude(z.y);
-  return choose(x > 0x1p900 && y > 0x1p900, 0.25,
-                choose(x < 0x1p-900 && y < 0x1p-900, 0x1p200, x.constant(1)));
+/// (a + bi) / (c + di) by the school formula, in f64, where the products of f32 values are exact.
+Pair quotient_of_singles(const Pair& dividend, const Pair& divisor) {
+  const auto [a, b] = dividend.to_double();
+  const auto [c, d] = divisor.to_double();
+  const Real norm = c * c + d * d;
+  return Pair{(a * c + b * d) / norm, (b * c - a * d) / norm}.to_type_of(dividend.x);
 }
 
-/// Smith's method, and C's rules for zeros and infinities.
-Pair divide_in_range(const Pair& dividend, const Pair& divisor) {
+Pair quotient_of_doubles(const Pair& dividend, const Pair& divisor) {
+  const Unbounded a = unbounded(dividend.x);
+  const Unbounded b = unbounded(dividend.y);
+  const Unbounded c = unbounded(divisor.x);
+  const Unbounded d = unbounded(divisor.y);
+  const Unbounded norm = sum_of_products(c, c, d, d);
+  return {sum_of_products(a, c, b, d) / norm, sum_of_products(b, c, -a, d) / norm};
+}
+
+/// C's rules for zeros and infinities, where the formula gives `plain`, which is NaN twice.
+Pair quotient_in_the_limit(const Pair& dividend, const Pair& divisor, const Pair& plain) {
   const auto [a, b] = dividend;
   const auto [c, d] = divisor;
-  const Expr flat = magnitude(c) >= magnitude(d);
-  const Real large = choose(flat, c, d);
-  const Real small = choose(flat, d, c);
-  const Real ratio = small / large;
-  const Real scale = large + small * ratio;
-  const Pair plain = {choose(flat, a + b * ratio, a * ratio + b) / scale,
-                      choose(flat, b - a * ratio, b * ratio - a) / scale};
-
   const auto unit = [](const Real& part) {
     return with_sign(choose(is_infinite(part), 1.0, part.constant(0)), part);
   };
-  const Real infinity = with_sign(c.constant(INFINITY), c);
-  Pair limit = choose(equals(c, 0) && equals(d, 0), Pair{a * infinity, b * infinity}, plain);
+  const Real zero = a.constant(0);
+  Pair limit =
+      choose((is_infinite(a) || is_infinite(b)) && is_finite(divisor),
+             Pair{unit(a) * c + unit(b) * d, unit(b) * c - unit(a) * d}.times(a.constant(INFINITY)),
+             plain);
   limit = choose(
-      (is_infinite(a) || is_infinite(b)) && is_finite({c, d}) && !equals(large, 0),
-      Pair{(unit(a) * c + unit(b) * d) * INFINITY, (unit(b) * c - unit(a) * d) * INFINITY}, limit);
-  limit = choose((is_infinite(c) || is_infinite(d)) && is_finite({a, b}),
-                 Pair{(a * unit(c) + b * unit(d)) * 0.0, (b * unit(c) - a * unit(d)) * 0.0}, limit);
-  return choose(is_nan(plain.x) && is_nan(plain.y), limit, plain);
+      (is_infinite(c) || is_infinite(d)) && is_finite(dividend),
+      Pair{with_sign(zero, a * unit(c) + b * unit(d)), with_sign(zero, b * unit(c) - a * unit(d))},
+      limit);
+  return choose(equals(divisor, {zero, zero}), dividend.times(a.constant(INFINITY)), limit);
 }
 
 Pair divide(const Pair& dividend, const Pair& divisor) {
-  if (!dividend.x.is_double())
-    return divide_in_range(dividend.to_double(), divisor.to_double()).to_type_of(dividend.x);
-  const Real above = safe_factor(dividend);
-  const Real below = safe_factor(divisor);
-  return divide_in_range(dividend.times(above), divisor.times(below)).times(below / above);
+  // With the divisor's larger part positive, zeros get the signs that C and NumPy give them.
+  const Real larger = choose(magnitude(divisor.x) >= magnitude(divisor.y), divisor.x, divisor.y);
+  const Real turn = with_sign(larger.constant(1), larger);
+  const Pair turned = divisor.times(turn);
+  const Pair plain = larger.is_double() ? quotient_of_doubles(dividend, turned)
+                                        : quotient_of_singles(dividend, turned);
+  return choose(is_nan(plain.x) && is_nan(plain.y), quotient_in_the_limit(dividend, turned, plain),
+                plain)
+      .times(turn);
 }
 
 Pair square(const Pair& z) {
@@ -83,16 +91,36 @@ Pair square(const Pair& z) {
   return {choose(cancels, 0.0, (z.x - z.y) * (z.x + z.y)), z.x * z.y * 2};
 }
 
+/// Times a power of two that loses no bit, and makes the modulus a normal f64.
+Pair with_normal_modulus(const Pair& z) {
+  if (!z.x.is_double()) return z;
+  const Real x = magnitude(z.x);
+  const Real y = magnitude(z.y);
+  return z.times(choose(x > 0x1p900 && y > 0x1p900, 0.25,
+                        choose(x < 0x1p-900 && y < 0x1p-900, 0x1p200, x.constant(1))));
+}
+
 Pair sign(const Pair& z) {
-  const Real size = modulus(z);
-  return choose(equals(size, 0), z,
-                Pair{z.x.to_double() / size, z.y.to_double() / size}.to_type_of(z.x));
+  const Pair scaled = with_normal_modulus(z);
+  const Real size = modulus(scaled);
+  const auto [x, y] = scaled.to_double();
+  return choose(equals(size, 0), z, Pair{x / size, y / size}.to_type_of(z.x));
 }
 
 Pair exponential_on_gpu(const Pair& z) {
-  const auto [x, y] = z.to_double();
+  auto [x, y] = z.to_double();
+  Pair result = {math::cos(y), math::sin(y)};
+  // A part may be finite although e^x is not, so factors of e^700 go first.
+  constexpr double step = 700;
+  for (int i = 0; i < 2 && z.x.is_double(); ++i) {
+    result = choose(x > step, result.times(x.constant(std::exp(step))), result);
+    x = choose(x > step, x - step, x);
+  }
   const Real size = math::exp(x);
-  return Pair{size * math::cos(y), choose(equals(y, 0), y, size * math::sin(y))}.to_type_of(z.x);
+  result = {result.x * size, choose(equals(y, 0), y, result.y * size)};
+  const Pair without_angle = {size, choose(x < 0, size, size.constant(NAN))};
+  return choose(is_infinite(x) && !(magnitude(y) < INFINITY), without_angle, result)
+      .to_type_of(z.x);
 }
 
 Pair call_runtime(Op op, const Pair& a, const Pair& b) {

@@ -11,29 +11,53 @@ bool converts_f16(const Target& target) {
          target.has_feature(target.has_gpu_feature() ? Target::CUDA : Target::F16C);
 }
 
-Expr to_f16(const Real& x) {
-  if (converts_f16(x.target()))
+/// Where the bits of a float with a shorter exponent lie among those of an f32.
+struct Placement {
+  explicit Placement(Element type)
+      : shift(23 - info(type).mantissa),
+        sign_shift(32 - bits_of(type)),
+        rebias(static_cast<std::uint32_t>(127 - exponent_bias(type)) << 23),
+        least_normal(std::ldexp(1.0, 1 - exponent_bias(type))) {}
+  int shift;
+  int sign_shift;
+  std::uint32_t rebias;
+  double least_normal;
+};
+
+/// To f16 or an 8-bit float.
+Expr to_short_float(const Real& x, Element type) {
+  if (type == Element::F16 && converts_f16(x.target()))
     return reinterpret<std::uint16_t>(cast(Float(16), (x + -0.0).expr()));
+  const auto [shift, sign_shift, rebias, least_normal] = Placement(type);
   const Expr size = magnitude(x).bits();
-  const Expr rebiased = size - x.word(112U << 23);
-  const Expr normal = (rebiased + x.word(0xFFF) + ((rebiased >> 13) & x.word(1))) >> 13;
-  // Next to 0.5, an f32 steps as a subnormal f16 does.
-  const Expr subnormal = (magnitude(x) + 0.5).bits() & x.word(0x7FF);
-  const Expr bits = select(size > x.word(0x7F800000), x.word(0x7E00), size >= x.word(143U << 23),
-                           x.word(0x7C00), size < x.word(113U << 23), subnormal, normal);
-  return cast<std::uint16_t>(bits | (x.sign_bit() >> 16));
+  const Expr rebiased = size - x.word(rebias);
+  const Expr normal =
+      (rebiased + x.word((1U << (shift - 1)) - 1) + ((rebiased >> shift) & x.word(1))) >> shift;
+  // Next to this power of two, an f32 steps as the type's subnormals do.
+  const Expr subnormal =
+      (magnitude(x) + std::ldexp(least_normal, shift)).bits() & x.word(sign_mask(type) - 1);
+  Expr bits = select(size < x.constant(least_normal).bits(), subnormal,
+                     min(normal, x.word(encode_float(type, INFINITY))));
+  if (has_infinity(type)) bits = select(size > x.word(0x7F800000), x.word(quiet_nan(type)), bits);
+  return cast(carrier_of(type), bits | (x.sign_bit() >> sign_shift));
 }
 
-Real from_f16(const Target& target, const Expr& half) {
-  if (converts_f16(target)) return {target, cast<float>(reinterpret(Float(16), half))};
-  const Expr bits = cast<std::uint32_t>(half);
-  const Real moved(target, reinterpret<float>((bits & Expr(0x7FFFU)) << 13));
+Real from_short_float(const Target& target, const Expr& value, Element type) {
+  if (type == Element::F16 && converts_f16(target))
+    return {target, cast<float>(reinterpret(Float(16), value))};
+  // It is the upper half of an f16.
+  if (type == Element::F8E5M2 && converts_f16(target))
+    return from_short_float(target, cast<std::uint16_t>(value) << 8, Element::F16);
+  const auto [shift, sign_shift, rebias, least_normal] = Placement(type);
+  const Expr bits = cast<std::uint32_t>(value);
+  const auto sign = static_cast<std::uint32_t>(sign_mask(type));
+  const Real moved(target, reinterpret<float>((bits & Expr(sign - 1)) << shift));
   const Expr size = moved.bits();
-  const Real subnormal = moved.from_bits(size + moved.word(113U << 23)) - 0x1p-14;
-  const Expr value =
-      select(size >= moved.word(31U << 23), size | moved.word(0x7F800000),
-             size < moved.word(1U << 23), subnormal.bits(), size + moved.word(112U << 23));
-  return moved.from_bits(value | ((bits & Expr(0x8000U)) << 16));
+  const Real subnormal = moved.from_bits(size + moved.word(rebias + (1U << 23))) - least_normal;
+  const Expr wide = select(size >= moved.word(encode_float(type, INFINITY) << shift),
+                           size | moved.word(0x7F800000), size < moved.word(1U << 23),
+                           subnormal.bits(), size + moved.word(rebias));
+  return moved.from_bits(wide | ((bits & Expr(sign)) << sign_shift));
 }
 
 Real with_carry_to_bf16(const Real& x) {
@@ -67,10 +91,13 @@ Expr integer_to_float(const Target& target, Expr bits, Element from, Element to)
 
 Expr float_to_integer(const Real& x, Element to) {
   const bool is_signed = is(to, Signed);
-  const Type type = is_signed ? Int(bits_of(to)) : UInt(bits_of(to));
+  const Type type = carrier_of(to).with_code(is_signed ? Type::Int : Type::UInt);
   const double beyond = std::ldexp(1.0, bits_of(to) - (is_signed ? 1 : 0));
   const Real floored = choose(is_nan(x), 0.0, at_least(x, is_signed ? -beyond : 0));
-  if (bits_of(to) <= x.mantissa()) return truncate_to(type, at_most(floored, beyond - 1));
+  if (bits_of(to) <= x.mantissa()) {
+    const Expr bits = truncate_to(type, at_most(floored, beyond - 1));
+    return is_nibble(to) ? low_nibble(bits) : bits;
+  }
   return select(x >= beyond, as_unsigned(type.max()),
                 truncate_to(type, choose(x >= beyond, 0.0, floored)));
 }
@@ -91,16 +118,15 @@ Real widen(const Target& target, const Expr& value, Element type) {
   // A known value can choose cheaper code.
   if (const auto bits = Internal::as_const_uint(value))
     return Real(target, cast<float>(0)).constant(static_cast<double>(decode_float(type, *bits)));
-  if (type == Element::F16) return from_f16(target, value);
-  return {target,
-          type == Element::BF16 ? reinterpret<float>(cast<std::uint32_t>(value) << 16) : value};
+  if (type == Element::BF16) return {target, reinterpret<float>(cast<std::uint32_t>(value) << 16)};
+  return is_narrow_float(type) ? from_short_float(target, value, type) : Real(target, value);
 }
 
 Expr narrow(const Real& value, Element type) {
   if (bits_of(type) > 16)
     return (type == Element::F64 ? value.to_double() : value.to_single()).expr();
   const Real single = value.is_double() ? round_to_odd(value) : value;
-  return type == Element::F16 ? to_f16(single) : to_bf16(single);
+  return type == Element::BF16 ? to_bf16(single) : to_short_float(single, type);
 }
 
 Expr convert(const Target& target, const Expr& value, Element from, Element to) {
@@ -111,11 +137,13 @@ Expr convert(const Target& target, const Expr& value, Element from, Element to) 
     return is(to, Floating) ? narrow(x, to) : float_to_integer(x, to);
   }
   if (from == Element::I1) {
-    const Type word = UInt(bits_of(to));
+    const Type word = UInt(8 * bytes_of(to));
     const Expr one = Internal::make_const(word, is(to, Floating) ? encode_float(to, 1) : 1);
     return reinterpret(carrier_of(to), select(value, one, Internal::make_zero(word)));
   }
   if (to == Element::I1) return value != 0;
+  if (from == Element::I4) return convert(target, sign_extended(value), Element::I8, to);
+  if (is_nibble(to)) return low_nibble(cast<std::uint8_t>(value));
   if (is(to, Floating)) return integer_to_float(target, value, from, to);
   return as_unsigned(is(from, Signed) ? cast(Int(bits_of(to)), as_signed(value))
                                       : cast(UInt(bits_of(to)), value));

@@ -20,7 +20,7 @@ Expr read(const Func& func, const InputBuffer& input, std::vector<Expr> position
 
 Expr constant(Element type, std::uint64_t bits) {
   if (type == Element::I1) return Internal::make_bool(bits != 0);
-  return reinterpret(carrier_of(type), Internal::make_const(UInt(bits_of(type)), bits));
+  return reinterpret(carrier_of(type), Internal::make_const(UInt(8 * bytes_of(type)), bits));
 }
 
 /// Of a constant, or of a conversion of one, as JAX writes the 0 in `maximum(x, 0)`.
@@ -51,6 +51,7 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
     if (scalar.kind == Scalar::Load) {
       value.real = inputs[scalar.payload];
       if (scalar.element == Element::I1) value.real = value.real != 0;
+      if (is_nibble(scalar.element)) value.real = low_nibble(value.real);
     } else if (const std::optional<std::uint64_t> bits = known_bits(kernel, scalar)) {
       value.real = constant(scalar.element, *bits);
     } else if (scalar.kind == Scalar::Position) {

@@ -95,11 +95,35 @@ Expr power(bool is_signed, const Expr& base, const Expr& exponent) {
                 constant(base, 0), result);
 }
 
+/// By way of the op on bytes.
+Expr on_nibbles(const Target& target, Op op, bool is_signed, const Expr& a, const Expr& b) {
+  const auto on_bytes = [&](const Expr& x, const Expr& y) {
+    const Expr result = lower_integer_op(target, op, is_signed ? Element::I8 : Element::U8, x, y);
+    return result.type().is_bool() ? result : low_nibble(result);
+  };
+  switch (op) {
+    case Op::ShiftRightArithmetic: return on_bytes(sign_extended(a), b);
+    case Op::LeadingZeros: return subtract(on_bytes(a, b), constant(a, 4));
+    case Op::Divide:
+    case Op::Remainder:
+    case Op::Power:
+    case Op::Minimum:
+    case Op::Maximum:
+    case Op::Abs:
+    case Op::Sign:
+    case Op::Less:
+    case Op::LessEqual:
+      return is_signed ? on_bytes(sign_extended(a), sign_extended(b)) : on_bytes(a, b);
+    default: return on_bytes(a, b);
+  }
+}
+
 }  // namespace
 
 Expr lower_integer_op(const Target& target, Op op, Element type, const Expr& a, const Expr& b) {
   if (type == Element::I1) return on_booleans(op, a, b);
   const bool is_signed = is(type, Signed);
+  if (is_nibble(type)) return on_nibbles(target, op, is_signed, a, b);
   const Expr x = is_signed ? as_signed(a) : a;
   const Expr y = is_signed ? as_signed(b) : b;
   const Expr zero = constant(a, 0);

@@ -117,8 +117,10 @@ Real lower_float_op(Op op, const Real& a, const Real& b) {
 
 Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& first,
                const Expr& second) {
-  if (bits_of(type) == 16 && op == Op::Negate) return first ^ Expr(std::uint16_t{0x8000});
-  if (bits_of(type) == 16 && op == Op::Abs) return first & Expr(std::uint16_t{0x7FFF});
+  if (is_narrow_float(type) && (op == Op::Negate || op == Op::Abs)) {
+    const Expr sign = Halide::Internal::make_const(first.type(), sign_mask(type));
+    return op == Op::Negate ? first ^ sign : first & inverted(sign);
+  }
   if (op == Op::Real) return first;
   const Real a = widen(target, first, type);
   const Real b = widen(target, second, type);

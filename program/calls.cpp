@@ -12,7 +12,7 @@ namespace stride0 {
 
 Element element_of(const stride0_parameter& parameter) {
   const auto* const row = std::ranges::find_if(element_table, [&](const ElementInfo& element) {
-    return element.dlpack_code == parameter.code && std::max(element.bits, 8) == parameter.bits;
+    return element.dlpack_code == parameter.code && dlpack_bits(element.element) == parameter.bits;
   });
   return row->element;
 }
@@ -59,7 +59,7 @@ void TensorList::add(Element element, const Shape& shape, void* data, DLDeviceTy
   Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
   entry.shape = shape;
   const DLDataType type{static_cast<std::uint8_t>(info(element).dlpack_code),
-                        static_cast<std::uint8_t>(8 * bytes_of(element)), 1};
+                        static_cast<std::uint8_t>(dlpack_bits(element)), 1};
   entry.tensor = {
       data, {device, 0}, static_cast<int>(shape.size()), type, entry.shape.data(), nullptr, 0};
   pointers_.push_back(&entry.tensor);

@@ -20,7 +20,7 @@ Expression flip_negatives(Expressions& all, Element type, Expression bits) {
 /// NaNs lie at both ends of the order. Adding this wraps those that would lose around to the end
 /// that wins.
 Expression rotation(Expressions& all, Op op, Element floats, Element keys) {
-  const std::uint64_t nans = (std::uint64_t{1} << info(floats).mantissa) - 1;
+  const std::uint64_t nans = sign_mask(floats) - 1 - greatest_float(floats);
   return all.constant(keys, {encode_integer(keys, op == Op::Minimum ? nans : 0 - nans)});
 }
 

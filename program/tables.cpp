@@ -16,7 +16,7 @@ runtime::Folding folding_of(const Kernel& kernel) {
 Tables::Tables(const Program& program) {
   const Signature& signature = program.signature;
   const auto add_parameter = [&](const TensorType& type, bool gives_extents) {
-    parameters_.push_back({info(type.element).dlpack_code, 8 * bytes_of(type.element),
+    parameters_.push_back({info(type.element).dlpack_code, dlpack_bits(type.element),
                            type.extents ? static_cast<int>(type.extents->size()) : -1,
                            gives_extents ? 1 : 0});
   };

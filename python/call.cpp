@@ -23,6 +23,7 @@ struct VersionedTensor {
   DLTensor tensor;
 };
 constexpr uint64_t read_only_flag = 1;
+constexpr uint64_t padded_flag = 4;  // elements of under 8 bits have a byte each
 
 /// The start of DLPack 1.3's table of functions, by which a framework lends a tensor's description.
 struct ExchangeApi {
@@ -52,6 +53,14 @@ DLTensor* tensor_in(PyObject* capsule, bool writes) {
       static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (versioned == nullptr) nb::raise_python_error();
   return writes && (versioned->flags & read_only_flag) != 0 ? nullptr : &versioned->tensor;
+}
+
+/// Whether several elements share a byte.
+bool is_packed(nb::handle capsule) {
+  if (tensor_in(capsule.ptr(), false)->dtype.bits >= 8) return false;
+  if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) return true;
+  const void* const versioned = PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned");
+  return (static_cast<const VersionedTensor*>(versioned)->flags & padded_flag) == 0;
 }
 
 /// One value for each tensor of a call, uninitialised. Only many of them go on the heap.
@@ -285,8 +294,9 @@ NB_MODULE(_call, module) {
       .def(nb::init<nb::handle, nb::handle, nb::handle, size_t, size_t, nb::object>())
       .def("_keeping", &Function::keeping)
       .def("shapes", &Function::shapes);
-  module.def("mark_bfloat16", [](nb::handle capsule) {
-    stride0::tensor_in(capsule.ptr(), false)->dtype.code = kDLBfloat;
+  module.def("is_packed", stride0::is_packed);
+  module.def("with_type", [](nb::handle capsule, uint8_t code, uint8_t bits) {
+    stride0::tensor_in(capsule.ptr(), false)->dtype = {code, bits, 1};
     return nb::borrow(capsule);
   });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/integers.h"
 #include "runtime/tensors.h"
 
 namespace stride0::runtime {
@@ -35,7 +36,7 @@ class Locator {
     if (request_.tensors[i]->data == nullptr) return "has a null data pointer";
     found_.addresses[i] = first_element(*request_.tensors[i]);
     const stride0_parameter& type = function_.parameters[i];
-    const int alignment = type.bits / (type.code == kDLComplex ? 16 : 8);
+    const int alignment = bytes_for_bits(type.bits) / (type.code == kDLComplex ? 2 : 1);
     const bool aligned = (reinterpret_cast<uintptr_t>(found_.addresses[i]) & (alignment - 1)) == 0;
     return aligned ? nullptr : "is not aligned for its element type";
   }
@@ -107,7 +108,7 @@ class Locator {
     TensorPlan both = x;
     both.shape = {shape, x.shape.size()};
     const int bits = std::max(function_.parameters[a].bits, function_.parameters[b].bits);
-    return elements_are_distinct(both, bits / 8, distance);
+    return elements_are_distinct(both, bytes_for_bits(bits), distance);
   }
 
   Request& request_;

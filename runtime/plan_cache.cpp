@@ -6,6 +6,7 @@
 #include <new>
 #include <numeric>
 
+#include "runtime/integers.h"
 #include "runtime/machine.h"
 #include "runtime/tensors.h"
 #include "runtime/workspace.h"
@@ -42,7 +43,7 @@ bool describe_values(const DLTensor& tensor, const stride0_parameter& type, Add&
       !on_host(tensor) || tensor.dtype.bits != type.bits ||
       (tensor.ndim == 1 && tensor.strides && tensor.strides[0] != 1))
     return false;
-  const int bytes = tensor.dtype.bits / 8;
+  const int bytes = bytes_for_bits(tensor.dtype.bits);
   for (int64_t at = 0; at < count; ++at) {
     int64_t value = 0;
     std::memcpy(&value, first_element(tensor) + at * bytes, bytes);

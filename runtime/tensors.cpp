@@ -10,7 +10,15 @@
 namespace stride0::runtime {
 namespace {
 
+// DLPack 1.1 is newer than the header that we build with.
+constexpr int dl_float8_e4m3fn = 10;
+constexpr int dl_float8_e5m2 = 12;
+
 void append_type(int code, int bits) {
+  if (bits == 8 && (code == dl_float8_e4m3fn || code == dl_float8_e5m2)) {
+    append_to_error("%s", code == dl_float8_e5m2 ? "f8E5M2" : "f8E4M3FN");
+    return;
+  }
   switch (code) {
     case kDLInt: append_to_error("i%d", bits); break;
     case kDLUInt: append_to_error("ui%d", bits); break;
@@ -39,7 +47,7 @@ void measure(Planner& planner, int index, const DLTensor& tensor) {
   const int64_t count = count_elements(shape.data(), tensor.ndim);
   if (count < 0) refuse_shape(planner, index, shape, ": an extent is negative or they overflow");
   if (count == 0) return;
-  const int64_t bytes = tensor.dtype.bits / 8;
+  const int64_t bytes = bytes_for_bits(tensor.dtype.bits);
   constexpr int64_t farthest = int64_t{1} << 60;
   plan.high = bytes;
   int64_t dense = 1;
@@ -125,7 +133,7 @@ void check_result(Planner& planner, int index, List shape) {
     append_to_error("]");
     planner.stop(Refused);
   }
-  if (!elements_are_distinct(plan, function.parameters[index].bits / 8))
+  if (!elements_are_distinct(plan, bytes_for_bits(function.parameters[index].bits)))
     refuse_shape(planner, index, shape, " and strides that make it overlap itself");
 }
 

@@ -54,7 +54,7 @@ View dense_view(Planner& planner, Memory* memory, int64_t offset, int bytes, Lis
 
 View tensor_view(Planner& planner, int index) {
   const TensorPlan& tensor = planner.plan.tensors[index];
-  const int bytes = planner.request.function->parameters[index].bits / 8;
+  const int bytes = bytes_for_bits(planner.request.function->parameters[index].bits);
   View view = dense_view(planner, &planner.tensor_memory[index], 0, bytes, tensor.shape);
   if (!tensor.strides.empty())
     for (Factor& factor : view.factors) factor.stride = tensor.strides[factor.axis];

@@ -67,13 +67,13 @@ double ulp_error(Element type, long double got, long double exact) {
     return std::isnan(exact) && std::isnan(got) ? 0 : INFINITY;
   if (exact == 0 && got == 0) return std::signbit(exact) == std::signbit(got) ? 0 : INFINITY;
   // Infinity counts as the number after the largest.
-  const int highest = (1 << (bits_of(type) - info(type).mantissa - 2)) - 1;
+  const int highest = exponent_bias(type) + (has_infinity(type) ? 0 : 1);
   const long double beyond = std::ldexp(1.0L, highest + 1);
   if (std::isinf(exact) && got != exact) return INFINITY;
   got = std::clamp(got, -beyond, beyond);
   exact = std::clamp(exact, -beyond, beyond);
-  const int exponent =
-      exact == 0 ? 1 - highest : std::clamp(std::ilogb(exact), 1 - highest, highest);
+  const int lowest = 1 - exponent_bias(type);
+  const int exponent = exact == 0 ? lowest : std::clamp(std::ilogb(exact), lowest, highest);
   return static_cast<double>(std::ldexp(std::fabs(got - exact), info(type).mantissa - exponent));
 }
 

@@ -44,13 +44,15 @@ struct FloatFormat {
 FloatFormat format_of(const Site& s, mlir::DictionaryAttr algorithm, llvm::StringRef key) {
   if (const auto field = algorithm.getAs<mlir::TypeAttr>(key)) {
     const mlir::Type type = field.getValue();
+    if (mlir::isa<mlir::Float8E5M2Type>(type)) return {5, 2};
+    if (mlir::isa<mlir::Float8E4M3FNType>(type)) return {4, 3};
     if (type.isF16()) return {5, 10};
     if (type.isBF16()) return {8, 7};
     if (type.isTF32()) return {8, 10};
     if (type.isF32()) return {8, 23};
     if (type.isF64()) return {11, 52};
   }
-  s.b.fail("the algorithm's ", key.str(), " must be f16, bf16, tf32, f32 or f64");
+  s.b.fail("the algorithm's ", key.str(), " must be f8E4M3FN, f8E5M2, f16, bf16, tf32, f32 or f64");
 }
 
 /// The operands in the type that they are multiplied and added in.
@@ -77,6 +79,8 @@ Values factors(const Site& s) {
     const Element own = b.element(operand);
     if (!rounds || !is(own, Floating) || info(own).mantissa <= mantissa_bits)
       return b.convert(operand, type);
+    for (const Element byte : {Element::F8E4M3FN, Element::F8E5M2})
+      if (info(byte).mantissa == mantissa_bits) return b.convert(b.convert(operand, byte), type);
     return b.convert(reduce_precision(b, operand, exponent_bits, mantissa_bits), type);
   };
   return {factor(s.operands[0], "lhs_precision_type"), factor(s.operands[1], "rhs_precision_type")};

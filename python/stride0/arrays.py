@@ -7,28 +7,40 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from stride0._call import mark_bfloat16
+from stride0._call import is_packed, with_type
 from stride0.errors import CallError, Error
 
 # MLIR's element types, as NumPy and PyTorch both spell them.
 TYPE_NAMES = {
     "i1": "bool",
     "bf16": "bfloat16",
+    "f8E4M3FN": "float8_e4m3fn",
+    "f8E5M2": "float8_e5m2",
     "complex<f32>": "complex64",
     "complex<f64>": "complex128",
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"ui{bits}": f"uint{bits}" for bits in (4, 8, 16, 32, 64)},
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }
+
+# DLPack's code and bits for the types that NumPy gets from ml_dtypes, and cannot export.
+_EXTENSION_TYPES = {
+    "bfloat16": (4, 16),
+    "float8_e4m3fn": (10, 8),
+    "float8_e5m2": (12, 8),
+    "int4": (0, 4),
+    "uint4": (1, 4),
+}
+_NIBBLES = ("int4", "uint4")
 
 
 @cache
 def numpy_type(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
+    if name not in _EXTENSION_TYPES:
         return np.dtype(name)
     import ml_dtypes
 
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
 
 
@@ -38,8 +50,9 @@ def _is(array: object, module: str, name: str) -> bool:
 
 
 def _export_numpy(array: Any) -> object:
-    if array.dtype.type.__name__ == "bfloat16":  # dtype.name takes microseconds
-        return mark_bfloat16(array.view(np.uint16).__dlpack__(**_version_for(array)))
+    if extension := _EXTENSION_TYPES.get(array.dtype.type.__name__):  # dtype.name is slow
+        words = array.view(np.uint8 if array.itemsize == 1 else np.uint16)
+        return with_type(words.__dlpack__(**_version_for(array)), *extension)
     return array.__dlpack__(**_version_for(array))
 
 
@@ -52,14 +65,34 @@ def _export_torch(writes: bool, tensor: Any) -> object:
     # DLPack cannot say that a view is lazily conjugated or negated.
     if tensor.is_neg() or tensor.is_conj():
         raise BufferError("call resolve_conj() and resolve_neg() on it first")
+    torch = sys.modules["torch"]
     if writes:  # so that autograd refuses a backward pass that needs the old values
-        sys.modules["torch"].autograd.graph.increment_version(tensor)
-    return sys.modules["torch"].utils.dlpack.to_dlpack(tensor)
+        torch.autograd.graph.increment_version(tensor)
+    if (name := str(tensor.dtype).removeprefix("torch.")) in _NIBBLES:  # which it cannot export
+        capsule = torch.utils.dlpack.to_dlpack(tensor.view(torch.uint8))
+        return with_type(capsule, *_EXTENSION_TYPES[name])
+    return torch.utils.dlpack.to_dlpack(tensor)
+
+
+def _export_other(array: Any, element: str) -> object:
+    if _is(array, "jax", "Array"):
+        if array.dtype.type.__name__ in _NIBBLES:  # which it cannot export
+            return _export_numpy(np.asarray(array))
+        array.block_until_ready()
+    if element not in _NIBBLES:
+        return array.__dlpack__()
+    try:
+        capsule = array.__dlpack__(max_version=(1, 1))
+    except TypeError:  # from before DLPack 1.0
+        capsule = array.__dlpack__()
+    if is_packed(capsule):
+        raise BufferError("its elements are packed, and each must have a byte to itself")
+    return capsule
 
 
 def _torch_exporter(kind: Any, element: str, writes: bool) -> object:
     """From PyTorch 2.10 on, a tensor can be described without making a capsule."""
-    if not hasattr(kind, "__dlpack_c_exchange_api__"):
+    if element in _NIBBLES or not hasattr(kind, "__dlpack_c_exchange_api__"):
         return partial(_export_torch, writes)
     hooks = [kind.is_neg, kind.is_conj] if element.startswith("complex") else [kind.is_neg]
     if writes:
@@ -85,11 +118,12 @@ class Adapter:
 
     def export(self, array: Any, index: int, writes: bool) -> object:
         place = f"out[{index - len(self._arguments)}]" if writes else f"argument {index}"
+        element = (self._arguments + self._results)[index]
         if not writes and isinstance(array, np.generic):
             array = np.asarray(array)
         elif not writes and isinstance(array, bool | int | float | complex):
-            dtype = numpy_type(self._arguments[index])
-            if isinstance(array, float) and dtype.kind in "biu":
+            dtype = numpy_type(element)
+            if isinstance(array, float) and (dtype.kind in "biu" or element in _NIBBLES):
                 raise TypeError(f"{place} must be {dtype}, but is the float {array}")
             array = np.asarray(array, dtype)
         if writes and _is(array, "jax", "Array"):
@@ -101,12 +135,9 @@ class Adapter:
                 self.exporters[index][type(array)] = _export_numpy
                 return _export_numpy(array)
             if _is(array, "torch", "Tensor"):
-                element = (self._arguments + self._results)[index]
                 self.exporters[index][type(array)] = _torch_exporter(type(array), element, writes)
                 return _export_torch(writes, array)
-            if _is(array, "jax", "Array"):
-                array.block_until_ready()
-            return array.__dlpack__()
+            return _export_other(array, element)
         except BufferError as error:
             raise CallError(f"{place} cannot be shared through DLPack: {error}") from error
 

@@ -5,8 +5,8 @@
 
 #include "runtime/copy.h"
 #include "runtime/gpu/geometry.h"
-#include "runtime/integers.h"
 #include "runtime/gpu/resident.h"
+#include "runtime/integers.h"
 #include "runtime/tensors.h"
 #include "runtime/workspace.h"
 
@@ -61,7 +61,7 @@ class DeviceRun {
  private:
   [[nodiscard]] int parameters() const { return call_.function.arguments + call_.function.results; }
   [[nodiscard]] HostLayout layout_of(int index) const {
-    return {call_.plan.tensors[index], call_.function.parameters[index].bits / 8};
+    return {call_.plan.tensors[index], bytes_for_bits(call_.function.parameters[index].bits)};
   }
 
   Status find_device() {
@@ -86,9 +86,9 @@ class DeviceRun {
     for (int i = 0; i < parameters(); ++i) {
       if (!is_copied(i)) continue;
       if (device_.is_capturing(session_))
-        session_.status =
-            fail(Refused, "%s is on the host, but must be on the device while the stream is captured",
-                 ParameterName(call_.function, i).text);
+        session_.status = fail(
+            Refused, "%s is on the host, but must be on the device while the stream is captured",
+            ParameterName(call_.function, i).text);
       return;
     }
   }
@@ -137,10 +137,9 @@ class DeviceRun {
 
     const stride0_function& function = call_.function;
     if (function.constant_bytes == 0) return;
-    addresses_.constants = static_cast<char*>(
-        resident_constants.find(session_, function.constants, function.serial, [&] {
-          return device_.keep(session_, function.constants, function.constant_bytes);
-        }));
+    addresses_.constants = static_cast<char*>(resident_constants.find(
+        session_, function.constants, function.serial,
+        [&] { return device_.keep(session_, function.constants, function.constant_bytes); }));
   }
 
   void launch(const Step& step) {

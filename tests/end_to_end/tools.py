@@ -1,6 +1,7 @@
 """What the end-to-end tests share."""
 
 import os
+import platform
 import resource
 import subprocess
 from pathlib import Path
@@ -14,6 +15,8 @@ EXAMPLES = ROOT / "examples"
 ADD = EXAMPLES / "add.mlir"
 WORKLOADS = ROOT / "bench/workloads"
 REDUCTIONS = ROOT / "bench/reduce"
+# Without fused multiply-add or f16 conversions, on x86.
+BASELINE = "x86-64-linux" if platform.machine() == "x86_64" else "arm-64-linux"
 ADD_OUTPUT = "11 12 13\n21 22 23\n"
 
 
@@ -60,6 +63,23 @@ def save(folder, *arrays):
     for path, array in zip(paths, arrays, strict=True):
         np.save(path, array)
     return paths
+
+
+def evaluate(folder, arguments, types, ops, way):
+    """Each op's result. `ops` holds pairs of its text and its result's element type; the vectors
+    `arguments` are %a0, %a1, ... `way` is a target, or "reference"."""
+    inputs = [f"tensor<?x{element}>" for element in types]
+    outputs = [f"tensor<?x{element}>" for _, element in ops]
+    parameters = ", ".join(f"%a{i}: {tensor}" for i, tensor in enumerate(inputs))
+    lines = [f"func.func @main({parameters}) -> ({', '.join(outputs)}) {{"]
+    for i, (op, _) in enumerate(ops):
+        used = ", ".join(inputs[: op.count("%a")])
+        lines.append(f"%r{i} = {op} : ({used}) -> {outputs[i]}")
+    lines.append(f"return {', '.join(f'%r{i}' for i in range(len(ops)))} : {', '.join(outputs)}}}")
+    (module := folder / "ops.mlir").write_text("\n".join(lines))
+    option = "--reference" if way == "reference" else f"--target={way}"
+    stride0("run", module, *save(folder, *arguments), "-o", folder / "out", option)
+    return [np.load(folder / f"out/out{i}.npy") for i in range(len(ops))]
 
 
 def records(database):

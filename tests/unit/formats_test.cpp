@@ -18,7 +18,8 @@ TEST(Npy, RoundTripsEveryType) {
   for (size_t i = 0; i < element_table.size(); ++i) {
     const Tensor tensor = random_tensor(static_cast<Element>(i), Shape(i % 3, 3), random);
     const Tensor back =
-        parse_npy(npy_header(tensor).append(tensor.bytes().data(), tensor.bytes().size()), "x.npy");
+        parse_npy(npy_header(tensor).append(tensor.bytes().data(), tensor.bytes().size()), "x.npy",
+                  tensor.element());
     EXPECT_EQ(back.element(), tensor.element());
     EXPECT_EQ(difference(back, tensor), "");
   }
@@ -40,6 +41,8 @@ TEST(Npy, RefusalsNameTheFileAndTheCause) {
   EXPECT_THAT(error("PK\3\4"), HasSubstr(".npz archive"));
   EXPECT_THAT(error(npy("{'descr': '<U3', 'fortran_order': False, 'shape': ()}", "")),
               HasSubstr("'<U3' is not supported"));
+  EXPECT_THAT(error(npy("{'descr': '|V1', 'fortran_order': False, 'shape': ()}", "a")),
+              HasSubstr("raw bytes ('|V1'), which serve only for an argument of i4"));
   EXPECT_THAT(error(npy("{'descr': '<f4', 'fortran_order': False, 'shape': (9,)}", "abcd")),
               HasSubstr("needs 36 bytes, and there are 4"));
   EXPECT_THAT(

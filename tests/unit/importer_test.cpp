@@ -110,8 +110,8 @@ TEST(Importer, RefusesInvalidOpsWithTheCause) {
           one_op("stablehlo.composite \"a.b\" %a0 {decomposition = @g}", {"4xf32"}, "4xf32") +
           "func.func private @g(%x: tensor<7xi8>) -> tensor<7xi8> { return %x : tensor<7xi8> }"),
       HasSubstr("its operands' types are not those that @g takes"));
-  EXPECT_THAT(error("stablehlo.abs %a0", {"4xf8E5M2"}, "4xf8E5M2"),
-              HasSubstr("the type tensor<4xf8E5M2> is not supported"));
+  EXPECT_THAT(error("stablehlo.abs %a0", {"4xf8E3M4"}, "4xf8E3M4"),
+              HasSubstr("the type tensor<4xf8E3M4> is not supported"));
   EXPECT_THAT(
       error("stablehlo.dynamic_broadcast_in_dim %a0, %a1, dims = [0] {known_expanding_dimensions = "
             "array<i64: 0>, known_nonexpanding_dimensions = array<i64: 0>}",
