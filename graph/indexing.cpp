@@ -1,6 +1,7 @@
 #include "graph/indexing.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/derived_ops.h"
 #include "graph/known.h"

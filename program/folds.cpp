@@ -57,7 +57,6 @@ Op op_of(const Kernel& body) { return body.scalars[body.outputs[0]].op; }
 Folds::Folds(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
              Expressions& expressions, Stages& stages, Storage& values)
     : graph_(graph),
-      uses_(uses),
       shapes_(shapes),
       code_(code),
       expressions_(expressions),

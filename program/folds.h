@@ -31,7 +31,6 @@ class Folds {
   Register destination(Value value);
 
   const Graph& graph_;
-  const Uses& uses_;
   Shapes& shapes_;
   Assembler& code_;
   Expressions& expressions_;

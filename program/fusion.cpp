@@ -32,7 +32,7 @@ class Fusion {
         values_(graph, uses_, shapes_, code_, expressions_, stages_),
         folds_(graph, uses_, shapes_, code_, expressions_, stages_, values_),
         indexing_(graph, shapes_, code_, expressions_, stages_, values_),
-        loops_(graph, uses_, shapes_, code_, expressions_, stages_, values_) {}
+        loops_(graph, uses_, shapes_, code_, stages_, values_) {}
 
   void run() {
     for (Value value = 0; value < std::ssize(graph_.nodes); ++value) {

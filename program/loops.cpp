@@ -1,5 +1,7 @@
 #include "program/loops.h"
 
+#include <utility>
+
 namespace stride0 {
 namespace {
 

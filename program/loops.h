@@ -10,9 +10,9 @@ namespace stride0 {
 
 class Loops {
  public:
-  Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code, Expressions& expressions,
+  Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
            Stages& stages, Storage& values)
-      : graph_(graph), uses_(uses), shapes_(shapes), code_(code), expressions_(expressions), stages_(stages), values_(values) {}
+      : graph_(graph), uses_(uses), shapes_(shapes), code_(code), stages_(stages), values_(values) {}
 
   // One for each kind of node.
   Expression iterated(Value value);
@@ -37,7 +37,6 @@ class Loops {
   const Uses& uses_;
   Shapes& shapes_;
   Assembler& code_;
-  Expressions& expressions_;
   Stages& stages_;
   Storage& values_;
   std::map<Value, Loop> loops_;  // by their first nodes

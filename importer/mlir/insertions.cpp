@@ -2,6 +2,7 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
+#include "graph/indexing.h"
 #include "graph/movement.h"
 #include "importer/mlir/translator.h"
 
