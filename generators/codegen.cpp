@@ -49,7 +49,7 @@ std::string symbol_of(const Kernel& kernel, const Variant& variant) {
   return "stride0_kernel_" + short_hash(kernel.text() + variant.code_key());
 }
 
-void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object) {
+void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object) try {
   const std::string symbol = symbol_of(kernel, variant);
   if (const std::optional<Path> dump = dump_folder())
     write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
@@ -86,6 +86,9 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   generator->kernel = &kernel;
   generator->variant = &variant;
   emit_object(generator->build_module(symbol), object, symbol);
+} catch (const Halide::Error& error) {
+  // It is no std::exception.
+  throw std::logic_error(str("Halide failed on '", variant.schedule.text(), "': ", error.what()));
 }
 
 void emit_object(const Halide::Module& module, const Path& object, std::string_view kernel) {

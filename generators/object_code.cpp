@@ -58,8 +58,11 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
   llvm::Module& module = **parsed;
   const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module);
   module.setDataLayout(machine->createDataLayout());
-  open_loops(module);
-  replace_vector_calls(module, *machine);
+  const bool had_loops = open_loops(module);
+  // Takes values back into registers, and does what the stand-ins kept Halide from doing.
+  if (replace_vector_calls(module) || had_loops)
+    run_passes(module, *machine,
+               "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
   if (!kernel.empty()) add_errand_code(*module.getFunction(kernel));
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;

@@ -9,7 +9,10 @@
 
 namespace stride0 {
 
-void open_loops(llvm::Module& module) {
+bool open_loops(llvm::Module& module) {
+  llvm::Function* const hide = module.getFunction(hide_function);
+  if (hide == nullptr) return false;
+  while (!hide->use_empty()) llvm::cast<llvm::CallInst>(hide->user_back())->eraseFromParent();
   llvm::Function* const again = module.getFunction(again_function);
   while (again != nullptr && !again->use_empty()) {
     auto* const call = llvm::cast<llvm::CallInst>(again->user_back());
@@ -24,6 +27,7 @@ void open_loops(llvm::Module& module) {
     branch->setCondition(llvm::IRBuilder<>(branch).CreateIsNotNull(call->getArgOperand(0)));
     call->eraseFromParent();
   }
+  return true;
 }
 
 }  // namespace stride0

@@ -3,7 +3,6 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
-#include "generators/llvm_tools.h"
 #include "schedules/passes.h"
 
 namespace stride0 {
@@ -30,7 +29,7 @@ void replace(llvm::CallInst& call, llvm::StringRef name) {
 
 }  // namespace
 
-void replace_vector_calls(llvm::Module& module, llvm::TargetMachine& machine) {
+bool replace_vector_calls(llvm::Module& module) {
   bool found = false;
   for (llvm::Function& function : llvm::make_early_inc_range(module)) {
     llvm::StringRef name = function.getName();
@@ -39,10 +38,7 @@ void replace_vector_calls(llvm::Module& module, llvm::TargetMachine& machine) {
     function.eraseFromParent();
     found = true;
   }
-  // Takes the operands back into registers, and does what the stand-ins kept Halide from doing.
-  if (found)
-    run_passes(module, machine,
-               "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
+  return found;
 }
 
 }  // namespace stride0

@@ -4,11 +4,11 @@
 
 namespace llvm {
 class Module;
-class TargetMachine;
 }  // namespace llvm
 
 namespace stride0 {
 
-void replace_vector_calls(llvm::Module& module, llvm::TargetMachine& machine);
+/// False if there are none.
+bool replace_vector_calls(llvm::Module& module);
 
 }  // namespace stride0

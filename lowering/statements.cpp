@@ -85,7 +85,8 @@ Stmt Statements::close(size_t first) {
 Stmt Statements::finish() {
   Stmt all = close(0);
   for (const auto& [name, type, size] : buffers_)
-    all = Allocate::make(name, type, MemoryType::Stack, {size}, const_true(), all);
+    all = Allocate::make(name, type, MemoryType::Stack, {size}, const_true(),
+                         Block::make(all, Free::make(name)));
   return all;
 }
 

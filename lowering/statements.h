@@ -16,6 +16,9 @@ inline Expr index_of(int64_t value) { return Expr(value); }
 /// Halide has no loop without a count. A call of this ends the body of one that stands in for it,
 /// and the generators make its argument that loop's condition.
 constexpr const char* again_function = "stride0_again";
+/// Until then LLVM trusts the count, and would work out the states after that many turns. It cannot
+/// once their buffers have been passed to this.
+constexpr const char* hide_function = "stride0_hide";
 
 class Statements {
  public:

@@ -91,6 +91,9 @@ Vectors KernelCode::iterate(const Kernel& body, Vectors values, int lanes) {
   const auto any = [&](const Expr& flags) {
     return lanes == 1 ? flags : VectorReduce::make(VectorReduce::Or, flags, 1);
   };
+  if (!target().has_gpu_feature())
+    for (const std::string& buffer : buffers)
+      perform(Call::make(Int(32), hide_function, {Variable::make(Handle(), buffer)}, Call::Extern));
   keep(values);
   when(any(goes_on()), [&] {
     repeat([&] {

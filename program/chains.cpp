@@ -84,13 +84,8 @@ std::vector<CallShapes> calls_of_other_lengths(const Program& program) {
   for (const std::optional<CallShapes>& call :
        {prober.solve({}, 12), prober.solve({}, runtime::longest_team_column + 128),
         prober.solve(prober.with_innermost({}, 3 * runtime::longest_segment / 2), 24),
-        prober.solve(prober.with_innermost({}, 192), 8)}) {
-    if (!call) continue;
-    const TensorList tensors(prober.function(), *call);
-    // Many long axes may be too much for any plan.
-    if (OwnedPlan(prober.function(), tensors.data(), runtime::Goal::Nests).status() == runtime::Done)
-      calls.push_back(*call);
-  }
+        prober.solve(prober.with_innermost({}, 192), 8)})
+    if (call) calls.push_back(*call);
   return calls;
 }
 

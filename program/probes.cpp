@@ -49,7 +49,11 @@ std::optional<CallShapes> Prober::solve(const Pins& pins, int64_t usual) const {
     CallShapes call = unknowns_.call_with(all, usual);
     const TensorList tensors(function(), call);
     const OwnedPlan attempt(function(), tensors.data(), runtime::Goal::Shapes);
-    if (attempt.status() == runtime::Done) return call;
+    if (attempt.status() == runtime::Done) {
+      // Many long axes may be too much for any plan.
+      const OwnedPlan whole(function(), tensors.data(), runtime::Goal::Nests);
+      return whole.status() == runtime::Done ? std::optional(call) : std::nullopt;
+    }
     const std::optional<FailedCheck> check = failed_check_in(attempt.plan(), program_, unknowns_);
     if (!check) return std::nullopt;
 

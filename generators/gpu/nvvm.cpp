@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 
 #include <unordered_map>
+#include <utility>
 
 #include "generators/gpu/kernel_text.h"
 #include "lowering/grid_code.h"
@@ -135,7 +136,7 @@ class Translator {
         repeat(*loop);
       } else if (const auto* const evaluated = statement.as<Evaluate>()) {
         value(evaluated->value);
-      } else {
+      } else if (statement.as<Free>() == nullptr) {
         unknown(statement);
       }
     }

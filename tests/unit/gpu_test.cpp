@@ -95,7 +95,7 @@ constexpr Case cases[] = {
     {"transposed", "workloads/transposing_broadcast", "1x128x64 2x67x65"},
     {"short_rows", "reduce/softmax", "9x24 70x8 3x63 37x21"},
     {"rows", "reduce/softmax", "3x1024 5x96 9x72 2x2600 5x131"},
-    {"narrow_rows", "reduce/add_rms_norm_bf16", "3x1032,3x1032,1032 5x99,5x99,99"},
+    {"narrow_rows", "reduce/add_rms_norm_bf16", "3x1032,3x1032,1032 3x96,3x96,96 5x99,5x99,99"},
     {"selections", "reduce/nearest_centre", "3x3,600x3 1x3,8300x3 9x3,77x3"},
     {"column_sums", "column_sums", "40x72,scalar 1x4,scalar 530x68,scalar 1100x3,scalar"},
     {"column_chain", "reduce_more/log_softmax_channels", "2x21x8x10 1x70x3x5"},

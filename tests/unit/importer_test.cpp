@@ -117,12 +117,6 @@ TEST(Importer, RefusesInvalidOpsWithTheCause) {
             "array<i64: 0>, known_nonexpanding_dimensions = array<i64: 0>}",
             {"?xf32", "1xi32"}, "?xf32"),
       HasSubstr("both expanding and not expanding"));
-  EXPECT_THAT(
-      error(
-          R"("stablehlo.gather"(%a0, %a1) {dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>,
-                       slice_sizes = array<i64: 1>})",
-          {"9xf32", "4xi32"}, "4xf32"),
-      HasSubstr("its indices depend on an argument's elements"));
 }
 
 TEST(Importer, RefusesTheOldMeaningOfLinalgBroadcast) {

@@ -256,9 +256,9 @@ TEST(Stack, ACallFits64KibAndHitsTheGuardOfLess) {
 
 TEST(DeviceMemory, RunningOutIsReportedOnlyWhileTheResultsAreUntouched) {
   const auto executable = compile_text(R"(
-    func.func @main(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
-      %0 = stablehlo.negate %x : tensor<2xf32>
-      return %0, %x : tensor<2xf32>, tensor<2xf32>
+    func.func @main(%x: tensor<8xf32>) -> (tensor<8xf32>, tensor<8xf32>) {
+      %0 = stablehlo.negate %x : tensor<8xf32>
+      return %0, %x : tensor<8xf32>, tensor<8xf32>
     })",
                                        {.targets = {Target::parse("opencl")}});
   static int copies_left;
@@ -272,9 +272,11 @@ TEST(DeviceMemory, RunningOutIsReportedOnlyWhileTheResultsAreUntouched) {
   function.device = &failing;
   // One copy takes the argument there, and one brings back each result.
   for (const auto& [copies, status, first] : {std::tuple{0, 2, 0.0}, {2, 3, -5.0}, {3, 0, -5.0}}) {
-    const Tensor result = tensor_of(Element::F32, {2}, {0, 0});
-    const TensorList tensors(
-        {tensor_of(Element::F32, {2}, {5, 6}), result, tensor_of(Element::F32, {2}, {0, 0})});
+    const auto filled = [](long double value) {
+      return tensor_of(Element::F32, {8}, std::vector(8, value));
+    };
+    const Tensor result = filled(0);
+    const TensorList tensors({filled(5), result, filled(0)});
     executable->prepare(tensors.data());
     copies_left = copies;
     EXPECT_EQ(stride0_call(&function, nullptr, tensors.data()), status);

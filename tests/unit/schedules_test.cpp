@@ -26,7 +26,8 @@ std::string text_of(const std::string& module) {
     return one_op(str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [",
                       module == "row_sums" ? 1 : 0, "]"),
                   {"?x?xf32", "f32"}, "?xf32");
-  if (module.starts_with("wide/")) return workload_text(module.substr(5), "wide");
+  if (const std::vector<std::string> path = split(module, '/'); path.size() == 2)
+    return workload_text(path[1], path[0]);
   if (module == "transpose_bytes")
     return one_op("stablehlo.transpose %a0, dims = [1, 0]", {"?x?xi8"}, "?x?xi8");
   return module == "reverse" ? one_op("stablehlo.reverse %a0, dims = [1]", {"?x?xi8"}, "?x?xi8")
@@ -107,6 +108,9 @@ constexpr Case cases[] = {
     {"lanes_short", "row_sums", "lanes", "9x9,scalar", "37xN,scalar"},
     {"lanes_several", "row_sums", "lanes rows=4", "9x99,scalar", "Nx99,scalar"},
     {"columns", "column_sums", "columns", "9x99,scalar", "37xN,scalar"},
+    {"steps_picking_rows", "indexed/embedding", "steps", "9x99,2x3,3x99", "9xN,2x3,3xN"},
+    {"steps_picking_elements", "indexed/lookup_table", "steps", "256,2x99x3", "256,2xNx3"},
+    {"steps_scattering_rows", "indexed/segment_sum", "steps", "9x99,9x99,9", "5xN,9xN,9"},
 };
 
 INSTANTIATE_TEST_SUITE_P(Schedules, EachSchedule, ::testing::ValuesIn(cases),

@@ -1,6 +1,7 @@
 // Random chains of updates, appends and reads of earlier states, and random index arithmetic,
 // against the reference evaluator. STRIDE0_SEEDS=N runs more of them.
 #include "autotune/problem.h"
+#include "graph/indexing.h"
 #include "graph/movement.h"
 #include "tests/support.h"
 

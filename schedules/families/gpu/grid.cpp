@@ -53,7 +53,7 @@ class Writer {
   }
   [[nodiscard]] Expr stride(size_t operand) const {
     const Along along = layout_.access[operand].along;
-    if (along == Along::Interleaved) return static_cast<int>(kernel_.outputs.size());
+    if (along == Along::Interleaved) return static_cast<int>(kernel_.results().size());
     const std::optional<int> fixed = fixed_stride(along);
     return fixed ? Expr(*fixed) : GridCode::term(operand, 0, Halide::Int(32));
   }
@@ -119,7 +119,7 @@ class Writer {
     for (size_t input = 0; input < inputs.size(); ++input)
       if (is_wide(input, item.lanes)) inputs[input] = code_.unpack(input, inputs[input], item.lanes);
     const bool joint = layout_.path == runtime::Interleaving && item.lanes > 1;
-    std::vector<Vectors> outputs(joint ? 1 : kernel_.outputs.size());
+    std::vector<Vectors> outputs(joint ? 1 : kernel_.results().size());
     for (int lane = 0; lane < item.lanes; ++lane) {
       Vectors own;
       for (const Vectors& input : inputs) own.push_back(input[lane]);
@@ -166,7 +166,7 @@ class Grid final : public GpuFamily {
     }
     if (problem.outputs_are(Along::Interleaved))
       bytes = std::max(bytes, runtime::wide_alignment(static_cast<int>(
-                                  problem.kernel.outputs.size() * bytes_of(types.back()))));
+                                  problem.kernel.results().size() * bytes_of(types.back()))));
     return std::max(16 / bytes, 2);
   }
 
