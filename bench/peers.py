@@ -40,8 +40,12 @@ def iree_contender(lowered: Any, arguments: list[Any]) -> Work | None:
         )
         module = iree.runtime.load_vm_flatbuffer(code, driver="local-task")
         device = iree.runtime.get_device("local-task")
-        work = partial(module.main, *(iree.runtime.asdevicearray(device, a) for a in arguments))
-        work()
+        # A scatter overwrites its argument there, so the trial gets copies of its own.
+        trial, work = (
+            partial(module.main, *(iree.runtime.asdevicearray(device, a) for a in arguments))
+            for _ in range(2)
+        )
+        trial()
     except (iree.compiler.CompilerToolError, ValueError, RuntimeError, KeyError):
         return None
     return work

@@ -85,7 +85,7 @@ Expr GridCode::read(size_t input, const Expr& index) {
   return kernel_.is_table(input) ? let(cast<int64_t>(index)) : read_element(input, index);
 }
 
-Expr GridCode::look_up(Type /*type*/, size_t operand, const Expr& index, const Expr& offset) {
+Expr GridCode::look_up(Type /*type*/, size_t operand, const Expr& index, const Expr& offset, int64_t /*entries*/) {
   return read_element(operand, index + cast<int64_t>(offset));
 }
 

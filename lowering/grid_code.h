@@ -69,7 +69,7 @@ class GridCode : public KernelCode {
   Vectors exchange(const Vectors& values, int distance);
 
  private:
-  Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset) override;
+  Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset, int64_t entries) override;
   Expr read_element(size_t input, const Expr& index);
 
   const Kernel& kernel_;

@@ -40,7 +40,9 @@ class KernelCode : public Statements {
                    int lanes);
 
   /// `index` is an element's, or a ramp of them. `offset` is signed, and a vector or a scalar.
-  virtual Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset);
+  /// It is under `entries`, unless that is 0.
+  virtual Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset,
+                       int64_t entries);
 
  private:
   Vectors iterate(const Kernel& body, Vectors values, int lanes);

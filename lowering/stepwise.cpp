@@ -1,6 +1,7 @@
 // The part of KernelCode for look-ups, loops and scatters.
 #include "lowering/funcs.h"
 #include "lowering/kernel_code.h"
+#include "lowering/look_ups.h"
 
 namespace stride0 {
 namespace {
@@ -42,8 +43,13 @@ std::vector<const Scalar*> sources_of(const Kernel& kernel, int scalar) {
 
 }  // namespace
 
-Expr KernelCode::look_up(Type type, size_t operand, const Expr& index, const Expr& offset) {
-  return at(type, buffer_of(operand), moved(index, offset));
+Expr KernelCode::look_up(Type type, size_t operand, const Expr& index, const Expr& offset,
+                         int64_t entries) {
+  const std::string buffer = buffer_of(operand);
+  if (offset.type().is_scalar()) return at(type, buffer, moved(index, offset));
+  if (index.type().is_scalar() && fits_registers(type, entries, target()))
+    return permuted(type, buffer, index, static_cast<int>(entries), offset, target());
+  return gathered(type, buffer, moved(index, offset));
 }
 
 Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> wanted,
@@ -58,7 +64,8 @@ Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> want
       if (!known[input].defined()) {
         const Expr offset = self(self, source->operands[0]);
         known[input] = let(look_up(storage_of(source->element), input, inputs[input],
-                                   reinterpret(offset.type().with_code(Type::Int), offset)));
+                                   reinterpret(offset.type().with_code(Type::Int), offset),
+                                   entries_of(kernel, *source)));
       }
       lanes = std::max(lanes, known[input].type().lanes());
     }

@@ -1,6 +1,7 @@
 // The CPU's family for kernels that look up, loop or scatter. What is the same along a row is computed
 // as a scalar, so a look-up or a scatter of whole rows stays dense.
 #include "lowering/funcs.h"
+#include "lowering/look_ups.h"
 #include "lowering/map_code.h"
 #include "schedules/family.h"
 
@@ -137,7 +138,12 @@ class Steps final : public WrittenFamily {
     const Kernel& kernel = problem.kernel;
     // Each turn of a loop waits for the last, so it has time for more vectors.
     const bool loops = kernel.sequel && !kernel.scatters();
-    const int vectors = loops ? std::clamp(200 / kernel.cost(), 1, kernel.results().size() > 3 ? 2 : 4) : 1;
+    const bool permutes_bytes = std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
+      return scalar.kind == Scalar::Lookup && bytes_of(scalar.element) == 1 && vary_along_a_row(problem, {scalar.operands.data(), 1}) &&
+             fits_registers(Halide::UInt(8), entries_of(kernel, scalar), Halide::Target(problem.target.name));
+    });
+    int vectors = permutes_bytes ? 4 : 1;
+    if (loops) vectors = std::clamp(200 / kernel.cost(), 1, kernel.results().size() > 3 ? 2 : 4);
     Schedule schedule{.family = "steps",
                       .vector = std::min<int>(usual_lanes(problem) * std::bit_floor(unsigned(vectors)), 64)};
     while (!allows(problem, schedule)) schedule.vector /= 2;
