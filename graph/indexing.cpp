@@ -104,9 +104,7 @@ class Slices {
   /// A tensor for each indexed axis.
   Values starts() {
     const int64_t axis = dimensions_.index_vector_dim;
-    Value joined = indices_;
-    while (b_.node(joined).kind == NodeKind::Refine) joined = b_.node(joined).inputs[0];
-    const Node node = b_.node(joined);
+    const Node node = b_.node(unrefined(b_, indices_));
     const auto is_column = [&](Value part) { return known_extent(b_, part, axis).constant() == 1; };
     const bool are_apart = node.kind == NodeKind::Concatenate && node.axis == axis &&
                            node.inputs.size() == dimensions_.start_index_map.size() &&
@@ -230,6 +228,22 @@ Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) 
     moved.push_back(axis);
   }
   return b.define(b.look_up(value, filled(b, moving, extents), moved, axes, extents, true), definition);
+}
+
+Value slice_between(Builder& b, Value value, Value starts, Value limits, Value steps) {
+  const Node sum = b.node(unrefined(b, limits));
+  const auto is_start = [&](Value term) { return unrefined(b, term) == unrefined(b, starts); };
+  if (b.origin(starts) != Origin::Kernels || sum.kind != NodeKind::Map || sum.op != Op::Add ||
+      std::ranges::none_of(sum.inputs, is_start))
+    return b.slice(value, starts, limits, steps);
+  for (const Value step : entries_of(b, steps, b.rank(value)))
+    b.require(b.map(Op::Equal, {step, b.integer(1)}),
+              "its starts follow from data, so each stride must be 1, and not {0}", {step});
+  const Value checked = b.refine(starts, {b.element(starts), Shape{b.rank(value)}});
+  Values each;
+  for (int64_t axis = 0; axis < b.rank(value); ++axis)
+    each.push_back(reshape_to(b, slice_axis(b, checked, 0, b.integer(axis), b.integer(axis + 1)), {}));
+  return dynamic_slice(b, value, each, sum.inputs[is_start(sum.inputs[0]) ? 1 : 0]);
 }
 
 Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& starts) {

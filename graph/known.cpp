@@ -161,6 +161,11 @@ class Search {
 
 }  // namespace
 
+Value unrefined(const Builder& b, Value value) {
+  while (b.node(value).kind == NodeKind::Refine) value = b.node(value).inputs[0];
+  return value;
+}
+
 KnownInteger known_extent(const Builder& builder, Value value, int64_t axis) {
   return Search(builder).extent(value, axis);
 }

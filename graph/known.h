@@ -27,6 +27,9 @@ struct KnownInteger {
   }
 };
 
+/// The value before any checks of its declared type.
+Value unrefined(const Builder& builder, Value value);
+
 KnownInteger known_extent(const Builder& builder, Value value, int64_t axis);
 /// Of a rank-0 integer.
 KnownInteger known_integer(const Builder& builder, Value value);

@@ -21,11 +21,6 @@ constexpr size_t most_states = 8;
 constexpr size_t most_inputs = 24;
 constexpr int most_body_cost = 1000;
 
-Value unrefined(const Builder& b, Value value) {
-  while (b.node(value).kind == NodeKind::Refine) value = b.node(value).inputs[0];
-  return value;
-}
-
 /// Whether two values are the same elementwise ops on the same values.
 bool are_alike(const Builder& b, Value x, Value y, int& steps_left) {
   x = unrefined(b, x);

@@ -49,6 +49,11 @@ void MapCode::for_axes_from(int first, const std::function<void(const Place&)>& 
 
 void MapCode::cover(int axis, const Expr& begin, int length,
                     const std::function<void(const Expr&)>& body) {
+  const std::optional<int64_t> end = Internal::as_const_int(extent(axis));
+  if (const std::optional<int64_t> first = Internal::as_const_int(begin); first && end) {
+    for (int64_t at = *first; at < *end; at += length) body(index_of(std::min(at, *end - length)));
+    return;
+  }
   loop((extent(axis) - begin + (length - 1)) / length,
        [&](const Expr& turn) { body(let(min(begin + turn * length, extent(axis) - length))); });
 }

@@ -22,6 +22,7 @@ class MapCode : public KernelCode {
   void fix_stride(size_t operand, int axis, int stride) {
     strides_[operand][axis] = index_of(stride);
   }
+  void fix_extent(int axis, int extent) { extents_[axis] = index_of(extent); }
   Place moved(Place place, int axis, const Expr& distance);
 
   /// Loops over the axes from `first` outwards.

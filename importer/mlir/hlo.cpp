@@ -3,6 +3,7 @@
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
 
+#include "graph/indexing.h"
 #include "graph/derived_ops.h"
 #include "graph/movement.h"
 #include "importer/mlir/translator.h"
@@ -307,7 +308,7 @@ const llvm::StringMap<Rule>& rules() {
       {"pad", one(static_pad)},
       {"real_dynamic_slice", one([](const Site& s) {
          const Values& in = s.exactly(4);
-         return s.b.slice(in[0], in[1], in[2], in[3]);
+         return slice_between(s.b, in[0], in[1], in[2], in[3]);
        })},
       {"reduce", translate_reduce},
       {"reduce_precision", one(reduced_precision)},

@@ -37,7 +37,7 @@ class Tally {
                            count == 1 ? "once" : str(count, " times, first here")));
     };
     refuse(join(kinds_, "\n", describe),
-           "\nstride0 compiles elementwise ops, broadcasts, data movement and reductions; "
+           "\nstride0 compiles elementwise ops, broadcasts, data movement, reductions, look-ups, updates and loops; "
            "docs/ops.md lists them");
   }
 

@@ -32,6 +32,9 @@ class Writer {
     for (size_t i = 0; i < layout.access.size(); ++i)
       if (const std::optional<int> stride = fixed_stride(layout.access[i].along))
         code.fix_stride(i, 0, *stride);
+    for (size_t i = 0; i < layout.access.size(); ++i)
+      if (layout.access[i].across == Across::Repeats) code.fix_stride(i, 1, 0);
+    if (layout.inner != 0) code.fix_extent(0, layout.inner);
   }
 
   void write() {
@@ -134,6 +137,11 @@ class Steps final : public WrittenFamily {
     return problem.target.vector_bytes / widest;
   }
 
+  /// A row for which the loop would cost more than the work.
+  [[nodiscard]] static bool is_short(const Problem& problem) {
+    return problem.pattern.inner > 1 && problem.pattern.inner <= 4;
+  }
+
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const Kernel& kernel = problem.kernel;
     // Each turn of a loop waits for the last, so it has time for more vectors.
@@ -147,12 +155,14 @@ class Steps final : public WrittenFamily {
     Schedule schedule{.family = "steps",
                       .vector = std::min<int>(usual_lanes(problem) * std::bit_floor(unsigned(vectors)), 64)};
     while (!allows(problem, schedule)) schedule.vector /= 2;
+    schedule.fixed = is_short(problem) ? 1 : 0;
     return schedule;
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
-    return {{&Schedule::vector, {1, 4, 8, 16, 32, 64}}};
+    return {{&Schedule::vector, {1, 2, 4, 8, 16, 32, 64}}, {&Schedule::fixed, {0, 1}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
+    if (schedule.fixed != 0 && problem.pattern.inner <= 1) return false;
     if (schedule.vector == 1) return true;
     return problem.row_holds(schedule.vector) && schedule.vector <= 4 * usual_lanes(problem) &&
            (!problem.kernel.scatters() ||
@@ -166,6 +176,10 @@ class Steps final : public WrittenFamily {
                   .columns = problem.kernel.scatters() ? 1 : schedule.vector};
     for (Access& operand : layout.access)
       if (!fixed_stride(operand.along)) operand.along = Along::Any;
+    if (schedule.fixed == 0) return layout;
+    layout.inner = problem.pattern.inner;
+    for (size_t i = 0; i < layout.access.size(); ++i)
+      if (problem.pattern.access[i].across == Across::Repeats) layout.access[i].across = Across::Repeats;
     return layout;
   }
 

@@ -71,6 +71,30 @@ TEST_P(HostileIndices, StayWithinTheOperand) {
 }
 INSTANTIATE_TEST_SUITE_P(Types, HostileIndices, ::testing::Values(I8, U8, I16, I32, U32, I64, U64));
 
+/// Small ones are permuted in registers, by other instructions at each level of x86.
+TEST(Gather, TablesOfEverySizeAndTypeStayWithinTheirEntries) {
+  Random random(1);
+  for (const char* const target : {"host", "x86-64-linux-avx2", "x86-64-linux-avx512_skylake"}) {
+    if (!Target::parse(target).runs_here()) continue;
+    for (const auto& [type, entries] : {std::pair{U8, 2}, {U8, 17}, {I8, 100}, {U8, 256}, {U8, 257},
+                                        {F16, 9}, {F32, 5}, {I32, 21}, {F32, 64}, {F32, 65}, {F64, 7}}) {
+      const std::string text = one_op(
+          R"("stablehlo.gather"(%a0, %a1) {dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0],
+             start_index_map = [0], index_vector_dim = 1>, slice_sizes = array<i64: 1>})",
+          {str(entries, "x", name_of(type)), "?xi16"}, str("?x", name_of(type)));
+      const auto executable = compile_text(text, {{Target::parse(target)}});
+      for (const int count : {5, 40, 300}) {
+        std::vector<int64_t> indices(count);
+        for (int i = 0; i < count; ++i) indices[i] = i * 7 % 300 - 9;
+        const std::vector arguments = {random_tensor(type, {entries}, random),
+                                       Tensor::of_integers(I16, {count}, indices)};
+        EXPECT_EQ(check_call(*executable, import_text(text), arguments, count != 40), "")
+            << target << ", " << entries << " of " << name_of(type);
+      }
+    }
+  }
+}
+
 TEST(Gather, RefusesAnEmptyTable) {
   EXPECT_THAT(refusal([] { built(take("i32"))->run({Tensor(F32, {0, 5}), list(I32, {0})}); }),
               HasSubstr("the slice size 1 exceeds dimension 0, whose extent is 0"));

@@ -126,6 +126,35 @@ TEST(Loops, ACounterMayIndexAndStatesMaySwap) {
   EXPECT_EQ(std::ranges::count(plan.steps(), 8, &runtime::Step::elements), 2);
 }
 
+TEST(Loops, AScanMaySliceRowsOfAnyLength) {
+  const std::string text = R"(func.func @main(%x: T<3x?xi32>, %sum: T<?xi32>, %n: T<i32>) -> T<?xi32> {
+    %zero = stablehlo.constant dense<0> : T<1xi32>
+    %one = stablehlo.constant dense<1> : T<1xi32>
+    %steps = stablehlo.constant dense<STEP> : T<2xi32>
+    %width = stablehlo.get_dimension_size %x, dim = 1 : (T<3x?xi32>) -> T<i32>
+    %row = stablehlo.reshape %width : (T<i32>) -> T<1xi32>
+    %sizes = stablehlo.concatenate %one, %row, dim = 0 : (T<1xi32>, T<1xi32>) -> T<2xi32>
+    %0:2 = stablehlo.while(%i = %zero, %a = %sum) : T<1xi32>, T<?xi32> cond {
+      %turn = stablehlo.reshape %i : (T<1xi32>) -> T<i32>
+      %more = stablehlo.compare LT, %turn, %n : (T<i32>, T<i32>) -> T<i1>
+      stablehlo.return %more : T<i1>
+    } do {
+      %starts = stablehlo.concatenate %i, %zero, dim = 0 : (T<1xi32>, T<1xi32>) -> T<2xi32>
+      %limits = stablehlo.add %starts, %sizes : T<2xi32>
+      %part = stablehlo.real_dynamic_slice %x, %starts, %limits, %steps
+        : (T<3x?xi32>, T<2xi32>, T<2xi32>, T<2xi32>) -> T<1x?xi32>
+      %flat = stablehlo.dynamic_reshape %part, %row : (T<1x?xi32>, T<1xi32>) -> T<?xi32>
+      %b = stablehlo.add %a, %flat : T<?xi32>
+      %j = stablehlo.add %i, %one : T<1xi32>
+      stablehlo.return %j, %b : T<1xi32>, T<?xi32>
+    }
+    return %0#1 : T<?xi32> })";
+  const std::vector arguments = {counting(I32, {3, 2}), list(I32, {0, 100}), scalar(I32, 4)};
+  expect_result(with(text, "STEP", "1"), arguments, {1 + 3 + 5 + 5, 100 + 2 + 4 + 6 + 6});
+  EXPECT_THAT(refusal([&] { built(with(text, "STEP", "2"))->run(arguments); }),
+              HasSubstr("each stride must be 1, and not 2"));
+}
+
 /// Halves x until it is 1, unless it is not positive. For those the loop would never end.
 const std::string guarded = R"(func.func @main(%x: T<f32>) -> T<f32> {
   %zero = stablehlo.constant dense<0.0> : T<f32>

@@ -110,6 +110,8 @@ constexpr Case cases[] = {
     {"columns", "column_sums", "columns", "9x99,scalar", "37xN,scalar"},
     {"steps_picking_rows", "indexed/embedding", "steps", "9x99,2x3,3x99", "9xN,2x3,3xN"},
     {"steps_picking_elements", "indexed/lookup_table", "steps", "256,2x99x3", "256,2xNx3"},
+    {"steps_picking_pixels", "indexed/embedding", "steps", "9x3,2x9,9x3", "9x3,2xN,Nx3"},
+    {"steps_scattering_pixels", "indexed/segment_sum", "steps", "9x3,9x3,9", "5x3,Nx3,N"},
     {"steps_scattering_rows", "indexed/segment_sum", "steps", "9x99,9x99,9", "5xN,9xN,9"},
 };
 
