@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
+#include <map>
 #include <set>
 
 #include "autotune/progress.h"
@@ -16,6 +17,8 @@ constexpr int search_rounds = 5;
 constexpr int final_rounds = 15;
 constexpr size_t challengers = 4;
 constexpr double least_margin = 0.02;
+constexpr const char* endless_advice =
+    "; a loop may never end on random arguments, and --shapes can give integers other values";
 
 std::vector<double> ratios_of(const std::vector<double>& times,
                               const std::vector<double>& yardstick) {
@@ -99,7 +102,10 @@ class ProblemSweep {
     double ratio = INFINITY;
     if (ok) ratio = candidate == 0 ? 1 : median(ratios_of(result.times[1], result.times[0]));
     if (ok) last_timing_seconds_ = 2 * search_rounds * std::max(2 * untuned_ns * 1e-9, 1.5e-3);
-    if (!ok && candidate == 0) outcome_.failure = result.detail;
+    if (!ok && candidate == 0) {
+      outcome_.never_returned = result.outcome == "timeout";
+      outcome_.failure = result.detail + (outcome_.never_returned ? endless_advice : "");
+    }
     search_.report(candidate, ratio);
     outcome_.ratios.push_back(ratio);
     store(candidate, result.outcome, ok ? ratio * untuned_ns : 0, untuned_ns, result.detail);
@@ -202,16 +208,25 @@ std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems,
   });
 
   Progress progress(options, candidates);
+  std::map<int, std::string> endless;  // by function; each of its problems would wait as long
   for (size_t done = 0; done < order.size(); ++done) {
+    ProblemOutcome& outcome = outcomes[order[done]];
+    const int function = problems[order[done]].function;
+    outcome.never_returned = endless.contains(function);
+    if (outcome.never_returned) {
+      outcome.failure = endless[function];
+      continue;
+    }
     const double left = options.budget_seconds - progress.elapsed();
-    if (left <= 0 && done > 0 && !options.exhaustive) break;
+    if (left <= 0 && done > 0 && !options.exhaustive) continue;
     // Below a few seconds, a problem's share would go to setting it up.
     const double share =
         std::min(left, std::max(left / static_cast<double>(order.size() - done), 2.0));
-    ProblemSweep problem(problems[order[done]], source, options, progress, outcomes[order[done]]);
+    ProblemSweep problem(problems[order[done]], source, options, progress, outcome);
     problem.resume(database);
     problem.run(progress.elapsed() + share);
-    progress.finished(outcomes[order[done]]);
+    progress.finished(outcome);
+    if (outcome.never_returned) endless[function] = outcome.failure;
   }
   progress.summarise(outcomes);
   return outcomes;

@@ -25,6 +25,7 @@ struct ProblemOutcome {
   size_t resumed = 0;
   std::vector<double> ratios;  // of each measured candidate to the untuned choice, in order
   std::string failure;
+  bool never_returned = false;  // even its untuned choice, which is no fault if it has a loop
 };
 
 std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems,

@@ -55,10 +55,13 @@ void tune_command(const Arguments& arguments) {
   if (outcomes.empty() && !arguments.json)
     std::cout << "There is nothing to tune: these calls run no kernel\n";
   if (!arguments.report.empty()) write_file(arguments.report, html_report(outcomes));
-  for (const ProblemOutcome& outcome : outcomes)
-    if (!outcome.failure.empty())
-      throw std::runtime_error(
-          str("could not tune ", outcome.label, " for ", outcome.shapes, ": ", outcome.failure));
+  for (const ProblemOutcome& outcome : outcomes) {
+    if (outcome.failure.empty()) continue;
+    const std::string message =
+        str("could not tune ", outcome.label, " for ", outcome.shapes, ": ", outcome.failure);
+    if (outcome.never_returned) refuse(message);
+    throw std::runtime_error(message);
+  }
 }
 
 void bundle_command(const Arguments& arguments) {

@@ -1,6 +1,7 @@
 """The commands as users type them, with input as they really have it."""
 
 import json
+import re
 import resource
 
 import numpy as np
@@ -108,6 +109,26 @@ def test_explain_shows_checks_patterns_variants_and_schedules():
         "pattern 1p,0p,1p/long: long rows; input 0 is dense; input 1 expands along each row" in text
     )
     assert "untuned schedule 'rows vector=" in text
+
+
+def test_explain_shows_look_ups_scatters_and_loops(tmp_path):
+    indexed = ROOT / "bench/indexed"
+    assert re.search(r"= input \d at offset %", stride0("explain", indexed / "embedding.mlir").stdout)
+    assert "scatter in order" in stride0("explain", indexed / "segment_sum.mlir").stdout
+    (tmp_path / "m.mlir").write_text("""
+        func.func @main(%x: tensor<?xi32>, %n: tensor<i32>) -> tensor<?xi32> {
+          %0:2 = stablehlo.while(%a = %x, %i = %n) : tensor<?xi32>, tensor<i32> cond {
+            %more = stablehlo.compare GT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+            stablehlo.return %more : tensor<i1>
+          } do {
+            %b = stablehlo.reverse %a, dims = [0] : tensor<?xi32>
+            %j = stablehlo.not %i : tensor<i32>
+            stablehlo.return %b, %j : tensor<?xi32>, tensor<i32>
+          }
+          return %0#0 : tensor<?xi32>
+        }""")
+    text = stride0("explain", tmp_path / "m.mlir", "--shapes=9,scalar").stdout
+    assert re.search("A loop starts here.*The loop ends unless.*goes back", text, re.DOTALL)
 
 
 def test_bench_takes_values_for_extents():

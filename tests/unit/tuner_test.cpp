@@ -60,6 +60,36 @@ TEST(Tuner, RecordsCrashesHangsAndWrongResultsAndGoesOn) {
             "ok crashed timeout wrong failed winner crashed failed winner failed winner");
 }
 
+TEST(Tuner, WaitsOnceForAnEndlessLoopAndGoesOn) {
+  Subjects subjects(Target::parse("host"));
+  subjects.add("endless", import_text(R"(
+    func.func @main(%x: tensor<?xf32>, %first: tensor<f32>) -> tensor<?xf32> {
+      %0:2 = stablehlo.while(%a = %x, %s = %first) : tensor<?xf32>, tensor<f32> cond {
+        %more = stablehlo.compare EQ, %s, %s : (tensor<f32>, tensor<f32>) -> tensor<i1>
+        stablehlo.return %more : tensor<i1>
+      } do {
+        %b = stablehlo.negate %a : tensor<?xf32>
+        %t = stablehlo.negate %s : tensor<f32>
+        stablehlo.return %b, %t : tensor<?xf32>, tensor<f32>
+      }
+      return %0#0 : tensor<?xf32>
+    })"),
+               {parse_shapes("99,scalar"), parse_shapes("9,scalar")});
+  subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("4x99,99")});
+  std::vector<TuningProblem> problems = subjects.problems();
+  ASSERT_EQ(problems.size(), 3);
+  problems[2].candidates.resize(1);
+  const TemporaryFolder folder;
+  const SweepOptions options{
+      .database = folder.path() / "a.db", .trial_seconds = 5, .exhaustive = true};
+  const std::vector<ProblemOutcome> outcomes = sweep(problems, subjects, options);
+  EXPECT_THAT(outcomes[0].failure, HasSubstr("a loop may never end"));
+  EXPECT_EQ(outcomes[1].failure, outcomes[0].failure);
+  EXPECT_EQ(join(Database::read(options.database, true).records, " ",
+                 [](const Record& record) { return record.outcome; }),
+            "timeout ok winner");
+}
+
 TEST(Tuner, AStoredWinnerThatCannotBeTimedStays) {
   Subjects subjects(Target::parse("host"));
   subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("2x999,999")});
