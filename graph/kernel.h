@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -56,6 +57,8 @@ struct Kernel {
   [[nodiscard]] bool is_counter(size_t input) const;
   [[nodiscard]] bool is_table(size_t input) const;
   [[nodiscard]] bool scatters() const;
+  /// Of a scatter.
+  [[nodiscard]] std::span<const int> offset_and_validity() const { return std::span(outputs).last(2); }
   /// Whether it needs statements, and not only expressions: it has a table or a sequel.
   [[nodiscard]] bool is_stepwise() const;
   /// Those of its chain, or itself as the only one.

@@ -177,7 +177,7 @@ void GridCode::barrier() {
                      {int{CodeGen_GPU_Dev::MemoryFenceType::Shared}}, Call::Intrinsic));
 }
 
-Vectors GridCode::exchange(const Vectors& values, int distance) {
+Vectors GridCode::exchange(const Vectors& values, const Expr& distance) {
   Vectors theirs;
   if (target().has_feature(Target::CUDA)) {
     for (const Expr& value : values) {
@@ -185,7 +185,7 @@ Vectors GridCode::exchange(const Vectors& values, int distance) {
       Vectors words = regroup({to_bits(value)}, 32);
       for (Expr& word : words)
         word = let(Call::make(UInt(32), "llvm.nvvm.shfl.sync.bfly.i32",
-                              {-1, word, distance, runtime::warp_threads - 1}, Call::Extern));
+                              {-1, word, cast<int32_t>(distance), runtime::warp_threads - 1}, Call::Extern));
       theirs.push_back(let(reinterpret(value.type(), regroup(words, bits)[0])));
     }
     return theirs;
@@ -196,7 +196,7 @@ Vectors GridCode::exchange(const Vectors& values, int distance) {
   for (size_t i = 0; i < values.size(); ++i) store_shared(arrays[i], thread(), values[i]);
   barrier();
   for (const Shared& array : arrays)
-    theirs.push_back(load_shared(array, thread() ^ word_of(distance)));
+    theirs.push_back(load_shared(array, thread() ^ distance));
   barrier();
   return theirs;
 }

@@ -66,7 +66,7 @@ class GridCode : public KernelCode {
   void barrier();
   /// The values of the thread whose number differs in the bit `distance`, which is under 32. Every
   /// thread of the block must take part.
-  Vectors exchange(const Vectors& values, int distance);
+  Vectors exchange(const Vectors& values, const Expr& distance);
 
  private:
   Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset, int64_t entries) override;

@@ -20,6 +20,16 @@ int Problem::lanes() const {
   return target.vector_bytes / widest;
 }
 
+bool Problem::varies_along_a_row(std::span<const int> scalars) const {
+  std::vector<bool> varies;
+  for (const Scalar& scalar : kernel.scalars) {
+    const bool reads = scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup;
+    varies.push_back((reads && pattern.access[scalar.payload].along != Along::Expands) ||
+                     std::ranges::any_of(scalar.operands, [&](int i) { return i >= 0 && varies[i]; }));
+  }
+  return std::ranges::any_of(scalars, [&](int scalar) { return varies[scalar]; });
+}
+
 Accesses Problem::any_rows() const {
   Accesses access = pattern.access;
   for (Access& operand : access) operand.across = Across::Any;
@@ -38,7 +48,7 @@ std::span<const Family* const> families() {
   static const Family* const all[] = {&cells_family(),        &squares_family(), &tiles_family(),
                                       &short_rows_family(),   &rows_family(),    &blocks_family(),
                                       &shared_tiles_family(), &grid_family(),    &lanes_family(),
-                                      &columns_family(), &row_teams_family(), &column_teams_family(), &sequence_family(), &steps_family(), &owners_family()};
+                                      &columns_family(), &row_teams_family(), &column_teams_family(), &sequence_family(), &steps_family(), &owners_family(), &owner_blocks_family()};
   return all;
 }
 

@@ -39,6 +39,8 @@ struct Problem {
   [[nodiscard]] bool row_holds(int count) const {
     return count <= (pattern.inner == 0 ? runtime::longest_short_row : pattern.inner);
   }
+  /// Whether any of the kernel's scalars may differ along a row.
+  [[nodiscard]] bool varies_along_a_row(std::span<const int> scalars) const;
   /// Whether it stands for every call.
   [[nodiscard]] bool is_general() const { return all_among(pattern.access, {Along::Strided}); }
   /// The pattern's movements along a row, with any from row to row.
@@ -138,6 +140,7 @@ const GpuFamily& row_teams_family();
 const GpuFamily& column_teams_family();
 const GpuFamily& sequence_family();
 const GpuFamily& owners_family();
+const GpuFamily& owner_blocks_family();
 
 std::span<const Family* const> families();
 /// Throws UsageError.

@@ -18,6 +18,7 @@ constexpr int64_t plenty_of_blocks = 256;
 
 /// Each reads all the indices, so more would only wait for each other.
 constexpr int64_t plenty_of_owners = 1 << 15;
+constexpr int64_t plenty_of_owning_blocks = 1024;
 
 int64_t power_of_two_from(int64_t least) { return int64_t(std::bit_ceil(uint64_t(least))); }
 int64_t power_of_two_up_to(int64_t most) { return int64_t(std::bit_floor(uint64_t(most))); }
@@ -164,6 +165,34 @@ void describe_fold(const Step& step, const TileCursor& tile, Launch& launch) {
   call.by_blocks = divisor_for(call.blocks);
 }
 
+/// The positions of a scatter that may meet each other.
+int64_t meeting_positions(const Step& step) {
+  int64_t positions = 1;
+  for (int axis = 0; axis < step.rank; ++axis)
+    if (step.outputs()[0].strides[axis] == 0) positions *= step.extents[axis];
+  return positions;
+}
+
+/// The columns that have one index for each position, so that a block can take them together.
+int64_t columns_of_an_index(const Step& step, const int64_t* extents) {
+  return step.outputs()[0].strides[0] != 0 ? extents[0] : 1;
+}
+
+void describe_owner_blocks(const Step& step, const TileCursor& tile, Launch& launch) {
+  GridCall& call = launch.call;
+  const int64_t columns = call.extents[0] = columns_of_an_index(step, tile.extents);
+  call.across = std::min<int64_t>(power_of_two_from(columns), launch.threads);
+  call.teams = launch.threads / call.across;
+  call.blocks = divide_up(columns, call.across);
+  const int64_t for_a_share = call.count / columns * call.blocks;
+  call.runs = std::clamp<int64_t>(plenty_of_owning_blocks / for_a_share, 1,
+                                  divide_up(call.length, call.teams));
+  call.by_runs = divisor_for(call.runs);
+  call.by_across = divisor_for(call.across);
+  call.by_blocks = divisor_for(call.blocks);
+  launch.blocks = for_a_share * call.runs;
+}
+
 void describe_owners(const Step& step, const TileCursor& tile, Launch& launch) {
   // The same step, with the axes along which positions may meet in front.
   const int rank = step.variant->needs.rank;
@@ -188,6 +217,7 @@ void describe_owners(const Step& step, const TileCursor& tile, Launch& launch) {
   GridCall& call = launch.call;
   call.count = describe_axes(sorted, extents, meeting, rank - meeting, 0, most_kept_axes, call);
   call.length = describe_axes(sorted, extents, 0, meeting, most_kept_axes, most_reduced_axes, call);
+  if (step.variant->grid.form == GridForm::OwnerBlocks) return describe_owner_blocks(step, tile, launch);
   call.runs = power_of_two_up_to(
       std::clamp<int64_t>(plenty_of_owners / call.count, 1, divide_up(call.length, 4)));
   call.by_across = divisor_for(call.count);
@@ -209,6 +239,11 @@ bool suits_grid(const stride0_variant& variant, const Step& step, const DLTensor
   if (step.fold.axes == 0 &&
       (step.extents[0] < variant.needs.columns || step.extents[1] < variant.needs.rows))
     return false;
+  // With few indices, or many lists of them, a thread for each column does less.
+  if (grid.form == GridForm::OwnerBlocks) {
+    const int64_t meeting = meeting_positions(step);
+    return meeting >= 2 * warp_threads && step.elements / meeting / columns_of_an_index(step, step.extents) <= 4 * plenty_of_owning_blocks;
+  }
   if (grid.wide == 0) return true;
   const int64_t row =
       grid.form == GridForm::Rows ? fold_length(step) : step.extents[step.fold.axes];
@@ -264,7 +299,7 @@ void describe_launch(const Step& step, const TileCursor& tile, Launch& launch) {
     }
   }
   if (step.fold.axes > 0) return describe_fold(step, tile, launch);
-  if (variant.grid.form == GridForm::Owners) return describe_owners(step, tile, launch);
+  if (variant.grid.form == GridForm::Owners || variant.grid.form == GridForm::OwnerBlocks) return describe_owners(step, tile, launch);
   call.first = tile.first_column();
   std::copy_n(tile.extents, 2, call.extents);
   (variant.grid.form == GridForm::Tiles ? describe_tiles : describe_elements)(step, tile, launch);

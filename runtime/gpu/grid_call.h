@@ -17,6 +17,7 @@ enum class GridForm : std::uint8_t {
   Columns,   // a team reduces each column, or a part of it
   Sequence,  // a thread walks each column, which its block has brought into shared memory
   Owners,    // of a scatter: a thread walks the positions that may meet, and takes those of its share
+  OwnerBlocks,  // the same, but a block's threads search the positions together
 };
 
 constexpr int warp_threads = 32;

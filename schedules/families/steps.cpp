@@ -10,21 +10,6 @@ namespace {
 
 using Halide::Internal::Ramp;
 
-/// Whether any of the scalars may differ along a row.
-bool vary_along_a_row(const Problem& problem, std::span<const int> scalars) {
-  std::vector<bool> varies;
-  for (const Scalar& scalar : problem.kernel.scalars) {
-    const bool reads = scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup;
-    varies.push_back((reads && problem.pattern.access[scalar.payload].along != Along::Expands) ||
-                     std::ranges::any_of(scalar.operands, [&](int i) { return i >= 0 && varies[i]; }));
-  }
-  return std::ranges::any_of(scalars, [&](int scalar) { return varies[scalar]; });
-}
-
-std::span<const int> offset_and_validity(const Kernel& kernel) {
-  return std::span(kernel.outputs).last(2);
-}
-
 class Writer {
  public:
   Writer(MapCode& code, const Schedule& schedule, const Layout& layout)
@@ -75,7 +60,7 @@ class Writer {
   }
 
   void if_valid(const Vectors& inputs, const std::function<void(const Expr&)>& body) {
-    const Vectors aim = code_.step_through(kernel_, offset_and_validity(kernel_), inputs);
+    const Vectors aim = code_.step_through(kernel_, kernel_.offset_and_validity(), inputs);
     code_.when(aim[1] != 0, [&] { body(code_.let(Halide::reinterpret<int64_t>(aim[0]))); });
   }
   void combine(const MapCode::Place& place, const Vectors& inputs, const Expr& offset, int lanes) {
@@ -132,7 +117,7 @@ class Steps final : public WrittenFamily {
       widest = problem.target.vector_bytes / Problem{kernel.sequel->body, {}, problem.target}.lanes();
     for (int i = 0; i < std::ssize(kernel.scalars); ++i)
       if (const Element type = part_of(kernel.scalars[i].element);
-          type != Element::I64 && vary_along_a_row(problem, {&i, 1}))
+          type != Element::I64 && problem.varies_along_a_row({&i, 1}))
         widest = std::max(widest, is(type, Floating) ? std::max(bytes_of(type), 4) : bytes_of(type));
     return problem.target.vector_bytes / widest;
   }
@@ -147,7 +132,7 @@ class Steps final : public WrittenFamily {
     // Each turn of a loop waits for the last, so it has time for more vectors.
     const bool loops = kernel.sequel && !kernel.scatters();
     const bool permutes_bytes = std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
-      return scalar.kind == Scalar::Lookup && bytes_of(scalar.element) == 1 && vary_along_a_row(problem, {scalar.operands.data(), 1}) &&
+      return scalar.kind == Scalar::Lookup && bytes_of(scalar.element) == 1 && problem.varies_along_a_row({scalar.operands.data(), 1}) &&
              fits_registers(Halide::UInt(8), entries_of(kernel, scalar), Halide::Target(problem.target.name));
     });
     int vectors = permutes_bytes ? 4 : 1;
@@ -167,7 +152,7 @@ class Steps final : public WrittenFamily {
     return problem.row_holds(schedule.vector) && schedule.vector <= 4 * usual_lanes(problem) &&
            (!problem.kernel.scatters() ||
             (problem.outputs_are(Along::Dense) &&
-             !vary_along_a_row(problem, offset_and_validity(problem.kernel))));
+             !problem.varies_along_a_row(problem.kernel.offset_and_validity())));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

@@ -99,6 +99,8 @@ constexpr Case cases[] = {
     {"selections", "reduce/nearest_centre", "3x3,600x3 1x3,8300x3 9x3,77x3"},
     {"column_sums", "column_sums", "40x72,scalar 1x4,scalar 530x68,scalar 1100x3,scalar"},
     {"column_chain", "reduce_more/log_softmax_channels", "2x21x8x10 1x70x3x5"},
+    {"look_ups", "indexed/embedding", "9x80,2x5,5x80 7x67,3x2,2x67"},
+    {"scatter_of_rows", "indexed/segment_sum", "9x80,300x80,300 5x3,2100x3,2100 9x300,70x300,70 40x1,2100x1,2100 3x5,9x5,9 7x67,99x67,99"},
     {"scan", "reduce_more/running_sum", "9x300 300x5 1x2500 37x45"},
 };
 INSTANTIATE_TEST_SUITE_P(Gpu, GpuSchedules, ::testing::ValuesIn(cases),
@@ -143,7 +145,7 @@ TEST(Gpu, FoldsTakeAnyNumberOfAxes) {
 }
 
 TEST(Gpu, EveryWorkloadIsRightAtItsOddShapes) {
-  for (const char* const suite : {"workloads", "wide", "reduce", "reduce_more"}) {
+  for (const char* const suite : {"workloads", "wide", "reduce", "reduce_more", "indexed"}) {
     for (const std::string& line :
          split(read_file(str(STRIDE0_SOURCE "/bench/", suite, "/shapes.txt"), 1 << 20), '\n')) {
       if (line.empty() || line[0] == '#') continue;

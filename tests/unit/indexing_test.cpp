@@ -178,7 +178,7 @@ TEST(Scatter, TakesSeveralOperandsAndOuterScalars) {
 TEST(Scatter, DoesNotDependOnTheThreads) {
   const std::string text = workload_text("segment_sum", "indexed");
   const auto executable = compile_text(text);
-  const std::vector arguments = make_arguments(executable->function(), parse_shapes("9x301,700x301,700"));
+  const std::vector arguments = make_arguments(executable->function(), parse_shapes("9x1301,200x1301,200"));
   for (executable->threads = 1; executable->threads < 6; ++executable->threads)
     EXPECT_EQ(check_call(*executable, import_text(text), arguments, true), "");
 }

@@ -397,13 +397,20 @@ class Writer {
     if (grid_.wide == 0 || !(fold.rounds() || fold.selects)) within_the_thread();
     Sums sums(code_, static_cast<int>(lanes.size()));
     sums.set(lanes);
-    for (int distance = runtime::most_lanes / grid_.vector / 2; distance > 0; distance /= 2)
-      code_.when(word_of(distance) < seat_.across, [&] {
-        Lanes own = sums.get();
-        for (Vectors& lane : own)
-          lane = combine_either_way(fold, lane, code_.exchange(lane, distance));
-        sums.set(own);
+    const auto across_threads = [&](const Expr& distance) {
+      Lanes own = sums.get();
+      for (Vectors& lane : own) lane = combine_either_way(fold, lane, code_.exchange(lane, distance));
+      sums.set(own);
+    };
+    if (code_.target().has_feature(Halide::Target::CUDA)) {
+      for (int distance = runtime::most_lanes / grid_.vector / 2; distance > 0; distance /= 2)
+        code_.when(word_of(distance) < seat_.across, [&] { across_threads(word_of(distance)); });
+    } else {
+      // Each barrier under a condition would double the time that PoCL takes to compile.
+      code_.loop(word_of(31) - count_leading_zeros(seat_.across), [&](const Expr& level) {
+        across_threads(code_.let(seat_.across >> (cast<uint32_t>(level) + word_of(1))));
       });
+    }
     lanes = sums.get();
     within_the_thread();
     return lanes;
