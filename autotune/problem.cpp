@@ -25,8 +25,10 @@ int64_t integer_limit(const stride0_function& function, const CallShapes& shapes
     return instruction.opcode == runtime::Opcode::Stage &&
            runtime::steers(function.stages[instruction.attribute].kind);
   };
-  if (std::ranges::none_of(std::span(function.kernels, function.kernel_count), &stride0_kernel::is_stepwise) &&
-      std::ranges::none_of(std::span(function.instructions, function.instruction_count), has_a_loop))
+  if (std::ranges::none_of(std::span(function.kernels, function.kernel_count),
+                           &stride0_kernel::is_stepwise) &&
+      std::ranges::none_of(std::span(function.instructions, function.instruction_count),
+                           has_a_loop))
     return 0;
   for (size_t other = 0; other < shapes.size() && !shapes[argument].shape.empty(); ++other)
     if (other != argument && !shapes[other].shape.empty()) return shapes[other].shape[0];
@@ -47,7 +49,8 @@ std::vector<Tensor> make_arguments(const stride0_function& function, const CallS
     const int64_t below = integer_limit(function, shapes, arguments.size() - 1);
     for (int64_t i = 0; i < std::min(tensor.count(), period); ++i) {
       const std::uint64_t seed = arguments.size() << 32 | 2 * i;
-      tensor.set(i, {random_part(part_of(type), seed, below), random_part(part_of(type), seed + 1)});
+      tensor.set(i,
+                 {random_part(part_of(type), seed, below), random_part(part_of(type), seed + 1)});
     }
     const std::span<char> bytes = tensor.bytes();
     for (size_t size = period * bytes_of(type), at = size; at < bytes.size(); at += size)

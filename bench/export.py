@@ -38,9 +38,7 @@ def main() -> None:
         ]
         exported = jax.export.export(jax.jit(programs[name]))(*arguments)
         suite = "indexed" if name in definitions.INDEXED else "reduce_more"
-        Path(__file__).with_name(suite).joinpath(f"{name}.mlir").write_text(
-            exported.mlir_module()
-        )
+        Path(__file__).with_name(suite).joinpath(f"{name}.mlir").write_text(exported.mlir_module())
 
 
 if __name__ == "__main__":

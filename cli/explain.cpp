@@ -118,7 +118,8 @@ void explain_command(const Arguments& arguments) {
   std::set<int> kernels;
   for (const runtime::Stage& stage : build.program.stages)
     for (const int kernel : {stage.kernel, stage.reduced != 0 ? stage.combiner : -1})
-      if (kernel >= 0 && !runtime::steers(stage.kind) && kernels.insert(kernel).second) print_kernel(build, kernel);
+      if (kernel >= 0 && !runtime::steers(stage.kind) && kernels.insert(kernel).second)
+        print_kernel(build, kernel);
   for (int kernel = 0; kernel < std::ssize(build.program.kernels); ++kernel)
     if (build.program.kernels[kernel].chain) print_kernel(build, kernel);
   std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "

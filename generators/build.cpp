@@ -75,7 +75,7 @@ auto specificity_on_a_gpu(const Variant& variant) {
 bool is_no_better(const Variant& variant, const Variant& general) {
   return variant.layout.path == runtime::Blocks || variant.code_key() == general.code_key() ||
          (family_named(variant.schedule.family).folds() && variant.access == general.access &&
- variant.most_axes == general.most_axes);
+          variant.most_axes == general.most_axes);
 }
 
 /// Partial results are dense, and only calls with threads have them, which no probe is.

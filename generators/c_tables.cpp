@@ -72,8 +72,12 @@ std::string variant_row(const Kernel& kernel, const Variant& variant) {
                            {"columns", needs.columns},
                            {"rows", needs.rows},
                            {"planes", needs.planes}})},
-       {"grid", c_struct({{"form", grid.form}, {"threads", grid.threads}, {"vector", grid.vector},
-                          {"unroll", grid.unroll}, {"wide", grid.wide}, {"flat", grid.flat}})},
+       {"grid", c_struct({{"form", grid.form},
+                          {"threads", grid.threads},
+                          {"vector", grid.vector},
+                          {"unroll", grid.unroll},
+                          {"wide", grid.wide},
+                          {"flat", grid.flat}})},
        {"launch", c_struct({{"threads", launch.threads},
                             {"stream", launch.stream},
                             {"task_kib", launch.task_kib},
@@ -110,16 +114,20 @@ std::string function_tables(const Build& build, size_t n) {
       return variant_row(program.kernels[k], variant);
     });
     const stride0_kernel& kernel = f.kernels[k];
-    kernels.push_back(c_struct({{"inputs", kernel.inputs},
-                                {"outputs", kernel.outputs},
-                                {"cost", kernel.cost},
-                                {"counts", kernel.counts},
-                                {"is_stepwise", kernel.is_stepwise},
-                                {"folding", kernel.folding},
-                                {"variants", name},
-                                {"variant_count", build.variants[k].size()},
- {"wiring", kernel.wires == 0 ? "0" : str("(const int32_t[]){", join(std::span(kernel.wiring, kernel.wires)), "}")},
- {"wires", kernel.wires}, {"combiner", kernel.combiner}}));
+    kernels.push_back(c_struct(
+        {{"inputs", kernel.inputs},
+         {"outputs", kernel.outputs},
+         {"cost", kernel.cost},
+         {"counts", kernel.counts},
+         {"is_stepwise", kernel.is_stepwise},
+         {"folding", kernel.folding},
+         {"variants", name},
+         {"variant_count", build.variants[k].size()},
+         {"wiring", kernel.wires == 0 ? "0"
+                                      : str("(const int32_t[]){",
+                                            join(std::span(kernel.wiring, kernel.wires)), "}")},
+         {"wires", kernel.wires},
+         {"combiner", kernel.combiner}}));
   }
   text += c_array("const stride0_kernel", str("kernels", n), kernels, std::identity());
   text += c_array("const stride0_stage", str("stages", n), program.stages, stage_row);

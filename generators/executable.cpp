@@ -53,9 +53,7 @@ KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
 }
 
 Executable::Executable(Build build)
-    : build_(std::move(build)),
-      tables_(build_.program),
-      entries_(build_.variants.size()) {
+    : build_(std::move(build)), tables_(build_.program), entries_(build_.variants.size()) {
   for (size_t kernel = 0; kernel < entries_.size(); ++kernel) {
     for (const Variant& variant : build_.variants[kernel])
       entries_[kernel].push_back(variant.entry());

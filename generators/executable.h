@@ -7,7 +7,6 @@
 
 namespace stride0 {
 
-
 void require_runnable(const Target& target);
 
 /// Compiles a variant and loads it. The code stays for the life of the process.

@@ -61,8 +61,9 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
   const bool had_loops = open_loops(module);
   // Takes values back into registers, and does what the stand-ins kept Halide from doing.
   if (replace_vector_calls(module) || had_loops)
-    run_passes(module, *machine,
-               "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
+    run_passes(
+        module, *machine,
+        "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
   if (!kernel.empty()) add_errand_code(*module.getFunction(kernel));
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
@@ -81,7 +82,8 @@ std::string object_code(std::string_view bitcode, std::string_view kernel) {
 std::string object_with_text(const std::string& function, std::string_view text, bool arm) {
   llvm::LLVMContext context;
   llvm::Module module("text", context);
-  module.setTargetTriple(llvm::Triple(arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu"));
+  module.setTargetTriple(
+      llvm::Triple(arm ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu"));
   const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module);
   module.setDataLayout(machine->createDataLayout());
   llvm::IRBuilder<> code(context);

@@ -20,7 +20,8 @@ bool open_loops(llvm::Module& module) {
     const llvm::LoopInfo loops(tree);
     const llvm::Loop* const loop = loops.getLoopFor(call->getParent());
     llvm::BasicBlock* const latch = loop != nullptr ? loop->getLoopLatch() : nullptr;
-    if (latch == nullptr || loop->getExitingBlock() != latch || !tree.dominates(call->getParent(), latch))
+    if (latch == nullptr || loop->getExitingBlock() != latch ||
+        !tree.dominates(call->getParent(), latch))
       throw std::logic_error("LLVM has reshaped a loop without a count");
     auto* const branch = llvm::cast<llvm::BranchInst>(latch->getTerminator());
     if (branch->getSuccessor(0) != loop->getHeader()) branch->swapSuccessors();

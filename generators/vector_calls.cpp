@@ -13,7 +13,8 @@ unsigned constant_argument(const llvm::CallInst& call, unsigned index) {
   return llvm::cast<llvm::ConstantInt>(call.getArgOperand(index))->getZExtValue();
 }
 
-llvm::Value* load_operand(llvm::IRBuilder<>& code, llvm::CallInst& call, llvm::Type* type, size_t index) {
+llvm::Value* load_operand(llvm::IRBuilder<>& code, llvm::CallInst& call, llvm::Type* type,
+                          size_t index) {
   return code.CreateAlignedLoad(type, code.CreateConstGEP1_64(type, call.getArgOperand(0), index),
                                 llvm::Align(1));
 }
@@ -23,10 +24,12 @@ llvm::Value* call_intrinsic(llvm::IRBuilder<>& code, llvm::CallInst& call, llvm:
   const llvm::Intrinsic::ID intrinsic = llvm::Intrinsic::lookupIntrinsicID(name);
   llvm::SmallVector<llvm::Type*> overloads;
   if (llvm::Intrinsic::isOverloaded(intrinsic))
-    overloads.push_back(llvm::FixedVectorType::get(
-        name.ends_with("f64") ? code.getDoubleTy() : code.getFloatTy(), constant_argument(call, 1)));
+    overloads.push_back(
+        llvm::FixedVectorType::get(name.ends_with("f64") ? code.getDoubleTy() : code.getFloatTy(),
+                                   constant_argument(call, 1)));
   llvm::SmallVector<llvm::Value*> operands;
-  for (llvm::Type* const type : llvm::Intrinsic::getType(call.getContext(), intrinsic, overloads)->params())
+  for (llvm::Type* const type :
+       llvm::Intrinsic::getType(call.getContext(), intrinsic, overloads)->params())
     operands.push_back(load_operand(code, call, type, operands.size()));
   return code.CreateIntrinsic(intrinsic, overloads, operands);
 }
@@ -37,14 +40,16 @@ llvm::Value* gather(llvm::IRBuilder<>& code, llvm::CallInst& call) {
   llvm::Value* const indices =
       load_operand(code, call, llvm::FixedVectorType::get(code.getInt64Ty(), lanes), 0);
   return code.CreateMaskedGather(llvm::FixedVectorType::get(element, lanes),
-                                 code.CreateGEP(element, call.getArgOperand(3), indices), llvm::Align(1));
+                                 code.CreateGEP(element, call.getArgOperand(3), indices),
+                                 llvm::Align(1));
 }
 
 void replace(llvm::CallInst& call, llvm::StringRef name) {
   llvm::IRBuilder<> code(&call);
   llvm::Value* const memory = call.getArgOperand(0);
-  code.CreateAlignedStore(name == gather_function ? gather(code, call) : call_intrinsic(code, call, name),
-                          memory, llvm::Align(1));
+  code.CreateAlignedStore(
+      name == gather_function ? gather(code, call) : call_intrinsic(code, call, name), memory,
+      llvm::Align(1));
   call.replaceAllUsesWith(memory);
   call.eraseFromParent();
 }

@@ -1,9 +1,9 @@
 #include "graph/builder.h"
 
-#include "graph/movement.h"
-#include "graph/reductions.h"
 #include <algorithm>
 
+#include "graph/movement.h"
+#include "graph/reductions.h"
 #include "support/limits.h"
 
 namespace stride0 {

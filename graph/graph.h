@@ -30,27 +30,27 @@ enum class NodeKind : std::uint8_t {
                        // sorted `axes`; an initial has rank 0 or the result's shape
   Scan,                // the same along one axis, from rank-0 initials, with every state on the
                        // way; always in sequence
-  Lookup,              // (x, indices..., shape): x at clamped indices along `axes`, plus the position
-                       // along `places`; each index has the result's shape. `axis` is 1 if it
-                       // likely picks few of x's elements
-  Scatter,             // (operands..., elements..., indices...): operand `axis`, after `reduction` has
-                       // combined each position's elements, in row-major order, with what a Lookup
-                       // would find, unless that had to clamp
-  Iterate,             // (states..., elements...): state `axis`, after each position has repeated
-                       // `reduction` while that body's last output is true
-  Carried,             // (initial): a state of a loop, at the start of a turn
-  Test,                // (condition, carried...): the loop ends here unless the condition holds
-  Repeat,              // (test, next states...): ends the loop's nodes; its state `axis` in the end
-  Verify,              // (condition): as Assert, but kernels compute the condition
-  Refine,              // (x): checks that its shape is `axes`, where that is static
-  ShapeOf,             // (x)
-  Extent,              // (x): of `axis`
-  Count,               // (shape): its elements
-  SameShapes,          // (a, b)
-  Broadcastable,       // (a, b)
-  BroadcastShapes,     // (a, b)
-  Assert,              // (condition, values...): else refuses with `message`, where {0} is a value
-  Choose,              // (condition, a, b): a whole tensor, chosen on the host
+  Lookup,           // (x, indices..., shape): x at clamped indices along `axes`, plus the position
+                    // along `places`; each index has the result's shape. `axis` is 1 if it
+                    // likely picks few of x's elements
+  Scatter,          // (operands..., elements..., indices...): operand `axis`, after `reduction` has
+                    // combined each position's elements, in row-major order, with what a Lookup
+                    // would find, unless that had to clamp
+  Iterate,          // (states..., elements...): state `axis`, after each position has repeated
+                    // `reduction` while that body's last output is true
+  Carried,          // (initial): a state of a loop, at the start of a turn
+  Test,             // (condition, carried...): the loop ends here unless the condition holds
+  Repeat,           // (test, next states...): ends the loop's nodes; its state `axis` in the end
+  Verify,           // (condition): as Assert, but kernels compute the condition
+  Refine,           // (x): checks that its shape is `axes`, where that is static
+  ShapeOf,          // (x)
+  Extent,           // (x): of `axis`
+  Count,            // (shape): its elements
+  SameShapes,       // (a, b)
+  Broadcastable,    // (a, b)
+  BroadcastShapes,  // (a, b)
+  Assert,           // (condition, values...): else refuses with `message`, where {0} is a value
+  Choose,           // (condition, a, b): a whole tensor, chosen on the host
 };
 
 /// What the module promises about one axis of a broadcast's operand.

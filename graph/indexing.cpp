@@ -56,13 +56,15 @@ class Slices {
     b.check_axes(map, b.rank(operand), names.map);
     b.check_axes(batched, b.rank(operand), "the operand's list of batching dimensions");
     b.check_axes(batches, b.rank(indices_), "the indices' list of batching dimensions");
-    const auto is_taken = [&](int64_t axis) { return contains(dropped, axis) || contains(map, axis); };
+    const auto is_taken = [&](int64_t axis) {
+      return contains(dropped, axis) || contains(map, axis);
+    };
     if (batched.size() != batches.size() || contains(batches, vector_axis) ||
         std::ranges::any_of(batched, is_taken))
       b.fail("the batching dimensions must pair up, and be in no other list");
     if (window.size() + dropped.size() + batched.size() != places_.size())
-      b.fail(names.window, batched.empty() ? " and " : ", the batching dimensions and ", names.dropped,
-             " must together have one entry for each of the operand's dimensions");
+      b.fail(names.window, batched.empty() ? " and " : ", the batching dimensions and ",
+             names.dropped, " must together have one entry for each of the operand's dimensions");
     rank_ = b.rank(indices_) - 1 + static_cast<int>(window.size());
     b.check_axes(window, rank_, names.window);
 
@@ -74,9 +76,10 @@ class Slices {
     for (size_t i = 0; i < batched.size(); ++i) {
       places_[batched[i]] = index_places_[batches[i] - (batches[i] > vector_axis ? 1 : 0)];
       const Values pair = {b.extent(operand, batched[i]), b.extent(indices_, batches[i])};
-      b.require(b.map(Op::Equal, pair),
-                str("batching dimension ", batched[i], " is {0} in the operand, but {1} in the indices"),
-                pair);
+      b.require(
+          b.map(Op::Equal, pair),
+          str("batching dimension ", batched[i], " is {0} in the operand, but {1} in the indices"),
+          pair);
     }
     const Value entries = b.extent(indices_, vector_axis);
     b.require(b.map(Op::Equal, {entries, b.integer(std::ssize(map))}),
@@ -96,9 +99,8 @@ class Slices {
     return extents;
   }
   bool has_one_index() {
-    return std::ranges::all_of(index_extents(), [&](Value extent) {
-      return known_integer(b_, extent).constant() == 1;
-    });
+    return std::ranges::all_of(
+        index_extents(), [&](Value extent) { return known_integer(b_, extent).constant() == 1; });
   }
 
   /// A tensor for each indexed axis.
@@ -111,8 +113,9 @@ class Slices {
                            std::ranges::all_of(node.inputs, is_column);
     Values starts;
     for (int64_t i = 0; i < std::ssize(dimensions_.start_index_map); ++i) {
-      const Value column =
-          are_apart ? node.inputs[i] : slice_axis(b_, indices_, axis, b_.integer(i), b_.integer(i + 1));
+      const Value column = are_apart
+                               ? node.inputs[i]
+                               : slice_axis(b_, indices_, axis, b_.integer(i), b_.integer(i + 1));
       starts.push_back(reshape_to(b_, column, index_extents()));
     }
     return starts;
@@ -217,7 +220,8 @@ Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) 
   operands.insert(operands.end(), starts.begin(), starts.end());
   const Definition definition = {Definition::DynamicSlice, operands};
   const Axes axes = axis_range(std::ssize(starts));
-  if (host_knows(b, starts)) return b.define(b.gather(value, b.vector(starts), axes, sizes), definition);
+  if (host_knows(b, starts))
+    return b.define(b.gather(value, b.vector(starts), axes, sizes), definition);
   const Values extents = entries_of(b, sizes, b.rank(value));
   // An axis that the window covers has only one start.
   Values moving;
@@ -227,7 +231,8 @@ Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) 
     moving.push_back(starts[axis]);
     moved.push_back(axis);
   }
-  return b.define(b.look_up(value, filled(b, moving, extents), moved, axes, extents, true), definition);
+  return b.define(b.look_up(value, filled(b, moving, extents), moved, axes, extents, true),
+                  definition);
 }
 
 Value slice_between(Builder& b, Value value, Value starts, Value limits, Value steps) {
@@ -242,7 +247,8 @@ Value slice_between(Builder& b, Value value, Value starts, Value limits, Value s
   const Value checked = b.refine(starts, {b.element(starts), Shape{b.rank(value)}});
   Values each;
   for (int64_t axis = 0; axis < b.rank(value); ++axis)
-    each.push_back(reshape_to(b, slice_axis(b, checked, 0, b.integer(axis), b.integer(axis + 1)), {}));
+    each.push_back(
+        reshape_to(b, slice_axis(b, checked, 0, b.integer(axis), b.integer(axis + 1)), {}));
   return dynamic_slice(b, value, each, sum.inputs[is_start(sum.inputs[0]) ? 1 : 0]);
 }
 
@@ -261,7 +267,8 @@ Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& 
     const Value last = b.map(Op::Subtract, {b.extent(value, axis), size});
     clamped.push_back(clamp(b, b.integer(0), b.as_index(starts[axis]), last));
   }
-  if (host_knows(b, starts)) return b.define(b.update(value, update, b.vector(clamped)), definition);
+  if (host_knows(b, starts))
+    return b.define(b.update(value, update, b.vector(clamped)), definition);
 
   Values moving;
   Axes moved;
@@ -272,16 +279,19 @@ Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& 
   }
   const Element type = b.element(value);
   const Body replace = {{{type, type}, {{Scalar::Load, type, 0}, {Scalar::Load, type, 1}}, {1}}};
-  return b.define(scatter_in_kernel(b, replace, {value}, {update}, filled(b, moving, b.extents(update)),
-                                    moved, axis_range(b.rank(value)), true)[0],
-                  definition);
+  return b.define(
+      scatter_in_kernel(b, replace, {value}, {update}, filled(b, moving, b.extents(update)), moved,
+                        axis_range(b.rank(value)), true)[0],
+      definition);
 }
 
 Value look_up_elements(Builder& b, Value value, Values indices) {
-  const Values extents = b.extents(std::ranges::max(indices, {}, [&](Value index) { return b.rank(index); }));
+  const Values extents =
+      b.extents(std::ranges::max(indices, {}, [&](Value index) { return b.rank(index); }));
   for (Value& index : indices)
     if (b.rank(index) == 0) index = fill(b, index, extents);
-  return b.look_up(value, indices, axis_range(b.rank(value)), Axes(b.rank(value), -1), extents, false);
+  return b.look_up(value, indices, axis_range(b.rank(value)), Axes(b.rank(value), -1), extents,
+                   false);
 }
 
 Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
@@ -290,7 +300,8 @@ Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
   Slices slices(b, value, indices, dimensions, gather_names);
   const bool is_batched = !dimensions.operand_batching_dims.empty();
   if (!is_batched && host_knows(b, {indices}))
-    return b.define(gather_as_view(b, value, slices.indices(), slice_shape, dimensions), definition);
+    return b.define(gather_as_view(b, value, slices.indices(), slice_shape, dimensions),
+                    definition);
 
   const Values sizes = entries_of(b, slice_shape, b.rank(value));
   Values extents(slices.rank());
@@ -332,7 +343,8 @@ Values scatter_slices(Builder& b, const Body& body, const Values& operands, Valu
   if (slices.has_one_index() && host_knows(b, {indices}, Origin::Shapes)) {
     Values starts(places.size(), b.integer(0));
     const Values given = slices.starts();
-    for (size_t i = 0; i < axes.size(); ++i) starts[axes[i]] = b.as_index(reshape_to(b, given[i], {}));
+    for (size_t i = 0; i < axes.size(); ++i)
+      starts[axes[i]] = b.as_index(reshape_to(b, given[i], {}));
     return scatter_as_update(b, body, operands, starts, updates, places);
   }
   // Windows along an indexed axis may overlap, or stick out, so each of their elements has its own
@@ -341,7 +353,8 @@ Values scatter_slices(Builder& b, const Body& body, const Values& operands, Valu
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t place = std::exchange(places[axes[i]], -1);
     if (place >= 0 && known_integer(b, extents[place]).constant() != 1)
-      starts[i] = b.map(Op::Add, {b.as_index(starts[i]), iota_along(b, extents, place, Element::I64)});
+      starts[i] =
+          b.map(Op::Add, {b.as_index(starts[i]), iota_along(b, extents, place, Element::I64)});
   }
   return scatter_in_kernel(b, body, operands, updates, starts, axes, places, once);
 }

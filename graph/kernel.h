@@ -12,7 +12,8 @@
 namespace stride0 {
 
 struct Scalar {
-  /// A Lookup loads as far past its input's element as its one operand says. That input is a *table*.
+  /// A Lookup loads as far past its input's element as its one operand says. That input is a
+  /// *table*.
   enum Kind : std::uint8_t { Load, Constant, Position, Apply, Lookup };
   Kind kind;
   Element element;
@@ -58,7 +59,9 @@ struct Kernel {
   [[nodiscard]] bool is_table(size_t input) const;
   [[nodiscard]] bool scatters() const;
   /// Of a scatter.
-  [[nodiscard]] std::span<const int> offset_and_validity() const { return std::span(outputs).last(2); }
+  [[nodiscard]] std::span<const int> offset_and_validity() const {
+    return std::span(outputs).last(2);
+  }
   /// Whether it needs statements, and not only expressions: it has a table or a sequel.
   [[nodiscard]] bool is_stepwise() const;
   /// Those of its chain, or itself as the only one.
@@ -92,7 +95,8 @@ struct Fold {
 
 struct Sequel {
   enum Form : std::uint8_t {
-    /// The body takes the outputs, of which the first are states. It gives the next states, and then
+    /// The body takes the outputs, of which the first are states. It gives the next states, and
+    /// then
     /// whether to take them and go on.
     Loop,
     /// The outputs are elements, then an offset and whether it is valid. The body takes what lies

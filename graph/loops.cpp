@@ -117,7 +117,8 @@ class LoopBuilder {
       const auto bits = [&](Value value) {
         return value < first_ ? known_bits(b_, value) : known[value - first_];
       };
-      for (Value value = first_ + static_cast<Value>(states.size()); value < b_.next_value(); ++value) {
+      for (Value value = first_ + static_cast<Value>(states.size()); value < b_.next_value();
+           ++value) {
         const Node& node = b_.node(value);
         std::optional<Bits> own;
         if (node.rank == 0 && node.literal) own = node.literal->at(0);
@@ -166,7 +167,8 @@ class LoopBuilder {
       const Node& choice = b_.node(unrefined(b_, next_[i]));
       int steps_left = 4096;
       if (choice.kind != NodeKind::Map || choice.op != Op::Select ||
-          choice.rank != b_.rank(fold.inputs[0]) || unrefined(b_, choice.inputs[2]) != carried_[i] ||
+          choice.rank != b_.rank(fold.inputs[0]) ||
+          unrefined(b_, choice.inputs[2]) != carried_[i] ||
           !are_alike(b_, choice.inputs[0], fold.inputs[0], steps_left))
         return condition_;
     }
@@ -184,7 +186,8 @@ class LoopBuilder {
       if (b_.rank_or_unranked(x) > 0 && lead(x) != lead(y)) leads[lead(y)] = lead(x);
     };
     for (Value value = first_; value < b_.next_value(); ++value)
-      if (const Node& node = b_.node(value); node.kind == NodeKind::Map || node.kind == NodeKind::Refine)
+      if (const Node& node = b_.node(value);
+          node.kind == NodeKind::Map || node.kind == NodeKind::Refine)
         for (const Value input : node.inputs) unite(input, value);
     for (size_t i = 0; i < next_.size(); ++i) unite(carried_[i], next_[i]);
     const Value model = widest_state();
@@ -240,7 +243,8 @@ class LoopBuilder {
       scalar_initials.push_back(initials[i]);
       next_scalars.push_back(next_[i]);
     }
-    if (!scalars.empty()) scalars = iterate(traced(scalars, next_scalars).value(), scalar_initials, {});
+    if (!scalars.empty())
+      scalars = iterate(traced(scalars, next_scalars).value(), scalar_initials, {});
     Values finals = iterate(body, initials, b_.extents(widest_state()));
     auto scalar = scalars.begin();
     for (size_t i = 0; i < finals.size(); ++i)

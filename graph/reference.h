@@ -91,7 +91,8 @@ class Reference {
   void advance(const Node& node, int64_t index, State& state);
 
   // reference_on_data.cpp
-  std::optional<int64_t> indexed(const Node& node, const Layout& domain, int64_t index, bool clamps);
+  std::optional<int64_t> indexed(const Node& node, const Layout& domain, int64_t index,
+                                 bool clamps);
   Bits looked_up(Value value, int64_t index);
   Bits scattered(Value value, int64_t index);
   Bits iterated(Value value, int64_t index);

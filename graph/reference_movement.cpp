@@ -150,8 +150,8 @@ Bits Reference::padded(Value value, int64_t index) {
 
 Bits Reference::gathered(Value value, int64_t index) {
   const Definition& gather = graph_.nodes[value].definition.value();
-  const auto& [offset_dims, collapsed_slice_dims, start_index_map, index_vector_dim, operand_batching_dims, start_indices_batching_dims] =
-      gather.dimensions;
+  const auto& [offset_dims, collapsed_slice_dims, start_index_map, index_vector_dim,
+               operand_batching_dims, start_indices_batching_dims] = gather.dimensions;
   const Value operand = gather.operands[0];
   const Value start_indices = gather.operands[1];
   const Shape& slice_sizes = integers(gather.operands[2]);
@@ -165,7 +165,8 @@ Bits Reference::gathered(Value value, int64_t index) {
   Shape operand_index(slice_sizes.size());
   auto offset = offset_index.begin();
   for (int64_t axis = 0; axis < std::ssize(operand_index); ++axis)
-    if (!contains(collapsed_slice_dims, axis) && !contains(operand_batching_dims, axis)) operand_index[axis] = *offset++;
+    if (!contains(collapsed_slice_dims, axis) && !contains(operand_batching_dims, axis))
+      operand_index[axis] = *offset++;
 
   batch_index.insert(batch_index.begin() + index_vector_dim, 0);
   for (size_t i = 0; i < operand_batching_dims.size(); ++i)

@@ -29,8 +29,8 @@ std::optional<int64_t> Reference::indexed(const Node& node, const Layout& domain
     const int64_t start = which == std::ssize(indices) ? 0 : integer(indices[which], index);
     const int64_t last = operand.extents[axis] - (place < 0 ? 1 : domain.extents[place]);
     if (!clamps && (start < 0 || start > last)) return std::nullopt;
-    found += operand.strides[axis] *
-             (std::clamp<int64_t>(start, 0, last) + (place < 0 ? 0 : domain.coordinate(index, place)));
+    found += operand.strides[axis] * (std::clamp<int64_t>(start, 0, last) +
+                                      (place < 0 ? 0 : domain.coordinate(index, place)));
   }
   return found;
 }
@@ -52,7 +52,8 @@ Bits Reference::scattered(Value value, int64_t index) {
     const size_t learnt_before = learnt_.size();
     if (const std::optional<int64_t> place = indexed(node, domain, position, false)) {
       State& state = changed[*place];
-      for (size_t i = state.size(); i < operands.size(); ++i) state.push_back(at(operands[i], *place));
+      for (size_t i = state.size(); i < operands.size(); ++i)
+        state.push_back(at(operands[i], *place));
       for (const Value element : elements) state.push_back(at(element, position));
       evaluate_step(body, state, scalars_);
       state.resize(operands.size());

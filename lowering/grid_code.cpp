@@ -54,8 +54,8 @@ Expr GridCode::member(size_t offset, Type type) {
 }
 
 Expr GridCode::term(size_t operand, int slot, Type type) {
-  return member(operand_member(operand, offsetof(GridCall::Operand, terms) + slot * sizeof(int64_t)),
-                type);
+  return member(
+      operand_member(operand, offsetof(GridCall::Operand, terms) + slot * sizeof(int64_t)), type);
 }
 
 Expr GridCode::quotient(const Expr& index, size_t divisor) {
@@ -85,7 +85,8 @@ Expr GridCode::read(size_t input, const Expr& index) {
   return kernel_.is_table(input) ? let(cast<int64_t>(index)) : read_element(input, index);
 }
 
-Expr GridCode::look_up(Type /*type*/, size_t operand, const Expr& index, const Expr& offset, int64_t /*entries*/) {
+Expr GridCode::look_up(Type /*type*/, size_t operand, const Expr& index, const Expr& offset,
+                       int64_t /*entries*/) {
   return read_element(operand, index + cast<int64_t>(offset));
 }
 
@@ -185,7 +186,8 @@ Vectors GridCode::exchange(const Vectors& values, const Expr& distance) {
       Vectors words = regroup({to_bits(value)}, 32);
       for (Expr& word : words)
         word = let(Call::make(UInt(32), "llvm.nvvm.shfl.sync.bfly.i32",
-                              {-1, word, cast<int32_t>(distance), runtime::warp_threads - 1}, Call::Extern));
+                              {-1, word, cast<int32_t>(distance), runtime::warp_threads - 1},
+                              Call::Extern));
       theirs.push_back(let(reinterpret(value.type(), regroup(words, bits)[0])));
     }
     return theirs;
@@ -195,8 +197,7 @@ Vectors GridCode::exchange(const Vectors& values, const Expr& distance) {
   const std::vector<Shared> arrays = share(types, most_threads_);
   for (size_t i = 0; i < values.size(); ++i) store_shared(arrays[i], thread(), values[i]);
   barrier();
-  for (const Shared& array : arrays)
-    theirs.push_back(load_shared(array, thread() ^ distance));
+  for (const Shared& array : arrays) theirs.push_back(load_shared(array, thread() ^ distance));
   barrier();
   return theirs;
 }

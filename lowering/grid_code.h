@@ -69,7 +69,8 @@ class GridCode : public KernelCode {
   Vectors exchange(const Vectors& values, const Expr& distance);
 
  private:
-  Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset, int64_t entries) override;
+  Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset,
+               int64_t entries) override;
   Expr read_element(size_t input, const Expr& index);
 
   const Kernel& kernel_;

@@ -73,8 +73,10 @@ Expr permuted(Type type, const std::string& buffer, const Expr& first, int entri
   const Expr table = Variable::make(bits.with_lanes(entries), unique_name('t'));
   std::vector<Expr> parts;
   for (int lane = 0; lane < lanes; lane += permute.lanes) {
-    const Expr own = part_of_vector(cast(bits.with_lanes(lanes), offsets), lane, lanes, permute.lanes);
-    parts.push_back(pick(permute, table, 0, static_cast<int>(std::bit_ceil(unsigned(entries))), own));
+    const Expr own =
+        part_of_vector(cast(bits.with_lanes(lanes), offsets), lane, lanes, permute.lanes);
+    parts.push_back(
+        pick(permute, table, 0, static_cast<int>(std::bit_ceil(unsigned(entries))), own));
   }
   const Expr loaded = Load::make(type.with_lanes(entries), buffer,
                                  Ramp::make(first, make_one(first.type()), entries), {}, {},

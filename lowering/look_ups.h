@@ -8,7 +8,8 @@
 namespace stride0 {
 
 /// Stands in for LLVM's gather, until generators/vector_calls.cpp. It takes the memory of 64-bit
-/// indices, which it gives back filled with the elements, then their count, their bits and a buffer.
+/// indices, which it gives back filled with the elements, then their count, their bits and a
+/// buffer.
 constexpr const char* gather_function = "stride0_gather";
 
 /// How many elements a Lookup can reach, if the kernel says. Else 0.

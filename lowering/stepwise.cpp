@@ -60,7 +60,8 @@ Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> want
     int lanes = 1;
     for (const Scalar* const source : sources) {
       const size_t input = source->payload;
-      if (!known[input].defined() && source->kind == Scalar::Load) known[input] = let(inputs[input]);
+      if (!known[input].defined() && source->kind == Scalar::Load)
+        known[input] = let(inputs[input]);
       if (!known[input].defined()) {
         const Expr offset = self(self, source->operands[0]);
         known[input] = let(look_up(storage_of(source->element), input, inputs[input],
@@ -83,9 +84,11 @@ Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> want
 Vectors KernelCode::iterate(const Kernel& body, Vectors values, int lanes) {
   const std::span<const int> next = std::span(body.outputs).first(body.outputs.size() - 1);
   std::vector<std::string> buffers;
-  for (size_t i = 0; i < next.size(); ++i) buffers.push_back(allocate(values[i].type().element_of(), lanes));
+  for (size_t i = 0; i < next.size(); ++i)
+    buffers.push_back(allocate(values[i].type().element_of(), lanes));
   const auto keep = [&](const Vectors& states) {
-    for (size_t i = 0; i < next.size(); ++i) store(buffers[i], index_of(0), widened(states[i], lanes));
+    for (size_t i = 0; i < next.size(); ++i)
+      store(buffers[i], index_of(0), widened(states[i], lanes));
   };
   const auto recall = [&] {
     for (size_t i = 0; i < next.size(); ++i)
@@ -131,7 +134,8 @@ void KernelCode::scatter(const Kernel& kernel, const Vectors& inputs, const Vect
   const size_t first = kernel.inputs.size();
   Vectors values;
   for (const Expr& index : indices)
-    values.push_back(at(storage_of(body.inputs[values.size()]), buffer_of(first + values.size()), index));
+    values.push_back(
+        at(storage_of(body.inputs[values.size()]), buffer_of(first + values.size()), index));
   for (const Expr& element :
        step_through(kernel, std::span(kernel.outputs).first(kernel.outputs.size() - 2), inputs))
     values.push_back(element);
@@ -139,7 +143,8 @@ void KernelCode::scatter(const Kernel& kernel, const Vectors& inputs, const Vect
   const int lanes = indices[0].type().lanes();
   for (size_t i = 0; i < results.size(); ++i) {
     const auto* const ramp = indices[i].as<Ramp>();
-    store(buffer_of(first + i), ramp != nullptr ? ramp->base : indices[i], widened(results[i], lanes));
+    store(buffer_of(first + i), ramp != nullptr ? ramp->base : indices[i],
+          widened(results[i], lanes));
   }
 }
 

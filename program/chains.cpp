@@ -72,7 +72,8 @@ std::vector<int32_t> first_missing_chain(const Program& program, const CallShape
 }
 
 bool has_a_fold(const Program& program) {
-  return std::ranges::any_of(program.kernels, [](const Kernel& kernel) { return kernel.fold != nullptr; });
+  return std::ranges::any_of(program.kernels,
+                             [](const Kernel& kernel) { return kernel.fold != nullptr; });
 }
 
 }  // namespace

@@ -143,7 +143,8 @@ class Fusion {
     return values_.whole(value, values_.viewed(input, {op}));
   }
 
-  /// Where each axis goes, if the node only adds or drops axes of extent 1. A table can follow that.
+  /// Where each axis goes, if the node only adds or drops axes of extent 1. A table can follow
+  /// that.
   std::optional<std::vector<int64_t>> axes_kept_by(Value value) {
     const Value input = graph_.nodes[value].inputs[0];
     if (graph_.nodes[value].rank == unranked || graph_.nodes[input].rank == unranked)

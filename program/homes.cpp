@@ -44,7 +44,8 @@ Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
         (node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value)) ||
         (node.kind == NodeKind::Scatter && graph_.states_of(node).size() == 1);
     // A state of a loop has its home to itself.
-    const bool joins = node.kind == NodeKind::Concatenate && stored[reader] && node.loop == no_value;
+    const bool joins =
+        node.kind == NodeKind::Concatenate && stored[reader] && node.loop == no_value;
     const bool replaces = (keeps_part || node.kind == NodeKind::Refine) &&
                           node.inputs[0] == value && reader == readers.back();
     if (replaces || joins) return reader;

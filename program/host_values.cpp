@@ -101,8 +101,7 @@ Register Shapes::compute_values(Value value) {
     case NodeKind::Update: refuse(location.say("an extent cannot depend on an update of a slice"));
     case NodeKind::Windows:
     case NodeKind::Reduce:
-    case NodeKind::Scan:
-      refuse(location.say("an extent cannot depend on a reduction"));
+    case NodeKind::Scan: refuse(location.say("an extent cannot depend on a reduction"));
     default: return moved_values(value);
   }
 }
@@ -141,8 +140,7 @@ Register Shapes::moved_values(Value value) {
       return code_.list(Registers(entries->begin() + start, entries->begin() + start + count));
   }
   if (node.kind == NodeKind::Gather)
-    refuse(graph_.locations[node.location].say(
-        "an extent cannot depend on a gather"));
+    refuse(graph_.locations[node.location].say("an extent cannot depend on a gather"));
   const Register view = op.apply(code_, code_.emit(Opcode::ListView, {source, shape(input)}));
   return code_.emit(Opcode::Read, {view}, 0, count);
 }

@@ -14,7 +14,8 @@ constexpr int most_picked_cost = 100;
 Registers Indexing::window_of(const Node& node, Value domain) {
   const Registers extents = shapes_.extents(domain);
   Registers window;
-  for (const int64_t place : node.places) window.push_back(place < 0 ? code_.scalar(1) : extents[place]);
+  for (const int64_t place : node.places)
+    window.push_back(place < 0 ? code_.scalar(1) : extents[place]);
   return window;
 }
 
@@ -24,7 +25,8 @@ Expression Indexing::from_host(Register scalar, Element type, Value domain) {
   const Register view = code_.emit(Opcode::ListView, {scalar, code_.constant({})});
   return expressions_.apply(
       Op::Convert, type,
-      {expressions_.load(Element::I64, code_.emit(Opcode::Broadcast, {view, shapes_.shape(domain)}))});
+      {expressions_.load(Element::I64,
+                         code_.emit(Opcode::Broadcast, {view, shapes_.shape(domain)}))});
 }
 
 /// In a signed type of 32 bits where that holds every index, since vectors have more of those.
@@ -38,17 +40,20 @@ std::vector<Indexing::Index> Indexing::indices_of(const Node& node, Value domain
     const Element type = own == Element::I32 || bits_of(own) < 32 ? Element::I32 : Element::I64;
     Expression given = values_.viewed(value, {});
     if (own == Element::U64)
-      given = expressions_.apply(Op::Minimum, own, {given, expressions_.constant(own, {INT64_MAX})});
+      given =
+          expressions_.apply(Op::Minimum, own, {given, expressions_.constant(own, {INT64_MAX})});
     Register last = code_(IntegerOp::Subtract, {extents[axis], window[axis]});
     if (type == Element::I32) last = code_(IntegerOp::Minimum, {last, code_.scalar(INT32_MAX)});
-    indices.push_back({expressions_.apply(Op::Convert, type, {given}), from_host(last, type, domain)});
+    indices.push_back(
+        {expressions_.apply(Op::Convert, type, {given}), from_host(last, type, domain)});
   }
   return indices;
 }
 
 Register Indexing::table_of(const Node& node, Register plain, Value domain) {
   const Register window = code_.emit(Opcode::Table, {plain, code_.list(window_of(node, domain))});
-  return code_.emit(Opcode::Broadcast, {window, shapes_.shape(domain), code_.constant(node.places)});
+  return code_.emit(Opcode::Broadcast,
+                    {window, shapes_.shape(domain), code_.constant(node.places)});
 }
 
 /// In real elements.
@@ -59,10 +64,10 @@ Expression Indexing::offset_in(const Node& node, Register plain, Element type,
     const Register stride =
         code_(IntegerOp::Divide, {code_.emit(Opcode::Stride, {plain}, node.axes[i], 1),
                                   code_.scalar(bytes_of(part_of(type)))});
-    const Expression term = expressions_.apply(
-        Op::Multiply, Element::I64,
-        {expressions_.apply(Op::Convert, Element::I64, {indices[i]}),
-         from_host(stride, Element::I64, domain)});
+    const Expression term =
+        expressions_.apply(Op::Multiply, Element::I64,
+                           {expressions_.apply(Op::Convert, Element::I64, {indices[i]}),
+                            from_host(stride, Element::I64, domain)});
     sum = sum ? expressions_.apply(Op::Add, Element::I64, {*sum, term}) : term;
   }
   return sum.value_or(expressions_.constant(Element::I64, {}));
@@ -97,7 +102,8 @@ Expression Indexing::looked_up(Value value) {
     const Register table = table_of(node, plain, value);
     if (!is(type, ComplexKind)) return expressions_.look_up(type, table, offset);
     const auto part = [&](int which) {
-      return expressions_.look_up(part_of(type), code_.emit(Opcode::Component, {table}, which), offset);
+      return expressions_.look_up(part_of(type), code_.emit(Opcode::Component, {table}, which),
+                                  offset);
     };
     return expressions_.apply(Op::Complex, type, {part(0), part(1)});
   });
@@ -134,17 +140,18 @@ Registers Indexing::add_scatter(Value first) {
   for (const auto [given, last] : indices_of(node, domain)) {
     // As unsigned, a negative index is too large.
     const Element type = integer_type(bits_of(expressions_.element(given)), Unsigned);
-    const Expression fits = expressions_.apply(
-        Op::LessEqual, Element::I1,
-        {expressions_.apply(Op::Bitcast, type, {given}), expressions_.apply(Op::Bitcast, type, {last})});
+    const Expression fits = expressions_.apply(Op::LessEqual, Element::I1,
+                                               {expressions_.apply(Op::Bitcast, type, {given}),
+                                                expressions_.apply(Op::Bitcast, type, {last})});
     valid = indices.empty() ? fits : expressions_.apply(Op::And, Element::I1, {valid, fits});
     indices.push_back(given);
   }
   roots.insert(roots.end(), {offset_in(node, places[0], node.element, indices, domain), valid});
   Registers targets;
   for (const Register place : places) targets.push_back(table_of(node, place, domain));
-  stages_.add({reduction.order == Reduction::Once ? Sequel::ScatterOnce : Sequel::Scatter, reduction.body},
-              shapes_.shape(domain), roots, targets);
+  stages_.add(
+      {reduction.order == Reduction::Once ? Sequel::ScatterOnce : Sequel::Scatter, reduction.body},
+      shapes_.shape(domain), roots, targets);
   return places;
 }
 

@@ -1,6 +1,6 @@
-// Fuses look-ups and scatters. Their operand is a *table*: a view of the window at index 0, to whose
-// elements the kernel adds an offset. Every offset is clamped or checked here, so none can leave the
-// operand.
+// Fuses look-ups and scatters. Their operand is a *table*: a view of the window at index 0, to
+// whose elements the kernel adds an offset. Every offset is clamped or checked here, so none can
+// leave the operand.
 #pragma once
 
 #include <map>
@@ -13,7 +13,12 @@ class Indexing {
  public:
   Indexing(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& expressions,
            Stages& stages, Storage& values)
-      : graph_(graph), shapes_(shapes), code_(code), expressions_(expressions), stages_(stages), values_(values) {}
+      : graph_(graph),
+        shapes_(shapes),
+        code_(code),
+        expressions_(expressions),
+        stages_(stages),
+        values_(values) {}
 
   Expression looked_up(Value value);
   Expression scattered(Value value);

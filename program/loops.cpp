@@ -37,7 +37,8 @@ void Loops::store_what_it_reads(Value first) {
     for (const Value input : data_inputs(node)) {
       if (input >= first) continue;
       const Expressions::Measure work = values_.measure(input);
-      if (!values_.is_whole(input) || work.counts || (work.cost >= least_stored_cost && work.inputs > 0))
+      if (!values_.is_whole(input) || work.counts ||
+          (work.cost >= least_stored_cost && work.inputs > 0))
         values_.store(input);
     }
   }
@@ -62,7 +63,8 @@ void Loops::test(Value value) {
   const Node& node = graph_.nodes[value];
   const bool verifies = node.kind == NodeKind::Verify;
   const Register flag = verifies ? new_flag() : loops_[node.loop].flag;
-  stages_.add({{shapes_.guard(value), code_.constant({}), flag, values_.viewed(node.inputs[0], {})}});
+  stages_.add(
+      {{shapes_.guard(value), code_.constant({}), flag, values_.viewed(node.inputs[0], {})}});
   stages_.add_control(verifies ? runtime::StageKind::Verify : runtime::StageKind::Test, flag,
                       graph_.locations[node.location].say(node.message));
 }

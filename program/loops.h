@@ -10,9 +10,14 @@ namespace stride0 {
 
 class Loops {
  public:
-  Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
-           Stages& stages, Storage& values)
-      : graph_(graph), uses_(uses), shapes_(shapes), code_(code), stages_(stages), values_(values) {}
+  Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code, Stages& stages,
+        Storage& values)
+      : graph_(graph),
+        uses_(uses),
+        shapes_(shapes),
+        code_(code),
+        stages_(stages),
+        values_(values) {}
 
   // One for each kind of node.
   Expression iterated(Value value);

@@ -25,7 +25,7 @@ struct Program {
   Signature signature;
   Location location;
   const stride0_device* device = nullptr;  // that its calls are planned for; null: the CPU
-  std::vector<bool> gives_extents;  // for each argument
+  std::vector<bool> gives_extents;         // for each argument
   std::vector<Instruction> instructions;
   std::vector<runtime::Stage> stages;
   std::vector<std::string> messages;

@@ -95,8 +95,8 @@ std::set<Register> Storage::overwritten_places(Value value, Register destination
 }
 
 bool Storage::reads(Value value, Register place) const {
-  return std::ranges::any_of(pieces_[value],
-                             [&](const Piece& piece) { return reads_any(piece.expression, {place}); });
+  return std::ranges::any_of(
+      pieces_[value], [&](const Piece& piece) { return reads_any(piece.expression, {place}); });
 }
 
 /// Stores the other values that still need what storing `value` will overwrite.
@@ -161,7 +161,9 @@ void Storage::store(Value value) {
 void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs) {
   for (const Value operand : operands)
     if (!is_whole(operand) || measure(operand).counts) store(operand);
-  const auto weight = [&](Value operand) { return measure(operand).cost + 16 * measure(operand).inputs; };
+  const auto weight = [&](Value operand) {
+    return measure(operand).cost + 16 * measure(operand).inputs;
+  };
   for (size_t turn = 0; turn < operands.size(); ++turn) {
     int cost = 0;
     int inputs = other_inputs;
@@ -174,7 +176,8 @@ void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs)
   }
 }
 
-Register Storage::start_from(Value value, Value base, std::span<const Value> operands, bool at_home) {
+Register Storage::start_from(Value value, Value base, std::span<const Value> operands,
+                             bool at_home) {
   const std::optional<Register> home =
       at_home ? homes_.home(value, now_, needs_dense_destination(pieces_[base])) : std::nullopt;
   const Register place = home ? *home : homes_.new_scratch(value);
@@ -193,9 +196,8 @@ void Storage::hand_over(std::span<const Value> next, const Registers& places) {
   std::vector<size_t> left(next.size());
   std::iota(left.begin(), left.end(), 0);
   const auto readers = [&](size_t state) {
-    return std::ranges::count_if(left, [&](size_t other) {
-      return other != state && reads(next[other], places[state]);
-    });
+    return std::ranges::count_if(
+        left, [&](size_t other) { return other != state && reads(next[other], places[state]); });
   };
   while (!left.empty()) {
     const size_t state = std::ranges::min(left, {}, readers);
@@ -204,7 +206,8 @@ void Storage::hand_over(std::span<const Value> next, const Registers& places) {
       return piece.layer == 0 && !piece.placement.empty() && reads_any(piece.expression, {place});
     };
     for (const size_t other : left)
-      if (other == state ? std::ranges::any_of(pieces_[next[state]], moves) : reads(next[other], place))
+      if (other == state ? std::ranges::any_of(pieces_[next[state]], moves)
+                         : reads(next[other], place))
         store_into(next[other], homes_.new_scratch(next[other]));
     stages_.add(stores_into(next[state], place));
     std::erase(left, state);

@@ -42,8 +42,12 @@ class Storage {
   /// Writes each of a loop's next states to its place, as if all at once.
   void hand_over(std::span<const Value> next, const Registers& places);
   /// What a loop stores of earlier values does not count after it, since it may not run.
-  [[nodiscard]] std::vector<Pieces> snapshot() const { return {pieces_.begin(), pieces_.begin() + now_}; }
-  void restore(const std::vector<Pieces>& snapshot) { std::ranges::copy(snapshot, pieces_.begin()); }
+  [[nodiscard]] std::vector<Pieces> snapshot() const {
+    return {pieces_.begin(), pieces_.begin() + now_};
+  }
+  void restore(const std::vector<Pieces>& snapshot) {
+    std::ranges::copy(snapshot, pieces_.begin());
+  }
 
  private:
   std::vector<Store> stores_into(Value value, Register destination);

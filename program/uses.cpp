@@ -4,7 +4,8 @@
 
 namespace stride0 {
 
-Uses::Uses(const Graph& graph) : readers_(graph.nodes.size()), results_(graph.nodes.size()), live_(graph.nodes.size()) {
+Uses::Uses(const Graph& graph)
+    : readers_(graph.nodes.size()), results_(graph.nodes.size()), live_(graph.nodes.size()) {
   for (auto i = static_cast<int>(graph.results.size()); i-- > 0;) results_[graph.results[i]] = i;
   for (auto value = static_cast<Value>(graph.nodes.size()); value-- > 0;) {
     std::ranges::reverse(readers_[value]);

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/gpu/device.h"
 #include "runtime/execute.h"
+#include "runtime/gpu/device.h"
 #include "runtime/machine.h"
 #include "runtime/overlap.h"
 #include "runtime/plan_cache.h"

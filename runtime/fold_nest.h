@@ -6,7 +6,8 @@
 
 namespace stride0::runtime {
 
-/// Plans the steps of a stage, which may also be a map. `views` are the kernel's inputs and then its outputs.
+/// Plans the steps of a stage, which may also be a map. `views` are the kernel's inputs and then
+/// its outputs.
 void add_stage(Planner& planner, const Stage& stage, std::span<View> views);
 
 /// Makes a column fold write `parts` partial results, `part_strides` bytes apart for each output.

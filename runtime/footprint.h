@@ -9,7 +9,7 @@ namespace stride0::runtime {
 struct Footprint {
   const void* region;  // footprints in different regions never meet
   int64_t offset;      // from a point that the region's footprints agree on
-  int64_t bytes;  // at each position
+  int64_t bytes;       // at each position
   List extents;
   List strides;
 

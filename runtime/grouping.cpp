@@ -42,7 +42,7 @@ class Grouping {
       return input.memory->kind == Memory::Scratch && input.memory->bytes >= least_saved_bytes;
     };
     return can_be_cut(step) && (shared_bytes(step) >= least_saved_bytes ||
-                                    std::ranges::any_of(step.inputs(), is_large_intermediate));
+                                std::ranges::any_of(step.inputs(), is_large_intermediate));
   }
 
  private:

@@ -133,7 +133,8 @@ class Hazards {
   void save_table(const Step& step, Operand& table) {
     const auto [low, size] = Footprint({}, step, table).span();
     const int64_t words[] = {size / table.bytes};
-    table.memory = densify(planner_, dense_view(planner_, table.memory, low, table.bytes, words)).memory;
+    table.memory =
+        densify(planner_, dense_view(planner_, table.memory, low, table.bytes, words)).memory;
     table.offset -= low;
   }
 

@@ -1,7 +1,7 @@
 #include "runtime/launch.h"
 
-#include <utility>
 #include <algorithm>
+#include <utility>
 
 #include "runtime/copy.h"
 #include "runtime/integers.h"
@@ -155,11 +155,14 @@ void launch_scatter(Step& step, int threads) {
     cut(axis, is_whole ? std::min(step.extents[axis], reachable(step, axis)) : 1);
   }
   const int64_t tasks = std::min<int64_t>(std::exchange(tiling.tasks, 1), threads);
-  const int64_t shortest = step.bytes_touched > machine().cache_bytes ? shortest_part_beyond_the_cache : shortest_scattered_part;
+  const int64_t shortest = step.bytes_touched > machine().cache_bytes
+                               ? shortest_part_beyond_the_cache
+                               : shortest_scattered_part;
   for (int axis = step.rank - 1; axis >= 0 && tiling.tiles == 1; --axis) {
     if (output.strides[axis] == 0) continue;
     const int64_t stride = std::abs(output.strides[axis]);
-    const int64_t parts = std::clamp<int64_t>(step.extents[axis] / divide_up(shortest, stride), 1, tasks);
+    const int64_t parts =
+        std::clamp<int64_t>(step.extents[axis] / divide_up(shortest, stride), 1, tasks);
     const int64_t part = round_up(divide_up(step.extents[axis], parts), divide_up(128, stride));
     cut(axis, std::min(part, step.extents[axis]));
     tiling.tasks = tiling.tiles;

@@ -72,7 +72,8 @@ int64_t distinct_bytes(const Step& step, const Operand& operand) {
     if (operand.strides[axis] != 0) bytes *= step.extents[axis];
   // A table may be met at another place each time.
   if (operand.spread.exists())
-    bytes = std::min(bytes + operand.spread.high - operand.spread.low, step.elements * operand.bytes);
+    bytes =
+        std::min(bytes + operand.spread.high - operand.spread.low, step.elements * operand.bytes);
   return std::min(bytes, int64_t{1} << 56);
 }
 
@@ -101,7 +102,8 @@ Step* add_map(Planner& planner, StageKind kind, int kernel, std::span<View> oper
   }
   for (size_t i = 0; i < operands.size(); ++i) {
     const View& view = operands[i];
-    step.operands[i] = {view.memory, view.bytes, view.offset, step.operands[i].strides, false, view.spread};
+    step.operands[i] = {view.memory, view.bytes, view.offset, step.operands[i].strides,
+                        false,       view.spread};
     if (view.memory->kind == Memory::Tensor) planner.plan.tensors[view.memory->tensor].used = true;
   }
   pad_axes(step, most_axes);

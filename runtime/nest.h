@@ -9,8 +9,8 @@ namespace stride0::runtime {
 Step* add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands);
 void add_copy(Planner& planner, const View& from, const View& to);
 
-/// Plans a dense copy of a step's input, and points the input at it. `shape` is the step's, outermost
-/// axis first, but may be 1 where the input expands.
+/// Plans a dense copy of a step's input, and points the input at it. `shape` is the step's,
+/// outermost axis first, but may be 1 where the input expands.
 void read_from_copy(Planner& planner, Operand& input, List shape);
 
 void move_axis(Step& step, int from, int to);

@@ -38,9 +38,9 @@ enum class Opcode : std::uint8_t {
   Gather,        // (view, batch shape, indexed axes, slice shape, indices...): the indices are a
                  // list for each indexed axis, or one list in which the axes take turns
   Windows,       // (view, shape, steps, dilations): the shape is the windows' and then a window's
-  Plain,         // (view): the same elements with one stride for each axis; dense if `attribute` is 1
-  Table,         // (plain view, shape): that window at index 0, which a kernel may move within the view
-  Stored,        // (view): the same view, as the stages so far have left its memory
+  Plain,   // (view): the same elements with one stride for each axis; dense if `attribute` is 1
+  Table,   // (plain view, shape): that window at index 0, which a kernel may move within the view
+  Stored,  // (view): the same view, as the stages so far have left its memory
 
   Stage,  // number `attribute` of the function's stages; it has no operands and no value
 };

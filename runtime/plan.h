@@ -24,8 +24,8 @@ struct Memory {
     Tensor,
     Constants,
     Scratch,
-    Local,    // to each task of a group (group.h)
-    Counter,  // none at all: an address is four times the value there
+    Local,      // to each task of a group (group.h)
+    Counter,    // none at all: an address is four times the value there
     Immediate,  // none either: an operand's offset is its value, which a GPU kernel is passed
   };
   Kind kind;
@@ -112,9 +112,9 @@ struct Step {
   bool in_place;      // an output overwrites an input, element by element
   bool is_read_back;  // a later step of its group touches what it writes
   FoldPlan fold;
-  const char* message;  // of a Verify
-  const Step* partner;  // a Test's Repeat, or a Repeat's Enter
-  struct Group* group;  // if it has one, that holds the steps that run in its place
+  const char* message;          // of a Verify
+  const Step* partner;          // a Test's Repeat, or a Repeat's Enter
+  struct Group* group;          // if it has one, that holds the steps that run in its place
   struct Postponed* postponed;  // if set, this only holds the place of a stage (gpu/chain.h)
 
   int64_t bytes_touched;
@@ -149,9 +149,9 @@ struct Plan {
   Step* steps;
   Memory* uploads;  // the intermediate values that have `contents`
   int64_t scratch_bytes;
-  const List* registers;   // as far as the shape program got; they lie in the temporary arena
+  const List* registers;         // as far as the shape program got; they lie in the temporary arena
   const Wiring* missing_chains;  // those without a kernel; they lie there too
-  int failed_instruction;  // the Check that refused, or -1
+  int failed_instruction;        // the Check that refused, or -1
 };
 
 enum class Goal : std::uint8_t {

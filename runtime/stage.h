@@ -9,10 +9,10 @@
 namespace stride0::runtime {
 
 enum class StageKind : std::uint8_t {
-  Map,     // each output element follows from the inputs' elements at the same position
-  Copy,    // a map whose outputs are its inputs, so it is idle where they are the same memory
-  Reduce,  // a fold whose outputs have stride 0 along the reduced axes, and get its last state
-  Scan,    // a fold whose outputs get every state
+  Map,      // each output element follows from the inputs' elements at the same position
+  Copy,     // a map whose outputs are its inputs, so it is idle where they are the same memory
+  Reduce,   // a fold whose outputs have stride 0 along the reduced axes, and get its last state
+  Scan,     // a fold whose outputs get every state
   Scatter,  // its outputs are tables; positions that lie at one place of them keep their order
   // These run no kernel. Their operand is a flag.
   Enter,   // a loop's turns start here

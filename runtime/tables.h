@@ -114,8 +114,8 @@ typedef struct stride0_variant {
 typedef struct stride0_kernel {
   int32_t inputs;
   int32_t outputs;
-  int32_t cost; /* rough vector instructions for each vector of results */
-  bool counts;  /* reads its own position, so its nest must have one axis */
+  int32_t cost;     /* rough vector instructions for each vector of results */
+  bool counts;      /* reads its own position, so its nest must have one axis */
   bool is_stepwise; /* it looks up, loops or scatters */
   STRIDE0_ENUM(Folding) folding;
   const stride0_variant* variants; /* the first that suits is used */

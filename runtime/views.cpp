@@ -191,7 +191,8 @@ View table_view(Planner& planner, const View& plain, List window) {
   for (int64_t axis = 0; axis < std::ssize(window); ++axis) {
     const int64_t stride = stride_of(plain, axis);
     push(table, window[axis], stride, axis);
-    (stride < 0 ? table.spread.low : table.spread.high) += stride * (plain.shape[axis] - window[axis]);
+    (stride < 0 ? table.spread.low : table.spread.high) +=
+        stride * (plain.shape[axis] - window[axis]);
   }
   return table;
 }

@@ -14,7 +14,8 @@ int Problem::lanes() const {
     widest = std::max({widest, bytes_of(part), computed_as_f32 ? 4 : 1});
   }
   if (kernel.sequel)
-    widest = std::max(widest, target.vector_bytes / Problem{kernel.sequel->body, {}, target}.lanes());
+    widest =
+        std::max(widest, target.vector_bytes / Problem{kernel.sequel->body, {}, target}.lanes());
   if (kernel.fold)
     widest = std::max(widest, target.vector_bytes / Problem{kernel.fold->body, {}, target}.lanes());
   return target.vector_bytes / widest;
@@ -24,8 +25,9 @@ bool Problem::varies_along_a_row(std::span<const int> scalars) const {
   std::vector<bool> varies;
   for (const Scalar& scalar : kernel.scalars) {
     const bool reads = scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup;
-    varies.push_back((reads && pattern.access[scalar.payload].along != Along::Expands) ||
-                     std::ranges::any_of(scalar.operands, [&](int i) { return i >= 0 && varies[i]; }));
+    varies.push_back(
+        (reads && pattern.access[scalar.payload].along != Along::Expands) ||
+        std::ranges::any_of(scalar.operands, [&](int i) { return i >= 0 && varies[i]; }));
   }
   return std::ranges::any_of(scalars, [&](int scalar) { return varies[scalar]; });
 }
@@ -45,10 +47,11 @@ Accesses Problem::any_rows_but_shared_strips() const {
 }
 
 std::span<const Family* const> families() {
-  static const Family* const all[] = {&cells_family(),        &squares_family(), &tiles_family(),
-                                      &short_rows_family(),   &rows_family(),    &blocks_family(),
-                                      &shared_tiles_family(), &grid_family(),    &lanes_family(),
-                                      &columns_family(), &row_teams_family(), &column_teams_family(), &sequence_family(), &steps_family(), &owners_family(), &owner_blocks_family()};
+  static const Family* const all[] = {
+      &cells_family(),    &squares_family(), &tiles_family(),        &short_rows_family(),
+      &rows_family(),     &blocks_family(),  &shared_tiles_family(), &grid_family(),
+      &lanes_family(),    &columns_family(), &row_teams_family(),    &column_teams_family(),
+      &sequence_family(), &steps_family(),   &owners_family(),       &owner_blocks_family()};
   return all;
 }
 

@@ -57,7 +57,7 @@ struct Layout {
   int columns = 1;
   int rows = 1;
   int planes = 1;
-  int inner = 0;  // exactly; 0: any
+  int inner = 0;     // exactly; 0: any
   int shortest = 0;  // the rows that a fold takes; 0: no limit
   int longest = 0;
   stride0_grid grid{};

@@ -35,11 +35,16 @@ void in_tiles(KernelFuncs& funcs, const Layout& layout) {
   Halide::Func& output = funcs.output;
   output.tile(block, funcs.axes[1], column, row, layout.columns, layout.rows,
               TailStrategy::ShiftInwards);
-  for (size_t axis = 1; axis < funcs.axes.size(); ++axis) output.fuse(block, funcs.axes[axis], block);
+  for (size_t axis = 1; axis < funcs.axes.size(); ++axis)
+    output.fuse(block, funcs.axes[axis], block);
   output.split(column, column, lane, runtime::warp_threads)
       .split(row, row, warps, height)
       .reorder(column, row, lane, warps);
-  output.unroll(column).unroll(row).gpu_threads(lane, warps).gpu_blocks(block).never_partition_all();
+  output.unroll(column)
+      .unroll(row)
+      .gpu_threads(lane, warps)
+      .gpu_blocks(block)
+      .never_partition_all();
   for (size_t i = 0; i < funcs.inputs.size(); ++i) {
     if (layout.access[i].along != Along::Transposed) continue;
     Halide::Func& tile = funcs.inputs[i];
@@ -50,7 +55,8 @@ void in_tiles(KernelFuncs& funcs, const Layout& layout) {
         .store_in(Halide::MemoryType::GPUShared)
         .bound_storage(x, layout.columns + 1);
     // Halide cannot see that a block has one position of each fused axis.
-    for (size_t axis = 2; axis < tile.args().size(); ++axis) tile.bound_storage(tile.args()[axis], 1);
+    for (size_t axis = 2; axis < tile.args().size(); ++axis)
+      tile.bound_storage(tile.args()[axis], 1);
     tile.split(x, x, warps, height, TailStrategy::RoundUp)
         .reorder(x, y, warps)
         .unroll(x)

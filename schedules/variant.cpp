@@ -39,8 +39,8 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   }
   if (schedule.cell.exists()) return variant;
   // A wide vector wastes much of a short row.
-  if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks && !problem.kernel.is_stepwise() &&
-      schedule.vector > problem.lanes())
+  if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
+      !problem.kernel.is_stepwise() && schedule.vector > problem.lanes())
     variant.least_inner = runtime::longest_short_row + 1;
   return variant;
 }
@@ -96,8 +96,8 @@ stride0_variant Variant::entry() const {
 
 std::string Variant::serves() const {
   if (schedule.cell.exists() && !is_tuned()) return "its own cell";
-  if (all_among(access, {Along::Any}) && most_axes == 0 && layout.grid.wide == 0 && least_inner == 0 &&
-      most_inner == 0)
+  if (all_among(access, {Along::Any}) && most_axes == 0 && layout.grid.wide == 0 &&
+      least_inner == 0 && most_inner == 0)
     return "any call";
   std::string text = str(spelling(access), ", rows of ");
   text += most_inner != 0 ? str(least_inner < most_inner ? "up to " : "", most_inner)

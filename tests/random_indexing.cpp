@@ -18,13 +18,16 @@ struct RandomModule::Indexing {
 };
 
 RandomModule::Item RandomModule::on_data(const Item& x) {
-  const bool can_index = !x.shape.empty() && x.shape.size() < 5 && std::ranges::count(x.shape, 0) == 0;
+  const bool can_index =
+      !x.shape.empty() && x.shape.size() < 5 && std::ranges::count(x.shape, 0) == 0;
   switch (can_index ? pick(8) : 6 + pick(2)) {
     case 0:
     case 1: return gather(x);
     case 2:
     case 3: return scatter(x);
-    case 4: return slice_and_update(x, emit("stablehlo.reshape", {indices({1}, 9)}, "", arguments.back().element(), {}));
+    case 4:
+      return slice_and_update(
+          x, emit("stablehlo.reshape", {indices({1}, 9)}, "", arguments.back().element(), {}));
     case 6: return branch(x);
     default: return loop(x);
   }
@@ -36,7 +39,8 @@ RandomModule::Item RandomModule::indices(const Shape& shape, int64_t extent) {
   const Item item = argument(among({I32, I32, I64, U8, I8, I16, U32, U64}), shape);
   const Tensor wild = random_tensor(item.element, shape, random_);
   for (int64_t i = 0; i < wild.count(); ++i)
-    arguments.back().set(i, pick(8) == 0 ? wild.at(i) : Bits{encode_integer(item.element, pick(extent + 2) - 1)});
+    arguments.back().set(
+        i, pick(8) == 0 ? wild.at(i) : Bits{encode_integer(item.element, pick(extent + 2) - 1)});
   return item;
 }
 
@@ -78,13 +82,13 @@ RandomModule::Indexing RandomModule::any_indexing(const Item& x) {
 RandomModule::Item RandomModule::gather(const Item& x) {
   const Indexing own = any_indexing(x);
   const Item sizes = constant(own.sizes);
-  return emit("\"stablehlo.dynamic_gather\"(", {x, own.indices, sizes},
-              str(") {dimension_numbers = #stablehlo.gather<offset_dims = [", join(own.window_dims),
-                  "], collapsed_slice_dims = [", join(own.dropped), "], start_index_map = [",
-                  join(own.map), "], operand_batching_dims = [", join(own.batched),
-                  "], start_indices_batching_dims = [", join(own.batches),
-                  "], index_vector_dim = ", own.vector_axis, ">}"),
-              x.element, own.slices);
+  return emit(
+      "\"stablehlo.dynamic_gather\"(", {x, own.indices, sizes},
+      str(") {dimension_numbers = #stablehlo.gather<offset_dims = [", join(own.window_dims),
+          "], collapsed_slice_dims = [", join(own.dropped), "], start_index_map = [", join(own.map),
+          "], operand_batching_dims = [", join(own.batched), "], start_indices_batching_dims = [",
+          join(own.batches), "], index_vector_dim = ", own.vector_axis, ">}"),
+      x.element, own.slices);
 }
 
 RandomModule::Item RandomModule::scatter(const Item& x) {
@@ -93,14 +97,15 @@ RandomModule::Item RandomModule::scatter(const Item& x) {
   const std::string scalar = type_of({"", x.element});
   const std::string replace =
       str("({ ^bb0(%p: ", scalar, ", %q: ", scalar, "): stablehlo.return %q : ", scalar, " })");
-  return emit("\"stablehlo.scatter\"(", {x, own.indices, updates},
-              str(") ", pick(3) == 0 ? replace : any_body(x.element),
-                  " {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [",
-                  join(own.window_dims), "], inserted_window_dims = [", join(own.dropped),
-                  "], scatter_dims_to_operand_dims = [", join(own.map), "], input_batching_dims = [",
-                  join(own.batched), "], scatter_indices_batching_dims = [", join(own.batches),
-                  "], index_vector_dim = ", own.vector_axis, ">}"),
-              x.element, x.shape);
+  return emit(
+      "\"stablehlo.scatter\"(", {x, own.indices, updates},
+      str(") ", pick(3) == 0 ? replace : any_body(x.element),
+          " {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [",
+          join(own.window_dims), "], inserted_window_dims = [", join(own.dropped),
+          "], scatter_dims_to_operand_dims = [", join(own.map), "], input_batching_dims = [",
+          join(own.batched), "], scatter_indices_batching_dims = [", join(own.batches),
+          "], index_vector_dim = ", own.vector_axis, ">}"),
+      x.element, x.shape);
 }
 
 /// Copies a changed window to another place.
@@ -120,7 +125,8 @@ RandomModule::Item RandomModule::slice_and_update(const Item& x, const Item& sta
 
 /// Of the same type and shape.
 RandomModule::Item RandomModule::alike(const Item& x) {
-  const bool can_index = !x.shape.empty() && x.shape.size() < 5 && std::ranges::count(x.shape, 0) == 0;
+  const bool can_index =
+      !x.shape.empty() && x.shape.size() < 5 && std::ranges::count(x.shape, 0) == 0;
   switch (can_index ? pick(8) : 0) {
     case 1: return scatter(x);
     case 2: return emit("stablehlo.reverse", {x}, ", dims = [0]", x.element, x.shape);
@@ -162,20 +168,22 @@ RandomModule::Item RandomModule::loop(const Item& x) {
   const Item a{name + "a", x.element, x.shape};
   const Item b{name + "b", x.element, x.shape};
   const std::string types = join(std::array{turn, a, b}, ", ", type_of);
-  body_ += str("  ", name, ":3 = stablehlo.while(", turn.name, " = ", zero.name, ", ", a.name, " = ",
-               x.name, ", ", b.name, " = ", second.name, ") : ", types, " cond {\n");
+  body_ += str("  ", name, ":3 = stablehlo.while(", turn.name, " = ", zero.name, ", ", a.name,
+               " = ", x.name, ", ", b.name, " = ", second.name, ") : ", types, " cond {\n");
   const Item goes_on = emit("stablehlo.compare LT,", {turn, limit}, "", Element::I1, {});
   body_ += str("  stablehlo.return ", goes_on.name, " : tensor<i1> } do {\n");
   const Item counted = emit("stablehlo.add", {turn, one}, "", Element::I32, {});
   const bool can_index = !x.shape.empty() && std::ranges::count(x.shape, 0) == 0;
   Item next = can_index && pick(4) == 0 ? slice_and_update(a, turn) : alike(a);
-  if (pick(2) == 0) next = emit("stablehlo.add", {next, pick(3) == 0 ? x : b}, "", x.element, x.shape);
+  if (pick(2) == 0)
+    next = emit("stablehlo.add", {next, pick(3) == 0 ? x : b}, "", x.element, x.shape);
   const Item other = among({a, b, next});
   const bool swaps = pick(3) == 0;
   body_ += str("  stablehlo.return ", counted.name, ", ", (swaps ? other : next).name, ", ",
                (swaps ? next : other).name, " : ", types, " }\n");
   const Item last{name + "#1", x.element, x.shape};
-  const Item both = emit("stablehlo.add", {last, {name + "#2", x.element, x.shape}}, "", x.element, x.shape);
+  const Item both =
+      emit("stablehlo.add", {last, {name + "#2", x.element, x.shape}}, "", x.element, x.shape);
   return pick(2) == 0 ? last : both;
 }
 

@@ -32,9 +32,9 @@ class Translator {
  public:
   Translator(const GridCode& code, llvm::Module& module)
       : module_(module), context_(module.getContext()), ir_(context_) {
-    llvm::Function& kernel = *llvm::Function::Create(
-        llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy()}, false),
-        llvm::Function::ExternalLinkage, runtime::grid_entry, module);
+    llvm::Function& kernel =
+        *llvm::Function::Create(llvm::FunctionType::get(ir_.getVoidTy(), {ir_.getPtrTy()}, false),
+                                llvm::Function::ExternalLinkage, runtime::grid_entry, module);
     kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
     kernel.addFnAttr("nvvm.maxntid", str(code.most_threads()));
     kernel.setConvergent();
@@ -160,7 +160,9 @@ class Translator {
     ir_.SetInsertPoint(after);
   }
 
-  static llvm::Align alignment(Type type) { return llvm::Align(uint64_t(type.bytes()) * type.lanes()); }
+  static llvm::Align alignment(Type type) {
+    return llvm::Align(uint64_t(type.bytes()) * type.lanes());
+  }
 
   llvm::Value* address(const std::string& name, const Expr& index, Type type) {
     const Buffer& buffer = buffers_.at(name);
@@ -187,7 +189,8 @@ class Translator {
   }
 
   llvm::Value* shuffle(const Shuffle& op) {
-    if (op.is_extract_element()) return ir_.CreateExtractElement(value(op.vectors[0]), op.indices[0]);
+    if (op.is_extract_element())
+      return ir_.CreateExtractElement(value(op.vectors[0]), op.indices[0]);
     llvm::Value* vector = llvm::PoisonValue::get(type_of(op.type));
     for (size_t lane = 0; lane < op.vectors.size(); ++lane)
       vector = ir_.CreateInsertElement(vector, value(op.vectors[lane]), lane);
@@ -206,16 +209,29 @@ class Translator {
     const auto arithmetic = [&](auto... choices) {
       return ir_.CreateBinOp(by_type(a, choices...), x, y);
     };
-    const auto compare = [&](auto... choices) { return ir_.CreateCmp(by_type(a, choices...), x, y); };
-    const auto less = [&] { return compare(CmpInst::FCMP_OLT, CmpInst::ICMP_SLT, CmpInst::ICMP_ULT); };
-    const auto at_most = [&] { return compare(CmpInst::FCMP_OLE, CmpInst::ICMP_SLE, CmpInst::ICMP_ULE); };
-    const auto equal = [&] { return compare(CmpInst::FCMP_OEQ, CmpInst::ICMP_EQ, CmpInst::ICMP_EQ); };
+    const auto compare = [&](auto... choices) {
+      return ir_.CreateCmp(by_type(a, choices...), x, y);
+    };
+    const auto less = [&] {
+      return compare(CmpInst::FCMP_OLT, CmpInst::ICMP_SLT, CmpInst::ICMP_ULT);
+    };
+    const auto at_most = [&] {
+      return compare(CmpInst::FCMP_OLE, CmpInst::ICMP_SLE, CmpInst::ICMP_ULE);
+    };
+    const auto equal = [&] {
+      return compare(CmpInst::FCMP_OEQ, CmpInst::ICMP_EQ, CmpInst::ICMP_EQ);
+    };
     switch (operation) {
-      case IRNodeType::Add: return arithmetic(Instruction::FAdd, Instruction::Add, Instruction::Add);
-      case IRNodeType::Sub: return arithmetic(Instruction::FSub, Instruction::Sub, Instruction::Sub);
-      case IRNodeType::Mul: return arithmetic(Instruction::FMul, Instruction::Mul, Instruction::Mul);
-      case IRNodeType::Div: return arithmetic(Instruction::FDiv, Instruction::SDiv, Instruction::UDiv);
-      case IRNodeType::Mod: return arithmetic(Instruction::FRem, Instruction::SRem, Instruction::URem);
+      case IRNodeType::Add:
+        return arithmetic(Instruction::FAdd, Instruction::Add, Instruction::Add);
+      case IRNodeType::Sub:
+        return arithmetic(Instruction::FSub, Instruction::Sub, Instruction::Sub);
+      case IRNodeType::Mul:
+        return arithmetic(Instruction::FMul, Instruction::Mul, Instruction::Mul);
+      case IRNodeType::Div:
+        return arithmetic(Instruction::FDiv, Instruction::SDiv, Instruction::UDiv);
+      case IRNodeType::Mod:
+        return arithmetic(Instruction::FRem, Instruction::SRem, Instruction::URem);
       case IRNodeType::Min: return ir_.CreateSelect(less(), x, y);
       case IRNodeType::Max: return ir_.CreateSelect(less(), y, x);
       case IRNodeType::EQ: return equal();
@@ -229,10 +245,10 @@ class Translator {
 
   llvm::Value* call_intrinsic(const Call& op) {
     static const std::map<std::string, IRNodeType> operators = {
-        {"strict_add", IRNodeType::Add},        {"strict_sub", IRNodeType::Sub},
-        {"strict_mul", IRNodeType::Mul},        {"strict_div", IRNodeType::Div},
-        {"strict_lt", IRNodeType::LT},          {"strict_eq", IRNodeType::EQ},
-        {"bitwise_and", IRNodeType::And},       {"bitwise_or", IRNodeType::Or},
+        {"strict_add", IRNodeType::Add},       {"strict_sub", IRNodeType::Sub},
+        {"strict_mul", IRNodeType::Mul},       {"strict_div", IRNodeType::Div},
+        {"strict_lt", IRNodeType::LT},         {"strict_eq", IRNodeType::EQ},
+        {"bitwise_and", IRNodeType::And},      {"bitwise_or", IRNodeType::Or},
         {"div_round_to_zero", IRNodeType::Div}};
     const std::vector<Expr>& arguments = op.args;
     if (const auto found = operators.find(op.name); found != operators.end())
@@ -270,9 +286,9 @@ class Translator {
     std::vector<llvm::Type*> types;
     for (const Expr& argument : op.args)
       types.push_back(arguments.emplace_back(value(argument))->getType());
-    return ir_.CreateCall(
-        module_.getOrInsertFunction(op.name, llvm::FunctionType::get(type_of(op.type), types, false)),
-        arguments);
+    return ir_.CreateCall(module_.getOrInsertFunction(
+                              op.name, llvm::FunctionType::get(type_of(op.type), types, false)),
+                          arguments);
   }
 
   llvm::Value* let(const Let& op) {
@@ -318,7 +334,8 @@ class Translator {
     }
     // Halide's own division of signed integers rounds down.
     const bool divides = e.as<Div>() != nullptr || e.as<Mod>() != nullptr;
-    llvm::Value* const result = as_binary<Add, Sub, Mul, Div, Mod, Min, Max, EQ, NE, LT, LE, And, Or>(e);
+    llvm::Value* const result =
+        as_binary<Add, Sub, Mul, Div, Mod, Min, Max, EQ, NE, LT, LE, And, Or>(e);
     if (result == nullptr || (divides && e.type().is_int())) unknown(e);
     return result;
   }

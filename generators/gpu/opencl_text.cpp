@@ -38,10 +38,12 @@ std::string opencl_text(const GridCode& code, const Stmt& body) {
       std::regex(R"(,\s*(__local int16)\* (\w+)\)\s*\{)"),
       str(") {\n $1 $2[", code.shared_bytes() / 64 + 1, "];"));
   const std::string with_open_loops = std::regex_replace(
-      std::regex_replace(text.substr(end), std::regex(R"((for \(int \w+ = 0;)[^\n]*2147483647[^\n]*)"), "$1;)"),
-      std::regex(str("int (\\w+) = ", again_function, R"(\((\w+)\);)")), "int $1 = $2; if (!$1) break;");
-  return "#define halide_count_leading_zeros clz\n" +
-         text.substr(0, head) + signature + with_open_loops;
+      std::regex_replace(text.substr(end),
+                         std::regex(R"((for \(int \w+ = 0;)[^\n]*2147483647[^\n]*)"), "$1;)"),
+      std::regex(str("int (\\w+) = ", again_function, R"(\((\w+)\);)")),
+      "int $1 = $2; if (!$1) break;");
+  return "#define halide_count_leading_zeros clz\n" + text.substr(0, head) + signature +
+         with_open_loops;
 }
 
 }  // namespace stride0

@@ -40,8 +40,9 @@ void link_math_library(llvm::Module& module) {
     function.removeFnAttr(llvm::Attribute::AlwaysInline);
     function.addFnAttr(llvm::Attribute::NoInline);
   }
-  llvm::internalizeModule(
-      module, [](const llvm::GlobalValue& value) { return value.getName() == runtime::grid_entry; });
+  llvm::internalizeModule(module, [](const llvm::GlobalValue& value) {
+    return value.getName() == runtime::grid_entry;
+  });
 }
 
 }  // namespace
@@ -58,7 +59,8 @@ std::string ptx_text(const GridCode& code, const Halide::Internal::Stmt& body) {
           .createTargetMachine(module.getTargetTriple(), processor, ptx_version, options, {}));
   module.setDataLayout(machine->createDataLayout());
   translate_to_nvvm(code, body, module);
-  if (llvm::verifyModule(module, &llvm::errs())) throw std::logic_error("a GPU kernel is malformed");
+  if (llvm::verifyModule(module, &llvm::errs()))
+    throw std::logic_error("a GPU kernel is malformed");
   link_math_library(module);
   // The driver optimises too. Nothing here makes vectors, or moves a load towards its use.
   run_passes(module, *machine,

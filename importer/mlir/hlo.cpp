@@ -3,8 +3,8 @@
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
 
-#include "graph/indexing.h"
 #include "graph/derived_ops.h"
+#include "graph/indexing.h"
 #include "graph/movement.h"
 #include "importer/mlir/translator.h"
 

@@ -1,7 +1,8 @@
 // The HLO ops that take indices.
+#include "graph/indexing.h"
+
 #include <mlir/IR/BuiltinAttributes.h>
 
-#include "graph/indexing.h"
 #include "graph/movement.h"
 #include "importer/mlir/translator.h"
 
@@ -23,11 +24,11 @@ GatherDimensions dimensions_of(const Site& s, llvm::StringRef name,
 }
 
 Value gather(const Site& s, Value slice_shape) {
-  return gather_slices(s.b, s.operands[0], s.operands[1], slice_shape,
-                       dimensions_of(s, "dimension_numbers",
-                                     {"offset_dims", "collapsed_slice_dims", "start_index_map",
-                                      "index_vector_dim", "operand_batching_dims",
-                                      "start_indices_batching_dims"}));
+  return gather_slices(
+      s.b, s.operands[0], s.operands[1], slice_shape,
+      dimensions_of(s, "dimension_numbers",
+                    {"offset_dims", "collapsed_slice_dims", "start_index_map", "index_vector_dim",
+                     "operand_batching_dims", "start_indices_batching_dims"}));
 }
 
 void require_equal_shapes(Builder& b, const Values& tensors) {
@@ -76,14 +77,16 @@ Values translate_scatter(const Site& s) {
 
   mlir::Region& region = s.op->getRegion(0);
   if (region.getNumArguments() != 2 * count)
-    b.fail("its body takes ", counted(region.getNumArguments(), "argument"), ", but gets ", 2 * count);
+    b.fail("its body takes ", counted(region.getNumArguments(), "argument"), ", but gets ",
+           2 * count);
   Values parameters;
   for (const mlir::Type declared : region.getArgumentTypes()) {
     const int64_t i = std::ssize(parameters);
     Value& tensor = i < count ? operands[i] : updates[i - count];
     const Element given = b.element(tensor);
     const TensorType type = s.translator.type_of(declared);
-    if (type.extents != Shape{} || !is(type.element, is(given, Integer) ? Integer : info(given).kind) ||
+    if (type.extents != Shape{} ||
+        !is(type.element, is(given, Integer) ? Integer : info(given).kind) ||
         bits_of(type.element) < bits_of(given))
       b.fail("argument ", i, " of its body is ", to_string(type), ", but must be one ",
              name_of(given), ", or of a wider type of that kind");

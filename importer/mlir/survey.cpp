@@ -37,7 +37,8 @@ class Tally {
                            count == 1 ? "once" : str(count, " times, first here")));
     };
     refuse(join(kinds_, "\n", describe),
-           "\nstride0 compiles elementwise ops, broadcasts, data movement, reductions, look-ups, updates and loops; "
+           "\nstride0 compiles elementwise ops, broadcasts, data movement, reductions, look-ups, "
+           "updates and loops; "
            "docs/ops.md lists them");
   }
 

@@ -75,7 +75,8 @@ class Chain {
 
   /// A link after the first must read what the chain reads or computes.
   bool admit(Step& step) {
-    if (step.postponed == nullptr || steers(step.kind) || step.kernel->is_stepwise || step.kernel->counts || step.kernel->wires != 0 || link_count_ == most_links ||
+    if (step.postponed == nullptr || steers(step.kind) || step.kernel->is_stepwise ||
+        step.kernel->counts || step.kernel->wires != 0 || link_count_ == most_links ||
         cost_ + step.kernel->cost > most_chain_cost || length_ == 1 ||
         reduced_axes_ > most_reduced_axes)
       return false;
@@ -188,11 +189,11 @@ class Chain {
       append(wiring_, own);
       is_related |= step.postponed->stage.reduced != 0 && touches(earlier_inputs, input);
     }
-    return is_related &&
-           std::none_of(views + step.kernel->inputs, views + step.operand_count(),
-                        [&](const View& output) {
-                          return touches(inputs_, output) || touches(outputs_, output);
-                        });
+    return is_related && std::none_of(views + step.kernel->inputs, views + step.operand_count(),
+                                      [&](const View& output) {
+                                        return touches(inputs_, output) ||
+                                               touches(outputs_, output);
+                                      });
   }
 
   [[nodiscard]] bool is_needed_outside(const Memory* memory) const {
@@ -201,7 +202,8 @@ class Chain {
                  std::ranges::count(plan.tensors, plan.tensors + planner_.tensor_memory.size(),
                                     memory, &TensorPlan::relay) > 0;
     for (const Step* step = plan.steps; step != nullptr && !found; step = step->next)
-      if (!has(step)) for_each_memory(*step, [&](const Memory* own, bool) { found |= own == memory; });
+      if (!has(step))
+        for_each_memory(*step, [&](const Memory* own, bool) { found |= own == memory; });
     return found;
   }
 
@@ -254,11 +256,11 @@ bool starts_a_chain(const Step* step) {
 
 void postpone_stage(Planner& planner, const Stage& stage, std::span<View> views) {
   if (views.back().count == 0 || planner.request.goal == Goal::Shapes) return;
-  planner.insert(planner.make<Step>(1)[0] = {
-                     .kind = stage.kind,
-                     .kernel_index = stage.kernel,
-                     .kernel = &planner.request.function->kernels[stage.kernel],
-                     .postponed = &(planner.make<Postponed>(1)[0] = {stage, views})});
+  planner.insert(
+      planner.make<Step>(1)[0] = {.kind = stage.kind,
+                                  .kernel_index = stage.kernel,
+                                  .kernel = &planner.request.function->kernels[stage.kernel],
+                                  .postponed = &(planner.make<Postponed>(1)[0] = {stage, views})});
 }
 
 void form_chains(Planner& planner) {

@@ -153,8 +153,8 @@ void open(DeviceSession& session) {
       return;
     primary_contexts[session.device_id] = context;
   }
-  session.pushed_context =
-      current != context && check(session, driver.push_context(context), "enter the device's context");
+  session.pushed_context = current != context && check(session, driver.push_context(context),
+                                                       "enter the device's context");
 }
 
 void close(DeviceSession& session) {
@@ -253,5 +253,5 @@ void launch(DeviceSession& session, const Launch& work) {
 
 using namespace stride0::runtime;
 
-const stride0_device stride0_cuda = {kDLCUDA, open, close, allocate, release, copy, synchronise,
-                                     name, put, keep, launch, is_capturing};
+const stride0_device stride0_cuda = {kDLCUDA,     open, close, allocate, release, copy,
+                                     synchronise, name, put,   keep,     launch,  is_capturing};

@@ -51,11 +51,10 @@ class DeviceRun {
     refuse_flags_in_a_capture();
     place_operands();
     const bool started = session_.status == Done;
-    const Step* const failed =
-        started ? follow_steps(
-                      call_.plan, [&](const Step& step) { launch(step); },
-                      [&](const Operand& flag) { return is_set(flag); })
-                : nullptr;
+    const Step* const failed = started ? follow_steps(
+                                             call_.plan, [&](const Step& step) { launch(step); },
+                                             [&](const Operand& flag) { return is_set(flag); })
+                                       : nullptr;
     for (int i = call_.function.arguments; i < parameters() && failed == nullptr; ++i)
       download(i, landing.memory());
     if (addresses_.scratch != nullptr) device_.release(session_, addresses_.scratch);
@@ -104,9 +103,10 @@ class DeviceRun {
     const Step* step = call_.plan.steps;
     while (step != nullptr && !steers(step->kind)) step = step->next;
     if (step != nullptr && device_.is_capturing(session_))
-      session_.status = fail(Refused,
-                             "the host must wait for this function's loops or checks on data, so it "
-                             "cannot be called while the stream is captured");
+      session_.status =
+          fail(Refused,
+               "the host must wait for this function's loops or checks on data, so it "
+               "cannot be called while the stream is captured");
   }
 
   /// False after a failure, which ends every loop.

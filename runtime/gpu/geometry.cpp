@@ -72,7 +72,8 @@ int64_t describe_axes(const Step& step, const int64_t* extents, int first, int c
       const int64_t* const strides = step.operands[i].strides + first;
       int64_t term = exists ? strides[axis] : 0;
       if (exists && axis > 0) term -= strides[axis - 1] * extents[first + axis - 1];
-      call.operands[i].terms[slot + axis] = term >> std::countr_zero(uint32_t(step.operands[i].bytes));
+      call.operands[i].terms[slot + axis] =
+          term >> std::countr_zero(uint32_t(step.operands[i].bytes));
     }
     if (exists) positions *= extents[first + axis];
   }
@@ -151,8 +152,9 @@ void describe_fold(const Step& step, const TileCursor& tile, Launch& launch) {
   GridCall& call = launch.call;
   const stride0_grid& grid = step.variant->grid;
   const int reduced = step.fold.axes;
-  call.count = describe_axes(step, tile.extents, reduced,
-                             std::min(step.rank - reduced, most_kept_axes), 0, most_kept_axes, call);
+  call.count =
+      describe_axes(step, tile.extents, reduced, std::min(step.rank - reduced, most_kept_axes), 0,
+                    most_kept_axes, call);
   call.length =
       describe_axes(step, tile.extents, 0, reduced, most_kept_axes, most_reduced_axes, call);
   call.pairwise = step.fold.run_shift == 0 ? 1 : 0;
@@ -205,19 +207,22 @@ void describe_owners(const Step& step, const TileCursor& tile, Launch& launch) {
   const auto take = [&](bool meets) {
     for (int axis = 0; axis < rank; ++axis) {
       if ((step.outputs()[0].strides[axis] == 0) != meets) continue;
-      for (int i = 0; i < step.operand_count(); ++i) strides[i][next] = step.operands[i].strides[axis];
+      for (int i = 0; i < step.operand_count(); ++i)
+        strides[i][next] = step.operands[i].strides[axis];
       extents[next++] = tile.extents[axis];
     }
     return next;
   };
   const int meeting = take(true);
   take(false);
-  for (int i = 0; i < step.operand_count(); ++i) (operands[i] = step.operands[i]).strides = strides[i];
+  for (int i = 0; i < step.operand_count(); ++i)
+    (operands[i] = step.operands[i]).strides = strides[i];
 
   GridCall& call = launch.call;
   call.count = describe_axes(sorted, extents, meeting, rank - meeting, 0, most_kept_axes, call);
   call.length = describe_axes(sorted, extents, 0, meeting, most_kept_axes, most_reduced_axes, call);
-  if (step.variant->grid.form == GridForm::OwnerBlocks) return describe_owner_blocks(step, tile, launch);
+  if (step.variant->grid.form == GridForm::OwnerBlocks)
+    return describe_owner_blocks(step, tile, launch);
   call.runs = power_of_two_up_to(
       std::clamp<int64_t>(plenty_of_owners / call.count, 1, divide_up(call.length, 4)));
   call.by_across = divisor_for(call.count);
@@ -242,7 +247,9 @@ bool suits_grid(const stride0_variant& variant, const Step& step, const DLTensor
   // With few indices, or many lists of them, a thread for each column does less.
   if (grid.form == GridForm::OwnerBlocks) {
     const int64_t meeting = meeting_positions(step);
-    return meeting >= 2 * warp_threads && step.elements / meeting / columns_of_an_index(step, step.extents) <= 4 * plenty_of_owning_blocks;
+    return meeting >= 2 * warp_threads &&
+           step.elements / meeting / columns_of_an_index(step, step.extents) <=
+               4 * plenty_of_owning_blocks;
   }
   if (grid.wide == 0) return true;
   const int64_t row =
@@ -299,7 +306,8 @@ void describe_launch(const Step& step, const TileCursor& tile, Launch& launch) {
     }
   }
   if (step.fold.axes > 0) return describe_fold(step, tile, launch);
-  if (variant.grid.form == GridForm::Owners || variant.grid.form == GridForm::OwnerBlocks) return describe_owners(step, tile, launch);
+  if (variant.grid.form == GridForm::Owners || variant.grid.form == GridForm::OwnerBlocks)
+    return describe_owners(step, tile, launch);
   call.first = tile.first_column();
   std::copy_n(tile.extents, 2, call.extents);
   (variant.grid.form == GridForm::Tiles ? describe_tiles : describe_elements)(step, tile, launch);

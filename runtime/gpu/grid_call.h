@@ -16,7 +16,7 @@ enum class GridForm : std::uint8_t {
   Rows,      // a team of threads reduces each row
   Columns,   // a team reduces each column, or a part of it
   Sequence,  // a thread walks each column, which its block has brought into shared memory
-  Owners,    // of a scatter: a thread walks the positions that may meet, and takes those of its share
+  Owners,  // of a scatter: a thread walks the positions that may meet, and takes those of its share
   OwnerBlocks,  // the same, but a block's threads search the positions together
 };
 
@@ -33,8 +33,8 @@ struct Divisor {
   std::uint32_t shift;
 };
 
-/// An index counts the positions of several axes, innermost first. Its *quotient* for an axis is the
-/// index over the positions of the axes before. An operand's element lies at the sum of these
+/// An index counts the positions of several axes, innermost first. Its *quotient* for an axis is
+/// the index over the positions of the axes before. An operand's element lies at the sum of these
 /// quotients, each times a *term*, which saves taking remainders.
 struct GridCall {
   std::uint32_t count;  // of elements, tiles or results

@@ -200,5 +200,5 @@ bool is_capturing(DeviceSession& /*session*/) { return false; }
 using namespace stride0::runtime;
 
 // Only the tuner, which shares this context, has tensors on the device.
-const stride0_device stride0_opencl = {kDLExtDev, open, close, allocate, release, copy, synchronise,
-                                       name, put, keep, launch, is_capturing};
+const stride0_device stride0_opencl = {kDLExtDev,   open, close, allocate, release, copy,
+                                       synchronise, name, put,   keep,     launch,  is_capturing};

@@ -1,5 +1,5 @@
-// The CPU's family for kernels that look up, loop or scatter. What is the same along a row is computed
-// as a scalar, so a look-up or a scatter of whole rows stays dense.
+// The CPU's family for kernels that look up, loop or scatter. What is the same along a row is
+// computed as a scalar, so a look-up or a scatter of whole rows stays dense.
 #include "lowering/funcs.h"
 #include "lowering/look_ups.h"
 #include "lowering/map_code.h"
@@ -38,8 +38,8 @@ class Writer {
   }
   Expr input(size_t i, const Expr& first, int lanes) {
     if (kernel_.is_table(i)) return indices(i, first, lanes);
-    return code_.let(MapCode::load(storage_of(kernel_.inputs[i]), MapCode::buffer_of(i), first, lanes,
-                                   code_.stride(i, 0)));
+    return code_.let(MapCode::load(storage_of(kernel_.inputs[i]), MapCode::buffer_of(i), first,
+                                   lanes, code_.stride(i, 0)));
   }
   Vectors inputs_at(const MapCode::Place& place, int lanes) {
     Vectors inputs = shared_;
@@ -114,11 +114,13 @@ class Steps final : public WrittenFamily {
     const Kernel& kernel = problem.kernel;
     int widest = 1;
     if (kernel.sequel)
-      widest = problem.target.vector_bytes / Problem{kernel.sequel->body, {}, problem.target}.lanes();
+      widest =
+          problem.target.vector_bytes / Problem{kernel.sequel->body, {}, problem.target}.lanes();
     for (int i = 0; i < std::ssize(kernel.scalars); ++i)
       if (const Element type = part_of(kernel.scalars[i].element);
           type != Element::I64 && problem.varies_along_a_row({&i, 1}))
-        widest = std::max(widest, is(type, Floating) ? std::max(bytes_of(type), 4) : bytes_of(type));
+        widest =
+            std::max(widest, is(type, Floating) ? std::max(bytes_of(type), 4) : bytes_of(type));
     return problem.target.vector_bytes / widest;
   }
 
@@ -132,13 +134,16 @@ class Steps final : public WrittenFamily {
     // Each turn of a loop waits for the last, so it has time for more vectors.
     const bool loops = kernel.sequel && !kernel.scatters();
     const bool permutes_bytes = std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
-      return scalar.kind == Scalar::Lookup && bytes_of(scalar.element) == 1 && problem.varies_along_a_row({scalar.operands.data(), 1}) &&
-             fits_registers(Halide::UInt(8), entries_of(kernel, scalar), Halide::Target(problem.target.name));
+      return scalar.kind == Scalar::Lookup && bytes_of(scalar.element) == 1 &&
+             problem.varies_along_a_row({scalar.operands.data(), 1}) &&
+             fits_registers(Halide::UInt(8), entries_of(kernel, scalar),
+                            Halide::Target(problem.target.name));
     });
     int vectors = permutes_bytes ? 4 : 1;
     if (loops) vectors = std::clamp(200 / kernel.cost(), 1, kernel.results().size() > 3 ? 2 : 4);
-    Schedule schedule{.family = "steps",
-                      .vector = std::min<int>(usual_lanes(problem) * std::bit_floor(unsigned(vectors)), 64)};
+    Schedule schedule{
+        .family = "steps",
+        .vector = std::min<int>(usual_lanes(problem) * std::bit_floor(unsigned(vectors)), 64)};
     while (!allows(problem, schedule)) schedule.vector /= 2;
     schedule.fixed = is_short(problem) ? 1 : 0;
     return schedule;
@@ -164,7 +169,8 @@ class Steps final : public WrittenFamily {
     if (schedule.fixed == 0) return layout;
     layout.inner = problem.pattern.inner;
     for (size_t i = 0; i < layout.access.size(); ++i)
-      if (problem.pattern.access[i].across == Across::Repeats) layout.access[i].across = Across::Repeats;
+      if (problem.pattern.access[i].across == Across::Repeats)
+        layout.access[i].across = Across::Repeats;
     return layout;
   }
 

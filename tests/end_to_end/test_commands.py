@@ -113,7 +113,9 @@ def test_explain_shows_checks_patterns_variants_and_schedules():
 
 def test_explain_shows_look_ups_scatters_and_loops(tmp_path):
     indexed = ROOT / "bench/indexed"
-    assert re.search(r"= input \d at offset %", stride0("explain", indexed / "embedding.mlir").stdout)
+    assert re.search(
+        r"= input \d at offset %", stride0("explain", indexed / "embedding.mlir").stdout
+    )
     assert "scatter in order" in stride0("explain", indexed / "segment_sum.mlir").stdout
     (tmp_path / "m.mlir").write_text("""
         func.func @main(%x: tensor<?xi32>, %n: tensor<i32>) -> tensor<?xi32> {

@@ -52,8 +52,8 @@ TEST_P(GpuSchedules, AreRightOnCuda) {
   const std::vector<std::string> calls = split(GetParam().shapes, ' ');
   const Graph graph = import_text(text);
   const auto untuned = on("cuda", text);
-  const Nest nest = std::ranges::max(nests_of(untuned->function(), parse_shapes(calls[0]), true), {},
-                                     &Nest::bytes);
+  const Nest nest = std::ranges::max(nests_of(untuned->function(), parse_shapes(calls[0]), true),
+                                     {}, &Nest::bytes);
   const Problem problem{untuned->build().program.kernels[nest.kernel], nest.pattern,
                         untuned->build().variants[0][0].target};
   std::map<Schedule, std::vector<Schedule>> kinds;
@@ -100,14 +100,15 @@ constexpr Case cases[] = {
     {"column_sums", "column_sums", "40x72,scalar 1x4,scalar 530x68,scalar 1100x3,scalar"},
     {"column_chain", "reduce_more/log_softmax_channels", "2x21x8x10 1x70x3x5"},
     {"look_ups", "indexed/embedding", "9x80,2x5,5x80 7x67,3x2,2x67"},
-    {"scatter_of_rows", "indexed/segment_sum", "9x80,300x80,300 5x3,2100x3,2100 9x300,70x300,70 40x1,2100x1,2100 3x5,9x5,9 7x67,99x67,99"},
+    {"scatter_of_rows", "indexed/segment_sum",
+     "9x80,300x80,300 5x3,2100x3,2100 9x300,70x300,70 40x1,2100x1,2100 3x5,9x5,9 7x67,99x67,99"},
     {"scan", "reduce_more/running_sum", "9x300 300x5 1x2500 37x45"},
 };
 INSTANTIATE_TEST_SUITE_P(Gpu, GpuSchedules, ::testing::ValuesIn(cases),
                          [](const auto& test) { return test.param.name; });
 
 TEST(Gpu, EveryLengthOfARowOrColumnFollowsTheOrder) {
-  std::vector<int64_t> lengths = {159, 160,  511,  512,  513,  544,  1055,
+  std::vector<int64_t> lengths = {159,  160,  511,  512,  513,   544,    1055,
                                   3600, 8191, 8192, 8193, 16400, 70'000, 1'100'000};
   for (int64_t length = 0; length <= 70; ++length) lengths.push_back(length);
   for (const bool by_rows : {false, true}) {
@@ -156,7 +157,8 @@ TEST(Gpu, EveryWorkloadIsRightAtItsOddShapes) {
       const std::vector expected = compile_text(text)->run(arguments);
       const std::vector got = executable->run(arguments);
       for (size_t i = 0; i < got.size(); ++i)
-        EXPECT_EQ(difference(got[i], expected[i], Target::parse("host").level == runtime::Baseline), "")
+        EXPECT_EQ(difference(got[i], expected[i], Target::parse("host").level == runtime::Baseline),
+                  "")
             << fields[0];
     }
   }
@@ -201,7 +203,8 @@ TEST(Gpu, EveryPairOfBytesIsRightInEveryOp) {
           one_op(str("stablehlo.", row.name, row.yields == Yields::Bool ? "," : "", " %a0, %a1"),
                  {own, own}, row.yields == Yields::Bool ? "?xi1" : own);
       std::vector<const Variant*> used;
-      EXPECT_EQ(check_call(*on("cuda", text), import_text(text), arguments, false, nullptr, &used), "")
+      EXPECT_EQ(check_call(*on("cuda", text), import_text(text), arguments, false, nullptr, &used),
+                "")
           << row.name << " of " << own;
       EXPECT_GT(used.at(0)->schedule.vector, 1);
     }
@@ -210,7 +213,8 @@ TEST(Gpu, EveryPairOfBytesIsRightInEveryOp) {
 
 TEST(Gpu, TransposesOfManyAxesFitTheSharedMemory) {
   const std::string type = "?x?x?x?x?x?x?xf64";
-  const std::string text = one_op("stablehlo.transpose %a0, dims = [5, 1, 6, 3, 2, 4, 0]", {type}, type);
+  const std::string text =
+      one_op("stablehlo.transpose %a0, dims = [5, 1, 6, 3, 2, 4, 0]", {type}, type);
   const std::string shapes = "65x2x2x2x2x2x33";
   const auto executable =
       compile_text(text, {.targets = {Target::parse("cuda")}, .shapes = {parse_shapes(shapes)}});

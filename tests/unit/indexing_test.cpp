@@ -15,26 +15,27 @@ std::string take(const std::string& index, const std::string& element = "f32") {
     %0 = "stablehlo.gather"(%t, %i) {slice_sizes = array<i64: 1, 5>, dimension_numbers =
       #stablehlo.gather<offset_dims = [1], collapsed_slice_dims = [0], start_index_map = [0],
       index_vector_dim = 1>} : (T<?x5x$>, T<?x@@>) -> T<?x5x$>
-    return %0 : T<?x5x$> })", "@@", index), "$", element);
+    return %0 : T<?x5x$> })",
+                   "@@", index),
+              "$", element);
 }
 
 /// Of `x.at[indices].op(updates)`, where x has one axis, or rows with `row`.
-std::string put(const std::string& index, const std::string& body = sum, const std::string& row = "",
-                const std::string& element = "f32") {
+std::string put(const std::string& index, const std::string& body = sum,
+                const std::string& row = "", const std::string& element = "f32") {
   const std::string x = str("T<?x", row, element, ">");
   return str("func.func @main(%x: ", x, ", %i: T<?x", index, ">, %u: ", x, ") -> ", x,
              " {\n%0 = \"stablehlo.scatter\"(%x, %i, %u) ", region(element, body),
              " {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [",
              row.empty() ? "" : "1",
-             "], inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>} : (",
+             "], inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim "
+             "= 1>} : (",
              x, ", T<?x", index, ">, ", x, ") -> ", x, "\nreturn %0 : ", x, " }");
 }
 
 std::unique_ptr<Executable> built(const std::string& text, const char* target = "host") {
   return compile_text(with(text, "T<", "tensor<"), {{Target::parse(target)}});
 }
-
-
 
 TEST(Gather, ClampsItsStarts) {
   const std::vector arguments = {counting(F32, {3, 5}), list(I32, {2, -7, 1, 99})};
@@ -76,8 +77,17 @@ TEST(Gather, TablesOfEverySizeAndTypeStayWithinTheirEntries) {
   Random random(1);
   for (const char* const target : {"host", "x86-64-linux-avx2", "x86-64-linux-avx512_skylake"}) {
     if (!Target::parse(target).runs_here()) continue;
-    for (const auto& [type, entries] : {std::pair{U8, 2}, {U8, 17}, {I8, 100}, {U8, 256}, {U8, 257},
-                                        {F16, 9}, {F32, 5}, {I32, 21}, {F32, 64}, {F32, 65}, {F64, 7}}) {
+    for (const auto& [type, entries] : {std::pair{U8, 2},
+                                        {U8, 17},
+                                        {I8, 100},
+                                        {U8, 256},
+                                        {U8, 257},
+                                        {F16, 9},
+                                        {F32, 5},
+                                        {I32, 21},
+                                        {F32, 64},
+                                        {F32, 65},
+                                        {F64, 7}}) {
       const std::string text = one_op(
           R"("stablehlo.gather"(%a0, %a1) {dimension_numbers = #stablehlo.gather<collapsed_slice_dims = [0],
              start_index_map = [0], index_vector_dim = 1>, slice_sizes = array<i64: 1>})",
@@ -106,7 +116,8 @@ TEST(Gather, AnEmbeddingIsOneKernelThatReadsDenseRows) {
   const OwnedPlan plan(executable->function(), tensors.data(), runtime::Goal::Nests);
   ASSERT_EQ(plan.steps().size(), 1);
   const runtime::Step& step = *plan.steps()[0];
-  const auto table = std::ranges::find_if(step.inputs(), [](auto& input) { return input.spread.exists(); });
+  const auto table =
+      std::ranges::find_if(step.inputs(), [](auto& input) { return input.spread.exists(); });
   ASSERT_NE(table, step.inputs().end());
   EXPECT_EQ(table->strides[0], 4);
   EXPECT_GT(executable->variant_for(step).schedule.vector, 1);
@@ -117,7 +128,9 @@ TEST(Gather, MayOverwriteItsTable) {
     Random random(1);
     const Graph graph = checked(take("i32", type));
     const Tensor table = mild_tensor(graph.signature.arguments[0].element, {4, 5}, random);
-    EXPECT_EQ(check_call_in_place(*built(take("i32", type)), graph, {table, list(I32, {3, 0, 0, 1})}, {0}), "");
+    EXPECT_EQ(check_call_in_place(*built(take("i32", type)), graph,
+                                  {table, list(I32, {3, 0, 0, 1})}, {0}),
+              "");
   }
 }
 
@@ -127,7 +140,8 @@ TEST(Scatter, AppliesUpdatesInOrderAndDropsThoseOutside) {
                                  list(I32, {4, 5, 6, 7, 8, 9})};
   EXPECT_THAT(evaluate(checked(text), arguments), ElementsAre(15, 2, 3479));
   for (const char* const target : {"host", "cuda", "opencl"})
-    EXPECT_THAT(values_of(built(text, target)->run(arguments)[0]), ElementsAre(15, 2, 3479)) << target;
+    EXPECT_THAT(values_of(built(text, target)->run(arguments)[0]), ElementsAre(15, 2, 3479))
+        << target;
 }
 
 TEST(Scatter, DropsOnlyThePartOfAWindowThatSticksOut) {
@@ -147,13 +161,17 @@ TEST(Scatter, DropsOnlyThePartOfAWindowThatSticksOut) {
     const std::vector arguments = {counting(F32, {5}), list(I32, {static_cast<long double>(start)}),
                                    list(F32, {10, 20, 30})};
     for (const char* const index : {"%c", "%i"})
-      EXPECT_EQ(values_of(built(with(with(text, "START", str(start)), "INDEX", index))->run(arguments)[0]), expected)
+      EXPECT_EQ(
+          values_of(
+              built(with(with(text, "START", str(start)), "INDEX", index))->run(arguments)[0]),
+          expected)
           << start << index;
   }
 }
 
 TEST(Scatter, TakesSeveralOperandsAndOuterScalars) {
-  const std::string text = R"(func.func @main(%v: T<3xf32>, %k: T<3xi64>, %i: T<4x1xi8>, %u: T<4xf32>,
+  const std::string text =
+      R"(func.func @main(%v: T<3xf32>, %k: T<3xi64>, %i: T<4x1xi8>, %u: T<4xf32>,
       %w: T<4xi32>, %bonus: T<i64>) -> (T<3xf32>, T<3xi64>) {
     %0:2 = "stablehlo.scatter"(%v, %k, %i, %u, %w) ({
       ^bb0(%a: T<f32>, %b: T<i64>, %c: T<f32>, %d: T<i64>):
@@ -167,9 +185,11 @@ TEST(Scatter, TakesSeveralOperandsAndOuterScalars) {
       : (T<3xf32>, T<3xi64>, T<4x1xi8>, T<4xf32>, T<4xi32>) -> (T<3xf32>, T<3xi64>)
     return %0#0, %0#1 : T<3xf32>, T<3xi64> })";
   for (const char* const target : {"host", "cuda"}) {
-    const std::vector results = built(text, target)->run(
-        {list(F32, {5, 5, 5}), list(I64, {-1, -1, -1}), tensor_of(I8, {4, 1}, {0, 2, 0, 1}),
-         list(F32, {9, 7, 8, 2}), list(I32, {0, 1, 2, 3}), scalar(I64, 100)});
+    const std::vector results =
+        built(text, target)
+            ->run({list(F32, {5, 5, 5}), list(I64, {-1, -1, -1}),
+                   tensor_of(I8, {4, 1}, {0, 2, 0, 1}), list(F32, {9, 7, 8, 2}),
+                   list(I32, {0, 1, 2, 3}), scalar(I64, 100)});
     EXPECT_THAT(values_of(results[0]), ElementsAre(9, 5, 7));
     EXPECT_THAT(values_of(results[1]), ElementsAre(100, -1, 101));
   }
@@ -178,7 +198,8 @@ TEST(Scatter, TakesSeveralOperandsAndOuterScalars) {
 TEST(Scatter, DoesNotDependOnTheThreads) {
   const std::string text = workload_text("segment_sum", "indexed");
   const auto executable = compile_text(text);
-  const std::vector arguments = make_arguments(executable->function(), parse_shapes("9x1301,200x1301,200"));
+  const std::vector arguments =
+      make_arguments(executable->function(), parse_shapes("9x1301,200x1301,200"));
   for (executable->threads = 1; executable->threads < 6; ++executable->threads)
     EXPECT_EQ(check_call(*executable, import_text(text), arguments, true), "");
 }

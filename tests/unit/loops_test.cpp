@@ -31,7 +31,8 @@ void expect_result(const std::string& text, const std::vector<Tensor>& arguments
 }
 
 /// x = 2x + y, LIMIT times.
-const std::string doubling = R"(func.func @main(%x: T<?xi32>, %y: T<?xi32>, %n: T<i32>) -> (T<?xi32>, T<i32>) {
+const std::string doubling =
+    R"(func.func @main(%x: T<?xi32>, %y: T<?xi32>, %n: T<i32>) -> (T<?xi32>, T<i32>) {
   %zero = stablehlo.constant dense<0> : T<i32>
   %one = stablehlo.constant dense<1> : T<i32>
   %three = stablehlo.constant dense<3> : T<i32>
@@ -127,7 +128,8 @@ TEST(Loops, ACounterMayIndexAndStatesMaySwap) {
 }
 
 TEST(Loops, AScanMaySliceRowsOfAnyLength) {
-  const std::string text = R"(func.func @main(%x: T<3x?xi32>, %sum: T<?xi32>, %n: T<i32>) -> T<?xi32> {
+  const std::string text =
+      R"(func.func @main(%x: T<3x?xi32>, %sum: T<?xi32>, %n: T<i32>) -> T<?xi32> {
     %zero = stablehlo.constant dense<0> : T<1xi32>
     %one = stablehlo.constant dense<1> : T<1xi32>
     %steps = stablehlo.constant dense<STEP> : T<2xi32>
@@ -191,8 +193,9 @@ TEST(Loops, MistakesAreNamed) {
   const std::string growing =
       with(text, "stablehlo.add %twice, %b : T<?xi32>",
            "stablehlo.concatenate %a, %b, dim = 0 : (T<?xi32>, T<?xi32>) -> T<?xi32>");
-  EXPECT_THAT(refusal([&] { built(growing)->run({list(I32, {1}), list(I32, {1, 2}), scalar(I32, 1)}); }),
-              HasSubstr("its body changes the shape of value 1 from [1] to [3]"));
+  EXPECT_THAT(
+      refusal([&] { built(growing)->run({list(I32, {1}), list(I32, {1, 2}), scalar(I32, 1)}); }),
+      HasSubstr("its body changes the shape of value 1 from [1] to [3]"));
 }
 
 }  // namespace

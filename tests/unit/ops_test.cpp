@@ -70,8 +70,9 @@ TEST_P(EachOp, MatchesTheReference) {
     for (const std::string target : {"host", "cuda"}) {
       const auto executable = compile_text(text, {{Target::parse(target)}});
       if (target == "cuda" && needs_the_cpu(row.op, type)) {
-        EXPECT_THAT(refusal([&] { executable->run(arguments); }),
-                    HasSubstr(str("'", row.name, "' of complex numbers is supported only on the CPU")));
+        EXPECT_THAT(
+            refusal([&] { executable->run(arguments); }),
+            HasSubstr(str("'", row.name, "' of complex numbers is supported only on the CPU")));
         continue;
       }
       const Tensor got = executable->run(arguments)[0];
@@ -175,7 +176,8 @@ TEST(Ops, EveryConversionMatchesTheReference) {
   for (const std::string& target :
        {std::string("host"), std::string("cuda"),
         std::string(Target::parse("host").arm ? "arm-64-linux" : "x86-64-linux")}) {
-    for (const Element from : elements_of(target.ends_with("linux") ? int{Floating} : int{AnyKind})) {
+    for (const Element from :
+         elements_of(target.ends_with("linux") ? int{Floating} : int{AnyKind})) {
       const std::vector<Element> targets = elements_of(AnyKind);
       const std::string types =
           join(targets, ", ", [](Element to) { return str("tensor<", vector_of(to), ">"); });

@@ -10,7 +10,8 @@ namespace {
 void cut_finely(Build& build, Random& random) {
   for (std::vector<Variant>& variants : build.variants) {
     for (Variant& variant : variants) {
-      if (!family_named(variant.schedule.family).folds() && variant.schedule.family != "steps") continue;
+      if (!family_named(variant.schedule.family).folds() && variant.schedule.family != "steps")
+        continue;
       variant.schedule.block_bytes = 64 << random() % 8;
       variant.schedule.threads = runtime::On;
       variant.schedule.task_kib = 1 << random() % 10;
@@ -83,7 +84,8 @@ TEST_P(Property, FoldsAgreeWithTheReference) {
 TEST_P(Property, IndexingAndLoopsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 48)) {
     EXPECT_NO_THROW(check_seed_with_folds(seed, "host", true)) << "seed " << seed;
-    if (seed % 3 == 0) EXPECT_NO_THROW(check_seed_with_folds(seed, "cuda", true)) << "seed " << seed;
+    if (seed % 3 == 0)
+      EXPECT_NO_THROW(check_seed_with_folds(seed, "cuda", true)) << "seed " << seed;
   }
 }
 

@@ -129,14 +129,15 @@ TEST(Reduce, RefusesWithTheCause) {
                 %n = stablehlo.reshape %same : (T<1xi32>) -> $)"),
                                 "2x", ": 0", "i32")),
               HasSubstr("its body must be elementwise, but stablehlo.reverse at test.mlir:5"));
-  EXPECT_THAT(error_of(R"(
+  EXPECT_THAT(
+      error_of(R"(
     func.func @main(%x: T<2xi32>, %z: T<i32>) -> T<?xi32> {
       %n = stablehlo.reduce(%x init: %z) applies stablehlo.add across dimensions = [0] : (T<2xi32>, T<i32>) -> T<i32>
       %shape = stablehlo.reshape %n : (T<i32>) -> T<1xi32>
       %r = stablehlo.dynamic_iota %shape, dim = 0 : (T<1xi32>) -> T<?xi32>
       return %r : T<?xi32>
     })"),
-              HasSubstr("test.mlir:3:12: stablehlo.reduce: an extent cannot depend on a reduction"));
+      HasSubstr("test.mlir:3:12: stablehlo.reduce: an extent cannot depend on a reduction"));
 }
 
 TEST(Reduce, RefusesTooManyEntangledAccumulators) {

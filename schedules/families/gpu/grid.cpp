@@ -19,14 +19,14 @@ class Writer {
   void write() {
     const Expr count = GridCode::member(offsetof(GridCall, count));
     const Expr vectors = code_.let(count / word_of(grid_.vector));
-    const Expr first =
-        code_.let(GridCode::block() * word_of(int64_t{grid_.threads} * grid_.unroll) +
-                  GridCode::thread());
+    const Expr first = code_.let(
+        GridCode::block() * word_of(int64_t{grid_.threads} * grid_.unroll) + GridCode::thread());
     std::vector<Item> items;
     for (int turn = 0; turn < grid_.unroll; ++turn) {
       const Expr number = code_.let(first + word_of(int64_t{turn} * grid_.threads));
       // Past the end, the last vector is loaded again, so that no branch parts the loads.
-      items.push_back(load(min(number, vectors - word_of(1)) * word_of(grid_.vector), grid_.vector));
+      items.push_back(
+          load(min(number, vectors - word_of(1)) * word_of(grid_.vector), grid_.vector));
       items.back().exists = number < vectors;
     }
     for (const Item& item : items) code_.when(item.exists, [&] { finish(item); });
@@ -117,7 +117,8 @@ class Writer {
   void finish(const Item& item) {
     std::vector<Vectors> inputs = item.inputs;
     for (size_t input = 0; input < inputs.size(); ++input)
-      if (is_wide(input, item.lanes)) inputs[input] = code_.unpack(input, inputs[input], item.lanes);
+      if (is_wide(input, item.lanes))
+        inputs[input] = code_.unpack(input, inputs[input], item.lanes);
     const bool joint = layout_.path == runtime::Interleaving && item.lanes > 1;
     std::vector<Vectors> outputs(joint ? 1 : kernel_.results().size());
     for (int lane = 0; lane < item.lanes; ++lane) {
@@ -199,7 +200,8 @@ class Grid final : public GpuFamily {
       while (wide.vector > 2 && wide.vector * problem.kernel.cost() > 1000) wide.vector /= 2;
       // A flat vector costs nothing more along one axis, and nothing is gained by it where all
       // rows are whole vectors.
-      const bool is_idle = flat != 0 ? static_inner && !schedules.empty() : problem.pattern.axes == 1;
+      const bool is_idle =
+          flat != 0 ? static_inner && !schedules.empty() : problem.pattern.axes == 1;
       if (!is_idle && allows(problem, wide)) schedules.push_back(with_unrolling(problem, wide));
     }
     schedules.push_back(with_unrolling(problem, {.family = "grid", .group = 256}));
@@ -219,9 +221,9 @@ class Grid final : public GpuFamily {
     if (schedule.vector * schedule.unroll > (problem.kernel.sequel ? 1 : 32)) return false;
     if (schedule.vector == 1) return schedule.flat == 0;
     const auto outputs = std::span(problem.pattern.access).subspan(problem.kernel.inputs.size());
-    const bool are_packed = std::ranges::count(outputs, Across::Packed, &Access::across) ==
-                                std::ssize(outputs) &&
-                            problem.row_holds(2);
+    const bool are_packed =
+        std::ranges::count(outputs, Across::Packed, &Access::across) == std::ssize(outputs) &&
+        problem.row_holds(2);
     return problem.target.device == Device::Cuda &&
            (problem.outputs_are(Along::Dense) || problem.outputs_are(Along::Interleaved)) &&
            (schedule.flat != 0 ? are_packed : problem.pattern.inner % schedule.vector == 0) &&

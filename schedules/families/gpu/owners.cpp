@@ -1,7 +1,7 @@
 // Scatters on a GPU, in a fixed order and without atomics. Each place of the result has one thread
-// as its owner. A thread reads the indices of all positions that could meet its own, in their order,
-// and applies the updates whose places it owns. Where many positions could, the threads of a block
-// first list those of their places together.
+// as its owner. A thread reads the indices of all positions that could meet its own, in their
+// order, and applies the updates whose places it owns. Where many positions could, the threads of a
+// block first list those of their places together.
 #include "lowering/grid_code.h"
 #include "schedules/family.h"
 
@@ -58,8 +58,8 @@ class Writer {
     const Expr share = code_.let(GridCode::block() - part * shares);
     const Expr row = code_.quotient(part, offsetof(GridCall, by_blocks));
     const Expr team = code_.quotient(GridCode::thread(), offsetof(GridCall, by_across));
-    const Expr column = code_.let((part - row * member(offsetof(GridCall, blocks)) - team) * across +
-                                  GridCode::thread());
+    const Expr column = code_.let(
+        (part - row * member(offsetof(GridCall, blocks)) - team) * across + GridCode::thread());
     const Vectors origins = indices_at(row * columns + min(column, columns - word_of(1)), 0);
 
     const int batch = grid_.threads * grid_.unroll;
@@ -95,7 +95,9 @@ class Writer {
   };
 
   static Expr length() { return GridCode::member(offsetof(GridCall, length)); }
-  Expr scrambled(const Update& update) { return code_.let(cast<uint32_t>(update.offset) * word_of(0x9E3779B1)); }
+  Expr scrambled(const Update& update) {
+    return code_.let(cast<uint32_t>(update.offset) * word_of(0x9E3779B1));
+  }
   /// Scales a word to a number under `count`.
   static Expr among(const Expr& word, const Expr& count) {
     return cast<uint32_t>(cast<uint64_t>(word) * cast<uint64_t>(count) >> Expr(uint64_t{32}));
@@ -103,13 +105,16 @@ class Writer {
 
   /// Writes the wanted entries of all threads in their order, and gives their number. The list has
   /// a word for each warp from `spare` on.
-  Expr fill(const GridCode::Shared& list, int spare, const Vectors& entries, const Vectors& are_wanted) {
+  Expr fill(const GridCode::Shared& list, int spare, const Vectors& entries,
+            const Vectors& are_wanted) {
     Expr in_warp = word_of(0);
-    for (const Expr& is_wanted : are_wanted) in_warp = code_.let(in_warp + cast<uint32_t>(is_wanted));
+    for (const Expr& is_wanted : are_wanted)
+      in_warp = code_.let(in_warp + cast<uint32_t>(is_wanted));
     Expr next = word_of(0);
     for (int distance = 1; distance < runtime::warp_threads; distance *= 2) {
       const Expr theirs = code_.exchange({in_warp}, word_of(distance))[0];
-      next = code_.let(next + select((GridCode::thread() & word_of(distance)) != word_of(0), theirs, word_of(0)));
+      next = code_.let(next + select((GridCode::thread() & word_of(distance)) != word_of(0), theirs,
+                                     word_of(0)));
       in_warp = code_.let(in_warp + theirs);
     }
     const Expr warp = code_.let(GridCode::thread() / word_of(runtime::warp_threads));
@@ -145,7 +150,8 @@ class Writer {
   }
 
   Update find(const Vectors& indices) {
-    const Vectors aim = code_.step_through(kernel_, kernel_.offset_and_validity(), inputs_at(indices));
+    const Vectors aim =
+        code_.step_through(kernel_, kernel_.offset_and_validity(), inputs_at(indices));
     return {indices, aim[0], aim[1] != 0};
   }
   /// Not valid past the last position.
@@ -159,7 +165,8 @@ class Writer {
   void apply(const Update& update) {
     Vectors targets;
     for (size_t i = kernel_.inputs.size(); i < update.indices.size(); ++i)
-      targets.push_back(code_.let(cast<int64_t>(update.indices[i]) + Halide::reinterpret<int64_t>(update.offset)));
+      targets.push_back(code_.let(cast<int64_t>(update.indices[i]) +
+                                  Halide::reinterpret<int64_t>(update.offset)));
     code_.scatter(kernel_, inputs_at(update.indices), targets);
   }
 
@@ -185,13 +192,16 @@ class Owners final : public GpuFamily {
     return problem.kernel.sequel->form == Sequel::ScatterOnce;
   }
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    return {.family = "owners", .unroll = is_once(problem) || problem.kernel.cost() > 100 ? 1 : 8, .group = 128};
+    return {.family = "owners",
+            .unroll = is_once(problem) || problem.kernel.cost() > 100 ? 1 : 8,
+            .group = 128};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {1, 4, 8, 16}}, {&Schedule::group, {64, 128, 256}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    return schedule.unroll == 1 || (!is_once(problem) && schedule.unroll * problem.kernel.cost() <= 1000);
+    return schedule.unroll == 1 ||
+           (!is_once(problem) && schedule.unroll * problem.kernel.cost() <= 1000);
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
@@ -203,21 +213,24 @@ class Owners final : public GpuFamily {
 
   void write(GridCode& code, const Layout& layout) const override {
     Writer writer(code, layout);
-    layout.grid.form == runtime::GridForm::Owners ? writer.write_in_order() : writer.write_each_once();
+    layout.grid.form == runtime::GridForm::Owners ? writer.write_in_order()
+                                                  : writer.write_each_once();
   }
 };
 
 class OwnerBlocks final : public GpuFamily {
   [[nodiscard]] std::string_view name() const override { return "owner_blocks"; }
   [[nodiscard]] std::string_view purpose() const override {
-    return "a block lists the updates of its places of a scatter's result, and applies them in order";
+    return "a block lists the updates of its places of a scatter's result, and applies them in "
+           "order";
   }
   [[nodiscard]] bool folds() const override { return false; }
   [[nodiscard]] bool takes_stepwise() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     const Kernel& kernel = problem.kernel;
     return problem.target.is_gpu() && kernel.sequel && kernel.sequel->form == Sequel::Scatter &&
-           (problem.outputs_are(Along::Expands) || !problem.varies_along_a_row(kernel.offset_and_validity()));
+           (problem.outputs_are(Along::Expands) ||
+            !problem.varies_along_a_row(kernel.offset_and_validity()));
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
@@ -239,7 +252,9 @@ class OwnerBlocks final : public GpuFamily {
     return layout;
   }
 
-  void write(GridCode& code, const Layout& layout) const override { Writer(code, layout).write_by_blocks(); }
+  void write(GridCode& code, const Layout& layout) const override {
+    Writer(code, layout).write_by_blocks();
+  }
 };
 
 }  // namespace

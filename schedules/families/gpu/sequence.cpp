@@ -40,7 +40,8 @@ class Writer {
     for (int turn = 0; turn < grid_.unroll; ++turn) items_.push_back(item_of(turn));
     const Item own = item_at(GridCode::thread(), word_of(0));
     const Expr zero = Expr(uint64_t{0});
-    state_.set(code_.compute(kernel_, std::span(kernel_.outputs).subspan(elements_), read(own, zero)));
+    state_.set(
+        code_.compute(kernel_, std::span(kernel_.outputs).subspan(elements_), read(own, zero)));
     const Expr walks = code_.let(GridCode::thread() < columns_);
     const Expr shift = cast<uint64_t>(log2(steps_));
     code_.loop(((length_ - 1) >> shift) + 1, [&](const Expr& tile) {
@@ -86,10 +87,12 @@ class Writer {
     return item;
   }
 
-  /// Neighbouring threads take neighbouring columns if those are dense, and else neighbouring steps.
+  /// Neighbouring threads take neighbouring columns if those are dense, and else neighbouring
+  /// steps.
   Item item_of(int turn) {
     const Expr number = GridCode::thread() + word_of(int64_t{turn} * grid_.threads);
-    if (all_among(std::span(layout_.access).first(kernel_.inputs.size()), {Along::Expands, Along::Dense}))
+    if (all_among(std::span(layout_.access).first(kernel_.inputs.size()),
+                  {Along::Expands, Along::Dense}))
       return item_at(GridCode::thread() & (columns_ - word_of(1)), number >> log2(columns_));
     return item_at(number >> log2(steps_), number & (steps_ - word_of(1)));
   }
@@ -124,7 +127,8 @@ class Writer {
     }
   }
 
-  /// Several steps are loaded at once, since a load from shared memory takes as long as they all do.
+  /// Several steps are loaded at once, since a load from shared memory takes as long as they all
+  /// do.
   void walk(const Expr& first_slot, const Expr& count) {
     const auto take = [&](const Expr& first, const Expr& turns, int together) {
       code_.loop(turns, [&](const Expr& turn) {

@@ -25,7 +25,8 @@ class Writer {
       const Expr side = word_of(axis == 0 ? layout.columns : layout.rows);
       const Expr extent = GridCode::member(offsetof(GridCall, extents) + axis * sizeof(uint32_t));
       Expr tile = quotients[axis];
-      if (axis + 1 < layout.rank) tile -= quotients[axis + 1] * ((extent + side - word_of(1)) / side);
+      if (axis + 1 < layout.rank)
+        tile -= quotients[axis + 1] * ((extent + side - word_of(1)) / side);
       last_[axis] = code.let(extent - tile * side - word_of(1));
     }
   }
@@ -71,7 +72,8 @@ class Writer {
   /// The threads of a warp go along a row, or else `down` a column.
   [[nodiscard]] Place place_of(int item, bool down) const {
     const int warps_along = (down ? layout_.rows : layout_.columns) / warp;
-    const Expr along = GridCode::thread() % word_of(warp) + word_of(item % warps_along * int64_t{warp});
+    const Expr along =
+        GridCode::thread() % word_of(warp) + word_of(item % warps_along * int64_t{warp});
     const Expr across = GridCode::thread() / word_of(warp) +
                         word_of(item / warps_along * int64_t{layout_.grid.threads / warp});
     return down ? Place{across, along} : Place{along, across};
@@ -86,8 +88,10 @@ class Writer {
     Expr index = corners_[operand];
     for (const int axis : {0, 1}) {
       const bool is_dense = along == (axis == 0 ? Along::Dense : Along::Transposed);
-      index += Halide::cast<int32_t>(place[axis]) *
-               (is_dense ? 1 : GridCode::term(operand, runtime::max_kernel_rank + axis, Halide::Int(32)));
+      index +=
+          Halide::cast<int32_t>(place[axis]) *
+          (is_dense ? 1
+                    : GridCode::term(operand, runtime::max_kernel_rank + axis, Halide::Int(32)));
     }
     return index;
   }

@@ -47,8 +47,7 @@ Seat seat_in_a_row(GridCode& code, const Layout& layout) {
   seat.runs = has_runs ? GridCode::member(offsetof(GridCall, runs)) : word_of(1);
   const Expr team = has_runs ? code.quotient(strand, offsetof(GridCall, by_runs)) : strand;
   seat.run = code.let(strand - team * seat.runs);
-  const Expr row =
-      code.let(GridCode::block() * GridCode::member(offsetof(GridCall, teams)) + team);
+  const Expr row = code.let(GridCode::block() * GridCode::member(offsetof(GridCall, teams)) + team);
   seat.exists = code.let(row < result_count());
   seat.result = code.let(min(row, result_count() - word_of(1)));
   const Expr elements = cast<uint32_t>(length());
@@ -133,7 +132,8 @@ class Writer {
   [[nodiscard]] bool is_left_over(int item) const { return item == grid_.unroll; }
   void if_present(int item, const Statements::Body& body) {
     if (item == 0) return body();
-    code_.when(is_left_over(item) ? seat_.left_over != word_of(0) : word_of(item) < seat_.items, body);
+    code_.when(is_left_over(item) ? seat_.left_over != word_of(0) : word_of(item) < seat_.items,
+               body);
   }
   /// Without wide accesses, neighbouring threads take neighbouring lanes.
   [[nodiscard]] Expr lane_number(int lane) const {
@@ -190,8 +190,8 @@ class Writer {
       if (is_shared_by_items(input)) shared_inputs_[input] = load(input, 0);
       if (is_shared_by_items(input) || !is_streamed(layout_.access[input], grid_.form)) continue;
       const int bytes = code_.type_of(input).bytes();
-      words += grid_.unroll * (is_wide(input) ? (grid_.vector * bytes + 3) / 4
-                                              : grid_.vector * ((bytes + 3) / 4));
+      words += grid_.unroll *
+               (is_wide(input) ? (grid_.vector * bytes + 3) / 4 : grid_.vector * ((bytes + 3) / 4));
       if (words <= most_held_words) held_[input].resize(item_count_, Locals(code_));
     }
     for (int item = 0; item < item_count_; ++item)
@@ -207,7 +207,8 @@ class Writer {
       return value.items.empty() ? value.results : value.items[item].get();
     }
     Vectors loaded = shared_inputs_[source];
-    if (loaded.empty()) loaded = held_[source].empty() ? load(source, item) : held_[source][item].get();
+    if (loaded.empty())
+      loaded = held_[source].empty() ? load(source, item) : held_[source][item].get();
     return is_wide(source) ? code_.unpack(source, loaded, grid_.vector) : loaded;
   }
 
@@ -265,7 +266,8 @@ class Writer {
   }
 
   void finish_results(std::span<Value> outputs, const Lanes& lanes) {
-    const Expr leads = code_.let(seat_.exists && (by_rows_ ? seat_.run | seat_.side : seat_.run) == word_of(0));
+    const Expr leads =
+        code_.let(seat_.exists && (by_rows_ ? seat_.run | seat_.side : seat_.run) == word_of(0));
     for (size_t i = 0; i < outputs.size(); ++i) {
       Vectors values = column_of(lanes, i);
       if (const std::optional<size_t> operand = outputs[i].operand) {
@@ -399,7 +401,8 @@ class Writer {
     sums.set(lanes);
     const auto across_threads = [&](const Expr& distance) {
       Lanes own = sums.get();
-      for (Vectors& lane : own) lane = combine_either_way(fold, lane, code_.exchange(lane, distance));
+      for (Vectors& lane : own)
+        lane = combine_either_way(fold, lane, code_.exchange(lane, distance));
       sums.set(own);
     };
     if (code_.target().has_feature(Halide::Target::CUDA)) {

@@ -1,9 +1,9 @@
 // The code of a reduction or a chain, for a team of threads to each row or column.
 //
-// A thread holds one run of the fixed order: up to 16 *items*, each of `vector` lanes of a row or of
-// `vector` columns. It loads them first and keeps them in registers, so later links read no memory
-// again. The runs combine pairwise through shared memory, and a row's lanes by exchanges in a warp.
-// After that, every thread of the team has the result.
+// A thread holds one run of the fixed order: up to 16 *items*, each of `vector` lanes of a row or
+// of `vector` columns. It loads them first and keeps them in registers, so later links read no
+// memory again. The runs combine pairwise through shared memory, and a row's lanes by exchanges in
+// a warp. After that, every thread of the team has the result.
 #pragma once
 
 #include "runtime/gpu/grid_call.h"

@@ -27,7 +27,8 @@ int streamed_bytes(const Problem& problem, GridForm form, int least_each) {
 bool fits_a_thread(const Problem& problem, const Schedule& schedule, GridForm form, int items) {
   const int elements = schedule.vector * items;
   return schedule.vector == 1 ||
-         (elements * streamed_bytes(problem, form, schedule.wide != 0 ? 1 : 4) <= 4 * most_held_words &&
+         (elements * streamed_bytes(problem, form, schedule.wide != 0 ? 1 : 4) <=
+              4 * most_held_words &&
           elements * problem.kernel.cost() <= most_written_cost);
 }
 
@@ -77,8 +78,9 @@ class RowTeams final : public GpuFamily {
     if (problem.is_general()) return {fitted(problem, 1, run_length, 0)};
     if (!problem.row_holds(2 * most_lanes)) return {fitted(problem, 4, 1, 0)};
     std::vector<Schedule> schedules;
-    const int narrowest = streamed_bytes(problem, GridForm::Rows, 1) <
-                                  streamed_bytes(problem, GridForm::Rows, 4) ? 2 : 1;
+    const int narrowest =
+        streamed_bytes(problem, GridForm::Rows, 1) < streamed_bytes(problem, GridForm::Rows, 4) ? 2
+                                                                                                : 1;
     for (const Schedule& schedule :
          {fitted(problem, 4, 4, 1), fitted(problem, 4, 4, 0),
           fitted(problem, narrowest, run_length, 1), fitted(problem, 1, run_length, 0)})
@@ -88,8 +90,9 @@ class RowTeams final : public GpuFamily {
   /// The pattern of a long row does not say how long, so only code for any length is tuned for it.
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const std::vector<Schedule> schedules = untuned(problem, false);
-    return problem.pattern.inner != 0 ? schedules.front()
-                                      : *std::ranges::find(schedules, run_length, &Schedule::unroll);
+    return problem.pattern.inner != 0
+               ? schedules.front()
+               : *std::ranges::find(schedules, run_length, &Schedule::unroll);
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::vector, {1, 2, 4, 8}},
