@@ -92,7 +92,8 @@ bench-stock: build/tests.stamp setup-frameworks
 	build/bin/bench_stock
 	$(KEEP_PAGES) $(PYTHON) bench/stock_peers.py build/stock/stride0_stock.stride0
 
-# GPU_DB names a tuning database. GPU_FLAGS go to bench/gpu_kit.py.
+# GPU_DB names a tuning database, as CMake's STRIDE0_GPU_DB does. GPU_FLAGS go to bench/gpu_kit.py.
+GPU_DB = $(shell sed -n 's/^STRIDE0_GPU_DB:[A-Z]*=//p' build/CMakeCache.txt)
 gpu-check: all
 	python bench/gpu_kit.py --parts workloads reference cases sweep \
 	  $(if $(GPU_DB),--db "$(GPU_DB)") $(GPU_FLAGS)

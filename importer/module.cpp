@@ -84,7 +84,8 @@ struct Module::Parts {
 
     [[nodiscard]] Location locate() const {
       if (op != nullptr) return part->source.locate(op);
-      return {part->source.position(part->contents, item->text.data()), "func.func", ""};
+      return {part->source.position(part->contents, std::to_address(item->text.begin())),
+              "func.func", ""};
     }
   };
 

@@ -84,6 +84,7 @@ Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> want
 Vectors KernelCode::iterate(const Kernel& body, Vectors values, int lanes) {
   const std::span<const int> next = std::span(body.outputs).first(body.outputs.size() - 1);
   std::vector<std::string> buffers;
+  buffers.reserve(next.size());
   for (size_t i = 0; i < next.size(); ++i)
     buffers.push_back(allocate(values[i].type().element_of(), lanes));
   const auto keep = [&](const Vectors& states) {

@@ -17,6 +17,7 @@ Expression Loops::iterated(Value value) {
   if (places.empty()) {
     values_.fit_in_a_kernel(node.inputs, 0);
     std::vector<Expression> roots;
+    roots.reserve(node.inputs.size());
     for (const Value input : node.inputs) roots.push_back(values_.viewed(input, {}));
     while (places.size() < graph_.states_of(node).size())
       places.push_back(values_.place_for(first + static_cast<Value>(places.size())));

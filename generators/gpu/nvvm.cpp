@@ -282,8 +282,8 @@ class Translator {
   llvm::Value* call(const Call& op) {
     if (op.is_intrinsic()) return call_intrinsic(op);
     if (op.name == again_function) return again_ = ir_.CreateIsNotNull(value(op.args[0]));
-    std::vector<llvm::Value*> arguments;
-    std::vector<llvm::Type*> types;
+    llvm::SmallVector<llvm::Value*> arguments;
+    llvm::SmallVector<llvm::Type*> types;
     for (const Expr& argument : op.args)
       types.push_back(arguments.emplace_back(value(argument))->getType());
     return ir_.CreateCall(module_.getOrInsertFunction(

@@ -70,7 +70,7 @@ std::vector<std::string> ops_with_own_encoding(llvm::StringRef bytecode) {
   std::vector<llvm::StringRef> strings;
   Cursor names;
   while (!file.rest.empty()) {
-    const auto [id, section] = file.section(bytecode.data());
+    const auto [id, section] = file.section(std::to_address(bytecode.begin()));
     if (id == format::Section::kString) strings = read_strings(section);
     if (id == format::Section::kDialect) names = section;
   }
@@ -80,7 +80,7 @@ std::vector<std::string> ops_with_own_encoding(llvm::StringRef bytecode) {
   for (llvm::StringRef& dialect : dialects) {
     const std::uint64_t name = names.number();
     dialect = entry(strings, name >> 1);
-    if ((name & 1) != 0) names.section(bytecode.data());
+    if ((name & 1) != 0) names.section(std::to_address(bytecode.begin()));
   }
   names.number();  // of all ops
   std::vector<std::string> ops;

@@ -111,7 +111,8 @@ void refuse_unsupported_ops(mlir::MLIRContext& context, const Source& source, ll
     for (const Outline::Op& op : function.item->ops) {
       const std::string name = op.token == "call" ? "func.call" : unquoted(op.token);
       tally.add({name, &context}, op.target, [&] {
-        Location location{source.position(text, op.token.data()), name, outline.origin_of(op)};
+        Location location{source.position(text, std::to_address(op.token.begin())), name,
+                          outline.origin_of(op)};
         for (const auto* at = &function; location.origin.empty() && at->through != nullptr;
              at = &reached[at->from])
           location.origin = outline.origin_of(*at->through);

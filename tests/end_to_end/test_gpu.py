@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 
-from tools import ADD, ADD_OUTPUT, EXAMPLES, WORKLOADS, records, run, stride0
+from tools import ADD, ADD_OUTPUT, BUILD, EXAMPLES, WORKLOADS, records, run, stride0
 
 needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not on the PATH")
 WIDE = r"(v4\.[bfu]32|v2\.[bu]64)"
@@ -54,6 +54,19 @@ def test_a_missing_cuda_driver_is_an_error(tmp_path):
         "tune", ADD, "--target=cuda", "--shapes=4x4,4x4", "--db", tmp_path / "a.db", status=1
     )
     assert message.search(done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("module", "shapes", "is_tiled"),
+    [(ADD, "64x768,1x768", False), (WORKLOADS / "transposing_broadcast.mlir", "2x128x64", True)],
+)
+def test_halides_generator_builds_cuda_pipelines(tmp_path, module, shapes, is_tiled):
+    generator = (BUILD / "bin/stride0-generator", "-g", "stride0_kernel", "-f", "kernel")
+    parameters = ("target=host-cuda", f"module={module}", f"shapes={shapes}")
+    run(*generator, "-o", tmp_path, "-e", "object", *parameters)
+    code = (tmp_path / "kernel.o").read_bytes()
+    assert b"st.global" in code
+    assert (b"ld.shared" in code) == is_tiled
 
 
 def test_arithmetic_on_constants_stays_on_the_device(tmp_path):

@@ -6,8 +6,8 @@
 namespace stride0 {
 namespace {
 
-const Path text = STRIDE0_SOURCE "/tests/modules/stored.mlir";
-const Path bytecode = STRIDE0_SOURCE "/tests/modules/stored.mlirbc";
+constexpr const char* text = STRIDE0_SOURCE "/tests/modules/stored.mlir";
+constexpr const char* bytecode = STRIDE0_SOURCE "/tests/modules/stored.mlirbc";
 
 TEST(Bytecode, MeansWhatItsTextMeans) {
   Random random(1);

@@ -112,6 +112,25 @@ TEST(DatabaseFormat, TheFirstReleasesWinnersAreStillSelected) {
   EXPECT_THAT(options.winners.notes, ::testing::Not(::testing::Contains(HasSubstr("not using"))));
 }
 
+TEST(DatabaseFormat, TheFirstReleasesGpuSchedulesAreStillValid) {
+  const Target target = Target::parse("cuda");
+  const Program program = lower(import_text(workload_text("row_bias")));
+  const auto is_still_valid = [&](const char* pattern, const std::string& text) {
+    Schedule schedule;
+    schedule.update(text);
+    return is_valid({program.kernels.back(), Pattern::parse(pattern).value(), target}, schedule);
+  };
+  for (const int unroll : {1, 2, 4, 8})
+    for (const int vector : {1, 4})
+      for (const int group : {128, 256, 512})
+        EXPECT_TRUE(is_still_valid(
+            "1p,1=,1p/long/2", str("grid vector=", vector, " unroll=", unroll, " group=", group)));
+  for (const int unroll : {1, 2})
+    for (const int group : {64, 128, 256})
+      EXPECT_TRUE(is_still_valid("tx,1=,1p/long/2",
+                                 str("shared_tiles unroll=", unroll, " rows=32 group=", group)));
+}
+
 TEST(DatabaseFormat, AnotherMachinesRecordsAreReportedAndNotUsed) {
   const Target target = Target::parse("x86-64-linux-avx2");
   Winners winners(Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true), {target},

@@ -31,7 +31,7 @@ void expect_result(const std::string& text, const std::vector<Tensor>& arguments
 }
 
 /// x = 2x + y, LIMIT times.
-const std::string doubling =
+constexpr const char* doubling =
     R"(func.func @main(%x: T<?xi32>, %y: T<?xi32>, %n: T<i32>) -> (T<?xi32>, T<i32>) {
   %zero = stablehlo.constant dense<0> : T<i32>
   %one = stablehlo.constant dense<1> : T<i32>
@@ -67,7 +67,7 @@ TEST(Loops, AnElementwiseOneStaysInAKernel) {
 }
 
 /// Counts each element's halvings, as JAX vectorises a loop.
-const std::string halving = R"(func.func @main(%x: T<70xi32>) -> T<70xi32> {
+constexpr const char* halving = R"(func.func @main(%x: T<70xi32>) -> T<70xi32> {
   %zero = stablehlo.constant dense<0> : T<70xi32>
   %one = stablehlo.constant dense<1> : T<70xi32>
   %false = stablehlo.constant dense<false> : T<i1>
@@ -158,7 +158,7 @@ TEST(Loops, AScanMaySliceRowsOfAnyLength) {
 }
 
 /// Halves x until it is 1, unless it is not positive. For those the loop would never end.
-const std::string guarded = R"(func.func @main(%x: T<f32>) -> T<f32> {
+constexpr const char* guarded = R"(func.func @main(%x: T<f32>) -> T<f32> {
   %zero = stablehlo.constant dense<0.0> : T<f32>
   %half = stablehlo.constant dense<0.5> : T<f32>
   %one = stablehlo.constant dense<1.0> : T<f32>

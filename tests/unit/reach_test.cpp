@@ -11,13 +11,13 @@ std::string import_error(const std::string& text, const std::string& function = 
   return refusal([&] { import_text(text, function); });
 }
 
-const std::string convolution =
+constexpr const char* convolution =
     "stablehlo.convolution(%x, %x) dim_numbers = [b, f]x[i, o]->[b, f], window = {} : (!v, !v) -> "
     "!v";
 
 TEST(Reach, NothingInAFunctionThatIsNotCalledRefusesAModule) {
   for (const std::string& body : std::vector<std::string>{
-           "%r = " + convolution,
+           str("%r = ", convolution),
            "%r = tosa.add %x, %x {shift = 1} : (!v, !v) -> !v",
            "%r = \"other.op\"() : () -> tensor<2xf11>",
            "%r = \"other.op\"() : () -> !unknown",
@@ -87,7 +87,7 @@ TEST(Reach, TextThatIsNoModuleIsRefusedForItsSyntax) {
 
 TEST(Refusal, ListsEveryUnsupportedOpWithItsCountAndBothPlaces) {
   for (const std::string& first :
-       {convolution, std::string("\"stablehlo.convolution\"(%x, %x) : (!v, !v) -> !v")}) {
+       {convolution, "\"stablehlo.convolution\"(%x, %x) : (!v, !v) -> !v"}) {
     const std::string text = str(R"(!v = tensor<2xf32>
 func.func @main(%x: !v, %i: index) -> !v {
   %0 = )",

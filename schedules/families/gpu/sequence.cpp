@@ -117,6 +117,7 @@ class Writer {
 
   void bring(const Expr& first, const Expr& count) {
     std::vector<Vectors> inputs;
+    inputs.reserve(items_.size());
     for (const Item& item : items_)
       inputs.push_back(read(item, first + cast<uint64_t>(min(item.step, count - word_of(1)))));
     for (size_t turn = 0; turn < items_.size(); ++turn) {

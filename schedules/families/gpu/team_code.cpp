@@ -266,7 +266,7 @@ class Writer {
   }
 
   void finish_results(std::span<Value> outputs, const Lanes& lanes) {
-    const Expr leads =
+    Expr leads =
         code_.let(seat_.exists && (by_rows_ ? seat_.run | seat_.side : seat_.run) == word_of(0));
     for (size_t i = 0; i < outputs.size(); ++i) {
       Vectors values = column_of(lanes, i);
