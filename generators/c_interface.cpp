@@ -14,6 +14,44 @@ std::vector<std::string> numbered(std::string_view stem, size_t count) {
   return names;
 }
 
+/// What C, C++ or their usual headers have taken, among names with a small letter.
+constexpr std::string_view reserved_words =
+    " alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class "
+    "co_await co_return co_yield "
+    "compl complex concept const const_cast consteval constexpr constinit continue decltype "
+    "default delete do double "
+    "dynamic_cast else enum errno explicit export extern false float for friend goto i386 if "
+    "imaginary inline int linux long "
+    "math_errhandling mutable namespace new noexcept noreturn not not_eq nullptr operator options "
+    "or or_eq private protected public "
+    "register reinterpret_cast requires restrict return short signed sizeof static static_assert "
+    "static_cast stderr stdin "
+    "stdout struct switch template this thread_local throw true try typedef typeid typename typeof "
+    "typeof_unqual union "
+    "unix unsigned using virtual void volatile while xor xor_eq DLTensor ";
+
+/// For the header: `params['w']` becomes `params_w`. A name in capitals may be a macro.
+std::vector<std::string> parameter_names(const std::string& library, const Signature& signature) {
+  std::vector<std::string> names = numbered("arg", signature.arguments.size());
+  std::ranges::copy(numbered("result", signature.results.size()), std::back_inserter(names));
+  std::set<std::string> taken(names.begin(), names.end());
+  taken.insert({library + "_shape", library + "_options"});
+  for (size_t i = 0; i < signature.names.size(); ++i) {
+    std::vector<std::string> words =
+        split(c_identifier("_" + signature.names[i].substr(0, 64)), '_');
+    std::erase(words, "");
+    if (words.empty()) continue;
+    std::string stem = c_identifier(join(words, "_"));
+    if (reserved_words.find(str(" ", stem, " ")) != std::string_view::npos ||
+        stem.ends_with("_t") ||
+        std::ranges::none_of(stem, [](char c) { return c >= 'a' && c <= 'z'; }))
+      stem += "_";
+    names[i] = stem;
+    for (int number = 2; !taken.insert(names[i]).second; ++number) names[i] = str(stem, number);
+  }
+  return names;
+}
+
 /// The prototypes of one function's entries.
 struct Prototypes {
   std::vector<std::string> tensors;
@@ -23,16 +61,14 @@ struct Prototypes {
   std::string call;
   std::string call_shapes;
 
-  Prototypes(const std::string& library, const LibraryFunction& function, const EntryNames& names) {
-    const Signature& signature = function.build.program.signature;
-    tensors = numbered("arg", signature.arguments.size());
-    std::vector<std::string> parameters =
-        numbered("const DLTensor *arg", signature.arguments.size());
-    std::vector<std::string> queries = parameters;
-    for (const std::string& result : numbered("result", signature.results.size())) {
-      tensors.push_back(result);
-      parameters.push_back("const DLTensor *" + result);
-      queries.push_back(str(library, "_shape *", result));
+  Prototypes(const std::string& library, const Signature& signature, const EntryNames& names)
+      : tensors(parameter_names(library, signature)) {
+    std::vector<std::string> parameters;
+    std::vector<std::string> queries;
+    for (const std::string& tensor : tensors) {
+      const bool is_argument = parameters.size() < signature.arguments.size();
+      parameters.push_back("const DLTensor *" + tensor);
+      queries.push_back(is_argument ? parameters.back() : str(library, "_shape *", tensor));
     }
     const auto declare = [](const std::string& name, const std::vector<std::string>& list) {
       return str("int ", name, "(", list.empty() ? "void" : join(list), ")");
@@ -96,16 +132,16 @@ std::string null_arrays(const std::vector<LibraryFunction>& functions) {
              "static stride0_shape *nullshapes[", length, "];\n");
 }
 
-std::string documentation(const LibraryFunction& function) {
-  const Program& program = function.build.program;
+std::string documentation(const Program& program, std::span<const std::string> names) {
   std::string text = "/*\n";
   for (size_t i = 0; i < program.signature.arguments.size(); ++i)
     text +=
-        str(" * arg", i, ": ", to_string(program.signature.arguments[i]),
+        str(" * ", names[i], ": ", to_string(program.signature.arguments[i]),
             program.gives_extents[i] ? "; its values give extents, so it must be on the host" : "",
             "\n");
   for (size_t i = 0; i < program.signature.results.size(); ++i)
-    text += str(" * result", i, ": ", to_string(program.signature.results[i]), "\n");
+    text += str(" * ", names[program.signature.arguments.size() + i], ": ",
+                to_string(program.signature.results[i]), "\n");
   return text + " */\n";
 }
 
@@ -196,9 +232,11 @@ std::string c_header(const std::string& library, const std::vector<LibraryFuncti
   const std::vector<EntryNames> names = entry_names(library, functions);
   std::string text = join(split(header_start, '@'), library);
   for (size_t n = 0; n < functions.size(); ++n) {
-    const Prototypes prototypes(library, functions[n], names[n]);
-    text += str("\n", documentation(functions[n]), prototypes.plain, ";\n", prototypes.with, ";\n",
-                prototypes.shapes, ";\n", prototypes.call, ";\n", prototypes.call_shapes, ";\n");
+    const Program& program = functions[n].build.program;
+    const Prototypes prototypes(library, program.signature, names[n]);
+    text += str("\n", documentation(program, prototypes.tensors), prototypes.plain, ";\n",
+                prototypes.with, ";\n", prototypes.shapes, ";\n", prototypes.call, ";\n",
+                prototypes.call_shapes, ";\n");
   }
   return text + "\n#ifdef __cplusplus\n}\n#endif\n#endif\n";
 }
@@ -210,9 +248,12 @@ std::string c_entry_points(const std::string& library,
                      definition(str("const char *", library, "_last_error(void)"),
                                 {"return stride0_last_error()"});
   for (size_t n = 0; n < functions.size(); ++n) {
-    const Prototypes prototypes(library, functions[n], names[n]);
+    // Without the source's names, which could hide those that a definition uses.
+    Signature signature = functions[n].build.program.signature;
+    signature.names.clear();
+    const Prototypes prototypes(library, signature, names[n]);
     const std::string tables = str("&function", n);
-    text += entries_with_parameters(prototypes, functions[n].build.program.signature, tables);
+    text += entries_with_parameters(prototypes, signature, tables);
     text += entries_with_arrays(prototypes, tables);
   }
   return text;

@@ -109,8 +109,10 @@ void ModuleGenerator::configure() {
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');
   std::ranges::replace(text, ':', '=');
-  std::optional<Schedule> schedule =
-      text.empty() ? untuned_schedules(problem, false).back() : forced_schedule(problem, text);
+  std::vector<Schedule> untuned = untuned_schedules(problem, false);
+  // On a GPU, `grid` follows the family that suits the pattern best.
+  if (own.is_gpu() && untuned.front().family != "grid") untuned.resize(1);
+  std::optional<Schedule> schedule = text.empty() ? untuned.back() : forced_schedule(problem, text);
   if (!schedule)
     refuse("the schedule '", text, "' does not suit the pattern ", problem.pattern.text());
   if (!own.is_gpu() && dynamic_cast<const MapFamily*>(&family_named(schedule->family)) == nullptr)

@@ -7,6 +7,7 @@
 
 #include "generators/c_interface.h"
 #include "generators/codegen.h"
+#include "support/children.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -54,11 +55,15 @@ std::string manifest(const std::string& name, const std::vector<LibraryFunction>
   llvm::json::Array list;
   for (size_t n = 0; n < functions.size(); ++n) {
     const Signature& signature = functions[n].build.program.signature;
+    llvm::json::Array arguments = describe(signature.arguments);
+    for (size_t i = 0; i < arguments.size(); ++i)
+      if (functions[n].build.program.gives_extents[i])
+        (*arguments[i].getAsObject())["gives_extents"] = true;
     list.push_back(llvm::json::Object{
         {"name", functions[n].name},
         {"symbols",
          llvm::json::Object{{"call", names[n].call}, {"call_shapes", names[n].call_shapes}}},
-        {"arguments", describe(signature.arguments)},
+        {"arguments", std::move(arguments)},
         {"results", describe(signature.results)}});
   }
   return llvm::formatv(
@@ -99,20 +104,27 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
      {folder / "tables.c"});
 
   std::set<std::string> symbols;
+  std::vector<std::function<void()>> jobs;
   for (const auto& [name, build] : functions) {
     for (size_t k = 0; k < build.variants.size(); ++k) {
       for (const Variant& variant : build.variants[k]) {
         const std::string symbol = symbol_of(build.program.kernels[k], variant);
         if (!symbols.insert(symbol).second) continue;
         const std::string& object = objects.emplace_back(folder / (symbol + ".o"));
-        try {
-          compile_variant(build.program.kernels[k], variant, object);
-        } catch (const InputError& error) {
-          refuse(build.program.location.say(error.what()));
-        }
+        jobs.emplace_back([&program = build.program, &variant, k, object] {
+          try {
+            compile_variant(program.kernels[k], variant, object);
+          } catch (const InputError& error) {
+            refuse(program.location.say(error.what()));
+          }
+        });
       }
     }
   }
+  if (jobs.empty()) return objects;
+  // The first sets up what all the others need.
+  jobs.front()();
+  run_in_children({jobs.begin() + 1, jobs.end()});
   return objects;
 }
 

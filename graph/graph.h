@@ -109,6 +109,8 @@ struct Signature {
   std::string name;
   std::vector<TensorType> arguments;
   std::vector<TensorType> results;
+  /// What the source calls each argument, and then each result. Any text, or empty.
+  std::vector<std::string> names;
 };
 
 struct Graph {

@@ -3,7 +3,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_call NOMINSIZE NB_SUPPRESS_WARNINGS call.cpp)
+nanobind_add_module(_call NOMINSIZE NB_SUPPRESS_WARNINGS call.cpp openmp.cpp xla.cpp)
 target_link_libraries(_call PRIVATE stride0_warnings stride0_runtime_headers)
 
 if(SKBUILD)
@@ -15,8 +15,12 @@ endif()
 set(package "${CMAKE_CURRENT_BINARY_DIR}/stride0")
 set_target_properties(_call PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
-file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/stride0" stride0/*.py stride0/*.pyi)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/stride0"
+     stride0/*.py stride0/*.pyi stride0/*_front)
 foreach(file IN LISTS files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/stride0/${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
 file(CREATE_LINK "${PROJECT_BINARY_DIR}/bin" "${package}/bin" SYMBOLIC)
+set(metadata "${CMAKE_CURRENT_BINARY_DIR}/stride0-${PROJECT_VERSION}.dist-info")
+file(WRITE "${metadata}/METADATA" "Metadata-Version: 2.1\nName: stride0\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE "${metadata}/entry_points.txt" "[torch_dynamo_backends]\nstride0 = stride0.torch_front:backend\n")

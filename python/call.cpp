@@ -7,6 +7,8 @@
 #include <memory>
 #include <numeric>
 
+#include "python/openmp.h"
+#include "python/xla.h"
 #include "runtime/tables.h"
 
 namespace stride0 {
@@ -14,45 +16,35 @@ namespace {
 
 namespace nb = nanobind;
 
-/// The capsule of DLPack 1.0, which is newer than the header that we build with.
-struct VersionedTensor {
-  uint32_t version[2];
-  void* context;
-  void (*deleter)(VersionedTensor*);
-  uint64_t flags;
-  DLTensor tensor;
-};
-constexpr uint64_t read_only_flag = 1;
-constexpr uint64_t padded_flag = 4;  // elements of under 8 bits have a byte each
+/// Calls on arrays of this type, which is PyTorch's, run on OpenMP's threads.
+PyTypeObject* openmp_array_type = nullptr;
 
-/// The start of DLPack 1.3's table of functions, by which a framework lends a tensor's description.
-struct ExchangeApi {
-  uint32_t version[2];
-  void* unused[4];
-  int (*describe)(void* array, DLTensor* tensor);
-};
-
-/// `lender` holds that table, then hooks. One gives True for an array that DLPack would describe
-/// wrongly.
+/// `lender` holds a framework's DLPackExchangeAPI, then hooks. One gives True for an array that the
+/// adapter must see, as when DLPack would describe it wrongly.
 bool borrow_tensor(PyObject* lender, PyObject* array, DLTensor& tensor) {
   for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(lender); ++i) {
     const nb::object answer = nb::steal(PyObject_CallOneArg(PyTuple_GET_ITEM(lender, i), array));
     if (!answer.is_valid() || answer.is(Py_True)) return false;
   }
-  const auto* const api = static_cast<const ExchangeApi*>(
+  const auto* const api = static_cast<const DLPackExchangeAPI*>(
       PyCapsule_GetPointer(PyTuple_GET_ITEM(lender, 0), "dlpack_exchange_api"));
-  return api != nullptr && api->version[0] == 1 && api->describe != nullptr &&
-         api->describe(array, &tensor) == 0;
+  return api != nullptr && api->header.version.major == DLPACK_MAJOR_VERSION &&
+         api->dltensor_from_py_object_no_sync != nullptr &&
+         api->dltensor_from_py_object_no_sync(array, &tensor) == 0;
 }
 
-/// Null if it is to be written and is read-only.
+/// Null if it is to be written, and is read-only or only a copy.
 DLTensor* tensor_in(PyObject* capsule, bool writes) {
   if (PyCapsule_IsValid(capsule, "dltensor") != 0)
     return static_cast<DLTensor*>(PyCapsule_GetPointer(capsule, "dltensor"));
   auto* const versioned =
-      static_cast<VersionedTensor*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+      static_cast<DLManagedTensorVersioned*>(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
   if (versioned == nullptr) nb::raise_python_error();
-  return writes && (versioned->flags & read_only_flag) != 0 ? nullptr : &versioned->tensor;
+  if (versioned->version.major != DLPACK_MAJOR_VERSION)
+    nb::raise_type_error("an array came in version %u of DLPack, and stride0 knows version 1",
+                         versioned->version.major);
+  constexpr uint64_t unwritable = DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED;
+  return writes && (versioned->flags & unwritable) != 0 ? nullptr : &versioned->dl_tensor;
 }
 
 /// Whether several elements share a byte.
@@ -60,7 +52,8 @@ bool is_packed(nb::handle capsule) {
   if (tensor_in(capsule.ptr(), false)->dtype.bits >= 8) return false;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) return true;
   const void* const versioned = PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned");
-  return (static_cast<const VersionedTensor*>(versioned)->flags & padded_flag) == 0;
+  return (static_cast<const DLManagedTensorVersioned*>(versioned)->flags &
+          DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED) == 0;
 }
 
 /// One value for each tensor of a call, uninitialised. Only many of them go on the heap.
@@ -140,9 +133,10 @@ class Function {
     return function;
   }
 
+  /// Null unless the arguments are plain arrays, and as many as the function takes.
   nb::object call(const nb::args& arguments, nb::handle out, int threads, nb::handle stream) const {
-    Frame frame(*this);
-    frame.add_arguments(arguments);
+    Frame frame(*this, stream);
+    if (!frame.add_arguments(arguments)) return {};
     const nb::object results = out.is_none() ? allocate(frame, arguments) : nb::borrow(out);
     const bool several = PyTuple_Check(results.ptr()) || PyList_Check(results.ptr());
     const size_t given = several ? nb::len(results) : 1;
@@ -151,9 +145,11 @@ class Function {
     for (size_t i = 0; i < results_; ++i) frame.add(several ? results[i] : results, true);
 
     stride0_options options{sizeof options, threads, nullptr, nullptr, nullptr};
+    if (frame.is_for_openmp) use_openmp(options);
     if (frame.on_device.is_valid()) {
-      const nb::object chosen =
-          stream.is_none() ? adapter_.attr("stream_of")(frame.on_device) : nb::borrow(stream);
+      const nb::object chosen = stream.is_none()
+                                    ? adapter_.attr("stream_of")(frame.on_device, *arguments)
+                                    : nb::borrow(stream);
       options.stream = PyLong_AsVoidPtr(chosen.ptr());
       if (PyErr_Occurred() != nullptr) nb::raise_python_error();
     }
@@ -162,38 +158,47 @@ class Function {
   }
 
   std::vector<std::vector<int64_t>> shapes(const nb::args& arguments) const {
-    Frame frame(*this);
-    frame.add_arguments(arguments);
+    Frame frame(*this, nb::none());
+    if (!frame.add_arguments(arguments))
+      nb::raise_type_error("expected %zu arguments that are arrays, but got %zu", given_,
+                           arguments.size());
     return shapes_of(frame);
   }
+
+  [[nodiscard]] nb::object adapter() const { return adapter_; }
 
  private:
   /// The tensors of one call. Each capsule keeps its array alive, and frees its tensor when it
   /// goes.
   struct Frame {
-    explicit Frame(const Function& function)
+    Frame(const Function& function, nb::handle stream)
         : function(function),
+          stream(stream),
           tensors(function.tensor_count()),
           capsules(function.tensor_count()),
           borrowed(function.tensor_count()) {}
     // Apart from the constructor, so that an exception still frees the capsules.
-    void add_arguments(const nb::args& arguments) {
-      if (arguments.size() != function.given_)
-        nb::raise_type_error("expected %zu arguments, but got %zu", function.given_,
-                             arguments.size());
-      for (const size_t i : function.kept_) add(arguments[i], false);
+    bool add_arguments(const nb::args& given) {
+      arguments = given;
+      return given.size() == function.given_ &&
+             std::ranges::all_of(function.kept_, [&](size_t i) { return add(given[i], false); });
     }
     ~Frame() { std::for_each_n(capsules.data(), count, Py_DecRef); }
     Frame(const Frame&) = delete;
     Frame& operator=(const Frame&) = delete;
 
-    void add(nb::handle array, bool writes) {
+    bool add(nb::handle array, bool writes) {
       const DLTensor* const tensor = describe(array, writes);
+      if (tensor == nullptr && !writes) return false;
       if (tensor == nullptr)
-        function.adapter_.attr("fail")(1, nb::bytes("an array in out is read-only"));
+        function.adapter_.attr("fail")(
+            1, nb::bytes("an array in out is read-only, or gave only a copy"));
+      is_for_openmp = is_for_openmp || (openmp_array_type != nullptr &&
+                                        PyObject_TypeCheck(array.ptr(), openmp_array_type) != 0);
       if (tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged)
         on_device = array;
       tensors[count - 1] = tensor;
+      return true;
     }
 
     const DLTensor* describe(nb::handle array, bool writes) {
@@ -208,17 +213,20 @@ class Function {
       }
       if (capsule == nullptr) {
         PyErr_Clear();
-        capsule = function.adapter_.attr("export")(array, index, writes).release().ptr();
+        capsule = function.adapter_.attr("export")(array, index, stream, arguments).release().ptr();
       }
-      return tensor_in(capsule, writes);
+      return capsule == Py_None ? nullptr : tensor_in(capsule, writes);
     }
 
     const Function& function;
+    nb::handle stream;
+    nb::handle arguments;
     PerTensor<const DLTensor*> tensors;
     PerTensor<PyObject*> capsules;
     PerTensor<DLTensor> borrowed;
     size_t count = 0;
     nb::handle on_device;
+    bool is_for_openmp = false;
   };
 
   [[nodiscard]] size_t tensor_count() const { return arguments_ + results_; }
@@ -262,15 +270,20 @@ PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noe
   PyObject* out = Py_None;
   PyObject* stream = Py_None;
   int threads = 0;
-  if (keywords != nullptr &&
-      PyArg_ParseTupleAndKeywords(nb::tuple().ptr(), keywords, "|$OiO", const_cast<char**>(names),
-                                  &out, &threads, &stream) == 0)
-    return nullptr;
   try {
-    return nb::cast<const Function&>(nb::handle(self))
-        .call(nb::borrow<nb::args>(arguments), out, threads, stream)
-        .release()
-        .ptr();
+    const auto& function = nb::cast<const Function&>(nb::handle(self));
+    nb::object result;
+    if (keywords == nullptr ||
+        PyArg_ParseTupleAndKeywords(nb::tuple().ptr(), keywords, "|$OiO", const_cast<char**>(names),
+                                    &out, &threads, &stream) != 0)
+      result = function.call(nb::borrow<nb::args>(arguments), out, threads, stream);
+    if (!result.is_valid()) {
+      PyErr_Clear();
+      result = function.adapter().attr("call_otherwise")(
+          nb::handle(self), nb::handle(arguments),
+          keywords != nullptr ? nb::borrow<nb::dict>(keywords) : nb::dict());
+    }
+    return result.release().ptr();
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const nb::builtin_exception& error) {
@@ -288,12 +301,25 @@ PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noe
 NB_MODULE(_call, module) {
   using stride0::Function;
   namespace nb = nanobind;
+  nb::set_leak_warnings(false);  // the frameworks' caches keep functions until the very end
   static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(stride0::call_slot)},
                                       {}};
   nb::class_<Function>(module, "Function", nb::type_slots(slots))
       .def(nb::init<nb::handle, nb::handle, nb::handle, size_t, size_t, nb::object>())
       .def("_keeping", &Function::keeping)
+      .def_prop_ro("_adapter", &Function::adapter)
       .def("shapes", &Function::shapes);
+  module.def("use_openmp_for", [](nb::type_object arrays, nb::handle library) {
+    if (stride0::find_openmp(stride0::function_at<void*>(library)))
+      stride0::openmp_array_type = reinterpret_cast<PyTypeObject*>(arrays.release().ptr());
+  });
+  module.def("xla_handler", [] { return nb::capsule(stride0::xla_handler()); });
+  module.def("add_xla_target", [](const char* key, nb::handle call, nb::handle last_error) {
+    using stride0::XlaTarget;
+    stride0::add_xla_target(key,
+                            {stride0::function_at<decltype(XlaTarget::call)>(call),
+                             stride0::function_at<decltype(XlaTarget::last_error)>(last_error)});
+  });
   module.def("is_packed", stride0::is_packed);
   module.def("with_type", [](nb::handle capsule, uint8_t code, uint8_t bits) {
     stride0::tensor_in(capsule.ptr(), false)->dtype = {code, bits, 1};

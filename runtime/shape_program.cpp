@@ -190,7 +190,7 @@ class Interpreter {
     return generate(source.count, [&](int64_t i) {
       int64_t value = 0;
       std::memcpy(&value, first_element(tensor) + offset_of(source, i), source.bytes);
-      return tensor.dtype.code == dl_bool ? value != 0 : extend(value, 0, 0);
+      return tensor.dtype.code == kDLBool ? value != 0 : extend(value, 0, 0);
     });
   }
 

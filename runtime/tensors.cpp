@@ -11,12 +11,10 @@ namespace stride0::runtime {
 namespace {
 
 // DLPack 1.1 is newer than the header that we build with.
-constexpr int dl_float8_e4m3fn = 10;
-constexpr int dl_float8_e5m2 = 12;
 
 void append_type(int code, int bits) {
-  if (bits == 8 && (code == dl_float8_e4m3fn || code == dl_float8_e5m2)) {
-    append_to_error("%s", code == dl_float8_e5m2 ? "f8E5M2" : "f8E4M3FN");
+  if (bits == 8 && (code == kDLFloat8_e4m3fn || code == kDLFloat8_e5m2)) {
+    append_to_error("%s", code == kDLFloat8_e5m2 ? "f8E5M2" : "f8E4M3FN");
     return;
   }
   switch (code) {
@@ -25,7 +23,7 @@ void append_type(int code, int bits) {
     case kDLFloat: append_to_error("f%d", bits); break;
     case kDLBfloat: append_to_error("bf%d", bits); break;
     case kDLComplex: append_to_error("complex<f%d>", bits / 2); break;
-    case dl_bool: append_to_error(bits == 8 ? "i1" : "a bool of %d bits", bits); break;
+    case kDLBool: append_to_error(bits == 8 ? "i1" : "a bool of %d bits", bits); break;
     default: append_to_error("type code %d with %d bits", code, bits);
   }
 }

@@ -5,8 +5,6 @@
 
 namespace stride0::runtime {
 
-constexpr int dl_bool = 6;  // kDLBool, which older DLPack headers lack
-
 /// "argument 1" or "result 0".
 struct ParameterName {
   char text[32];

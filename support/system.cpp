@@ -72,7 +72,10 @@ void write_file(const Path& path, std::string_view contents) {
 
 void run_program(const std::vector<std::string>& command) {
   const auto program = llvm::sys::findProgramByName(command[0]);
-  if (!program) refuse("the program '", command[0], "' is needed, and is not on the PATH");
+  if (!program)
+    refuse("the program '", command[0],
+           "' is needed, and is not on the PATH. It comes with a C compiler, such as Debian's "
+           "package gcc");
   const TemporaryFolder folder;
   const std::string log = folder.path() / "log";
   const std::vector<llvm::StringRef> arguments(command.begin(), command.end());

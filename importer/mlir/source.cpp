@@ -5,6 +5,7 @@
 #include <mlir/AsmParser/AsmParser.h>
 #include <mlir/AsmParser/AsmParserState.h>
 #include <mlir/IR/Verifier.h>
+#include <mlir/Interfaces/FunctionInterfaces.h>
 
 #include "importer/dialects/bytecode.h"
 #include "importer/text/booleans.h"
@@ -93,6 +94,15 @@ Location Source::locate(mlir::Operation* op) const {
           origin_of(written_locations_.lookup(op))};
 }
 
+std::string Source::name_of(mlir::BlockArgument argument) const {
+  if (const auto named = mlir::dyn_cast<mlir::NameLoc>(argument.getLoc()))
+    return named.getName().str();
+  const std::string written = written_names_.lookup(argument);
+  const llvm::StringRef name = llvm::StringRef(written).ltrim('%');
+  const llvm::StringRef stem = name.rtrim("0123456789");
+  return stem.empty() || stem == "arg" ? "" : name.str();
+}
+
 void Source::place(mlir::Operation* op, unsigned line, unsigned column) {
   written_locations_[op] = op->getLoc();
   op->setLoc(mlir::FileLineColLoc::get(op->getContext(), buffer_name, line, column));
@@ -125,6 +135,13 @@ void Source::parse_text(mlir::MLIRContext& context, std::string text) {
       const auto [line, column] = sources.getLineAndColumn(definition->loc.Start);
       place(op, line, column);
     }
+    auto function = mlir::dyn_cast<mlir::FunctionOpInterface>(op);
+    if (!function || op->getNumRegions() != 1 || op->getRegion(0).empty()) return;
+    mlir::Block& body = op->getRegion(0).front();
+    if (const auto* definition = state.getBlockDef(&body))
+      for (const auto [argument, written] : llvm::zip(body.getArguments(), definition->arguments))
+        if (written.loc.isValid())
+          written_names_[argument] = {written.loc.Start.getPointer(), written.loc.End.getPointer()};
   });
 }
 

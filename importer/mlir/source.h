@@ -23,6 +23,8 @@ class Source {
   [[nodiscard]] Location locate(mlir::Operation* op) const;
   /// Of a character in the text that was parsed.
   [[nodiscard]] std::string position(llvm::StringRef text, const char* character) const;
+  /// As its location or else its text has it. Empty if neither says more than its number.
+  [[nodiscard]] std::string name_of(mlir::BlockArgument argument) const;
   /// Refuses a function that MLIR's verifier does.
   void verify(mlir::Operation* function) const;
 
@@ -37,6 +39,7 @@ class Source {
   int lines_before_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   llvm::DenseMap<mlir::Operation*, mlir::LocationAttr> written_locations_;
+  llvm::DenseMap<mlir::Value, std::string> written_names_;  // of functions' arguments
   std::string error_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Dialect/Complex/IR/Complex.h>
+#include <mlir/Dialect/Func/IR/FuncOps.h>
 #include <mlir/IR/BuiltinTypes.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 #include <mlir/Interfaces/FunctionInterfaces.h>
@@ -14,6 +15,20 @@
 
 namespace stride0 {
 namespace {
+
+/// With symbolic shapes, JAX names the arguments only in the function that `main` calls.
+std::string argument_name(const Source& source, mlir::BlockArgument argument) {
+  std::string name = source.name_of(argument);
+  for (mlir::OpOperand& use : argument.getUses()) {
+    auto call = mlir::dyn_cast<mlir::func::CallOp>(use.getOwner());
+    if (!name.empty() || !call || !call.getCallee().starts_with("_wrapped_jax_export")) continue;
+    auto callee =
+        mlir::SymbolTable::lookupNearestSymbolFrom<mlir::func::FuncOp>(call, call.getCalleeAttr());
+    if (callee && use.getOperandNumber() < callee.getBody().getNumArguments())
+      name = source.name_of(callee.getArgument(use.getOperandNumber()));
+  }
+  return name;
+}
 
 template <typename Printable>
 std::string print(Printable printable) {
@@ -47,6 +62,16 @@ Graph Translator::translate_function(const Source& source, mlir::Operation* op) 
   graph.signature.name = function.getName().str();
   graph.signature.results = translator.types_of(function.getResultTypes());
   graph.signature.arguments = translator.types_of(function.getArgumentTypes());
+  const auto add_name = [&](mlir::Type type, const std::string& name) {
+    std::vector<std::string>& names = graph.signature.names;
+    names.insert(names.end(), translator.types_of(type).size(), name);
+  };
+  for (const mlir::BlockArgument argument : function.getArguments())
+    add_name(argument.getType(), argument_name(source, argument));
+  for (const auto [index, type] : llvm::enumerate(function.getResultTypes())) {
+    const auto info = function.getResultAttrOfType<mlir::StringAttr>(index, "jax.result_info");
+    add_name(type, info ? info.str() : "");
+  }
   Values arguments;
   for (const TensorType& type : graph.signature.arguments)
     arguments.push_back(translator.builder.argument(static_cast<int>(arguments.size()), type));

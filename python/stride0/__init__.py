@@ -1,8 +1,9 @@
-"""Compiles broadcast and elementwise MLIR graphs to tuned CPU and GPU kernels."""
+"""Compiles array functions once, for every shape, to tuned CPU and GPU kernels."""
 
 from stride0._call import Function
 from stride0.compiler import compile, tune
+from stride0.decorator import jit
 from stride0.errors import CallError, CompileError, Error
 from stride0.library import Library, load
 
-__all__ = ["CallError", "CompileError", "Error", "Function", "Library", "compile", "load", "tune"]
+__all__ = ["CallError", "CompileError", "Error", "Function", "Library", "compile", "jit", "load", "tune"]

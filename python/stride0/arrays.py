@@ -1,13 +1,15 @@
 """What differs between NumPy, PyTorch and JAX: exporting an array, and making a result."""
 
+import ctypes
 import sys
+import warnings
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from stride0._call import is_packed, with_type
+from stride0._call import is_packed, use_openmp_for, with_type
 from stride0.errors import CallError, Error
 
 # MLIR's element types, as NumPy and PyTorch both spell them.
@@ -32,6 +34,9 @@ _EXTENSION_TYPES = {
     "uint4": (1, 4),
 }
 _NIBBLES = ("int4", "uint4")
+_DLPACK_VERSION = (1, 1)
+_CUDA_DEVICES = (2, 13)
+_DEFAULT_STREAM = 1  # as DLPack spells it
 
 
 @cache
@@ -44,7 +49,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
     return dtype
 
 
-def _is(array: object, module: str, name: str) -> bool:
+def is_a(array: object, module: str, name: str) -> bool:
     """Without importing a framework that the program does not use."""
     return module in sys.modules and isinstance(array, getattr(sys.modules[module], name))
 
@@ -74,27 +79,41 @@ def _export_torch(writes: bool, tensor: Any) -> object:
     return torch.utils.dlpack.to_dlpack(tensor)
 
 
-def _export_other(array: Any, element: str) -> object:
-    if _is(array, "jax", "Array"):
+def _export_other(array: Any, element: str, stream: int) -> object:
+    if is_a(array, "jax", "Array"):
         if array.dtype.type.__name__ in _NIBBLES:  # which it cannot export
             return _export_numpy(np.asarray(array))
         array.block_until_ready()
-    if element not in _NIBBLES:
-        return array.__dlpack__()
+    # The array's framework makes our stream wait for its own work.
+    is_on_cuda = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _CUDA_DEVICES
+    options = {"stream": stream or _DEFAULT_STREAM} if is_on_cuda else {}
     try:
-        capsule = array.__dlpack__(max_version=(1, 1))
+        capsule = array.__dlpack__(max_version=_DLPACK_VERSION, **options)
     except TypeError:  # from before DLPack 1.0
-        capsule = array.__dlpack__()
-    if is_packed(capsule):
+        capsule = array.__dlpack__(**options)
+    if element in _NIBBLES and is_packed(capsule):
         raise BufferError("its elements are packed, and each must have a byte to itself")
     return capsule
 
 
-def _torch_exporter(kind: Any, element: str, writes: bool) -> object:
+def _loses_a_gradient(tensor: Any) -> bool:
+    return bool(tensor.requires_grad and sys.modules["torch"].is_grad_enabled())
+
+
+@cache
+def _share_torchs_threads() -> None:
+    torch = sys.modules["torch"]
+    use_openmp_for(torch.Tensor, ctypes.CDLL(torch._C.__file__)._handle)
+
+
+def _torch_exporter(tensor: Any, element: str, writes: bool, watches_gradients: bool) -> object:
     """From PyTorch 2.10 on, a tensor can be described without making a capsule."""
+    kind = type(tensor)
     if element in _NIBBLES or not hasattr(kind, "__dlpack_c_exchange_api__"):
-        return partial(_export_torch, writes)
+        return None if watches_gradients else partial(_export_torch, writes)
     hooks = [kind.is_neg, kind.is_conj] if element.startswith("complex") else [kind.is_neg]
+    if watches_gradients:  # the attribute alone is quicker, where it is likely to be false
+        hooks.append(_loses_a_gradient if tensor.requires_grad else kind.requires_grad.__get__)
     if writes:
         hooks.append(sys.modules["torch"].autograd.graph.increment_version)
     return (kind.__dlpack_c_exchange_api__, *hooks)
@@ -108,7 +127,10 @@ def _empty_tensor(device: Any, shape: Sequence[int], element: str) -> Any:
 class Adapter:
     """Serves one function's calls in whatever its quick path leaves over."""
 
+    NUMBERS = bool | int | float | complex | np.generic
+
     def __init__(self, arguments: Sequence[str], results: Sequence[str]) -> None:
+        self.watches_gradients = True  # until it has warned
         self._arguments = [TYPE_NAMES[element] for element in arguments]
         self._results = [TYPE_NAMES[element] for element in results]
         # The quick path: for each tensor, by the array's type. It learns what each is given.
@@ -116,7 +138,9 @@ class Adapter:
             {np.ndarray: np.ndarray.__dlpack__} for _ in (*arguments, *results)
         ]
 
-    def export(self, array: Any, index: int, writes: bool) -> object:
+    def export(self, array: Any, index: int, stream: int | None, arguments: Sequence[Any]) -> object:
+        """None for an argument that is no plain array."""
+        writes = index >= len(self._arguments)
         place = f"out[{index - len(self._arguments)}]" if writes else f"argument {index}"
         element = (self._arguments + self._results)[index]
         if not writes and isinstance(array, np.generic):
@@ -126,20 +150,34 @@ class Adapter:
             if isinstance(array, float) and (dtype.kind in "biu" or element in _NIBBLES):
                 raise TypeError(f"{place} must be {dtype}, but is the float {array}")
             array = np.asarray(array, dtype)
-        if writes and _is(array, "jax", "Array"):
+        if writes and is_a(array, "jax", "Array"):
             raise TypeError(f"{place} is a JAX array, which cannot be written to")
-        if not hasattr(array, "__dlpack__"):
+        if not hasattr(array, "__dlpack__") or is_a(array, "jax.core", "Tracer"):
+            if not writes:
+                return None
             raise TypeError(f"{place} is a {type(array).__name__}, not an array with __dlpack__")
         try:
             if isinstance(array, np.ndarray):
                 self.exporters[index][type(array)] = _export_numpy
                 return _export_numpy(array)
-            if _is(array, "torch", "Tensor"):
-                self.exporters[index][type(array)] = _torch_exporter(type(array), element, writes)
+            if is_a(array, "torch", "Tensor"):
+                _share_torchs_threads()
+                self._warn_of_a_lost_gradient(array, place)
+                if quick := _torch_exporter(array, element, writes, self.watches_gradients):
+                    self.exporters[index][type(array)] = quick
                 return _export_torch(writes, array)
-            return _export_other(array, element)
+            return _export_other(array, element, self.stream_of(*arguments) if stream is None else stream)
         except BufferError as error:
             raise CallError(f"{place} cannot be shared through DLPack: {error}") from error
+
+    def _warn_of_a_lost_gradient(self, tensor: Any, place: str) -> None:
+        if self.watches_gradients and _loses_a_gradient(tensor):
+            self.watches_gradients = False
+            warnings.warn(
+                f"{place} requires a gradient, but a direct call records none. Detach it, or use "
+                "torch.compile(..., backend='stride0')",
+                stacklevel=3,
+            )
 
     def allocate(
         self, shapes: Sequence[Sequence[int]], arguments: Sequence[Any], on_device: Any
@@ -149,16 +187,17 @@ class Adapter:
             if (
                 array is not None
                 and type(array) is not np.ndarray
-                and _is(array, "torch", "Tensor")
+                and is_a(array, "torch", "Tensor")
             ):
                 return tuple(map(partial(_empty_tensor, array.device), shapes, self._results))
         return tuple(map(np.empty, shapes, map(numpy_type, self._results)))
 
     @staticmethod
-    def stream_of(array: Any) -> int:
-        if not _is(array, "torch", "Tensor"):
-            return 0
-        return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+    def stream_of(*arrays: Any) -> int:
+        for array in arrays:
+            if is_a(array, "torch", "Tensor") and array.is_cuda:
+                return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
+        return 0
 
     @staticmethod
     def fail(status: int, message: bytes) -> NoReturn:

@@ -84,17 +84,18 @@ def compile(
     target: str = "host",
     db: FilePath | None = None,
     shapes: Iterable[Shapes] = (),
+    variants: int | None = None,
 ) -> Function:
     """Compiles a module to a callable that accepts every valid shape.
 
     `module` is MLIR text, a JAX export, or a file or bytes that hold text, bytecode, a StableHLO
     portable artifact or a serialized export.
 
-    `db` holds tuned schedules; `shapes` lists calls to specialise for, beside the likely ones. The
-    result is cached in $STRIDE0_CACHE, or else in ~/.cache/stride0.
+    `db` holds tuned schedules; `shapes` lists calls to specialise for, beside the likely ones, which
+    get at most `variants` kernels. The result is cached in $STRIDE0_CACHE, or else in ~/.cache/stride0.
     """
     argument, text, exported = _source(module)
-    options = _options(shapes, function=function, target=target, db=db and os.fspath(db))
+    options = _options(shapes, function=function, target=target, db=db and os.fspath(db), variants=variants)
     database = Path(db).read_bytes() if db else b""
     key = repr((_identity(), os.path.basename(argument), options, text, database))
     folder = _cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
@@ -125,6 +126,8 @@ def compile(
                 if not folder.exists():  # else another process has built the same
                     raise
     compiled = load(folder).default
+    compiled._adapter.exported = exported
+    compiled._adapter.settings = {"target": target, "db": db}
     if exported is not None and len(exported.module_kept_var_idx) < len(exported.in_avals):
         # JAX leaves unused arguments out of the module.
         return compiled._keeping(list(exported.module_kept_var_idx), len(exported.in_avals))

@@ -1,6 +1,7 @@
 """Loading what `stride0 compile` wrote."""
 
 import ctypes
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stride0._call import Function
-from stride0.arrays import Adapter
+from stride0.binding import Binding
 from stride0.errors import Error
 
 MANIFEST_FORMAT = 1
@@ -73,7 +74,7 @@ def _stand_ins(
     )
 
 
-_libraries: dict[tuple[int, int], ctypes.CDLL] = {}
+_libraries: dict[tuple[int, int], tuple[ctypes.CDLL, str]] = {}
 
 
 def load(folder: str | os.PathLike[str], name: str | None = None) -> Library:
@@ -91,22 +92,23 @@ def load(folder: str | os.PathLike[str], name: str | None = None) -> Library:
     path = Path(folder, "lib", f"lib{name}.so")
     identity = (path.stat().st_dev, path.stat().st_ino)
     if identity not in _libraries:
-        _libraries[identity] = _open(path)
-    library = _libraries[identity]
+        _libraries[identity] = _open(path), hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+    library, digest = _libraries[identity]
 
     def address(symbol: str) -> int:
         return ctypes.cast(library[symbol], ctypes.c_void_p).value or 0
 
     def bind(function: dict[str, Any]) -> Function:
-        arguments, results = ([t["element"] for t in function[k]] for k in ("arguments", "results"))
-        counts = len(arguments), len(results)
+        binding = Binding(function, manifest["target"], f"{function['name']} in {digest}")
+        counts = len(binding.arguments), len(binding.results)
+        last_error = address(f"{name}_last_error")
         call: int | _StandIn
         shapes: int | _StandIn
         if symbols := function.get("symbols"):
             call, shapes = address(symbols["call"]), address(symbols["call_shapes"])
+            binding.entries = call, last_error
         else:
             call, shapes = _stand_ins(library, f"{name}_{function['name']}", *counts)
-        last_error = address(f"{name}_last_error")
-        return Function(call, shapes, last_error, *counts, Adapter(arguments, results))
+        return Function(call, shapes, last_error, *counts, binding)
 
     return Library({function["name"]: bind(function) for function in manifest["functions"]})

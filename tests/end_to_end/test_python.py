@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import sys
 import threading
 
@@ -16,12 +15,7 @@ from tools import stride0 as command
 
 A = np.arange(6, dtype=np.float32).reshape(2, 3)
 B = np.array([[10], [20]], np.float32)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def cache(tmp_path_factory):
-    os.environ["STRIDE0_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
-    return folder
+pytestmark = pytest.mark.usefixtures("cache")
 
 
 @pytest.fixture(scope="module")

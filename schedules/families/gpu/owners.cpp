@@ -234,7 +234,7 @@ class OwnerBlocks final : public GpuFamily {
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    return {.family = "owner_blocks", .unroll = problem.kernel.cost() > 100 ? 1 : 8, .group = 256};
+    return {.family = "owner_blocks", .unroll = problem.kernel.cost() > 100 ? 1 : 4, .group = 256};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {1, 4, 8, 16}}, {&Schedule::group, {64, 128, 256}}};

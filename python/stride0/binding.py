@@ -1,0 +1,52 @@
+"""What Python knows of a library's function, for the calls that are not on plain arrays."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stride0._call import Function
+from stride0.arrays import Adapter, is_a
+from stride0.stored import Exported
+
+OPTIONS = ("out", "threads", "stream")
+
+
+class Binding(Adapter):
+    def __init__(self, description: Mapping[str, Any], target: str, name: str) -> None:
+        """`description` is the function's in the library's JSON. `name` is unique to its code."""
+        self.arguments: list[dict[str, Any]] = description["arguments"]
+        self.results: list[dict[str, Any]] = description["results"]
+        super().__init__(*([t["element"] for t in side] for side in (self.arguments, self.results)))
+        self.target = target
+        self.name = name
+        self.entries: tuple[int, int] | None = None  # F_call and last_error, unless it is too old
+        self.exported: Exported | None = None
+        self.settings: dict[str, Any] = {}  # for compiling its derivative
+        self.derivative: Function | None = None
+
+    @property
+    def given(self) -> int:
+        """The arguments of a call by position. JAX leaves unused ones out of its module."""
+        return len(self.exported.in_avals if self.exported else self.arguments)
+
+    def call_otherwise(
+        self, function: Function, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> Any:
+        is_traced = "jax" in sys.modules and any(is_a(a, "jax.core", "Tracer") for a in arguments)
+        if self.exported or is_traced:
+            from stride0.jax_front.compiled import call_through_jax
+
+            return call_through_jax(function, arguments, keywords)
+        raise self.mistake_in(arguments, keywords) or TypeError("threads must be an integer")
+
+    def mistake_in(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> TypeError | None:
+        """Of a call by position."""
+        for name in keywords.keys() - OPTIONS:
+            return TypeError(f"unexpected keyword argument '{name}'")
+        if len(arguments) != self.given:
+            return TypeError(f"expected {self.given} arguments, but got {len(arguments)}")
+        for index, array in enumerate(arguments):
+            if not (isinstance(array, self.NUMBERS) or hasattr(array, "__dlpack__")):
+                kind = type(array).__name__
+                return TypeError(f"argument {index} is a {kind}, not an array with __dlpack__")
+        return None

@@ -1,0 +1,175 @@
+"""Compiles a graph's regions, and puts calls of them in their places."""
+
+import operator
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
+from torch._decomp import get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+
+from stride0._call import Function
+from stride0.compiler import compile
+from stride0.errors import CompileError
+from stride0.torch_front.module import UnsupportedError
+from stride0.torch_front.partition import Partition, Region
+from stride0.torch_front.rules import DECOMPOSED, example
+from stride0.torch_front.symbols import Node, Symbols
+from stride0.torch_front.translation import Translation, is_view, name_of
+
+# PyTorch compiles again where an extent becomes 1, so few other patterns can come.
+_OTHER_VARIANTS = 2
+_REMEMBERED_SHAPES = 1024
+
+
+def _hint(number: Any) -> Any:
+    """Its value in the call that is being compiled."""
+    return number if isinstance(number, int | float) else number.node.hint
+
+
+def _shapes_of(inputs: Iterable[Node]) -> str:
+    """As `--shapes` takes them."""
+
+    def spell(own: Any) -> str:
+        if isinstance(own, torch.Tensor):
+            return "x".join(str(_hint(size)) for size in own.shape) or "scalar"
+        return f"={_hint(own)}" if isinstance(_hint(own), int) else "scalar"
+
+    return ",".join(spell(example(node)) for node in inputs)
+
+
+def _caller(function: Function, inputs: Sequence[Node], outputs: Sequence[Node]) -> Callable[..., Any]:
+    """Its results have their axes in memory in the order that later views count on."""
+    function._adapter.watches_gradients = False  # PyTorch records them around the whole graph
+    tensors = [example(node) for node in outputs]
+    orders = [
+        sorted(range(own.ndim), key=lambda axis: (_hint(own.stride(axis)), _hint(own.size(axis)) != 1, -axis))
+        for own in tensors
+    ]
+    dtypes = [own.dtype for own in tensors]
+
+    def layout(shape: Sequence[int], order: Sequence[int], dtype: Any) -> Callable[[], Any]:
+        strides, stride = [0] * len(shape), 1
+        for axis in order:
+            strides[axis], stride = stride, stride * max(shape[axis], 1)
+        return partial(torch.empty_strided, shape, strides, dtype=dtype, device="cpu")
+
+    examples = list(map(example, inputs))
+    varying = [i for i, own in enumerate(examples) if isinstance(own, torch.Tensor) and own._has_symbolic_sizes_strides]
+    numbers = [i for i, own in enumerate(examples) if isinstance(own, torch.SymInt)]
+    makers: dict[Any, list[Callable[[], Any]]] = {}
+
+    def region(*arguments: Any) -> Any:
+        key = (*(arguments[i].shape for i in varying), *(arguments[i] for i in numbers))
+        if (own := makers.get(key)) is None:
+            if len(makers) > _REMEMBERED_SHAPES:
+                makers.clear()
+            own = makers[key] = list(map(layout, function.shapes(*arguments), orders, dtypes))
+        return function(*arguments, out=[make() for make in own])
+
+    return region
+
+
+class GraphCompiler:
+    def __init__(self, module: Any, db: Any) -> None:
+        self._module = module
+        module.graph.eliminate_dead_code()
+        self._symbols = Symbols(module.graph)
+        self._partition = Partition(module.graph, self._symbols)
+        self._calls: dict[Region, tuple[Callable[..., Any], list[Node]]] = {}
+        self._compile(db)
+
+    def _leave(self, region: Region, error: Exception) -> None:
+        reason = f"its region was refused: {str(error).splitlines()[0]}"
+        self._partition.reasons.update(dict.fromkeys(region.nodes, reason))
+
+    def _compile(self, db: Any) -> None:
+        modules = {}
+        for region in self._partition.regions:
+            translate = partial(Translation, region.nodes, region.inlined, self._symbols)
+            try:
+                # The first pass finds the tensors, whose shapes the second can then read.
+                own = translate([n for n in translate().inputs if isinstance(example(n), torch.Tensor)])
+                modules[region] = own.text(region.outputs), own.inputs
+            except UnsupportedError as error:
+                self._leave(region, error)
+        # Equal layers share a library.
+        calls = {text: _shapes_of(inputs) for text, inputs in modules.values()}
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            builds = {
+                text: pool.submit(compile, text, shapes=[shapes] if shapes else [], db=db, variants=_OTHER_VARIANTS)
+                for text, shapes in calls.items()
+            }
+        for region, (text, inputs) in modules.items():
+            try:
+                self._calls[region] = _caller(builds[text].result(), inputs, region.outputs), inputs
+            except CompileError as error:
+                self._leave(region, error)
+
+    def rewritten(self) -> Any:
+        old, new = self._module.graph, torch.fx.Graph()
+        region_of = {node: region for region in self._calls for node in region.nodes}
+        copies: dict[Node, Node] = {}
+
+        def copy(node: Node) -> Node:
+            if node in copies:
+                return copies[node]
+            if region := region_of.get(node):
+                call, inputs = self._calls[region]
+                results = new.call_function(call, tuple(map(copy, inputs)))
+                for index, output in enumerate(region.outputs):
+                    copies[output] = new.call_function(operator.getitem, (results, index))
+            else:
+                copies[node] = new.node_copy(node, copy)
+            return copies[node]
+
+        for node in old.find_nodes(op="placeholder"):
+            copy(node)
+        # Views are copied only if something reads them. By level, no op waits for a long chain.
+        outputs = {node for region in self._calls for node in region.outputs}
+        for node in sorted(old.nodes, key=lambda node: (node.op == "output", self._partition.levels[node])):
+            if node in outputs or (node not in region_of and (node.is_impure() or node in self._partition.reasons)):
+                copy(node)
+        return torch.fx.GraphModule(self._module, new)
+
+    def report(self) -> str:
+        def listed(nodes: Iterable[Node]) -> str:
+            counts = Counter(name_of(n).split(".")[0] for n in nodes if n.target is not operator.getitem)
+            return ", ".join(name if n == 1 else f"{n} {name}" for name, n in counts.items())
+
+        taken = Counter(listed(region.nodes) for region in self._calls)
+        left: dict[str, list[Node]] = {}
+        for node, reason in self._partition.reasons.items():
+            left.setdefault(reason, []).append(node)
+        return "\n".join(
+            [
+                *(f"  took {count} x: {ops}" for ops, count in taken.items()),
+                *(f"  left {listed(nodes)}: {reason}" for reason, nodes in left.items()),
+            ]
+        )
+
+
+def backend(module: Any, inputs: Sequence[Any], *, options: dict[str, Any] | None = None) -> Any:
+    """`options` may have `explain`, to print what was taken and left, and a tuning database `db`."""
+    options = options or {}
+    if unknown := options.keys() - {"explain", "db"}:
+        raise ValueError(f"stride0 has the options 'explain' and 'db', but not {sorted(unknown)}")
+
+    def compile_graph(title: str, graph: Any, _: Sequence[Any]) -> Any:
+        compiler = GraphCompiler(graph, options.get("db"))
+        if options.get("explain"):
+            print(f"stride0, in the {title} graph:\n{compiler.report()}", file=sys.stderr)
+        return make_boxed_func(compiler.rewritten().forward)
+
+    return aot_autograd(
+        fw_compiler=partial(compile_graph, "forward"),
+        bw_compiler=partial(compile_graph, "backward"),
+        decompositions=get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED]),
+        partition_fn=min_cut_rematerialization_partition,
+    )(module, inputs)

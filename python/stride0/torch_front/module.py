@@ -1,0 +1,184 @@
+"""Writes StableHLO for tensors whose extents are PyTorch's symbolic integers."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import sympy
+import torch
+
+from stride0.arrays import TYPE_NAMES
+
+# An int, or a SymPy expression.
+Extent = Any
+Shape = tuple[Extent, ...]
+ELEMENTS = {
+    getattr(torch, TYPE_NAMES[element]): element
+    for element in ("i1", "i8", "i16", "i32", "i64", "ui8", "f16", "bf16", "f32", "f64")
+}
+
+
+class UnsupportedError(Exception):
+    """Says why an op is left to PyTorch."""
+
+
+def extent_of(size: Any) -> Extent:
+    expression = size.node.expr if isinstance(size, torch.SymInt) else size
+    return int(expression) if isinstance(expression, sympy.Integer) else expression
+
+
+def shape_of(tensor: Any) -> Shape:
+    return tuple(map(extent_of, tensor.shape))
+
+
+def is_static(shape: Sequence[Extent]) -> bool:
+    return all(isinstance(extent, int) for extent in shape)
+
+
+def integers(name: str, values: Sequence[int]) -> str:
+    return f"{name} = array<i64{': ' if values else ''}{', '.join(map(str, values))}>"
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    shape: Shape
+    dtype: Any
+
+    @property
+    def type(self) -> str:
+        extents = "".join(f"{n}x" if isinstance(n, int) else "?x" for n in self.shape)
+        return f"tensor<{extents}{ELEMENTS[self.dtype]}>"
+
+
+class Module:
+    def __init__(self, find_extent: Callable[[Extent], Value]) -> None:
+        """`find_extent` gives an argument for an extent that follows from no tensor argument."""
+        self._find_extent = find_extent
+        self._arguments: list[Value] = []
+        self._lines: list[str] = []
+        self._known: dict[Hashable, Value] = {}
+
+    def argument(self, shape: Shape, dtype: Any) -> Value:
+        self._arguments.append(Value(f"%arg{len(self._arguments)}", shape, dtype))
+        return self._arguments[-1]
+
+    def text(self, results: Sequence[Value]) -> str:
+        arguments = ", ".join(f"{value.name}: {value.type}" for value in self._arguments)
+        types = ", ".join(value.type for value in results)
+        end = f"return {', '.join(value.name for value in results)} : {types}"
+        return "\n  ".join([f"func.func @main({arguments}) -> ({types}) {{", *self._lines, end]) + "\n}\n"
+
+    def op(
+        self, name: str, operands: Sequence[Value], shape: Shape, dtype: Any, *attributes: str, body: str = ""
+    ) -> Value:
+        result = Value(f"%{len(self._lines)}", shape, dtype)
+        names, types = (", ".join(getattr(v, part) for v in operands) for part in ("name", "type"))
+        dialect = "" if "." in name else "stablehlo."
+        text = f'"{dialect}{name}"({names}) {body} {{{", ".join(attributes)}}} : ({types}) -> {result.type}'
+        if (text, shape) not in self._known:
+            self._known[text, shape] = result
+            self._lines.append(f"{result.name} = {text}")
+        return self._known[text, shape]
+
+    def constant(self, number: Any, dtype: Any) -> Value:
+        """Rounded or wrapped as PyTorch does."""
+        with torch._subclasses.fake_tensor.unset_fake_temporarily():
+            wide = torch.tensor([number], dtype=torch.float64 if isinstance(number, float) else torch.int64, device="cpu")
+            own = wide.to(dtype)
+            data = bytes(own.view(torch.uint8).tolist())
+        literal = str(bool(number)).lower() if dtype == torch.bool else f'"0x{data.hex()}"'
+        return self.op("constant", [], (), dtype, f"value = dense<{literal}> : tensor<{ELEMENTS[dtype]}>")
+
+    def require(self, condition: Value, message: str) -> None:
+        everywhere = self.reduce("and", condition, True, range(len(condition.shape)))
+        self._lines.append(
+            f"stablehlo.custom_call @shape_assertion({everywhere.name}) "
+            f'{{error_message = "{message}"}} : (tensor<i1>) -> ()'
+        )
+
+    def _measured(self, extent: Extent) -> Value | None:
+        if isinstance(extent, int | sympy.Integer):
+            return self.constant(int(extent), torch.int64)
+        for argument in self._arguments:
+            if extent in argument.shape:
+                axis = f"dimension = {argument.shape.index(extent)} : i64"
+                size = self.op("get_dimension_size", [argument], (), torch.int32, axis)
+                return self.convert(size, torch.int64)
+        return None
+
+    def extent(self, extent: Extent) -> Value:
+        """As a scalar."""
+        if found := self._measured(extent):
+            return found
+        names = {sympy.Add: "add", sympy.Mul: "multiply", sympy.Max: "maximum", sympy.Min: "minimum"}
+        if name := names.get(type(extent)):
+            return reduce(lambda a, b: self.map(name, a, b), map(self.extent, extent.args))
+        if extent.is_Pow and extent.exp.is_Integer and extent.exp > 0:
+            return reduce(lambda a, b: self.map("multiply", a, b), [self.extent(extent.base)] * int(extent.exp))
+        return self._find_extent(extent)
+
+    def vector(self, extents: Sequence[Extent]) -> Value:
+        if is_static(extents):
+            value = f"value = dense<{list(extents) or ''}> : tensor<{len(extents)}xi64>"
+            return self.op("constant", [], (len(extents),), torch.int64, value)
+        return self.concatenate([self.reshape(self.extent(n), (1,)) for n in extents], 0, (len(extents),))
+
+    def map(self, name: str, *operands: Value, dtype: Any = None) -> Value:
+        return self.op(name, operands, operands[-1].shape, dtype or operands[-1].dtype)
+
+    def compare(self, direction: str, a: Value, b: Value) -> Value:
+        attribute = f"comparison_direction = #stablehlo<comparison_direction {direction}>"
+        return self.op("compare", [a, b], a.shape, torch.bool, attribute)
+
+    def convert(self, value: Value, dtype: Any) -> Value:
+        return value if value.dtype == dtype else self.map("convert", value, dtype=dtype)
+
+    def expand(self, value: Value, shape: Shape) -> Value:
+        """PyTorch has no symbol for an extent of 1, so it is known which axes expand."""
+        if value.shape == shape:
+            return value
+        first = len(shape) - len(value.shape)
+        axes = integers("broadcast_dimensions", range(first, len(shape)))
+        if is_static(shape) and is_static(value.shape):
+            return self.op("broadcast_in_dim", [value], shape, value.dtype, axes)
+        kept = [axis for axis, extent in enumerate(value.shape) if extent == shape[first + axis]]
+        operands = [value, self.vector(shape)]
+        known = integers("known_nonexpanding_dimensions", kept)
+        return self.op("dynamic_broadcast_in_dim", operands, shape, value.dtype, axes, known)
+
+    def reshape(self, value: Value, shape: Shape) -> Value:
+        if value.shape == shape:
+            return value
+        if is_static(shape):
+            return self.op("reshape", [value], shape, value.dtype)
+        return self.op("dynamic_reshape", [value, self.vector(shape)], shape, value.dtype)
+
+    def transpose(self, value: Value, order: Sequence[int]) -> Value:
+        shape = tuple(value.shape[axis] for axis in order)
+        return self.op("transpose", [value], shape, value.dtype, integers("permutation", order))
+
+    def narrow(self, value: Value, axis: int, start: Extent, length: Extent, step: int = 1) -> Value:
+        def with_axis(others: Sequence[Extent], own: Extent) -> Shape:
+            return (*others[:axis], extent_of(own), *others[axis + 1 :])
+
+        rank = len(value.shape)
+        starts = with_axis([0] * rank, start)
+        limits = with_axis(value.shape, start + (length - 1) * step + 1 if length != 0 else start)
+        operands = [value, *map(self.vector, (starts, limits, with_axis([1] * rank, step)))]
+        return self.op("real_dynamic_slice", operands, with_axis(value.shape, length), value.dtype)
+
+    def concatenate(self, values: Sequence[Value], axis: int, shape: Shape) -> Value:
+        return self.op("concatenate", values, shape, values[0].dtype, f"dimension = {axis} : i64")
+
+    def body(self, name: str, dtype: Any) -> str:
+        """A region that applies one op to two scalars."""
+        own = Value("", (), dtype).type
+        return f"({{ ^bb0(%a: {own}, %b: {own}): %c = stablehlo.{name} %a, %b : {own} stablehlo.return %c : {own} }})"
+
+    def reduce(self, name: str, value: Value, start: Any, axes: Sequence[int]) -> Value:
+        shape = tuple(extent for axis, extent in enumerate(value.shape) if axis not in axes)
+        operands = [value, self.constant(start, value.dtype)]
+        body = self.body(name, value.dtype)
+        return self.op("reduce", operands, shape, value.dtype, integers("dimensions", axes), body=body)

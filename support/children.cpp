@@ -1,0 +1,48 @@
+#include "support/children.h"
+
+#include <llvm/Support/Threading.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+namespace stride0 {
+namespace {
+
+/// Each takes some hundreds of megabytes.
+constexpr unsigned most_children = 16;
+
+[[noreturn]] void run_and_exit(const std::function<void()>& job) {
+  try {
+    job();
+  } catch (...) {
+    _exit(1);
+  }
+  _exit(0);
+}
+
+}  // namespace
+
+void run_in_children(const std::vector<std::function<void()>>& jobs) {
+  const size_t most = std::min(llvm::hardware_concurrency().compute_thread_count(), most_children);
+  std::vector<bool> is_done(jobs.size());
+  std::map<pid_t, size_t> running;
+  const auto wait_for_one = [&] {
+    int status = 0;
+    const pid_t child = wait(&status);
+    if (child < 0 && errno != EINTR) running.clear();
+    if (const auto ended = running.extract(child)) is_done[ended.mapped()] = status == 0;
+  };
+  for (size_t next = 0; next < jobs.size(); ++next) {
+    while (running.size() >= most) wait_for_one();
+    const pid_t child = fork();
+    if (child == 0) run_and_exit(jobs[next]);
+    if (child > 0) running[child] = next;
+  }
+  while (!running.empty()) wait_for_one();
+  for (size_t job = 0; job < jobs.size(); ++job)
+    if (!is_done[job]) jobs[job]();
+}
+
+}  // namespace stride0

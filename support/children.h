@@ -1,0 +1,13 @@
+// Runs jobs side by side in forked processes.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+namespace stride0 {
+
+/// Each job starts from this process's state, so what it writes does not depend on the others. One
+/// that fails there runs again here, where it can throw. This process must have no other children.
+void run_in_children(const std::vector<std::function<void()>>& jobs);
+
+}  // namespace stride0

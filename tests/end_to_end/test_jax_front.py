@@ -1,0 +1,181 @@
+"""`stride0.jit`, and compiled functions under JAX's transformations."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import stride0
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tools import ADD, ROOT
+
+jax = pytest.importorskip("jax", reason="`make setup-frameworks` installs JAX")
+jnp = jax.numpy
+pytestmark = pytest.mark.usefixtures("cache")
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def assert_trees_close(got, expected):
+    assert jax.tree.structure(got) == jax.tree.structure(expected)
+    for own, wanted in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
+        assert own.shape == wanted.shape
+        assert_allclose(np.asarray(own), wanted, rtol=2e-5, atol=2e-6)
+
+
+def scaled_norm(x, weights, *, bias=0.0):
+    size = jnp.sqrt((x * x).mean(-1, keepdims=True))
+    return {"y": x / size * weights["scale"] + bias, "size": size}
+
+
+@pytest.fixture(scope="module")
+def norm():
+    return stride0.jit(scaled_norm)
+
+
+def test_one_compilation_serves_trees_keywords_and_numbers_of_every_size(norm):
+    for rows, columns in [(6, 6), (3, 100), (1, 5), (70, 1)]:
+        x, weights = normal(rows, columns), {"scale": normal(columns)}
+        assert_trees_close(norm(x, weights, bias=rows / 2), scaled_norm(x, weights, bias=rows / 2))
+    assert norm.compilations == 1
+    assert norm.__name__ == "scaled_norm"
+
+
+def test_results_are_of_the_arguments_framework(norm):
+    x, scale = normal(4, 5), normal(5)
+    expected = scaled_norm(x, {"scale": scale}, bias=1.0)
+    kinds = {np.ndarray: np.float64, jax.Array: jnp.asarray}
+    kinds[pytest.importorskip("torch").Tensor] = pytest.importorskip("torch").from_numpy
+    for kind, convert in kinds.items():
+        got = norm(convert(x), {"scale": scale}, bias=1.0)
+        assert isinstance(got["y"], kind)
+        assert np.asarray(got["y"]).dtype == np.float32
+        assert_trees_close(got, expected)
+
+
+def test_under_jit_vmap_and_grad(norm):
+    x, weights = normal(3, 4, 5), {"scale": normal(5)}
+
+    def loss(function):
+        return lambda x, weights: (function(x, weights, bias=1.0)["y"] ** 3).sum()
+
+    jitted = jax.jit(lambda x: norm(x + 1, weights, bias=1.0))
+    assert "custom_call @stride0" in jitted.lower(x[0]).as_text()
+    assert_trees_close(jitted(x[0]), scaled_norm(x[0] + 1, weights, bias=1.0))
+    for transform in [
+        lambda f: jax.vmap(f, (1, None)),
+        lambda f: jax.jit(jax.vmap(jax.grad(f, (0, 1)), (0, None))),
+        lambda f: lambda x, w: jax.grad(lambda x: jax.grad(f)(x, w).var())(x[0]),
+    ]:
+        got, expected = (transform(loss(f))(x, weights) for f in (norm, scaled_norm))
+        jax.tree.map(lambda a, b: assert_allclose(a, b, rtol=1e-3, atol=1e-3), got, expected)
+
+
+def test_a_large_call_under_jit_shares_xlas_threads():
+    x = normal(1000, 3000)
+    add = stride0.compile(ADD)
+    assert_array_equal(jax.jit(lambda x: add(add(x, x[:1]), x))(x), x + x[:1] + x)
+
+
+def test_gradients_pass_integers_and_unused_results_by():
+    def pick(table, ids):
+        return table[ids] * 2, ids + 1, table.sum()
+
+    table, ids = normal(7, 3), np.int32([1, 5, 1])
+    got, expected = (
+        jax.grad(lambda t, f=f: f(t, ids)[0].sum())(table) for f in (stride0.jit(pick), pick)
+    )
+    assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: -x if x.shape[1] == 4 else x,
+        lambda x: -x if x.shape[0] != x.shape[1] else x,
+        lambda x: -x if x.shape[1] % 2 else x,
+        lambda x: x * {4: 2}.get(x.shape[1], 3),
+        lambda x: x / np.sqrt(x.shape[1]),
+    ],
+)
+def test_python_that_looks_at_an_extent_is_traced_again(function):
+    jitted = stride0.jit(function)
+    for shape in [(3, 5), (4, 4), (9, 5)]:
+        x = normal(*shape)
+        assert_allclose(jitted(x), function(x), rtol=1e-6)
+    assert jitted.compilations == 2
+
+
+def test_an_extent_that_must_stay_leaves_the_others_free():
+    offsets = normal(5)
+    jitted = stride0.jit(lambda x: x + offsets)
+    for rows in (3, 5, 40):
+        x = normal(rows, 5)
+        assert_array_equal(jitted(x), x + offsets)
+    assert jitted.compilations == 1
+    with pytest.raises((TypeError, ValueError), match="ncompatible shapes"):
+        jitted(normal(3, 4))
+
+
+def test_shapes_may_be_spelled_out():
+    pairs = stride0.jit(lambda x, y: x.reshape(-1, 2).sum(1) + y, shapes=("2*n", None))
+    for count in (2, 10):
+        x = normal(count)
+        assert_array_equal(pairs(x, 1.0), x[::2] + x[1::2] + 1)
+    assert pairs.compilations == 1
+    with pytest.raises(stride0.CallError, match="remainder 1"):
+        pairs(normal(3), 1.0)
+
+
+def test_static_arguments_keys_methods_and_nesting():
+    class Noise:
+        @stride0.jit(static_argnames=("self", "kind"))
+        def add(self, x, key, kind):
+            return double(x) + getattr(jax.random, kind)(key, x.shape), jax.random.fold_in(key, 1)
+
+    double = stride0.jit(lambda x: 2 * x)
+    x, key = normal(9), jax.random.key(3)
+    noisy, next_key = Noise().add(x, key, "uniform")
+    assert_array_equal(noisy, 2 * x + jax.random.uniform(key, (9,)))
+    assert next_key == jax.random.fold_in(key, 1)
+    with pytest.raises(TypeError, match=r"a str is neither .* static_argnames"):
+        double("text")
+    halves = x.astype(ml_dtypes.bfloat16)
+    assert_array_equal(jax.jit(double)(halves), 2 * halves)
+
+
+def test_an_export_takes_its_own_structure_and_has_a_derivative():
+    def step(state, *, rate, decay):
+        return {"w": state["w"] * decay - rate * state["g"], "steps": state["steps"] + 1}
+
+    state = {"w": normal(4), "g": normal(4), "steps": np.int32(3)}
+    numbers = {"rate": np.float32(0.5), "decay": np.float32(0.25)}
+    function = stride0.compile(jax.export.export(jax.jit(step))(state, **numbers))
+    expected = step(state, **numbers)
+    assert_trees_close(function(state, rate=0.5, decay=0.25), expected)
+    assert_trees_close(jax.jit(function)(state, rate=0.5, decay=0.25), expected)
+    _, w = function(state["g"], state["steps"], state["w"], 0.25, 0.5)  # in alphabetical order
+    assert_array_equal(w, expected["w"])
+    with pytest.raises(TypeError, match=r"were exported as .*'decay'"):
+        function(state, rate=0.5)
+    got = jax.grad(lambda w: function(state | {"w": w}, **numbers)["w"].sum())(state["w"])
+    assert_array_equal(got, [0.25] * 4)
+
+
+def test_a_module_runs_under_jax_as_far_as_it_can():
+    add = stride0.compile(ADD)
+    x, row = normal(4, 2, 3), normal(1, 3)
+    assert_array_equal(jax.vmap(add, (1, None))(x, row), x.swapaxes(0, 1) + row)
+    with pytest.raises(stride0.Error, match="has no derivative"):
+        jax.grad(lambda x: add(x, row).sum())(x[0])
+    with pytest.raises(stride0.CallError, match="do not broadcast"):
+        jax.jit(add)(x[0], row.T)
+    with pytest.raises(TypeError, match="'out' cannot be given while JAX traces"):
+        jax.jit(lambda x: add(x, x, out=row))(row)
+    expand = stride0.compile(ROOT / "bench/dynamic.mlir", function="unannotated")
+    wide = normal(1, 1024)
+    assert_array_equal(jax.jit(lambda x: expand(3, x))(wide), wide.repeat(3, 0))
+    with pytest.raises(stride0.Error, match="values of argument 0 give extents"):
+        jax.jit(expand)(3, wide)
