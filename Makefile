@@ -81,6 +81,8 @@ bench: configure
 bench-peers: build/tests.stamp setup-peers
 	$(BUILD) _call stride0
 	$(KEEP_PAGES) $(PYTHON) bench/peers.py
+	$(PYTHON) bench/fronts.py
+	$(KEEP_PAGES) $(PYTHON) bench/models.py
 
 SEED := 1
 bench-random: build/tests.stamp setup-frameworks

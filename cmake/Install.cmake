@@ -1,12 +1,18 @@
-# A relocatable installation. It carries Halide, and uses the system's MLIR and LLVM.
+# A relocatable installation. The package carries Halide, and uses the system's MLIR and LLVM. A
+# wheel carries those, and uses Halide's own wheel.
 
 add_executable(stride0::stride0 ALIAS stride0)
 set_target_properties(stride0-generator PROPERTIES EXPORT_NAME generator)
 
 get_filename_component(llvm_folder "${STRIDE0_MLIR_LIBRARY}" DIRECTORY)
 if(SKBUILD)
-  # A wheel depends on Halide's own wheel, which lands beside it.
   set(halide_folder "$ORIGIN/../../halide/lib64")
+  set(llvm_folder "$ORIGIN/../lib")
+  # This older kind of search path also serves the libraries' own needs.
+  target_link_options(stride0 PRIVATE LINKER:--disable-new-dtags)
+  target_link_options(stride0-generator PRIVATE LINKER:--disable-new-dtags)
+  install(CODE "set(program \"$<TARGET_FILE:stride0>\")")
+  install(SCRIPT cmake/CarryLibraries.cmake)
 else()
   set(halide_folder "$ORIGIN/../lib/stride0")
   install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION lib/stride0)

@@ -111,13 +111,16 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
         const std::string symbol = symbol_of(build.program.kernels[k], variant);
         if (!symbols.insert(symbol).second) continue;
         const std::string& object = objects.emplace_back(folder / (symbol + ".o"));
-        jobs.emplace_back([&program = build.program, &variant, k, object] {
-          try {
-            compile_variant(program.kernels[k], variant, object);
-          } catch (const InputError& error) {
-            refuse(program.location.say(error.what()));
-          }
-        });
+        // Folds take longest, so they start early.
+        const bool is_early = build.program.kernels[k].fold && !jobs.empty();
+        jobs.emplace(is_early ? jobs.begin() + 1 : jobs.end(),
+                     [&program = build.program, &variant, k, object] {
+                       try {
+                         compile_variant(program.kernels[k], variant, object);
+                       } catch (const InputError& error) {
+                         refuse(program.location.say(error.what()));
+                       }
+                     });
       }
     }
   }

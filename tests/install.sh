@@ -21,6 +21,11 @@ use_command() {
 use_python() {
   python3 -m venv "$1"
   "$1/bin/pip" install --quiet --disable-pip-version-check "$2"
+  if ldd "$1"/lib/*/site-packages/stride0/bin/stride0 | grep -E 'LLVM|MLIR|libxml|libicu' | grep -vF "$1"; then
+    echo "it needs the system's libraries" >&2
+    exit 1
+  fi
+  grep -q stride0.torch_front:backend "$1"/lib/*/site-packages/stride0-*.dist-info/entry_points.txt
   use_command "$1/bin/stride0" "$1"
   expect "$("$1/bin/python" -c "
 import numpy, pathlib, stride0

@@ -6,4 +6,14 @@ from stride0.decorator import jit
 from stride0.errors import CallError, CompileError, Error
 from stride0.library import Library, load
 
-__all__ = ["CallError", "CompileError", "Error", "Function", "Library", "compile", "jit", "load", "tune"]
+__all__ = [
+    "CallError",
+    "CompileError",
+    "Error",
+    "Function",
+    "Library",
+    "compile",
+    "jit",
+    "load",
+    "tune",
+]

@@ -85,7 +85,9 @@ def _export_other(array: Any, element: str, stream: int) -> object:
             return _export_numpy(np.asarray(array))
         array.block_until_ready()
     # The array's framework makes our stream wait for its own work.
-    is_on_cuda = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _CUDA_DEVICES
+    is_on_cuda = (
+        hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _CUDA_DEVICES
+    )
     options = {"stream": stream or _DEFAULT_STREAM} if is_on_cuda else {}
     try:
         capsule = array.__dlpack__(max_version=_DLPACK_VERSION, **options)
@@ -138,7 +140,9 @@ class Adapter:
             {np.ndarray: np.ndarray.__dlpack__} for _ in (*arguments, *results)
         ]
 
-    def export(self, array: Any, index: int, stream: int | None, arguments: Sequence[Any]) -> object:
+    def export(
+        self, array: Any, index: int, stream: int | None, arguments: Sequence[Any]
+    ) -> object:
         """None for an argument that is no plain array."""
         writes = index >= len(self._arguments)
         place = f"out[{index - len(self._arguments)}]" if writes else f"argument {index}"
@@ -166,7 +170,9 @@ class Adapter:
                 if quick := _torch_exporter(array, element, writes, self.watches_gradients):
                     self.exporters[index][type(array)] = quick
                 return _export_torch(writes, array)
-            return _export_other(array, element, self.stream_of(*arguments) if stream is None else stream)
+            return _export_other(
+                array, element, self.stream_of(*arguments) if stream is None else stream
+            )
         except BufferError as error:
             raise CallError(f"{place} cannot be shared through DLPack: {error}") from error
 

@@ -95,7 +95,9 @@ def compile(
     get at most `variants` kernels. The result is cached in $STRIDE0_CACHE, or else in ~/.cache/stride0.
     """
     argument, text, exported = _source(module)
-    options = _options(shapes, function=function, target=target, db=db and os.fspath(db), variants=variants)
+    options = _options(
+        shapes, function=function, target=target, db=db and os.fspath(db), variants=variants
+    )
     database = Path(db).read_bytes() if db else b""
     key = repr((_identity(), os.path.basename(argument), options, text, database))
     folder = _cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]

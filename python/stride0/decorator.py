@@ -15,12 +15,14 @@ def jit(
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
     db: FilePath | None = None,
+    variants: int = 0,
 ) -> Any:
     """Compiles a function that is written with jax.numpy, once for all the shapes that it can take.
 
     It takes NumPy, PyTorch and JAX arrays, and works under jax.jit, jax.vmap and jax.grad. `shapes`
     spells the positional arguments' shapes out, as in `("batch, 768", None)`. Static arguments are as
-    in jax.jit. `db` holds tuned schedules.
+    in jax.jit. `db` holds tuned schedules. More `variants` take longer to compile, and speed up
+    calls that are unlike the first.
     """
     try:
         from stride0.jax_front.jitted import Jitted
@@ -32,6 +34,6 @@ def jit(
         shapes=shapes,
         static_argnums=static_argnums,
         static_argnames=static_argnames,
-        settings={"db": db},
+        settings={"db": db, "variants": variants},
     )
     return decorate if function is None else decorate(function)

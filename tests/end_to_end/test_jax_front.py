@@ -1,12 +1,14 @@
 """`stride0.jit`, and compiled functions under JAX's transformations."""
 
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
 import stride0
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tools import ADD, ROOT
+from tools import ADD, ROOT, readme_example, run
 
 jax = pytest.importorskip("jax", reason="`make setup-frameworks` installs JAX")
 jnp = jax.numpy
@@ -23,6 +25,11 @@ def assert_trees_close(got, expected):
     for own, wanted in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
         assert own.shape == wanted.shape
         assert_allclose(np.asarray(own), wanted, rtol=2e-5, atol=2e-6)
+
+
+def test_the_readme_s_example():
+    printed = run(sys.executable, readme_example("jax_function.py")).stdout
+    assert printed == "(8, 100)\n(8, 200)\n(8, 300)\n"
 
 
 def scaled_norm(x, weights, *, bias=0.0):

@@ -282,3 +282,28 @@ def test_a_large_frame_touches_each_page_of_the_stack(tmp_path, target, objdump,
     code = run(objdump, f"--disassemble={kernel.stem}", *plain, tmp_path / "lib/libk.so").stdout
     assert len(re.findall(probe, code)) >= 2
     assert re.search(r"movq\s\$0, \(%rsp\)|xzr, \[sp\]", kernel.with_suffix(".s").read_text())
+
+
+def test_the_header_has_the_source_s_names_as_far_as_c_allows(tmp_path):
+    names = ["p['w']", "p.w", "class", "I", "*/ x", "m_shape", "options", "tensors", "7", "é"]
+    arguments = ", ".join(f'%arg{i}: tensor<f32> loc("{name}")' for i, name in enumerate(names))
+    (tmp_path / "m.mlir").write_text(f"""
+        func.func @main({arguments}, %scale: tensor<f32>)
+            -> (tensor<f32> {{jax.result_info = "result['loss']"}}) {{
+          return %scale : tensor<f32>
+        }}""")
+    stride0("compile", tmp_path / "m.mlir", "-o", tmp_path, "--variants=0")
+    (prototype,) = re.findall(r"int m_main\(.*", (tmp_path / "include/m.h").read_text())
+    assert " ".join(re.findall(r"\*(\w+)", prototype)) == (
+        "p_w p_w2 class_ I_ x m_shape2 options_ tensors n7 arg9 scale result_loss"
+    )
+    (tmp_path / "use.c").write_text("""
+        #include <complex.h>
+        #include <m.h>
+        #if DLPACK_VERSION < 60 || DLPACK_MAJOR_VERSION != 1
+        #error
+        #endif
+        DLManagedTensorVersioned newer;
+        DLManagedTensor older;""")
+    for language in ("c", "c++"):
+        run("cc", "-x", language, "-fsyntax-only", f"-I{tmp_path}/include", tmp_path / "use.c")

@@ -82,6 +82,32 @@ def test_several_results_python_scalars_and_bfloat16():
     assert (halves(a, b) == a + b).all()
 
 
+class Foreign:
+    """An array of another framework, which notes what it is asked for."""
+
+    def __init__(self, array, device=1, **fixed):
+        self.array, self.device, self.fixed = array, device, fixed
+
+    def __dlpack_device__(self):
+        return self.device, 0
+
+    def __dlpack__(self, **options):
+        self.options = options
+        return self.array.__dlpack__(max_version=options["max_version"], **self.fixed)
+
+
+def test_other_frameworks_get_a_version_and_a_stream_and_may_forbid_writing(add):
+    on_host, on_cuda = Foreign(A), Foreign(B, device=2)
+    assert (add(on_host, on_cuda) == A + B).all()
+    assert on_host.options == {"max_version": (1, 1)}
+    assert on_cuda.options["stream"] == 1
+    add(on_host, on_cuda, stream=77)
+    assert on_cuda.options["stream"] == 77
+    for out in (Foreign(np.broadcast_to(A.copy(), (2, 3))), Foreign(A.copy(), copy=True)):
+        with pytest.raises(stride0.CallError, match="read-only, or gave only a copy"):
+            add(A, B, out=out)
+
+
 def test_a_second_compile_comes_from_the_cache(add, monkeypatch):
     monkeypatch.setattr("subprocess.run", None)
     assert (stride0.compile(ADD)(A, B) == A + B).all()

@@ -8,7 +8,7 @@ import warnings
 import pytest
 import stride0
 
-from tools import ADD, run
+from tools import ADD, readme_example, run
 
 torch = pytest.importorskip("torch", reason="`make setup-frameworks` installs PyTorch")
 nn, F = torch.nn, torch.nn.functional
@@ -37,6 +37,10 @@ def assert_a_step_agrees(model, fast, own, *inputs):
     for expected, got in zip(model.parameters(), own.parameters(), strict=True):
         assert_close(got.grad, expected.grad, rtol=1e-4, atol=1e-5)
     assert_close(own.state_dict(), model.state_dict())
+
+
+def test_the_readme_s_example():
+    assert run(sys.executable, readme_example("pytorch_model.py")).stdout == "True\n"
 
 
 class Block(nn.Module):
@@ -146,6 +150,15 @@ def test_what_is_unsupported_stays_with_pytorch_between_regions(capsys):
     assert_close(compiled(function)(own), function(x))
     assert_close(own, x)
     assert re.search(r"left sort.*: stride0 has no rule", capsys.readouterr().err)
+
+
+def test_tensors_may_start_at_any_byte():
+    def shifted():
+        return torch.frombuffer(bytearray(33), dtype=torch.float32, offset=1).copy_(torch.rand(8))
+
+    weights, x = nn.Parameter(shifted()), shifted()
+    assert_close(compiled(lambda x: x * weights + 1)(x), x * weights + 1)
+    assert weights.data_ptr() % 4 == 0
 
 
 def test_a_direct_call_warns_once_of_a_lost_gradient():

@@ -91,3 +91,9 @@ def contents(folder):
     return {
         path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
     }
+
+
+def readme_example(name):
+    """Its path, if the README shows it as it is."""
+    assert (EXAMPLES / name).read_text() in (ROOT / "README.md").read_text()
+    return EXAMPLES / name

@@ -77,11 +77,16 @@ class Compiled(Operation):
         exported = derivative._adapter.exported
         # The cotangent of an integer has no elements, and its module takes booleans for it.
         filled = [
-            np.broadcast_to(np.zeros((), bool if aval.dtype == jax.dtypes.float0 else aval.dtype), like.shape)
+            np.broadcast_to(
+                np.zeros((), bool if aval.dtype == jax.dtypes.float0 else aval.dtype), like.shape
+            )
             if given is None
             else given
             for given, like, aval in zip(
-                cotangents, self.compiled_for(arrays)[1], exported.in_avals[len(arrays) :], strict=True
+                cotangents,
+                self.compiled_for(arrays)[1],
+                exported.in_avals[len(arrays) :],
+                strict=True,
             )
         ]
         found = Compiled(derivative)(*arrays, *filled)
@@ -102,7 +107,9 @@ def call_through_jax(function: Function, arguments: Sequence[Any], keywords: dic
             (tuple(arguments), {k: v for k, v in keywords.items() if k not in options})
         )
         if tree != exported.in_tree:
-            raise TypeError(f"{mistake}; its positional and keyword arguments were exported as {model}")
+            raise TypeError(
+                f"{mistake}; its positional and keyword arguments were exported as {model}"
+            )
         if "out" in options:
             options["out"] = jax.tree.leaves(options["out"])
 

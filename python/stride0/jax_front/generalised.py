@@ -10,7 +10,7 @@ import jax
 
 from stride0._call import Function
 from stride0.compiler import compile
-from stride0.errors import CallError
+from stride0.errors import CallError, CompileError
 from stride0.jax_front import tracing
 from stride0.jax_front.operation import Arrays, Operation, result_types, stand_in_for
 
@@ -38,7 +38,9 @@ class Build:
 
 
 class Generalised(Operation):
-    def __init__(self, flat: Flat, settings: dict[str, Any], spelled: Sequence[str | None] = ()) -> None:
+    def __init__(
+        self, flat: Flat, settings: dict[str, Any], spelled: Sequence[str | None] = ()
+    ) -> None:
         """`spelled` has a symbolic shape for each argument, unless they are to be found."""
         self._flat = flat
         self._settings = settings
@@ -82,7 +84,12 @@ class Generalised(Operation):
             trace = tracing.generalised(self._flat, types)
         exported = trace.exported
         _, remark = exported.out_tree.unflatten(exported.out_avals)
-        return Build(trace, compile(exported, **self._settings), remark and remark.value)
+        call = ",".join(map(_spelling, types))
+        try:
+            function = compile(exported, shapes=[call] if call else [], **self._settings)
+        except CompileError:  # as when an array of integers gives extents, and needs its values
+            function = compile(exported, **self._settings)
+        return Build(trace, function, remark and remark.value)
 
     def compiled_for(self, arrays: Arrays) -> tuple[Function, Sequence[Any]]:
         build, results = self.build_for(tuple(map(type_of, arrays)))
@@ -112,6 +119,11 @@ class Generalised(Operation):
             return [found[index] for index in places]
 
         return self._derive((wanted, seeded), backward)(*arrays, *(cotangents[i] for i in seeded))
+
+
+def _spelling(like: Any) -> str:
+    """As `--shapes` takes it."""
+    return "x".join(map(str, like.shape)) or ("=0" if like.dtype.kind in "iu" else "scalar")
 
 
 def type_of(array: Any) -> Any:

@@ -139,7 +139,9 @@ class Jitted:
             return value.value if isinstance(value, Static) else value
 
         arguments, keywords = structure.unflatten(arrays)
-        results = self._function(*map(shown, arguments), **{k: shown(v) for k, v in keywords.items()})
+        results = self._function(
+            *map(shown, arguments), **{k: shown(v) for k, v in keywords.items()}
+        )
         leaves, result_structure = _flatten(results)
         return leaves, Static(result_structure)
 
@@ -148,22 +150,32 @@ class Jitted:
         if self._shapes is None:
             return ()
         arguments, keywords = structure.children()
-        given = [self._shapes] * len(arguments.children()) if isinstance(self._shapes, str) else self._shapes
+        given = (
+            [self._shapes] * len(arguments.children())
+            if isinstance(self._shapes, str)
+            else self._shapes
+        )
         if len(given) != len(arguments.children()):
             raise TypeError(
                 f"shapes has {len(given)} entries, but the call has "
                 f"{len(arguments.children())} positional arguments"
             )
         texts, prefix = jax.tree.flatten(tuple(given), is_leaf=lambda text: text is None)
-        parts = prefix.flatten_up_to(arguments.unflatten([np.zeros(2, np.uint32)] * arguments.num_leaves))
-        each = [text for text, part in zip(texts, parts, strict=True) for _ in jax.tree.leaves(part)]
+        parts = prefix.flatten_up_to(
+            arguments.unflatten([np.zeros(2, np.uint32)] * arguments.num_leaves)
+        )
+        each = [
+            text for text, part in zip(texts, parts, strict=True) for _ in jax.tree.leaves(part)
+        ]
         return each + [None] * keywords.num_leaves
 
     def _make_plan(self, structure: Any, described: Sequence[Any], has_64_bits: bool) -> Any:
         types, conversions = [], []
         for index, (shape, dtype, is_weak) in enumerate(described):
             own = jax.numpy.dtype(str(dtype).removeprefix("torch."))
-            types.append(jax.core.ShapedArray(tuple(shape), jax.dtypes.canonicalize_dtype(own), is_weak))
+            types.append(
+                jax.core.ShapedArray(tuple(shape), jax.dtypes.canonicalize_dtype(own), is_weak)
+            )
             if types[-1].dtype != own and not isinstance(dtype, str):
                 conversions.append((index, types[-1].dtype))
         key = structure, has_64_bits

@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,21 +16,17 @@ from torch._dynamo.backends.common import aot_autograd
 
 from stride0._call import Function
 from stride0.compiler import compile
-from stride0.errors import CompileError
+from stride0.errors import CallError, CompileError
+from stride0.torch_front.layouts import hint, order_of, strides_for
 from stride0.torch_front.module import UnsupportedError
 from stride0.torch_front.partition import Partition, Region
 from stride0.torch_front.rules import DECOMPOSED, example
 from stride0.torch_front.symbols import Node, Symbols
-from stride0.torch_front.translation import Translation, is_view, name_of
+from stride0.torch_front.translation import Translation, name_of
 
 # PyTorch compiles again where an extent becomes 1, so few other patterns can come.
 _OTHER_VARIANTS = 2
 _REMEMBERED_SHAPES = 1024
-
-
-def _hint(number: Any) -> Any:
-    """Its value in the call that is being compiled."""
-    return number if isinstance(number, int | float) else number.node.hint
 
 
 def _shapes_of(inputs: Iterable[Node]) -> str:
@@ -38,34 +34,47 @@ def _shapes_of(inputs: Iterable[Node]) -> str:
 
     def spell(own: Any) -> str:
         if isinstance(own, torch.Tensor):
-            return "x".join(str(_hint(size)) for size in own.shape) or "scalar"
-        return f"={_hint(own)}" if isinstance(_hint(own), int) else "scalar"
+            return "x".join(str(hint(size)) for size in own.shape) or "scalar"
+        return "scalar" if isinstance(own, float | torch.SymFloat) else f"={hint(own)}"
 
     return ",".join(spell(example(node)) for node in inputs)
 
 
-def _caller(function: Function, inputs: Sequence[Node], outputs: Sequence[Node]) -> Callable[..., Any]:
-    """Its results have their axes in memory in the order that later views count on."""
+def _is_misaligned(own: Any) -> bool:
+    return isinstance(own, torch.Tensor) and own.data_ptr() % own.element_size() != 0
+
+
+def _caller(
+    function: Function, inputs: Sequence[Node], outputs: Sequence[Node]
+) -> Callable[..., Any]:
     function._adapter.watches_gradients = False  # PyTorch records them around the whole graph
     tensors = [example(node) for node in outputs]
-    orders = [
-        sorted(range(own.ndim), key=lambda axis: (_hint(own.stride(axis)), _hint(own.size(axis)) != 1, -axis))
-        for own in tensors
-    ]
+    orders = list(map(order_of, tensors))
     dtypes = [own.dtype for own in tensors]
 
     def layout(shape: Sequence[int], order: Sequence[int], dtype: Any) -> Callable[[], Any]:
-        strides, stride = [0] * len(shape), 1
-        for axis in order:
-            strides[axis], stride = stride, stride * max(shape[axis], 1)
-        return partial(torch.empty_strided, shape, strides, dtype=dtype, device="cpu")
+        return partial(
+            torch.empty_strided, shape, strides_for(shape, order), dtype=dtype, device="cpu"
+        )
 
     examples = list(map(example, inputs))
-    varying = [i for i, own in enumerate(examples) if isinstance(own, torch.Tensor) and own._has_symbolic_sizes_strides]
+    varying = [
+        i
+        for i, own in enumerate(examples)
+        if isinstance(own, torch.Tensor) and own._has_symbolic_sizes_strides
+    ]
     numbers = [i for i, own in enumerate(examples) if isinstance(own, torch.SymInt)]
     makers: dict[Any, list[Callable[[], Any]]] = {}
 
     def region(*arguments: Any) -> Any:
+        try:
+            return call(arguments)
+        except CallError:
+            if not any(map(_is_misaligned, arguments)):
+                raise
+            return call([own.clone() if _is_misaligned(own) else own for own in arguments])
+
+    def call(arguments: Sequence[Any]) -> Any:
         key = (*(arguments[i].shape for i in varying), *(arguments[i] for i in numbers))
         if (own := makers.get(key)) is None:
             if len(makers) > _REMEMBERED_SHAPES:
@@ -95,18 +104,26 @@ class GraphCompiler:
             translate = partial(Translation, region.nodes, region.inlined, self._symbols)
             try:
                 # The first pass finds the tensors, whose shapes the second can then read.
-                own = translate([n for n in translate().inputs if isinstance(example(n), torch.Tensor)])
-                modules[region] = own.text(region.outputs), own.inputs
+                own = translate(
+                    [n for n in translate().inputs if isinstance(example(n), torch.Tensor)]
+                )
+                modules[region] = own.text(region.outputs), own.inputs, _shapes_of(own.inputs)
             except UnsupportedError as error:
                 self._leave(region, error)
         # Equal layers share a library.
-        calls = {text: _shapes_of(inputs) for text, inputs in modules.values()}
+        calls = {text: shapes for text, _, shapes in modules.values()}
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             builds = {
-                text: pool.submit(compile, text, shapes=[shapes] if shapes else [], db=db, variants=_OTHER_VARIANTS)
+                text: pool.submit(
+                    compile,
+                    text,
+                    shapes=[shapes] if shapes else [],
+                    db=db,
+                    variants=_OTHER_VARIANTS,
+                )
                 for text, shapes in calls.items()
             }
-        for region, (text, inputs) in modules.items():
+        for region, (text, inputs, _) in modules.items():
             try:
                 self._calls[region] = _caller(builds[text].result(), inputs, region.outputs), inputs
             except CompileError as error:
@@ -133,14 +150,20 @@ class GraphCompiler:
             copy(node)
         # Views are copied only if something reads them. By level, no op waits for a long chain.
         outputs = {node for region in self._calls for node in region.outputs}
-        for node in sorted(old.nodes, key=lambda node: (node.op == "output", self._partition.levels[node])):
-            if node in outputs or (node not in region_of and (node.is_impure() or node in self._partition.reasons)):
+        for node in sorted(
+            old.nodes, key=lambda node: (node.op == "output", self._partition.levels[node])
+        ):
+            if node in outputs or (
+                node not in region_of and (node.is_impure() or node in self._partition.reasons)
+            ):
                 copy(node)
         return torch.fx.GraphModule(self._module, new)
 
     def report(self) -> str:
         def listed(nodes: Iterable[Node]) -> str:
-            counts = Counter(name_of(n).split(".")[0] for n in nodes if n.target is not operator.getitem)
+            counts = Counter(
+                name_of(n).split(".")[0] for n in nodes if n.target is not operator.getitem
+            )
             return ", ".join(name if n == 1 else f"{n} {name}" for name, n in counts.items())
 
         taken = Counter(listed(region.nodes) for region in self._calls)
@@ -160,6 +183,11 @@ def backend(module: Any, inputs: Sequence[Any], *, options: dict[str, Any] | Non
     options = options or {}
     if unknown := options.keys() - {"explain", "db"}:
         raise ValueError(f"stride0 has the options 'explain' and 'db', but not {sorted(unknown)}")
+
+    # Weights that are mapped from a file may start at any byte. This saves a copy in each call.
+    for own in inputs:
+        if type(own) is torch.nn.Parameter and _is_misaligned(own):
+            own.data = own.data.clone()
 
     def compile_graph(title: str, graph: Any, _: Sequence[Any]) -> Any:
         compiler = GraphCompiler(graph, options.get("db"))

@@ -68,10 +68,19 @@ class Module:
         arguments = ", ".join(f"{value.name}: {value.type}" for value in self._arguments)
         types = ", ".join(value.type for value in results)
         end = f"return {', '.join(value.name for value in results)} : {types}"
-        return "\n  ".join([f"func.func @main({arguments}) -> ({types}) {{", *self._lines, end]) + "\n}\n"
+        return (
+            "\n  ".join([f"func.func @main({arguments}) -> ({types}) {{", *self._lines, end])
+            + "\n}\n"
+        )
 
     def op(
-        self, name: str, operands: Sequence[Value], shape: Shape, dtype: Any, *attributes: str, body: str = ""
+        self,
+        name: str,
+        operands: Sequence[Value],
+        shape: Shape,
+        dtype: Any,
+        *attributes: str,
+        body: str = "",
     ) -> Value:
         result = Value(f"%{len(self._lines)}", shape, dtype)
         names, types = (", ".join(getattr(v, part) for v in operands) for part in ("name", "type"))
@@ -85,11 +94,17 @@ class Module:
     def constant(self, number: Any, dtype: Any) -> Value:
         """Rounded or wrapped as PyTorch does."""
         with torch._subclasses.fake_tensor.unset_fake_temporarily():
-            wide = torch.tensor([number], dtype=torch.float64 if isinstance(number, float) else torch.int64, device="cpu")
+            wide = torch.tensor(
+                [number],
+                dtype=torch.float64 if isinstance(number, float) else torch.int64,
+                device="cpu",
+            )
             own = wide.to(dtype)
             data = bytes(own.view(torch.uint8).tolist())
         literal = str(bool(number)).lower() if dtype == torch.bool else f'"0x{data.hex()}"'
-        return self.op("constant", [], (), dtype, f"value = dense<{literal}> : tensor<{ELEMENTS[dtype]}>")
+        return self.op(
+            "constant", [], (), dtype, f"value = dense<{literal}> : tensor<{ELEMENTS[dtype]}>"
+        )
 
     def require(self, condition: Value, message: str) -> None:
         everywhere = self.reduce("and", condition, True, range(len(condition.shape)))
@@ -112,18 +127,28 @@ class Module:
         """As a scalar."""
         if found := self._measured(extent):
             return found
-        names = {sympy.Add: "add", sympy.Mul: "multiply", sympy.Max: "maximum", sympy.Min: "minimum"}
+        names = {
+            sympy.Add: "add",
+            sympy.Mul: "multiply",
+            sympy.Max: "maximum",
+            sympy.Min: "minimum",
+        }
         if name := names.get(type(extent)):
             return reduce(lambda a, b: self.map(name, a, b), map(self.extent, extent.args))
         if extent.is_Pow and extent.exp.is_Integer and extent.exp > 0:
-            return reduce(lambda a, b: self.map("multiply", a, b), [self.extent(extent.base)] * int(extent.exp))
+            return reduce(
+                lambda a, b: self.map("multiply", a, b),
+                [self.extent(extent.base)] * int(extent.exp),
+            )
         return self._find_extent(extent)
 
     def vector(self, extents: Sequence[Extent]) -> Value:
         if is_static(extents):
             value = f"value = dense<{list(extents) or ''}> : tensor<{len(extents)}xi64>"
             return self.op("constant", [], (len(extents),), torch.int64, value)
-        return self.concatenate([self.reshape(self.extent(n), (1,)) for n in extents], 0, (len(extents),))
+        return self.concatenate(
+            [self.reshape(self.extent(n), (1,)) for n in extents], 0, (len(extents),)
+        )
 
     def map(self, name: str, *operands: Value, dtype: Any = None) -> Value:
         return self.op(name, operands, operands[-1].shape, dtype or operands[-1].dtype)
@@ -159,7 +184,9 @@ class Module:
         shape = tuple(value.shape[axis] for axis in order)
         return self.op("transpose", [value], shape, value.dtype, integers("permutation", order))
 
-    def narrow(self, value: Value, axis: int, start: Extent, length: Extent, step: int = 1) -> Value:
+    def narrow(
+        self, value: Value, axis: int, start: Extent, length: Extent, step: int = 1
+    ) -> Value:
         def with_axis(others: Sequence[Extent], own: Extent) -> Shape:
             return (*others[:axis], extent_of(own), *others[axis + 1 :])
 
@@ -181,4 +208,6 @@ class Module:
         shape = tuple(extent for axis, extent in enumerate(value.shape) if axis not in axes)
         operands = [value, self.constant(start, value.dtype)]
         body = self.body(name, value.dtype)
-        return self.op("reduce", operands, shape, value.dtype, integers("dimensions", axes), body=body)
+        return self.op(
+            "reduce", operands, shape, value.dtype, integers("dimensions", axes), body=body
+        )

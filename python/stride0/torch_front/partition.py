@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from networkx.utils import UnionFind
 
+from stride0.torch_front.layouts import order_of
 from stride0.torch_front.module import UnsupportedError
-from stride0.torch_front.rules import HEAVY, example
+from stride0.torch_front.rules import HEAVY
 from stride0.torch_front.symbols import Node, Symbols
 from stride0.torch_front.translation import Translation, is_fill, is_view, name_of
 
@@ -37,11 +38,17 @@ class Partition:
         for node in self._nodes:
             is_ours = node in self._work or node in self._light
             # What needs only numbers, such as a product of extents, waits for nothing new.
-            waits = not is_ours and any(_holds_tensors(own) and own.op != "placeholder" for own in node.all_input_nodes)
-            self.levels[node] = max((self.levels[own] for own in node.all_input_nodes), default=0) + waits
+            waits = not is_ours and any(
+                _holds_tensors(own) and own.op != "placeholder" for own in node.all_input_nodes
+            )
+            self.levels[node] = (
+                max((self.levels[own] for own in node.all_input_nodes), default=0) + waits
+            )
         for group in sorted(self._groups(), key=lambda own: -self.levels[own[0]]):
             self._postpone(group)
-        self.regions = [self._region_of(group) for group in self._groups() if self._is_worth_a_call(group)]
+        self.regions = [
+            self._region_of(group) for group in self._groups() if self._is_worth_a_call(group)
+        ]
 
     def _classify(self, node: Node, symbols: Symbols) -> None:
         if node.op != "call_function" or not _holds_tensors(node):
@@ -55,8 +62,8 @@ class Partition:
             if name_of(node).startswith(_HEAVY_WORK):
                 raise UnsupportedError("it is a matrix product, a convolution or attention")
             Translation([node], (), symbols)
-            if not is_view(node) and not is_fill(node) and not all(map(_is_dense, _tensors_of(node))):
-                raise UnsupportedError("its result has gaps or overlaps")
+            for tensor in () if is_view(node) else _tensors_of(node):
+                order_of(tensor)
         except UnsupportedError as error:
             self.reasons[node] = str(error)
             return
@@ -107,21 +114,19 @@ class Partition:
             if base in members or (base in self._light and is_fill(base)):
                 region.inlined.add(node)
         region.outputs = [
-            node
-            for node in group
-            if any(user not in members for user in self._users_of(node))
+            node for node in group if any(user not in members for user in self._users_of(node))
         ]
         return region
 
 
 def _tensors_of(node: Node) -> list[Any]:
     own = node.meta.get("val")
-    return [part for part in (own if isinstance(own, tuple | list) else [own]) if isinstance(part, torch.Tensor)]
+    return [
+        part
+        for part in (own if isinstance(own, tuple | list) else [own])
+        if isinstance(part, torch.Tensor)
+    ]
 
 
 def _holds_tensors(node: Node) -> bool:
     return bool(_tensors_of(node))
-
-
-def _is_dense(tensor: Any) -> bool:
-    return bool(torch._prims_common.is_non_overlapping_and_dense_or_false(tensor))

@@ -51,7 +51,9 @@ class Site:
         return self.m.expand(self.m.convert(value, dtype), self.shape)
 
     def map(self, name: str, *arguments: Any) -> Value:
-        return self.m.map(name, *(a if isinstance(a, Value) else self.operand(a) for a in arguments))
+        return self.m.map(
+            name, *(a if isinstance(a, Value) else self.operand(a) for a in arguments)
+        )
 
 
 Rule = Callable[..., Any]
@@ -108,7 +110,10 @@ def _with_forms(name: str) -> list[str]:
 
 
 for _own, _name in {
-    **{name: name for name in ("abs", "sqrt", "rsqrt", "log", "tanh", "tan", "atan2", "maximum", "minimum")},
+    **{
+        name: name
+        for name in ("abs", "sqrt", "rsqrt", "log", "tanh", "tan", "atan2", "maximum", "minimum")
+    },
     **{name: f"chlo.{name}" for name in ("erf", "erfc", "sinh", "cosh", "asin", "acos", "atan")},
     **{form: name for name in ("and", "or", "xor") for form in _with_forms(f"bitwise_{name}")},
     **dict.fromkeys(_with_forms("mul"), "multiply"),
@@ -125,7 +130,13 @@ for _own, _name in {
     "bitwise_not": "not",
 }.items():
     RULES[_own] = _plain(_name)
-for _own, _name in {"floor": "floor", "ceil": "ceil", "round": "round_nearest_even", "pow.Tensor_Tensor": "power", "pow.Scalar": "power"}.items():
+for _own, _name in {
+    "floor": "floor",
+    "ceil": "ceil",
+    "round": "round_nearest_even",
+    "pow.Tensor_Tensor": "power",
+    "pow.Scalar": "power",
+}.items():
     RULES[_own] = _plain(_name, floats_only=True)
 
 
@@ -136,12 +147,16 @@ def _sum_or_difference(name: str) -> Rule:
 def _comparison(direction: str) -> Rule:
     def apply(s: Site, *sides: Any) -> Value:
         # A symbolic number counts as any other of its kind.
-        kinds = [0 if isinstance(v, torch.SymInt) else 0.0 if isinstance(v, torch.SymFloat) else v for v in map(example, sides)]
+        kinds = [
+            0 if isinstance(v, torch.SymInt) else 0.0 if isinstance(v, torch.SymFloat) else v
+            for v in map(example, sides)
+        ]
         common = torch.result_type(*kinds)
         if common == torch.bool:
             common = torch.uint8
         if not common.is_floating_point and any(
-            isinstance(n, int) and not torch.iinfo(common).min <= n <= torch.iinfo(common).max for n in sides
+            isinstance(n, int) and not torch.iinfo(common).min <= n <= torch.iinfo(common).max
+            for n in sides
         ):
             raise UnsupportedError("it compares with a number that its type cannot hold")
         return s.m.compare(direction, *(s.operand(side, common) for side in sides))
@@ -201,7 +216,9 @@ rule("ones", "ones_like", "new_ones", kind=FILLS)(lambda s, *_: s.operand(1))
 def _counting(s: Site, start: Any, step: Any) -> Value:
     if s.result.dtype.is_floating_point:
         raise UnsupportedError("it counts in floats")
-    steps = s.m.op("dynamic_iota", [s.m.vector(s.shape)], s.shape, s.wide, "iota_dimension = 0 : i64")
+    steps = s.m.op(
+        "dynamic_iota", [s.m.vector(s.shape)], s.shape, s.wide, "iota_dimension = 0 : i64"
+    )
     return s.map("add", s.map("multiply", steps, step), start)
 
 
@@ -260,7 +277,10 @@ def _select(s: Site, x: Any, axis: int, index: Any) -> Value:
 def _split(s: Site, x: Any, sizes: Any, axis: int) -> list[Value]:
     value = s.value(x)
     axis = axis_in(value, axis)
-    lengths = [shape_of(part)[axis] for part in example(x).split(torch.fx.node.map_aggregate(sizes, example), axis)]
+    lengths = [
+        shape_of(part)[axis]
+        for part in example(x).split(torch.fx.node.map_aggregate(sizes, example), axis)
+    ]
     return [s.m.narrow(value, axis, sum(lengths[:i]), length) for i, length in enumerate(lengths)]
 
 
@@ -352,7 +372,9 @@ def _variance_and_mean(s: Site, x: Any, axes: Any, correction: Any, keep: bool) 
     mean = _mean_of(m, value, axes)
     ones = tuple(1 if axis in axes else n for axis, n in enumerate(value.shape))
     centred = m.map("subtract", value, m.expand(m.reshape(mean, ones), value.shape))
-    variance = _mean_of(m, m.map("multiply", centred, centred), axes, 1 if correction is None else correction)
+    variance = _mean_of(
+        m, m.map("multiply", centred, centred), axes, 1 if correction is None else correction
+    )
     return [m.reshape(variance, s.shape), m.reshape(mean, s.shape)]
 
 
@@ -360,7 +382,9 @@ rule("var.correction")(lambda *arguments: _variance_and_mean(*arguments)[0])
 
 
 @rule("max_pool2d_with_indices")
-def _max_pool(s: Site, x: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil: bool) -> list[Value | None]:
+def _max_pool(
+    s: Site, x: Any, size: Any, stride: Any, padding: Any, dilation: Any, ceil: bool
+) -> list[Value | None]:
     """Without the indices."""
     value = s.value(x)
     if ceil or not is_static([*size, *stride, *padding, *dilation]):
@@ -382,12 +406,48 @@ def _max_pool(s: Site, x: Any, size: Any, stride: Any, padding: Any, dilation: A
 
 
 # Ops that PyTorch itself spells in terms of the ones above.
-DECOMPOSED = """
-    _log_softmax _log_softmax_backward_data _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training _safe_softmax _softmax _softmax_backward_data addcdiv addcmul
-    elu elu_backward gelu gelu_backward glu hardsigmoid hardsigmoid_backward hardswish
-    hardswish_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward lerp masked_fill mish
-    mse_loss mse_loss_backward native_batch_norm_backward native_dropout_backward native_group_norm
-    native_group_norm_backward native_layer_norm native_layer_norm_backward rsub sigmoid_backward silu
-    silu_backward softplus softplus_backward stack tanh_backward threshold_backward
-""".split()
+DECOMPOSED = [
+    "_log_softmax",
+    "_log_softmax_backward_data",
+    "_native_batch_norm_legit_functional",
+    "_native_batch_norm_legit",
+    "_native_batch_norm_legit_no_training",
+    "_safe_softmax",
+    "_softmax",
+    "_softmax_backward_data",
+    "addcdiv",
+    "addcmul",
+    "elu",
+    "elu_backward",
+    "gelu",
+    "gelu_backward",
+    "glu",
+    "hardsigmoid",
+    "hardsigmoid_backward",
+    "hardswish",
+    "hardswish_backward",
+    "hardtanh",
+    "hardtanh_backward",
+    "leaky_relu",
+    "leaky_relu_backward",
+    "lerp",
+    "masked_fill",
+    "mish",
+    "mse_loss",
+    "mse_loss_backward",
+    "native_batch_norm_backward",
+    "native_dropout_backward",
+    "native_group_norm",
+    "native_group_norm_backward",
+    "native_layer_norm",
+    "native_layer_norm_backward",
+    "rsub",
+    "sigmoid_backward",
+    "silu",
+    "silu_backward",
+    "softplus",
+    "softplus_backward",
+    "stack",
+    "tanh_backward",
+    "threshold_backward",
+]

@@ -10,7 +10,12 @@ from stride0.torch_front.module import ELEMENTS, Extent, Module, UnsupportedErro
 from stride0.torch_front.rules import FILLS, RULES, VIEWS, Site, example
 from stride0.torch_front.symbols import Node, Symbols
 
-_NUMBERS = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, int: torch.int64, float: torch.float64}
+_NUMBERS = {
+    torch.SymInt: torch.int64,
+    torch.SymFloat: torch.float64,
+    int: torch.int64,
+    float: torch.float64,
+}
 
 
 def name_of(node: Node) -> str:
@@ -49,7 +54,11 @@ def _arguments_of(node: Node) -> list[Any]:
 
 class Translation:
     def __init__(
-        self, nodes: Sequence[Node], inlined: Collection[Node], symbols: Symbols, inputs: Iterable[Node] = ()
+        self,
+        nodes: Sequence[Node],
+        inlined: Collection[Node],
+        symbols: Symbols,
+        inputs: Iterable[Node] = (),
     ) -> None:
         """Computes `nodes`, and those of `inlined` that they need. Any other becomes an input.
 
@@ -70,7 +79,9 @@ class Translation:
 
     def value(self, node: Node) -> Any:
         if node not in self._values:
-            self._values[node] = self._computed(node) if node in self._inlined else self._input(node)
+            self._values[node] = (
+                self._computed(node) if node in self._inlined else self._input(node)
+            )
         return self._values[node]
 
     def _extent(self, extent: Extent) -> Value:
@@ -101,4 +112,7 @@ class Translation:
             return self._module.convert(values, result.dtype)
         if any(user.users and values[user.args[1]] is None for user in node.users):
             raise UnsupportedError("its indices are needed")
-        return [own and self._module.convert(own, part.dtype) for own, part in zip(values, parts, strict=True)]
+        return [
+            own and self._module.convert(own, part.dtype)
+            for own, part in zip(values, parts, strict=True)
+        ]

@@ -1,0 +1,31 @@
+"""A result must lie in memory as PyTorch has planned, since later views count on that."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from stride0.torch_front.module import UnsupportedError
+
+
+def hint(number: Any) -> Any:
+    """Its value in the call that is being compiled."""
+    own = number if isinstance(number, int | float) else number.node.hint
+    if own is None:
+        raise UnsupportedError("it has an extent or a number that depends on data")
+    return own
+
+
+def strides_for(shape: Sequence[int], order: Sequence[int]) -> list[int]:
+    strides, stride = [0] * len(shape), 1
+    for axis in order:
+        strides[axis], stride = stride, stride * max(shape[axis], 1)
+    return strides
+
+
+def order_of(tensor: Any) -> list[int]:
+    """Its axes, innermost first."""
+    shape, strides = (list(map(hint, sizes)) for sizes in (tensor.shape, tensor.stride()))
+    order = sorted(range(len(shape)), key=lambda axis: (strides[axis], shape[axis] != 1, -axis))
+    dense = strides_for(shape, order)
+    if 0 not in shape and any(strides[axis] != dense[axis] for axis in order if shape[axis] > 1):
+        raise UnsupportedError("its result has gaps or overlaps")
+    return order
