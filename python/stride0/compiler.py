@@ -91,8 +91,9 @@ def compile(
     `module` is MLIR text, a JAX export, or a file or bytes that hold text, bytecode, a StableHLO
     portable artifact or a serialized export.
 
-    `db` holds tuned schedules; `shapes` lists calls to specialise for, beside the likely ones, which
-    get at most `variants` kernels. The result is cached in $STRIDE0_CACHE, or else in ~/.cache/stride0.
+    `db` holds tuned schedules; `shapes` lists calls to specialise for, beside the likely ones,
+    which get at most `variants` kernels. The result is cached in $STRIDE0_CACHE, or else in
+    ~/.cache/stride0.
     """
     argument, text, exported = _source(module)
     options = _options(

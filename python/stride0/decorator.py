@@ -20,8 +20,8 @@ def jit(
     """Compiles a function that is written with jax.numpy, once for all the shapes that it can take.
 
     It takes NumPy, PyTorch and JAX arrays, and works under jax.jit, jax.vmap and jax.grad. `shapes`
-    spells the positional arguments' shapes out, as in `("batch, 768", None)`. Static arguments are as
-    in jax.jit. `db` holds tuned schedules. More `variants` take longer to compile, and speed up
+    spells the positional arguments' shapes out, as in `("batch, 768", None)`. Static arguments are
+    as in jax.jit. `db` holds tuned schedules. More `variants` take longer to compile, and speed up
     calls that are unlike the first.
     """
     try:

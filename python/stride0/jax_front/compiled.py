@@ -1,4 +1,4 @@
-"""A Function from `compile` or `load`, called with its export's own structure or under JAX's tracing."""
+"""A Function from `compile` or `load`, called with its export's structure or under JAX."""
 
 from collections.abc import Sequence
 from typing import Any

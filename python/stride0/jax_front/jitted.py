@@ -146,7 +146,7 @@ class Jitted:
         return leaves, Static(result_structure)
 
     def _spelled(self, structure: Any) -> Sequence[str | None]:
-        """A symbolic shape for each leaf. `shapes` is a prefix of the positional arguments' tree."""
+        """A shape for each leaf. `shapes` is a prefix of the positional arguments' tree."""
         if self._shapes is None:
             return ()
         arguments, keywords = structure.children()

@@ -94,7 +94,7 @@ def export(function: Callable[..., Any], types: Sequence[Any], shapes: Sequence[
 
 
 def generalised(function: Callable[..., Any], types: Sequence[Any]) -> Trace:
-    """Extents of 0 and 1 stay, since they mean something else. The others become symbols if they can."""
+    """Extents of 0 and 1 stay, since they mean more. The others become symbols if they can."""
     shapes = [like.shape for like in types]
 
     def attempt(symbol_of: Callable[[int, int], Hashable]) -> Trace | None:
