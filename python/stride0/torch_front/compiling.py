@@ -179,7 +179,7 @@ class GraphCompiler:
 
 
 def backend(module: Any, inputs: Sequence[Any], *, options: dict[str, Any] | None = None) -> Any:
-    """`options` may have `explain`, to print what was taken and left, and a tuning database `db`."""
+    """`options` may have `explain`, to print what was taken and left, and a database `db`."""
     options = options or {}
     if unknown := options.keys() - {"explain", "db"}:
         raise ValueError(f"stride0 has the options 'explain' and 'db', but not {sorted(unknown)}")

@@ -85,7 +85,8 @@ class Module:
         result = Value(f"%{len(self._lines)}", shape, dtype)
         names, types = (", ".join(getattr(v, part) for v in operands) for part in ("name", "type"))
         dialect = "" if "." in name else "stablehlo."
-        text = f'"{dialect}{name}"({names}) {body} {{{", ".join(attributes)}}} : ({types}) -> {result.type}'
+        text = f'"{dialect}{name}"({names}) {body} {{{", ".join(attributes)}}}'
+        text += f" : ({types}) -> {result.type}"
         if (text, shape) not in self._known:
             self._known[text, shape] = result
             self._lines.append(f"{result.name} = {text}")
@@ -202,7 +203,8 @@ class Module:
     def body(self, name: str, dtype: Any) -> str:
         """A region that applies one op to two scalars."""
         own = Value("", (), dtype).type
-        return f"({{ ^bb0(%a: {own}, %b: {own}): %c = stablehlo.{name} %a, %b : {own} stablehlo.return %c : {own} }})"
+        work = f"%c = stablehlo.{name} %a, %b : {own} stablehlo.return %c : {own}"
+        return f"({{ ^bb0(%a: {own}, %b: {own}): {work} }})"
 
     def reduce(self, name: str, value: Value, start: Any, axes: Sequence[int]) -> Value:
         shape = tuple(extent for axis, extent in enumerate(value.shape) if axis not in axes)

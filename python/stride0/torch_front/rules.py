@@ -300,8 +300,8 @@ def _embedding(s: Site, table: Any, ids: Any, *_: Any) -> Value:
     m.require(within, "an index of an embedding is out of range")
     rank = len(indices.shape)
     numbers = (
-        f"dimension_numbers = #stablehlo.gather<offset_dims = [{rank}], collapsed_slice_dims = [0], "
-        f"start_index_map = [0], index_vector_dim = {rank}>"
+        f"dimension_numbers = #stablehlo.gather<offset_dims = [{rank}], "
+        f"collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {rank}>"
     )
     operands = [rows, indices, m.vector((1, rows.shape[1]))]
     return m.op("dynamic_gather", operands, s.shape, rows.dtype, numbers)

@@ -1,4 +1,4 @@
-"""Finds the graph's symbolic integers from its inputs, so that none needs an intermediate tensor."""
+"""Finds a graph's symbolic integers from its inputs, so that none needs an intermediate tensor."""
 
 import operator
 from contextlib import suppress
