@@ -31,7 +31,7 @@ size_t distance(const std::vector<Candidate>& all, const Candidate& candidate) {
 
 }  // namespace
 
-void write_bundle(const Subjects& subjects, const Path& folder, size_t most_candidates) {
+size_t write_bundle(Subjects& subjects, const Path& folder, size_t most_candidates) {
   // Each function appears twice: with its usual variants, and then with the candidates as its
   // variants.
   std::vector<LibraryFunction> tables;
@@ -49,19 +49,27 @@ void write_bundle(const Subjects& subjects, const Path& folder, size_t most_cand
   }
   std::vector<TuningProblem> problems = subjects.problems();
   for (TuningProblem& problem : problems) {
+    problem = subjects.completed(problem);
+    const TrialCall& lead = problem.calls[0];
     const std::vector<Candidate> all = problem.candidates;
-    std::ranges::stable_sort(problem.candidates, {},
-                             [&](const Candidate& candidate) { return distance(all, candidate); });
+    std::map<std::string, size_t> distances;
+    for (const Candidate& candidate : all) distances[candidate.schedule] = distance(all, candidate);
+    std::ranges::stable_sort(problem.candidates, {}, [&](const Candidate& candidate) {
+      return distances[candidate.schedule];
+    });
     problem.candidates.resize(std::min(all.size(), most_candidates));
-    std::vector<Variant>& variants =
-        tables[2 * problem.function + 1].build.variants[problem.kernel];
+    std::vector<Variant>& variants = tables[2 * lead.function + 1].build.variants[lead.kernel];
     for (Candidate& candidate : problem.candidates) {
-      candidate.variant = static_cast<int>(variants.size());
+      candidate.place = static_cast<int>(variants.size());
       variants.push_back(subjects.variant_of(problem, candidate));
     }
     // The call's other stages run as they would untuned.
-    std::vector<Variant>& own = tables[size_t{2} * problem.function].build.variants[problem.kernel];
-    own.insert(own.begin(), subjects.variant_of(problem, problem.candidates[0]));
+    std::set<int> functions;
+    for (const TrialCall& call : problem.calls) {
+      std::vector<Variant>& own = tables[size_t{2} * call.function].build.variants[call.kernel];
+      if (functions.insert(call.function).second)
+        own.insert(own.begin(), subjects.variant_of(problem, problem.candidates[0]));
+    }
   }
 
   const Toolchain tools(subjects.target());
@@ -79,6 +87,7 @@ void write_bundle(const Subjects& subjects, const Path& folder, size_t most_cand
   write_file(staged.path() / "sweep", runner);
   std::filesystem::permissions(staged.path() / "sweep", static_cast<std::filesystem::perms>(0755));
   staged.publish(folder);
+  return problems.size();
 }
 
 }  // namespace stride0

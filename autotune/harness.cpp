@@ -6,6 +6,7 @@
 
 #include "autotune/limit.h"
 #include "autotune/mix.h"
+#include "runtime/integers.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -47,24 +48,33 @@ std::uint64_t digest(const Tensor& tensor) {
 }  // namespace
 
 Harness::Harness(const stride0_function& function, const CallShapes& shapes)
-    : device_(function.device), arguments_(shapes.size()) {
-  const std::vector<Shape> results = result_shapes(function, TensorList(function, shapes));
-  host_ = make_arguments(function, shapes);
-  for (const Shape& shape : results)
-    host_.emplace_back(element_of(function.parameters[host_.size()]), shape);
-  const OwnedPlan plan(function, TensorList(host_).data(), runtime::Goal::Nests);
-  for (size_t i = 0; i < host_.size(); ++i)
+    : device_(function.device), arguments_(function.arguments), shapes_(shapes) {
+  const TensorList described(function, shapes);
+  const OwnedPlan plan(function, described);
+  check_status(plan.status());
+  if (shapes_.size() == arguments_)
+    for (const Shape& shape : result_shapes(function, described)) shapes_.push_back({shape});
+  host_ = make_stored_arguments(function, shapes);
+  for (size_t i = 0; i < shapes_.size(); ++i) {
+    if (i >= arguments_)
+      host_.emplace_back(element_of(function.parameters[i]), Spacing(shapes_[i]).stored_shape());
+    const Shape& shape = shapes_[i].shape;
+    const int64_t count = runtime::count_elements(shape.data(), std::ssize(shape));
     if (plan.plan().tensors[i].used)
-      (i < arguments_ ? read_bytes_ : written_bytes_) += std::ssize(host_[i].bytes());
+      (i < arguments_ ? read_bytes_ : written_bytes_) +=
+          std::min(count, host_[i].count()) * bytes_of(host_[i].element());
+    held_bytes_ += std::ssize(host_[i].bytes());
+  }
   if (device_ == nullptr) {
-    calls_.emplace_back(host_);
+    TensorList& call = calls_.emplace_back();
+    for (const Tensor& tensor : host_) add_to(call, tensor.bytes().data(), kDLCPU);
     return;
   }
   device_->open(session_);
   check_status(session_.status);
   const int64_t copies =
       device_->tensor_type == kDLCUDA
-          ? std::clamp<int64_t>(rotated_bytes / (bytes() + 1) + 1, 1, most_rotations)
+          ? std::clamp<int64_t>(rotated_bytes / (held_bytes_ + 1) + 1, 1, most_rotations)
           : 1;
   for (int64_t turn = 0; turn < copies; ++turn) {
     TensorList& call = calls_.emplace_back();
@@ -77,10 +87,16 @@ Harness::Harness(const stride0_function& function, const CallShapes& shapes)
       char* const memory = allocate(tensor.bytes().size());
       if (i < arguments_)
         copy(Direction::ToDevice, memory, tensor.bytes().data(), tensor.bytes().size());
-      call.add(tensor.element(), tensor.shape(), memory,
-               static_cast<DLDeviceType>(device_->tensor_type));
+      add_to(call, memory, static_cast<DLDeviceType>(device_->tensor_type));
     }
   }
+}
+
+void Harness::add_to(TensorList& call, char* memory, DLDeviceType device) const {
+  const ArgumentShape& tensor = shapes_[call.size()];
+  const Element element = host_[call.size()].element();
+  call.add(element, tensor.shape, memory, device, tensor.strides,
+           Spacing(tensor).place_of(0) * bytes_of(element));
 }
 
 Harness::~Harness() {
@@ -118,9 +134,10 @@ std::string Harness::compare(const std::vector<Sample>& samples, bool exact) con
   size_t differing = 0;
   for (const auto& [result, index, expected] : samples) {
     const Tensor& tensor = host_.at(arguments_ + result);
-    if (agree(tensor.element(), tensor.at(index), expected, !exact) || differing++ > 0) continue;
-    first = str("result ", result, " is ", describe(tensor.element(), tensor.at(index)), " at ",
-                index, ", not ", describe(tensor.element(), expected));
+    const Bits found = tensor.at(Spacing(shapes_[arguments_ + result]).place_of(index));
+    if (agree(tensor.element(), found, expected, !exact) || differing++ > 0) continue;
+    first = str("result ", result, " is ", describe(tensor.element(), found), " at ", index,
+                ", not ", describe(tensor.element(), expected));
   }
   // A comparison or a rounding after an inexact function may fall either way, rarely.
   return differing > (exact ? 0 : samples.size() / 100) ? first : "";

@@ -28,8 +28,11 @@ class Harness {
   double limit();
   [[nodiscard]] int64_t bytes() const { return read_bytes_ + written_bytes_; }
   [[nodiscard]] int64_t written_bytes() const { return written_bytes_; }
+  /// With the gaps between elements.
+  [[nodiscard]] int64_t held_bytes() const { return held_bytes_; }
 
  private:
+  void add_to(TensorList& call, char* memory, DLDeviceType device) const;
   void copy(runtime::Direction direction, void* to, const void* from, size_t bytes);
   char* allocate(size_t bytes);
   template <typename Work>
@@ -37,8 +40,11 @@ class Harness {
 
   const stride0_device* device_;
   runtime::DeviceSession session_;
-  std::vector<Tensor> host_;  // the arguments, then the results
   size_t arguments_;
+  // Both have the arguments, then the results.
+  CallShapes shapes_;
+  std::vector<Tensor> host_;
+  int64_t held_bytes_ = 0;
   int64_t read_bytes_ = 0;
   int64_t written_bytes_ = 0;
   // A GPU's calls rotate through copies that together outgrow its cache.

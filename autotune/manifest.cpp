@@ -5,7 +5,7 @@
 namespace stride0 {
 namespace {
 
-constexpr std::string_view header = "stride0-bundle 1";
+constexpr std::string_view header = "stride0-bundle 2";
 
 }  // namespace
 
@@ -13,13 +13,16 @@ std::string write_manifest(const std::vector<TuningProblem>& problems) {
   std::ostringstream out;
   out << header << "\n" << problems.size() << "\n";
   for (const TuningProblem& p : problems) {
-    for (const std::string& text : {p.label, p.key.kernel, p.key.pattern, p.key.size_class,
-                                    p.key.target, p.key.compiler, to_string(p.shapes)})
+    for (const std::string& text : {p.label, p.work, p.key.kernel, p.key.pattern, p.key.size_class,
+                                    p.key.target, p.key.compiler})
       out << std::quoted(text) << " ";
-    out << p.function << " " << p.kernel << " " << p.exact << " " << p.candidates.size() << " "
-        << p.samples.size() << "\n";
+    out << p.weight << " " << p.is_made_up << " " << p.exact << " " << p.calls.size() << " "
+        << p.candidates.size() << " " << p.samples.size() << "\n";
+    for (const TrialCall& c : p.calls)
+      out << std::quoted(to_string(c.shapes)) << " " << c.function << " " << c.kernel << " "
+          << c.bytes << " " << c.weight << "\n";
     for (const Candidate& c : p.candidates)
-      out << std::quoted(c.schedule) << " " << c.starts_family << " " << c.variant << "\n";
+      out << std::quoted(c.schedule) << " " << c.starts_family << " " << c.place << "\n";
     for (const Sample& s : p.samples)
       out << s.result << " " << s.index << " " << s.value.real << " " << s.value.imaginary << "\n";
   }
@@ -33,21 +36,24 @@ std::vector<TuningProblem> read_manifest(const std::string& text) {
   std::vector<TuningProblem> problems;
   size_t count = 0;
   for (in >> count; in && problems.size() < count;) {
-    TuningProblem& p = problems.emplace_back();
-    std::string shapes;
-    for (std::string* field : {&p.label, &p.key.kernel, &p.key.pattern, &p.key.size_class,
-                               &p.key.target, &p.key.compiler, &shapes})
+    TuningProblem& p = problems.emplace_back(TuningProblem{.is_complete = true});
+    for (std::string* field : {&p.label, &p.work, &p.key.kernel, &p.key.pattern, &p.key.size_class,
+                               &p.key.target, &p.key.compiler})
       in >> std::quoted(*field);
+    size_t calls = 0;
     size_t candidates = 0;
     size_t samples = 0;
-    in >> p.function >> p.kernel >> p.exact >> candidates >> samples;
+    in >> p.weight >> p.is_made_up >> p.exact >> calls >> candidates >> samples;
+    std::string shapes;
+    for (TrialCall c; p.calls.size() < calls &&
+                      in >> std::quoted(shapes) >> c.function >> c.kernel >> c.bytes >> c.weight;)
+      p.calls.emplace_back(c).shapes = parse_shapes(shapes);
     for (Candidate c; p.candidates.size() < candidates &&
-                      in >> std::quoted(c.schedule) >> c.starts_family >> c.variant;)
+                      in >> std::quoted(c.schedule) >> c.starts_family >> c.place;)
       p.candidates.push_back(c);
     for (Sample s{}; p.samples.size() < samples &&
                      in >> s.result >> s.index >> s.value.real >> s.value.imaginary;)
       p.samples.push_back(s);
-    if (in) p.shapes = parse_shapes(shapes);
   }
   if (!in) refuse("sweep.txt is cut short or damaged; export the bundle again");
   return problems;

@@ -1,7 +1,7 @@
 // One thing to tune, as plain data that can travel in a sweep bundle.
 #pragma once
 
-#include "program/calls.h"
+#include "autotune/made_up_data.h"
 #include "schedules/database.h"
 
 namespace stride0 {
@@ -16,21 +16,39 @@ struct Sample {
 struct Candidate {
   std::string schedule;
   bool starts_family = false;
-  int variant = -1;  // in a bundle: its place among the kernel's variants
+  /// In a bundle, its place among the kernel's variants. For a whole function, the function that it
+  /// gives.
+  int place = -1;
 };
 
+/// A call that candidates are timed on. A *guard* is one that nobody has asked for: it only keeps
+/// a winner from losing at other sizes.
+struct TrialCall {
+  int function = 0;
+  int kernel = -1;  // none for a whole function
+  CallShapes shapes;
+  int64_t bytes = 0;  // that the kernel's nest touches
+  double weight = 0;  // its part in the user's time; 0 for a guard
+
+  [[nodiscard]] bool is_guard() const { return weight == 0; }
+};
+
+/// A kernel with one pattern and size class, or a whole function.
 struct TuningProblem {
   std::string label;  // of the module or function
   RecordKey key;      // without the processor, which is known only where the sweep runs
-  int function = 0;
-  int kernel = 0;
-  CallShapes shapes;
-  bool exact = true;  // results must match the samples bit for bit
-  std::vector<Sample> samples;
+  // For a reader.
+  std::string work;
+  std::string words;                  // the pattern
+  std::vector<TrialCall> calls;       // the heaviest comes first, and guards last
+  double weight = 0;                  // its claim on the budget
+  bool is_made_up = false;            // the user has given no calls
   std::vector<Candidate> candidates;  // the untuned choice comes first
-};
+  bool exact = true;                  // results must match the samples bit for bit
+  std::vector<Sample> samples;        // of the first call
+  bool is_complete = false;           // it has its guards and samples
 
-/// The same pseudo-random arguments on every machine.
-std::vector<Tensor> make_arguments(const stride0_function& function, const CallShapes& shapes);
+  [[nodiscard]] bool is_whole_function() const { return key.pattern == whole_function; }
+};
 
 }  // namespace stride0

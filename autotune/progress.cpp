@@ -24,12 +24,37 @@ std::string json_start(std::string_view event, const std::string& label, const R
              json_text(key.size_class), R"(, "shapes": )", json_text(shapes));
 }
 
+std::string times_text(double gain) { return str(std::fixed, std::setprecision(2), gain, "x"); }
+
+std::string json_fields(const CallOutcome& call) {
+  return str(R"("schedule": )", json_text(call.schedule), R"(, "ns": )", call.tuned_ns,
+             R"(, "untuned_ns": )", call.untuned_ns, R"(, "faster": )",
+             call.is_faster() ? "true" : "false", R"(, "whole_class": )",
+             call.is_niche ? "false" : "true");
+}
+
+std::string change_in_words(const CallOutcome& call) {
+  if (!call.is_faster()) return "no change from " + duration_text(call.untuned_ns);
+  return str(duration_text(call.untuned_ns), " -> ", duration_text(call.tuned_ns), " with '",
+             call.schedule, "'", call.is_niche ? ", which is kept only where it wins" : "");
+}
+
 }  // namespace
 
-Progress::Progress(const SweepOptions& options, size_t candidates)
-    : options_(options),
-      candidates_(candidates),
-      bar_(!options.json && isatty(STDOUT_FILENO) != 0) {}
+std::string gains_in_words(const std::vector<ProblemOutcome>& outcomes) {
+  std::vector<std::pair<double, std::string>> gains;
+  for (const ProblemOutcome& outcome : outcomes)
+    for (const CallOutcome& call : outcome.calls)
+      if (call.is_faster()) gains.emplace_back(call.gain(), str(outcome.label, " ", call.shapes));
+  if (gains.empty()) return "nothing got faster than its untuned choice";
+  const auto [least, most] = std::ranges::minmax(gains);
+  const std::string best = str(most.second, " got ", times_text(most.first), " faster");
+  if (gains.size() == 1) return best;
+  return str(best, ", and ", gains.size() - 1, " more by at least ", times_text(least.first));
+}
+
+Progress::Progress(const SweepOptions& options)
+    : options_(options), bar_(!options.json && isatty(STDOUT_FILENO) != 0) {}
 
 double Progress::elapsed() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
@@ -67,32 +92,39 @@ void Progress::measured(const std::string& label, const Record& record, const st
 
 void Progress::finished(const ProblemOutcome& o) const {
   if (options_.json) {
-    print(str(json_start("result", o.label, o.key, o.shapes), R"(, "schedule": )",
-              json_text(o.winner), R"(, "failure": )", json_text(o.failure), R"(, "ns": )",
-              o.tuned_ns, R"(, "untuned_ns": )", o.untuned_ns, R"(, "limit_ns": )", o.limit.ns,
-              R"(, "bytes": )", o.limit.bytes, R"(, "measured": )", o.ratios.size(),
-              R"(, "resumed": )", o.resumed, R"(, "candidates": )", o.candidates, "}"));
+    const std::string calls = join(o.calls, ", ", [](const CallOutcome& call) {
+      return str(R"({"shapes": )", json_text(call.shapes), ", ", json_fields(call), "}");
+    });
+    print(str(json_start("result", o.label, o.key, o.shapes), ", ",
+              json_fields(o.calls.empty() ? CallOutcome{} : o.calls[0]), R"(, "failure": )",
+              json_text(o.failure), R"(, "limit_ns": )", o.limit.ns, R"(, "bytes": )",
+              o.limit.bytes, R"(, "measured": )", o.ratios.size(), R"(, "resumed": )", o.resumed,
+              R"(, "candidates": )", o.candidates, R"(, "calls": [)", calls, "]}"));
     return;
   }
-  const std::string subject =
-      str(o.label, " ", o.shapes, " (", o.key.pattern, ", ", o.key.size_class, "): ");
-  if (o.winner.empty()) return print(subject + "not tuned: " + o.failure);
-  print(str(subject, duration_text(o.untuned_ns), " -> ", duration_text(o.tuned_ns), " with '",
-            o.winner, "'; ", o.ratios.size() + o.resumed, " of ", o.candidates, " candidates",
-            o.resumed == 0 ? "" : str(", ", o.resumed, " resumed")));
+  const std::string subject = str(
+      o.label, " ", o.shapes, ", ", o.work,
+      o.key.pattern == whole_function ? "" : str(" (", o.key.pattern, ", ", o.key.size_class, ")"),
+      ": ");
+  if (o.calls.empty()) return print(subject + "not tuned: " + o.failure);
+  print(str(subject, change_in_words(o.calls[0]), "; ", o.ratios.size() + o.resumed, " of ",
+            o.candidates, " candidates", o.resumed == 0 ? "" : str(", ", o.resumed, " resumed")));
+  for (const CallOutcome& call : std::span(o.calls).subspan(1))
+    print(str("  at ", call.shapes, ": ", change_in_words(call)));
 }
 
 void Progress::summarise(const std::vector<ProblemOutcome>& outcomes) const {
   const auto tuned =
-      std::ranges::count_if(outcomes, [](const ProblemOutcome& o) { return !o.winner.empty(); });
-  const auto waiting = std::ranges::count_if(
-      outcomes, [](const ProblemOutcome& o) { return o.winner.empty() && o.failure.empty(); });
+      std::ranges::count_if(outcomes, [](const ProblemOutcome& o) { return !o.calls.empty(); });
+  const auto waiting = std::ranges::count_if(outcomes, &ProblemOutcome::is_waiting);
   if (options_.json)
     return print(str(R"({"event": "done", "tuned": )", tuned, R"(, "waiting": )", waiting,
-                     R"(, "seconds": )", elapsed(), "}"));
+                     R"(, "seconds": )", elapsed(), R"(, "summary": )",
+                     json_text(gains_in_words(outcomes)), "}"));
   print(str("Tuned ", tuned, " of ", outcomes.size(), " in ", std::round(elapsed()),
-            " s; saved in ", options_.database.string(),
-            waiting == 0 ? "" : ". The budget ran out: run again to go on"));
+            " s: ", gains_in_words(outcomes),
+            waiting == 0 ? ". Next: " : ". The budget ran out; run this again to go on, or next: ",
+            options_.next_command));
 }
 
 }  // namespace stride0

@@ -1,7 +1,7 @@
 // A sweep's outcome as one self-contained web page.
 #pragma once
 
-#include "autotune/sweep.h"
+#include "autotune/outcome.h"
 
 namespace stride0 {
 

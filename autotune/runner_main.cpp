@@ -32,16 +32,16 @@ class BundledCandidates final : public CandidateSource {
     if (functions_ == nullptr || candidates_ == nullptr)
       refuse(library.string(), " does not hold a sweep's candidates");
   }
-  const stride0_function& function(const TuningProblem& problem) override {
-    return *functions_[problem.function];
-  }
+  TuningProblem completed(const TuningProblem& problem) override { return problem; }
+  const stride0_function& function(int index) override { return *functions_[index]; }
   stride0_variant candidate(const TuningProblem& problem, int index) override {
-    return candidates_[problem.function]
-        ->kernels[problem.kernel]
-        .variants[problem.candidates[index].variant];
+    const TrialCall& lead = problem.calls[0];
+    return candidates_[lead.function]
+        ->kernels[lead.kernel]
+        .variants[problem.candidates[index].place];
   }
-  void load(const TuningProblem& /*problem*/, int /*kernel*/, int /*index*/,
-            stride0_variant& /*variant*/) override {}
+  void load(const TuningProblem& /*problem*/, const std::vector<Need>& /*needs*/,
+            const std::vector<int>& /*upcoming*/) override {}
 
  private:
   const stride0_function* const* functions_;
@@ -89,8 +89,11 @@ int run(int argc, char** argv) {
   for (TuningProblem& problem : read_manifest(str(std::ifstream(folder / "sweep.txt").rdbuf())))
     if (index++ % shard.second == shard.first) problems.push_back(std::move(problem));
   BundledCandidates source(folder / "candidates.so");
-  const std::vector<ProblemOutcome> outcomes = sweep(problems, source, options);
-  return std::ranges::all_of(outcomes, &std::string::empty, &ProblemOutcome::failure) ? 0 : 3;
+  options.next_command = str("stride0 merge ", shell_word(options.database.string()),
+                             " --db YOUR.db, where you compile");
+  Sweep sweep(options);
+  sweep.run(problems, source);
+  return std::ranges::all_of(sweep.finish(), &std::string::empty, &ProblemOutcome::failure) ? 0 : 3;
 }
 
 }  // namespace

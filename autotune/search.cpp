@@ -47,12 +47,14 @@ std::vector<std::string> Search::changes(int from, int to) const {
   return changed;
 }
 
-std::optional<int> Search::next() const {
+std::vector<int> Search::upcoming() const {
   const auto count = static_cast<int>(candidates_.size());
+  std::vector<int> order;
   for (int candidate = 0; candidate < count; ++candidate)
     if (!ratios_.contains(candidate) &&
         (exhaustive_ || candidate == 0 || candidates_[candidate].starts_family))
-      return candidate;
+      order.push_back(candidate);
+  if (exhaustive_) return order;
 
   // What each single change has done, wherever it was tried.
   const std::vector<int> ranked = ranking();
@@ -66,14 +68,13 @@ std::optional<int> Search::next() const {
     }
   }
 
-  std::optional<int> best;
-  double best_promise = INFINITY;
+  std::vector<std::pair<double, int>> by_promise;
   std::set<std::string> families;
   for (const int centre : ranked) {
     const double behind = ratios_.at(centre) / ratios_.at(ranked[0]);
     if (behind > contender_ratio || !families.insert(knobs_[centre].at("family")).second) continue;
     for (int candidate = 0; candidate < count; ++candidate) {
-      if (ratios_.contains(candidate) ||
+      if (ratios_.contains(candidate) || candidates_[candidate].starts_family ||
           knobs_[candidate].at("family") != knobs_[centre].at("family"))
         continue;
       const std::vector<std::string> changed = changes(centre, candidate);
@@ -82,13 +83,13 @@ std::optional<int> Search::next() const {
       for (const std::string& change : changed)
         promise +=
             effects.contains(change) ? effects[change].first / effects[change].second : -0.05;
-      if (changed.size() > farthest_neighbour || promise >= best_promise || promise > 0.25)
-        continue;
-      best = candidate;
-      best_promise = promise;
+      if (changed.size() <= farthest_neighbour && promise <= 0.25)
+        by_promise.emplace_back(promise, candidate);
     }
   }
-  return best;
+  std::ranges::sort(by_promise);
+  for (const auto& [promise, candidate] : by_promise) order.push_back(candidate);
+  return order;
 }
 
 }  // namespace stride0

@@ -13,8 +13,8 @@ class Search {
  public:
   Search(const std::vector<Candidate>& candidates, bool exhaustive);
 
-  /// None when nothing promising is left.
-  [[nodiscard]] std::optional<int> next() const;
+  /// The most promising first. Empty when nothing promising is left.
+  [[nodiscard]] std::vector<int> upcoming() const;
   /// `ratio` is the candidate's time over the untuned choice's; infinite if it failed.
   void report(int candidate, double ratio);
   /// Best first.

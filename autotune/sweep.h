@@ -1,38 +1,32 @@
-// Tunes a list of problems within a budget, and stores every measurement as it is made.
+// Shares a budget among problems. Every measurement is stored as it is made.
 #pragma once
 
-#include "autotune/trials.h"
+#include <map>
+
+#include "autotune/progress.h"
 
 namespace stride0 {
 
-struct SweepOptions {
-  std::filesystem::path database;
-  double budget_seconds = 60;
-  double trial_seconds = 60;  // for building, checking and timing one candidate
-  bool exhaustive = false;    // ignores the budget
-  bool json = false;
+class Sweep {
+ public:
+  /// The budget counts from here.
+  explicit Sweep(SweepOptions options) : options_(std::move(options)), progress_(options_) {}
+
+  /// Uses at most that part of the budget that is left, but always starts on one problem.
+  void run(const std::vector<TuningProblem>& problems, CandidateSource& source, double part = 1);
+  /// Known once it has run a problem.
+  [[nodiscard]] const std::string& processor() const { return processor_; }
+  /// Prints the summary.
+  const std::vector<ProblemOutcome>& finish();
+
+ private:
+  Database open_database(const std::vector<TuningProblem>& problems, CandidateSource& source);
+
+  SweepOptions options_;
+  Progress progress_;
+  std::string processor_;
+  std::vector<ProblemOutcome> outcomes_;
+  std::map<std::string, std::string> endless_;  // by label; each of its problems would wait as long
 };
-
-struct ProblemOutcome {
-  std::string label;
-  RecordKey key;
-  std::string shapes;
-  std::string winner;  // empty if the problem was not reached, or even its untuned choice failed
-  double untuned_ns = 0;
-  double tuned_ns = 0;
-  Trials::Limit limit;
-  size_t candidates = 0;
-  size_t resumed = 0;
-  std::vector<double> ratios;  // of each measured candidate to the untuned choice, in order
-  std::string failure;
-  bool never_returned = false;  // even its untuned choice, which is no fault if it has a loop
-};
-
-std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems,
-                                  CandidateSource& source, const SweepOptions& options);
-
-/// Which of the timed candidates wins. The first is the incumbent, and stays unless another beats
-/// it by more than the noise in their ratio.
-size_t choose_finalist(const std::vector<std::vector<double>>& times);
 
 }  // namespace stride0

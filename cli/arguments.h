@@ -18,6 +18,7 @@ struct Arguments {
   std::string name;
   std::string report;
   std::vector<std::string> shapes;
+  std::vector<std::string> calls;  // files of them
   double budget = 60;
   size_t candidates = 32;
   int variants = 24;
@@ -25,6 +26,7 @@ struct Arguments {
   bool one_function = false;
   bool header_only = false;
   bool exhaustive = false;
+  bool detail = false;
   bool json = false;
   bool reference = false;
 };

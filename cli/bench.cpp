@@ -16,11 +16,9 @@ namespace stride0 {
 
 void bench_command(const Arguments& arguments) {
   auto [imported, build] = plan_single(arguments);
-  auto& [file, label, graph, calls] = imported;
+  auto& [file, label, graph, calls, recorded] = imported;
   if (calls.empty()) {
-    Build likeliest = build;
-    likeliest.patterns.resize(std::min<size_t>(build.patterns.size(), 1));
-    calls = representative_calls(likeliest);
+    calls = likeliest_calls(build);
   }
   if (calls.empty())
     refuse(build.program.location.say(
@@ -35,8 +33,11 @@ void bench_command(const Arguments& arguments) {
     const std::string schedules =
         join(used, "; ", [](const Variant* variant) { return variant->schedule.text(); });
     harness.run_on_poison(function);
-    if (const std::string difference =
-            harness.compare(reference_samples(graph, function, shapes), is_exact(graph));
+    const std::vector<Sample> samples = reference_samples(graph, function, shapes);
+    if (samples.empty() && harness.written_bytes() > 0)
+      std::cerr << "note: " << to_string(shapes)
+                << " is too much work for the reference evaluator, so its values are not checked\n";
+    if (const std::string difference = harness.compare(samples, is_exact(graph));
         !difference.empty())
       throw std::logic_error("the kernel disagrees with the reference evaluator: " + difference);
     const double ns = median(harness.time({&function}, 21)[0]);

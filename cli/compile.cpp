@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "autotune/trial_calls.h"
 #include "cli/inputs.h"
 #include "generators/c_interface.h"
 #include "generators/library.h"
@@ -38,15 +39,17 @@ void compile_command(const Arguments& arguments) {
   BuildOptions options = build_options(arguments);
   const std::string name = library_name(arguments);
   std::vector<LibraryFunction> functions;
-  for (const auto& [file, label, graph, calls] :
+  for (const auto& [file, label, graph, calls, recorded] :
        import_functions(arguments, !arguments.one_function)) {
-    Program program = lower(graph);
+    Program program = lower_as_tuned(graph, options);
     for (const std::string& note : graph.notes) std::cerr << note << "\n";
     // Without its folder, so that the library is the same wherever it is built.
     for (std::string& message : program.messages)
       if (message.starts_with(file)) message.replace(0, file.size(), Path(file).filename());
     options.shapes = calls;
-    if (calls.empty() && !Prober(program).solve({}))
+    std::ranges::copy(calls_to_build_for(program, recorded, options.targets[0]),
+                      std::back_inserter(options.shapes));
+    if (options.shapes.empty() && !Prober(program).solve({}))
       std::cerr << program.location.say(
                        "warning: cannot make up shapes that pass its checks, so it "
                        "gets no fast variants; give some with --shapes")

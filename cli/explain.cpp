@@ -1,11 +1,15 @@
 #include "cli/explain.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <set>
 #include <utility>
 
+#include "autotune/trial_calls.h"
 #include "cli/inputs.h"
+#include "cli/slow_spots.h"
+#include "cli/stage_table.h"
 #include "generators/executable.h"
 #include "runtime/group.h"
 #include "support/error.h"
@@ -45,19 +49,6 @@ void print_kernel(const Build& build, int index) {
     std::cout << "    " << variant.serves() << ": " << variant.schedule.text() << "\n";
 }
 
-/// Outermost first.
-std::string extents_of(const runtime::Step& step) {
-  const auto text = [](runtime::List extents) {
-    while (extents.size() > 1 && extents.back() == 1) extents = extents.first(extents.size() - 1);
-    return join(extents | std::views::reverse, "x");
-  };
-  const runtime::List all(step.extents, step.rank);
-  if (step.fold.axes == 0) return text(all);
-  return str(text(all.subspan(step.fold.axes)), ", ",
-             step.kind == runtime::StageKind::Scan ? "scanning " : "reducing ",
-             text(all.first(step.fold.axes)), " for each");
-}
-
 std::string_view steering_in_words(runtime::StageKind kind) {
   switch (kind) {
     case runtime::StageKind::Enter: return "A loop starts here.";
@@ -70,7 +61,7 @@ std::string_view steering_in_words(runtime::StageKind kind) {
 void print_call(const Executable& executable, const CallShapes& shapes) {
   const Build& build = executable.build();
   const TensorList tensors(executable.function(), shapes);
-  const OwnedPlan plan(executable.function(), tensors.data(), runtime::Goal::Nests);
+  const OwnedPlan plan(executable.function(), tensors);
   const std::vector<const runtime::Step*> steps = plan.steps();
   std::cout << "\nFor " << to_string(shapes) << " the results are "
             << join(result_shapes(executable.function(), tensors), ", ",
@@ -100,20 +91,7 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
   }
 }
 
-}  // namespace
-
-void explain_command(const Arguments& arguments) {
-  auto [imported, planned] = plan_single(arguments);
-  const Executable executable(std::move(planned));
-  const Build& build = executable.build();
-  const std::vector<CallShapes>& calls = imported.calls;
-  for (const CallShapes& shapes : calls)
-    nests_of(executable.function(), shapes, false);  // a refusal comes before any output
-
-  const Signature& signature = build.program.signature;
-  std::cout << "@" << signature.name << types_in(signature.arguments) << " -> "
-            << types_in(signature.results) << "\nTarget: " << build.variants[0][0].target.name
-            << "\n";
+void print_program(const Build& build) {
   print_checks(build.program);
   std::set<int> kernels;
   for (const runtime::Stage& stage : build.program.stages)
@@ -126,7 +104,61 @@ void explain_command(const Arguments& arguments) {
                "expands, 2 to 4 that stride, r reversed,\n"
                "t transposed, i interleaved, s any stride. From row to row: = repeats, p packed, x "
                "apart. * is anything.\n";
-  for (const CallShapes& shapes : calls) print_call(executable, shapes);
+}
+
+/// Each with a remark on where it comes from.
+std::vector<std::pair<CallShapes, std::string>> calls_to_show(const Imported& imported,
+                                                              const Executable& executable) {
+  constexpr size_t most_recorded = 3;
+  std::vector<std::pair<CallShapes, std::string>> calls;
+  const auto ns_of = [&](const CallShapes& shapes) {
+    return guessed_ns(nests_of(executable.function(), shapes, false));
+  };
+  for (const CallShapes& shapes : imported.calls) {
+    ns_of(shapes);  // a refusal comes before any output
+    calls.emplace_back(shapes, "");
+  }
+  double total = 0;
+  for (const RecordedCall& call : imported.recorded) total += call.count * ns_of(call.shapes);
+  for (const RecordedCall& call :
+       std::span(imported.recorded).first(std::min(imported.recorded.size(), most_recorded)))
+    calls.emplace_back(
+        call.shapes, str(" (", counted(static_cast<std::uint64_t>(call.count), "call"), ", about ",
+                         std::round(100 * call.count * ns_of(call.shapes) / std::max(total, 1.0)),
+                         "% of the time)"));
+  return calls;
+}
+
+}  // namespace
+
+void explain_command(const Arguments& arguments) {
+  auto [imported, planned] = plan_single(arguments);
+  const Executable executable(std::move(planned));
+  const Build& build = executable.build();
+  auto calls = calls_to_show(imported, executable);
+  if (calls.empty() && !arguments.detail)
+    if (const std::vector<CallShapes> made_up = likeliest_calls(build); !made_up.empty())
+      calls.emplace_back(made_up[0], " (made up; give yours with --shapes or --calls)");
+
+  const Signature& signature = build.program.signature;
+  std::cout << "@" << signature.name << types_in(signature.arguments) << " -> "
+            << types_in(signature.results) << "\nTarget: " << build.variants[0][0].target.name
+            << "\n";
+  if (arguments.detail) print_program(build);
+  // With a database, the question is which schedule each nest gets.
+  const bool by_nest = arguments.detail || (!arguments.database.empty() && !imported.calls.empty());
+  for (const auto& [shapes, remark] : calls) {
+    if (by_nest) print_call(executable, shapes);
+    if (!by_nest)
+      std::cout << "\nFor " << to_string(shapes) << remark << ":\n"
+                << stage_table(executable, shapes);
+    std::cout << slow_spots(executable, shapes);
+  }
+  if (calls.empty() && !arguments.detail)
+    std::cout << "\nNo call that runs a kernel could be made up; give one with --shapes.\n";
+  for (const std::string& note : imported.graph.notes) std::cout << note << "\n";
+  if (!arguments.detail)
+    std::cout << "\n--detail shows every check, kernel, pattern and variant.\n";
 }
 
 }  // namespace stride0

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <iostream>
 
+#include "autotune/trial_calls.h"
+#include "cli/recorded.h"
 #include "importer/module.h"
 #include "support/error.h"
 
@@ -37,6 +39,7 @@ std::vector<Imported> import_functions(const Arguments& arguments, bool all) {
     for (Imported& function : functions)
       if (takes(function)) function.calls.push_back(shapes);
   }
+  if (!arguments.calls.empty()) hand_out_recorded_calls(arguments.calls, functions);
   return functions;
 }
 
@@ -50,6 +53,9 @@ BuildOptions build_options(const Arguments& arguments) {
   if (!options.schedule.empty()) {
     Schedule schedule;
     schedule.update(options.schedule);
+    if (schedule.family.empty())
+      throw UsageError(str("--schedule '", options.schedule,
+                           "' must start with a family, as in 'rows form=clamp'"));
     family_named(schedule.family);
   }
   return options;
@@ -67,7 +73,10 @@ std::pair<Imported, Build> plan_single(const Arguments& arguments) {
   Imported function = std::move(import_functions(arguments, false)[0]);
   // A forced schedule is for the calls in hand, likely or not.
   if (!options.schedule.empty()) options.shapes = function.calls;
-  Build build = plan_build(lower(function.graph), options);
+  Program program = lower_as_tuned(function.graph, options);
+  std::ranges::copy(calls_to_build_for(program, function.recorded, options.targets[0]),
+                    std::back_inserter(options.shapes));
+  Build build = plan_build(std::move(program), options);
   print_notes(options);
   return {std::move(function), std::move(build)};
 }

@@ -3,6 +3,7 @@
 
 #include "cli/arguments.h"
 #include "generators/build.h"
+#include "program/recorded_calls.h"
 
 namespace stride0 {
 
@@ -14,6 +15,7 @@ struct Imported {
   std::string label;  // the file's stem, or the function's name where a file gives several
   Graph graph;
   std::vector<CallShapes> calls;  // the --shapes with its stem or name before them, or with none
+  std::vector<RecordedCall> recorded;  // its own from --calls; those that take the most time first
 };
 /// Each module's chosen function; or, with `all` and no --function, its public ones.
 std::vector<Imported> import_functions(const Arguments& arguments, bool all);

@@ -13,9 +13,12 @@
 #include "cli/run.h"
 #include "cli/tune.h"
 #include "support/error.h"
+#include "support/system.h"
 
 namespace stride0 {
 namespace {
+
+constexpr int interruptions[] = {SIGINT, SIGTERM, SIGHUP};
 
 using Command = void (*)(const Arguments&);
 
@@ -41,6 +44,7 @@ class CommandLine {
     compile.add_flag("--one-function", arguments_.one_function,
                      "Take only main, or the only public function, as the other commands do");
     add_shapes(compile);
+    add_calls(compile);
     add_schedule_sources(compile);
 
     CLI::App& tune = add("tune", "Find the fastest schedules on this machine", tune_command, true);
@@ -60,9 +64,13 @@ class CommandLine {
     add_schedule_sources(bench);
     bench.add_flag("--json", arguments_.json, "Print one JSON object for each call");
 
-    CLI::App& explain = add("explain", "Show a module's checks, patterns, variants and schedules",
-                            explain_command, false);
+    CLI::App& explain =
+        add("explain", "Show a module's stages and schedules, and what will be slow",
+            explain_command, false);
     add_shapes(explain);
+    add_calls(explain);
+    explain.add_flag("--detail", arguments_.detail,
+                     "Show every check, kernel, pattern and variant");
     add_schedule_sources(explain);
 
     CLI::App& bundle =
@@ -125,8 +133,14 @@ class CommandLine {
                    "One call's arguments, as in 64x768,768 or =4096,scalar; may be repeated")
         ->allow_extra_args(false);
   }
+  void add_calls(CLI::App& sub) {
+    sub.add_option("--calls", arguments_.calls,
+                   "A file of the calls that a library has recorded; may be repeated")
+        ->allow_extra_args(false);
+  }
   void add_sweep_options(CLI::App& sub) {
     add_shapes(sub);
+    add_calls(sub);
     sub.add_flag("--all-functions", arguments_.all_functions,
                  "Take every public function, as compile does")
         ->excludes("--function");
@@ -145,7 +159,7 @@ class CommandLine {
         ->excludes("--db");
   }
 
-  CLI::App app_{"Compiles broadcast and elementwise MLIR graphs to tuned CPU and GPU kernels.",
+  CLI::App app_{"Compiles array functions in MLIR once, for every shape, to CPU and GPU kernels.",
                 "stride0"};
   Arguments arguments_;
   std::string module_;
@@ -176,8 +190,29 @@ void catch_faults() {
       [](void*, const char*, bool) { die("stride0: out of memory\n", 1); });
 }
 
+void clean_up_when_interrupted() {
+  for (const int stop : interruptions) {
+    const auto handler = [](int number) {
+      TemporaryFolder::remove_all_in_a_signal_handler();
+      std::signal(number, SIG_DFL);
+      std::raise(number);
+    };
+    if (std::signal(stop, handler) == SIG_IGN) std::signal(stop, SIG_IGN);
+  }
+}
+
+/// The thread that gets one stops working while it cleans up, so no other may get them.
+void mask_interruptions(int how) {
+  sigset_t set;
+  sigemptyset(&set);
+  for (const int stop : interruptions) sigaddset(&set, stop);
+  pthread_sigmask(how, &set, nullptr);
+}
+
 int run(int argc, char** argv) try {
   catch_faults();
+  clean_up_when_interrupted();
+  mask_interruptions(SIG_UNBLOCK);
   return CommandLine().execute(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << (exit_status(error) == 3 ? "stride0: internal fault: " : "") << error.what() << "\n";
@@ -190,6 +225,7 @@ int run(int argc, char** argv) try {
 int main(int argc, char** argv) {
   // Long chains of ops recurse deeply, here and in MLIR.
   int status = 0;
+  stride0::mask_interruptions(SIG_BLOCK);
   llvm::thread(std::optional<unsigned>(128 << 20), [&] {
     status = stride0::run(argc, argv);
   }).join();

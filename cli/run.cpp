@@ -48,7 +48,7 @@ CallShapes call_of(const std::vector<Tensor>& inputs, const Program& program) {
 void run_command(const Arguments& arguments) {
   BuildOptions options = build_options(arguments);
   const Imported function = std::move(import_functions(arguments, false)[0]);
-  Program program = lower(function.graph);
+  Program program = lower_as_tuned(function.graph, options);
   const std::vector<Tensor> inputs = read_inputs(arguments.files, program);
   if (!options.schedule.empty()) options.shapes = {call_of(inputs, program)};
   Executable executable(plan_build(std::move(program), options));

@@ -6,20 +6,25 @@
 #include "autotune/bundle.h"
 #include "autotune/report.h"
 #include "autotune/subjects.h"
+#include "autotune/sweep.h"
 #include "cli/inputs.h"
 #include "support/error.h"
 
 namespace stride0 {
 namespace {
 
+constexpr double part_for_whole_functions = 0.25;
+
 std::unique_ptr<Subjects> subjects_of(const Arguments& arguments) {
   const std::vector<Target> targets = Target::parse_list(arguments.target);
   if (targets.size() > 1)
     throw UsageError("--target: tune one target at a time; a database can hold several");
   auto subjects = std::make_unique<Subjects>(targets[0]);
-  for (const auto& [file, label, graph, calls] :
+  // A file of calls says which functions matter.
+  for (const auto& [file, label, graph, calls, recorded] :
        import_functions(arguments, arguments.all_functions))
-    subjects->add(label, graph, calls);
+    if (arguments.calls.empty() || !calls.empty() || !recorded.empty())
+      subjects->add(label, graph, calls, recorded);
   return subjects;
 }
 
@@ -28,6 +33,7 @@ void check_report(const Arguments& arguments) {
   const Path report = arguments.report;
   std::vector<std::string> inputs = arguments.modules;
   inputs.push_back(arguments.database);
+  std::ranges::copy(arguments.calls, std::back_inserter(inputs));
   std::error_code unreadable;
   const auto place = [&](const Path& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path), unreadable);
@@ -41,17 +47,35 @@ void check_report(const Arguments& arguments) {
     const TemporaryFolder writable(std::filesystem::absolute(report).parent_path());
 }
 
+std::string compile_command_for(const Arguments& arguments) {
+  std::vector<std::string> words = {"stride0", "compile"};
+  std::ranges::copy(arguments.modules, std::back_inserter(words));
+  if (!arguments.function.empty()) words.insert(words.end(), {"--function", arguments.function});
+  if (arguments.target != "host") words.insert(words.end(), {"--target", arguments.target});
+  for (const std::string& file : arguments.calls) words.insert(words.end(), {"--calls", file});
+  words.insert(words.end(), {"--db", arguments.database, "-o", "out"});
+  return join(words, " ", shell_word);
+}
+
 }  // namespace
 
 void tune_command(const Arguments& arguments) {
   if (!arguments.report.empty()) check_report(arguments);
+  Sweep sweep({.database = arguments.database,
+               .budget_seconds = arguments.budget,
+               .exhaustive = arguments.exhaustive,
+               .json = arguments.json,
+               .next_command = compile_command_for(arguments)});
   const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
-  require_runnable(Target::parse(arguments.target));
-  const SweepOptions options{.database = arguments.database,
-                             .budget_seconds = arguments.budget,
-                             .exhaustive = arguments.exhaustive,
-                             .json = arguments.json};
-  const std::vector<ProblemOutcome> outcomes = sweep(subjects->problems(), *subjects, options);
+  require_runnable(subjects->target());
+  // The choice of stages comes first, since it decides which kernels there are.
+  if (const std::vector<TuningProblem> wholes = subjects->function_problems(); !wholes.empty()) {
+    sweep.run(wholes, *subjects, part_for_whole_functions);
+    subjects->follow(
+        {Database::read(arguments.database, true), {subjects->target()}, sweep.processor()});
+  }
+  sweep.run(subjects->problems(), *subjects);
+  const std::vector<ProblemOutcome>& outcomes = sweep.finish();
   if (outcomes.empty() && !arguments.json)
     std::cout << "There is nothing to tune: these calls run no kernel\n";
   if (!arguments.report.empty()) write_file(arguments.report, html_report(outcomes));
@@ -66,9 +90,9 @@ void tune_command(const Arguments& arguments) {
 
 void bundle_command(const Arguments& arguments) {
   const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
-  write_bundle(*subjects, arguments.output, arguments.candidates);
-  std::cout << "Wrote a sweep of " << counted(subjects->problems().size(), "problem") << ". Copy "
-            << arguments.output << " to the target and run its program 'sweep'\n";
+  const size_t problems = write_bundle(*subjects, arguments.output, arguments.candidates);
+  std::cout << "Wrote a sweep of " << counted(problems, "problem") << ". Copy " << arguments.output
+            << " to the target and run its program 'sweep'\n";
 }
 
 void merge_command(const Arguments& arguments) {

@@ -6,7 +6,9 @@
 #include <set>
 
 #include "program/chains.h"
+#include "runtime/launch.h"
 #include "support/error.h"
+#include "support/system.h"
 
 namespace stride0 {
 namespace {
@@ -22,6 +24,20 @@ constexpr size_t most_patterns = 32;
 std::string cell_that_matters(const Program& program, const Nest& nest, const Target& target) {
   return untuned_schedules({program.kernels[nest.kernel], nest.pattern, target}, false)[0]
       .cell.text();
+}
+
+/// Whether the program gives the pattern's inner extent for every call.
+bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern) {
+  // An extent that follows the arguments cannot be the same for two different sizes.
+  return pattern.inner != 0 && std::ranges::all_of(std::array{192, 160}, [&](int usual) {
+           const std::optional<CallShapes> shapes = prober.solve({}, usual);
+           return shapes &&
+                  std::ranges::any_of(nests_of(prober.function(), *shapes, pattern.axes != 0),
+                                      [&](const Nest& nest) {
+                                        return nest.kernel == kernel &&
+                                               nest.pattern.inner == pattern.inner;
+                                      });
+         });
 }
 
 std::vector<LikelyPattern> likely_patterns(const Program& program,
@@ -151,8 +167,9 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   if (!target.is_gpu()) add_combiners(build.program, target, untuned);
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
-    std::ranges::copy(options.winners.variants(kernels[kernel], target), std::back_inserter(all));
     if (options.schedule.empty()) prefer_snug_variants(kernels[kernel], untuned[kernel]);
+    for (const Variant& winner : options.winners.variants(kernels[kernel], target))
+      keep_snug(all.emplace_back(winner), untuned[kernel]);
     if (target.is_gpu()) {
       std::ranges::stable_sort(untuned[kernel], std::greater(), specificity_on_a_gpu);
     } else {
@@ -163,29 +180,36 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   }
 }
 
+/// Enough to tell the nests that matter from those that do not.
+double guessed_ns(const runtime::Step& step) {
+  constexpr double ns_to_start = 50;
+  const double bytes_in_a_ns = step.pattern.size_class >= runtime::Large ? 10 : 40;
+  return ns_to_start + std::max(runtime::estimated_ns(step),
+                                static_cast<double>(step.bytes_touched) / bytes_in_a_ns);
+}
+
 }  // namespace
 
 std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& shapes, bool gpu) {
   const TensorList tensors(function, shapes);
-  const OwnedPlan plan(function, tensors.data(), runtime::Goal::Nests);
+  const OwnedPlan plan(function, tensors);
   std::vector<Nest> nests;
   for (const runtime::Step* step : plan.steps())
     nests.push_back({step->kernel_index, Pattern::of(*step, gpu), step->pattern.size_class,
-                     step->bytes_touched});
+                     step->bytes_touched, guessed_ns(*step)});
   return nests;
 }
 
-bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern) {
-  // An extent that follows the arguments cannot be the same for two different sizes.
-  return pattern.inner != 0 && std::ranges::all_of(std::array{192, 160}, [&](int usual) {
-           const std::optional<CallShapes> shapes = prober.solve({}, usual);
-           return shapes &&
-                  std::ranges::any_of(nests_of(prober.function(), *shapes, pattern.axes != 0),
-                                      [&](const Nest& nest) {
-                                        return nest.kernel == kernel &&
-                                               nest.pattern.inner == pattern.inner;
-                                      });
-         });
+double guessed_ns(const std::vector<Nest>& nests) {
+  double ns = 0;
+  for (const Nest& nest : nests) ns += nest.ns;
+  return ns;
+}
+
+void keep_snug(Variant& tuned, std::span<const Variant> untuned) {
+  tuned.snug = std::ranges::any_of(untuned, [&](const Variant& other) {
+    return other.snug && other.schedule == tuned.schedule && other.code_key() == tuned.code_key();
+  });
 }
 
 std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view text) {
@@ -196,6 +220,25 @@ std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view
   schedule = family.start(problem);
   schedule.update(text);
   return is_valid(problem, schedule) ? std::optional(schedule) : std::nullopt;
+}
+
+std::string function_id(const Program& untuned) { return short_hash(outline_of(untuned)); }
+
+Program lower_as_tuned(const Graph& graph, BuildOptions& options) {
+  Program program = lower(graph);
+  const std::string id = function_id(program);
+  if (const std::string text = options.winners.for_function(id, options.targets.front());
+      !text.empty()) {
+    const std::vector<FusionKnobs> all = FusionKnobs::all();
+    const auto knobs = std::ranges::find(all, text, &FusionKnobs::text);
+    if (knobs == all.end()) {
+      options.winners.notes.push_back(str("warning: not using the unknown knobs '", text, "'"));
+    } else if (knobs != all.begin()) {
+      program = lower(graph, *knobs);
+    }
+  }
+  program.id = id;
+  return program;
 }
 
 Build plan_build(Program program, BuildOptions& options) {

@@ -12,9 +12,11 @@ struct Nest {
   Pattern pattern;
   runtime::SizeClass size_class;
   int64_t bytes;
+  double ns;  // a rough guess
 };
 /// Refuses shapes that fail the function's checks.
 std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& shapes, bool gpu);
+double guessed_ns(const std::vector<Nest>& nests);
 
 struct LikelyPattern {
   int kernel;
@@ -42,12 +44,17 @@ struct Build {
   Device device;
 };
 
+/// What files call a function, from its program without knobs.
+std::string function_id(const Program& untuned);
+/// With its id, and with the knobs that have won for the whole function, if any have.
+Program lower_as_tuned(const Graph& graph, BuildOptions& options);
+
 Build plan_build(Program program, BuildOptions& options);
 
 /// The family's own choice with the text's knobs changed; none if that does not suit the problem.
 std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view text);
 
-/// Whether the program gives the pattern's inner extent for every call.
-bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern);
+/// A winner that is an untuned choice leaves the same calls to other variants as that does.
+void keep_snug(Variant& tuned, std::span<const Variant> untuned);
 
 }  // namespace stride0

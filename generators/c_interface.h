@@ -21,6 +21,10 @@ struct EntryNames {
 std::vector<EntryNames> entry_names(const std::string& library,
                                     const std::vector<LibraryFunction>& functions);
 
+/// NAME_record_calls, which also gives way.
+std::string recorder_name(const std::string& library,
+                          const std::vector<LibraryFunction>& functions);
+
 std::string c_header(const std::string& library, const std::vector<LibraryFunction>& functions);
 /// Goes after c_tables.
 std::string c_entry_points(const std::string& library,

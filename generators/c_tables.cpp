@@ -61,6 +61,8 @@ std::string variant_row(const Kernel& kernel, const Variant& variant) {
         c_struct({{"access", str("(const stride0_access[]){", access, "}")},
                   {"least_cpu", serves.least_cpu},
                   {"size_class", serves.size_class},
+                  {"least_bytes", serves.least_bytes},
+                  {"most_bytes", serves.most_bytes},
                   {"least_inner", serves.least_inner},
                   {"most_inner", serves.most_inner},
                   {"most_axes", serves.most_axes},
@@ -81,7 +83,8 @@ std::string variant_row(const Kernel& kernel, const Variant& variant) {
        {"launch", c_struct({{"threads", launch.threads},
                             {"stream", launch.stream},
                             {"task_kib", launch.task_kib},
-                            {"block_bytes", launch.block_bytes}})}});
+                            {"block_bytes", launch.block_bytes},
+                            {"threads_from_ns", launch.threads_from_ns}})}});
 }
 
 std::string stage_row(const runtime::Stage& stage) {
@@ -152,6 +155,7 @@ std::string function_tables(const Build& build, size_t n) {
           : (build.device == Device::Cuda ? "&stride0_cuda" : "&stride0_opencl");
   return text + str("static const stride0_function function", n, " = ",
                     c_struct({{"name", c_string(f.name)},
+                              {"id", c_string(f.id)},
                               {"device", device},
                               {"arguments", f.arguments},
                               {"results", f.results},

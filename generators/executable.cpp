@@ -32,6 +32,11 @@ llvm::orc::LLJIT& jit() {
   return *instance;
 }
 
+KernelCode& loaded_code(const std::string& symbol) {
+  static std::map<std::string, KernelCode> loaded;
+  return loaded[symbol];
+}
+
 }  // namespace
 
 void require_runnable(const Target& target) {
@@ -41,13 +46,17 @@ void require_runnable(const Target& target) {
 }
 
 KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
-  static std::map<std::string, KernelCode> loaded;
   const std::string symbol = symbol_of(kernel, variant);
-  KernelCode& code = loaded[symbol];
-  if (code != nullptr) return code;
+  if (const KernelCode code = loaded_code(symbol)) return code;
   const TemporaryFolder folder;
   const Path object = folder.path() / "kernel.o";
   compile_variant(kernel, variant, object);
+  return load_object(symbol, object);
+}
+
+KernelCode load_object(const std::string& symbol, const Path& object) {
+  KernelCode& code = loaded_code(symbol);
+  if (code != nullptr) return code;
   check(jit().addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(read_file(object, INT32_MAX))));
   return code = checked(jit().lookup(symbol + "_argv")).toPtr<KernelCode>();
 }

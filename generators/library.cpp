@@ -61,15 +61,18 @@ std::string manifest(const std::string& name, const std::vector<LibraryFunction>
         (*arguments[i].getAsObject())["gives_extents"] = true;
     list.push_back(llvm::json::Object{
         {"name", functions[n].name},
+        {"id", functions[n].build.program.id},
         {"symbols",
          llvm::json::Object{{"call", names[n].call}, {"call_shapes", names[n].call_shapes}}},
         {"arguments", std::move(arguments)},
         {"results", describe(signature.results)}});
   }
-  return llvm::formatv(
-      "{0:2}\n",
-      llvm::json::Value(llvm::json::Object{
-          {"format", 1}, {"name", name}, {"target", target.name}, {"functions", std::move(list)}}));
+  return llvm::formatv("{0:2}\n", llvm::json::Value(llvm::json::Object{
+                                      {"format", 1},
+                                      {"name", name},
+                                      {"target", target.name},
+                                      {"record_calls", recorder_name(name, functions)},
+                                      {"functions", std::move(list)}}));
 }
 
 }  // namespace

@@ -148,6 +148,7 @@ Bits Reference::at(Value value, int64_t index) {
   if (value < first_) return outer_->element(value, index);
   for (const auto& [known_index, bits] : known_[value])
     if (known_index == index) return bits;
+  if (--allowance_ < 0) throw TooMuchWork("the call is too large for the reference evaluator");
   const Bits bits =
       graph_.nodes[value].definition ? defined_element(value, index) : compute(value, index);
   learnt_.push_back(value);

@@ -19,9 +19,9 @@ void evaluate_step(const Kernel& body, std::span<Bits> inputs, std::vector<Bits>
 /// Whether all of a graph's ops are correctly rounded, so that results must match bit for bit.
 bool is_exact(const Graph& graph);
 
-/// A loop has gone on for longer than the evaluator will follow it.
-struct EndlessLoop : std::runtime_error {
-  EndlessLoop() : std::runtime_error("a loop is too long for the reference evaluator") {}
+/// The evaluator has given up, as on a loop that may never end.
+struct TooMuchWork : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 class Reference {
@@ -34,6 +34,8 @@ class Reference {
   Tensor result(int index);
   /// How many elements of reductions it has visited so far.
   [[nodiscard]] int64_t work() const { return work_; }
+  /// It gives up after computing so many more elements of any nodes.
+  void allow(int64_t elements) { allowance_ = elements; }
 
  private:
   /// Converts between positions and row-major indices.
@@ -118,6 +120,7 @@ class Reference {
   std::unordered_map<Value, std::unordered_map<int64_t, State>> folded_;
   std::vector<Bits> scalars_;
   int64_t work_ = 0;
+  int64_t allowance_ = INT64_MAX;
 };
 
 }  // namespace stride0

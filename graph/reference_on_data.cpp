@@ -14,7 +14,8 @@ constexpr int64_t most_loop_work = 1 << 24;
 void Reference::spend(int64_t work) {
   if (outer_ != nullptr) return outer_->spend(work);
   loop_work_ += work;
-  if (loop_work_ > most_loop_work) throw EndlessLoop();
+  if (loop_work_ > most_loop_work)
+    throw TooMuchWork("a loop is too long for the reference evaluator");
 }
 
 /// The element of a Lookup's or Scatter's first input that goes with a position of the domain.

@@ -19,23 +19,36 @@ ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
     }
     return values;
   };
+  if (text.starts_with("out=") && text.find('=', 4) == std::string_view::npos) {
+    ArgumentShape result = parse_argument(text.substr(4), whole);
+    result.is_result = true;
+    return result;
+  }
   if (text == "scalar") return {};
   if (text.starts_with("=[") && text.ends_with("]")) {
     const std::vector<int64_t> values = numbers(text.substr(2, text.size() - 3), ',', INT64_MIN);
     return {{std::ssize(values)}, values};
   }
   if (text.size() > 1 && text[0] == '=') return {{}, numbers(text.substr(1), '\n', INT64_MIN)};
-  const Shape shape = numbers(text.empty() ? "?" : text, 'x', 0);
+  const size_t slash = text.find('/');
+  const Shape shape = numbers(slash == 0 || text.empty() ? "?" : text.substr(0, slash), 'x', 0);
   if (shape.size() > limits::rank)
     throw UsageError(str("--shapes: rank ", shape.size(), " is above the limit of ", limits::rank));
-  return {shape, std::nullopt};
+  if (slash == std::string_view::npos) return {shape};
+  const Shape strides = numbers(text.substr(slash + 1), 'x', INT64_MIN);
+  if (strides.size() != shape.size())
+    throw UsageError(str("--shapes ", whole, ": '", text,
+                         "' needs a stride for each extent, as in 64x768/1x64"));
+  return {shape, std::nullopt, strides};
 }
 
 }  // namespace
 
 std::string to_string(const CallShapes& shapes) {
   return join(shapes, ",", [](const ArgumentShape& argument) {
-    if (!argument.values) return to_string(argument.shape);
+    if (!argument.values)
+      return str(argument.is_result ? "out=" : "", to_string(argument.shape),
+                 argument.strides.empty() ? "" : "/", join(argument.strides, "x"));
     return argument.shape.empty() ? str("=", argument.values->front())
                                   : str("=[", join(*argument.values, ","), "]");
   });

@@ -23,12 +23,17 @@ int64_t next_serial() {
 }
 
 TensorList::TensorList(const stride0_function& function, const CallShapes& shapes) {
-  if (std::ssize(shapes) != function.arguments)
+  const auto results = std::ranges::count(shapes, true, &ArgumentShape::is_result);
+  if (std::ssize(shapes) - results != function.arguments)
     refuse("@", function.name, " takes ", counted(function.arguments, "argument"),
-           ", but the shapes '", to_string(shapes), "' give ", shapes.size());
+           ", but the shapes '", to_string(shapes), "' give ", shapes.size() - results);
+  if ((results != 0 && results != function.results) ||
+      !std::ranges::is_sorted(shapes, {}, &ArgumentShape::is_result))
+    refuse("the shapes '", to_string(shapes), "' must end with the ",
+           counted(function.results, "result"), " of @", function.name, ", or have none");
   for (size_t i = 0; i < shapes.size(); ++i) {
     const Element element = element_of(function.parameters[i]);
-    const auto& [shape, values] = shapes[i];
+    const auto& [shape, values, strides, is_result] = shapes[i];
     if (values && !is(element, Logical))
       refuse("argument ", i, " of @", function.name, " holds ", name_of(element),
              ", so it takes a shape, not values");
@@ -36,7 +41,7 @@ TensorList::TensorList(const stride0_function& function, const CallShapes& shape
       refuse("argument ", i, " of @", function.name,
              " gives extents, so it takes values, such as =4096 or =[7,2], not a shape");
     if (!values) {
-      add(element, shape, nullptr);
+      add(element, shape, nullptr, kDLCPU, strides);
       continue;
     }
     for (const int64_t value : *values)
@@ -55,13 +60,16 @@ void TensorList::add(const Tensor& tensor) {
   entries_.back()->owner = tensor;
 }
 
-void TensorList::add(Element element, const Shape& shape, void* data, DLDeviceType device) {
+void TensorList::add(Element element, const Shape& shape, void* data, DLDeviceType device,
+                     const Shape& strides, std::uint64_t byte_offset) {
   Entry& entry = *entries_.emplace_back(std::make_unique<Entry>());
   entry.shape = shape;
   const DLDataType type{static_cast<std::uint8_t>(info(element).dlpack_code),
                         static_cast<std::uint8_t>(dlpack_bits(element)), 1};
-  entry.tensor = {
-      data, {device, 0}, static_cast<int>(shape.size()), type, entry.shape.data(), nullptr, 0};
+  entry.tensor = {data,    {device, 0}, static_cast<int>(shape.size()), type, entry.shape.data(),
+                  nullptr, byte_offset};
+  entry.strides = strides;
+  if (!strides.empty()) entry.tensor.strides = entry.strides.data();
   pointers_.push_back(&entry.tensor);
 }
 
@@ -92,6 +100,11 @@ OwnedPlan::OwnedPlan(const stride0_function& function, const DLTensor* const* te
   if (status_ == runtime::Done && request.placements != nullptr)
     status_ = runtime::make_plan(request, kept_, temporary_, plan_);
 }
+
+OwnedPlan::OwnedPlan(const stride0_function& function, const TensorList& tensors)
+    : OwnedPlan(function, tensors.data(),
+                std::ssize(tensors) > function.arguments ? runtime::Goal::NestsAsGiven
+                                                         : runtime::Goal::Nests) {}
 
 std::vector<const runtime::Step*> OwnedPlan::steps() const {
   check_status(status_);

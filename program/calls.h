@@ -11,7 +11,7 @@ Element element_of(const stride0_parameter& parameter);
 /// For stride0_function::serial.
 int64_t next_serial();
 
-/// Row-major DLTensors, which keep their shapes and data alive.
+/// DLTensors, which keep their shapes and data alive.
 class TensorList {
  public:
   TensorList() = default;
@@ -20,13 +20,17 @@ class TensorList {
   explicit TensorList(const std::vector<Tensor>& tensors);
 
   void add(const Tensor& tensor);
-  void add(Element element, const Shape& shape, void* data, DLDeviceType device = kDLCPU);
+  /// Without strides, it is row-major.
+  void add(Element element, const Shape& shape, void* data, DLDeviceType device = kDLCPU,
+           const Shape& strides = {}, std::uint64_t byte_offset = 0);
+  [[nodiscard]] size_t size() const { return pointers_.size(); }
   [[nodiscard]] const DLTensor* const* data() const { return pointers_.data(); }
 
  private:
   struct Entry {
     DLTensor tensor;
     Shape shape;
+    Shape strides;
     std::optional<Tensor> owner;
   };
   std::vector<std::unique_ptr<Entry>> entries_;
@@ -43,6 +47,8 @@ class OwnedPlan {
  public:
   OwnedPlan(const stride0_function& function, const DLTensor* const* tensors, runtime::Goal goal,
             int threads = 1);
+  /// As far as the nests. The list may lack the results.
+  OwnedPlan(const stride0_function& function, const TensorList& tensors);
   ~OwnedPlan() {
     kept_.clear();
     temporary_.clear();

@@ -64,7 +64,7 @@ int index_of_chain(Program& program, const std::vector<int32_t>& wiring) {
 std::vector<int32_t> first_missing_chain(const Program& program, const CallShapes& shapes) {
   const Tables tables(program);
   const TensorList tensors(tables.function(), shapes);
-  const OwnedPlan plan(tables.function(), tensors.data(), runtime::Goal::Nests);
+  const OwnedPlan plan(tables.function(), tensors);
   std::span<const int32_t> first;
   for (const runtime::Wiring* chain = plan.plan().missing_chains; chain; chain = chain->next)
     first = chain->wires;

@@ -8,10 +8,13 @@
 namespace stride0 {
 namespace {
 
+// These three are by the values of the knobs.
 /// Work on a small operand that costs this much is done once, before the operand expands.
-constexpr int least_hoisted_cost = 10;
+constexpr int least_hoisted_cost[] = {10, 1, INT32_MAX};
 /// Work that costs this much is stored for a fold and a result that both need it.
-constexpr int least_shared_cost = 20;
+constexpr int least_shared_cost[] = {20, 3, INT32_MAX};
+/// Part of an expression that costs more is stored.
+constexpr int most_fused_cost[] = {most_kernel_cost, 100, 40};
 /// Elementwise ops are applied to this many pieces at most; more are joined first.
 constexpr size_t most_mapped_pieces = 8;
 /// Nested concatenations are joined at these sizes, since each level copies every placement.
@@ -22,8 +25,9 @@ constexpr int64_t longest_iota_table = 4096;
 
 class Fusion {
  public:
-  Fusion(const Graph& graph, Program& program)
+  Fusion(const Graph& graph, FusionKnobs knobs, Program& program)
       : graph_(graph),
+        knobs_(knobs),
         uses_(graph),
         code_(program),
         shapes_(graph, code_),
@@ -47,7 +51,7 @@ class Fusion {
   [[nodiscard]] bool would_be_computed_twice(Value value) const {
     if (!folds_.is_fork(value) || graph_.nodes[value].kind != NodeKind::Map) return false;
     const Expressions::Measure work = values_.measure(value);
-    return work.cost >= least_shared_cost && work.inputs > 0;
+    return work.cost >= least_shared_cost[knobs_.store] && work.inputs > 0;
   }
 
   Pieces pieces_of(Value value) {
@@ -193,7 +197,8 @@ class Fusion {
     // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
     if (!expands || std::ranges::all_of(from, is_one) || !values_.is_whole(input)) return false;
     const Expressions::Measure work = values_.measure(input);
-    return (work.cost >= least_hoisted_cost && work.inputs > 0) || folds_.is_unrolled(input);
+    return (work.cost >= least_hoisted_cost[knobs_.store] && work.inputs > 0) ||
+           folds_.is_unrolled(input);
   }
 
   // Ops that add pieces.
@@ -284,7 +289,7 @@ class Fusion {
 
   [[nodiscard]] bool outgrows_a_kernel(const Piece& piece) const {
     const Expressions::Measure size = expressions_.measure({piece.expression});
-    return size.cost > most_kernel_cost || size.inputs > runtime::max_inputs;
+    return size.cost > most_fused_cost[knobs_.split] || size.inputs > runtime::max_inputs;
   }
 
   /// A kernel with a table has no position, and a single look-up is not made for every element.
@@ -322,6 +327,7 @@ class Fusion {
   }
 
   const Graph& graph_;
+  FusionKnobs knobs_;
   Uses uses_;
   Assembler code_;
   Shapes shapes_;
@@ -336,6 +342,8 @@ class Fusion {
 
 }  // namespace
 
-void fuse(const Graph& graph, Program& program) { Fusion(graph, program).run(); }
+void fuse(const Graph& graph, FusionKnobs knobs, Program& program) {
+  Fusion(graph, knobs, program).run();
+}
 
 }  // namespace stride0

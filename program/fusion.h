@@ -9,6 +9,6 @@
 namespace stride0 {
 
 /// Writes the program's instructions, stages, kernels and constants.
-void fuse(const Graph& graph, Program& program);
+void fuse(const Graph& graph, FusionKnobs knobs, Program& program);
 
 }  // namespace stride0

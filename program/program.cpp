@@ -44,7 +44,7 @@ void drop_unneeded_instructions(Program& program) {
 
 }  // namespace
 
-Program lower(const Graph& graph) {
+Program lower(const Graph& graph, FusionKnobs knobs) {
   Program program;
   program.signature = graph.signature;
   program.location = graph.locations.front();
@@ -53,13 +53,24 @@ Program lower(const Graph& graph) {
     refuse(
         program.location.say(str("it has ", parameters, " arguments and results, and the limit is ",
                                  runtime::max_parameters)));
-  fuse(graph, program);
+  fuse(graph, knobs, program);
   drop_unneeded_instructions(program);
   program.gives_extents.resize(graph.signature.arguments.size());
   for (const Instruction& instruction : program.instructions)
     if (instruction.opcode == Opcode::ArgumentValues)
       program.gives_extents[instruction.attribute] = true;
   return program;
+}
+
+std::string outline_of(const Program& program) {
+  std::string text = program.signature.name;
+  for (const auto* const types : {&program.signature.arguments, &program.signature.results})
+    text +=
+        str("(", join(*types, ",", [](const TensorType& type) { return to_string(type); }), ")");
+  for (const runtime::Stage& stage : program.stages)
+    if (stage.kernel >= 0 && !runtime::steers(stage.kind))
+      text += str("\n", stage.reduced, "\n", program.kernels[stage.kernel].text());
+  return text;
 }
 
 }  // namespace stride0

@@ -3,6 +3,7 @@
 
 #include "graph/graph.h"
 #include "graph/kernel.h"
+#include "program/fusion_knobs.h"
 #include "runtime/opcode.h"
 #include "runtime/stage.h"
 
@@ -23,6 +24,7 @@ struct Instruction {
 
 struct Program {
   Signature signature;
+  std::string id;  // as in stride0_function
   Location location;
   const stride0_device* device = nullptr;  // that its calls are planned for; null: the CPU
   std::vector<bool> gives_extents;         // for each argument
@@ -34,6 +36,9 @@ struct Program {
 };
 
 /// Refuses a graph whose checks fail for every call.
-Program lower(const Graph& graph);
+Program lower(const Graph& graph, FusionKnobs knobs = {});
+
+/// Its signature, and the kernel of each stage. A function's id is a hash of this, without knobs.
+std::string outline_of(const Program& program);
 
 }  // namespace stride0

@@ -42,6 +42,7 @@ Tables::Tables(const Program& program) {
     kernels_.back().combiner = kernel.chain->combiner;
   }
   function_ = {.name = signature.name.c_str(),
+               .id = program.id.c_str(),
                .serial = next_serial(),
                .device = program.device,
                .arguments = static_cast<int>(signature.arguments.size()),

@@ -95,8 +95,9 @@ class Entry {
     if (code_ == nullptr)
       return nb::cast<int>(
           stand_in_(reinterpret_cast<uintptr_t>(first), reinterpret_cast<uintptr_t>(second)));
+    const Code code = code_;  // another thread may then replace it
     const nb::gil_scoped_release unlocked;
-    return code_(first, second);
+    return code(first, second);
   }
 
  private:
@@ -131,6 +132,13 @@ class Function {
     function.kept_ = std::move(kept);
     function.given_ = given;
     return function;
+  }
+
+  /// Takes the code of another build of the same module.
+  void become(const Function& other) {
+    call_ = other.call_;
+    call_shapes_ = other.call_shapes_;
+    last_error_ = other.last_error_;
   }
 
   /// Null unless the arguments are plain arrays, and as many as the function takes.
@@ -304,9 +312,10 @@ NB_MODULE(_call, module) {
   nb::set_leak_warnings(false);  // the frameworks' caches keep functions until the very end
   static const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(stride0::call_slot)},
                                       {}};
-  nb::class_<Function>(module, "Function", nb::type_slots(slots))
+  nb::class_<Function>(module, "Function", nb::type_slots(slots), nb::is_weak_referenceable())
       .def(nb::init<nb::handle, nb::handle, nb::handle, size_t, size_t, nb::object>())
       .def("_keeping", &Function::keeping)
+      .def("_become", &Function::become)
       .def_prop_ro("_adapter", &Function::adapter)
       .def("shapes", &Function::shapes);
   module.def("use_openmp_for", [](nb::type_object arrays, nb::handle library) {

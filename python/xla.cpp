@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <thread>
 #include <vector>
@@ -168,12 +169,12 @@ void run_on_xlas_threads(void* context, int64_t count, void (*task)(void*, int64
 std::mutex targets_mutex;
 std::map<std::string, XlaTarget, std::less<>> targets;
 
-const XlaTarget* target_of(const Attributes& attributes) {
-  if (attributes.count != 1 || attributes.kinds[0] != string_attribute) return nullptr;
+std::optional<XlaTarget> target_of(const Attributes& attributes) {
+  if (attributes.count != 1 || attributes.kinds[0] != string_attribute) return std::nullopt;
   const Text& key = *static_cast<Text*>(attributes.values[0]);
   const std::scoped_lock lock(targets_mutex);
   const auto found = targets.find(std::string_view(key.characters, key.length));
-  return found != targets.end() ? &found->second : nullptr;
+  return found != targets.end() ? std::optional(found->second) : std::nullopt;
 }
 
 void* handle(CallFrame* frame) {
@@ -188,8 +189,8 @@ void* handle(CallFrame* frame) {
     const ErrorRequest request{.message = message, .code = code};
     return frame->api->new_error(&request);
   };
-  const XlaTarget* const target = target_of(frame->attributes);
-  if (target == nullptr)
+  const std::optional<XlaTarget> target = target_of(frame->attributes);
+  if (!target)
     return fail("this process has not loaded the stride0 function that the program calls",
                 invalid_argument);
 
@@ -219,7 +220,7 @@ void* handle(CallFrame* frame) {
 
 void add_xla_target(const std::string& key, XlaTarget target) {
   const std::scoped_lock lock(targets_mutex);
-  targets.emplace(key, target);
+  targets[key] = target;
 }
 
 void* xla_handler() { return reinterpret_cast<void*>(handle); }

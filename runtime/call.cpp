@@ -8,6 +8,7 @@
 #include "runtime/overlap.h"
 #include "runtime/plan_cache.h"
 #include "runtime/pool.h"
+#include "runtime/recorder.h"
 #include "runtime/tensors.h"
 
 namespace stride0::runtime {
@@ -62,6 +63,7 @@ int stride0_call(const stride0_function* function, const stride0_options* given,
   if (lease.status() != Done) return lease.status();
   const Whereabouts& whereabouts = lease.whereabouts();
   if (const Status status = locate_tensors(request, lease.plan(), whereabouts)) return status;
+  if (is_recording.load(std::memory_order_relaxed)) record_call(*function, tensors);
   if (request.placements == nullptr)
     return execute(request, lease.plan(), whereabouts.addresses, options);
 

@@ -47,7 +47,9 @@ bool is_meant_for(const stride0_variant& variant, const Step& step) {
          (serves.most_inner == 0 || pattern.inner <= serves.most_inner) &&
          (!serves.snug || is_snug(variant, step)) && has_its_cell(variant, step) &&
          (serves.most_axes == 0 || pattern.axes <= serves.most_axes) &&
-         (serves.size_class == AnySize || serves.size_class == pattern.size_class);
+         (serves.size_class == AnySize || serves.size_class == pattern.size_class) &&
+         (serves.most_bytes == 0 ||
+          (step.bytes_touched >= serves.least_bytes && step.bytes_touched <= serves.most_bytes));
 }
 
 /// Whether the axis has `least` positions, and a tile can take what remains of it too.

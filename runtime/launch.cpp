@@ -14,7 +14,7 @@ namespace stride0::runtime {
 namespace {
 
 constexpr int64_t largest_tile = 1 << 30;
-constexpr double least_threaded_ns = 3'000;
+constexpr int default_threads_from_ns = 3'000;
 constexpr double least_waking_ns = 40'000;
 constexpr int default_stream_block = 8192;
 constexpr int default_gather_block = 8192;
@@ -197,6 +197,8 @@ double estimated_ns(const Step& step) {
 int64_t count_tasks(const Step& step, int threads, double ns) {
   const auto knobs = knobs_of(step);
   const bool automatic = knobs.threads == Automatic;
+  const double least_threaded_ns =
+      knobs.threads_from_ns != 0 ? knobs.threads_from_ns : default_threads_from_ns;
   if (threads == 1 || knobs.threads == Off || (automatic && ns < least_threaded_ns)) return 1;
   const int64_t task_bytes = int64_t{knobs.task_kib != 0 ? knobs.task_kib : default_task_kib} << 10;
   int64_t tasks = round_up(divide_up(step.bytes_touched, task_bytes), threads);

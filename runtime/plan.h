@@ -155,9 +155,10 @@ struct Plan {
 };
 
 enum class Goal : std::uint8_t {
-  Shapes,  // only the results' shapes
-  Nests,   // also the nests and their patterns, for row-major results
-  Launch,  // also the variants and tiles, for the results given
+  Shapes,        // only the results' shapes
+  Nests,         // also the nests and their patterns, for row-major results
+  NestsAsGiven,  // the same for the results given
+  Launch,        // also the variants and tiles, for the results given
 };
 
 /// Where a tensor lies: `distance` bytes after the first element of tensor number `anchor`. Tensors

@@ -82,6 +82,8 @@ typedef struct stride0_variant {
     const stride0_access* access; /* for each operand */
     STRIDE0_ENUM(CpuLevel) least_cpu;
     STRIDE0_ENUM(SizeClass) size_class;
+    int64_t least_bytes; /* that the nest touches */
+    int64_t most_bytes;  /* 0: no limit */
     int32_t least_inner;
     int32_t most_inner; /* 0: no limit */
     int32_t most_axes;  /* 0: no limit */
@@ -108,6 +110,7 @@ typedef struct stride0_variant {
     STRIDE0_ENUM(Switch) stream;
     int32_t task_kib;
     int32_t block_bytes;
+    int32_t threads_from_ns; /* the least work that is shared among threads */
   } launch;
 } stride0_variant;
 
@@ -137,6 +140,7 @@ struct stride0_device;
 
 typedef struct stride0_function {
   const char* name;
+  const char* id; /* the same in every build of a module's function */
   int64_t serial; /* tells apart functions that the JIT builds at one address */
   const struct stride0_device* device; /* null: the CPU */
   int32_t arguments;
@@ -175,6 +179,8 @@ int stride0_call(const stride0_function* function, const stride0_options* option
                  const DLTensor* const* tensors);
 int stride0_shapes(const stride0_function* function, const DLTensor* const* arguments,
                    stride0_shape* const* shapes);
+/* Null stops. */
+int stride0_record_calls(const char* file);
 const char* stride0_last_error(void);
 /* NOLINTEND(modernize-*,readability-identifier-naming) */
 

@@ -10,8 +10,6 @@
 namespace stride0::runtime {
 namespace {
 
-// DLPack 1.1 is newer than the header that we build with.
-
 void append_type(int code, int bits) {
   if (bits == 8 && (code == kDLFloat8_e4m3fn || code == kDLFloat8_e5m2)) {
     append_to_error("%s", code == kDLFloat8_e5m2 ? "f8E5M2" : "f8E4M3FN");
@@ -118,7 +116,7 @@ void check_tensor(Planner& planner, int index) {
 void check_result(Planner& planner, int index, List shape) {
   const stride0_function& function = *planner.request.function;
   TensorPlan& plan = planner.plan.tensors[index];
-  if (planner.request.goal != Goal::Launch) {
+  if (planner.request.goal == Goal::Shapes || planner.request.goal == Goal::Nests) {
     plan.shape = planner.keep_copy(shape);
     return;
   }

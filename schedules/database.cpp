@@ -10,6 +10,7 @@
 #include <fstream>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "support/plain_text.h"
 
@@ -46,21 +47,34 @@ std::optional<Record> parse_record(const std::string& line) {
   const std::optional<double> ns = parse_number<double>(fields[9]);
   const std::optional<double> untuned_ns = parse_number<double>(fields[10]);
   if (!ns || !untuned_ns || !std::isfinite(*ns) || !std::isfinite(*untuned_ns)) return std::nullopt;
-  return Record{{fields[0], fields[1], fields[2], fields[3], fields[4], fields[5]},
+  // "cache", or "cache:4096-8192".
+  const size_t colon = fields[2].find(':');
+  ByteRange bytes;
+  if (colon != std::string::npos) {
+    const std::vector<std::string> ends = split(fields[2].substr(colon + 1), '-');
+    if (ends.size() == 2)
+      bytes = {parse_number<int64_t>(ends[0]).value_or(INT64_MAX),
+               parse_number<int64_t>(ends[1]).value_or(0)};
+    if (!bytes.exists() || bytes.least > bytes.most) return std::nullopt;
+  }
+  return Record{{fields[0], fields[1], fields[2].substr(0, colon), fields[3], fields[4], fields[5]},
                 fields[6],
                 fields[7],
                 fields[8],
                 *ns,
                 *untuned_ns,
-                fields[11]};
+                fields[11],
+                bytes};
 }
 
 }  // namespace
 
 std::string Record::line() const {
+  const std::string size =
+      bytes.exists() ? str(key.size_class, ":", bytes.least, "-", bytes.most) : key.size_class;
   const std::string fields[] = {key.kernel,
                                 key.pattern,
-                                key.size_class,
+                                size,
                                 key.target,
                                 key.processor,
                                 key.compiler,
@@ -132,6 +146,19 @@ void Database::append(const std::filesystem::path& path, const std::vector<Recor
     std::ignore = ftruncate(file, size);
     fail(error);
   }
+}
+
+std::vector<Record> Database::winners() const {
+  std::vector<Record> verdicts;
+  for (const Record& record : records | std::views::reverse)
+    if (record.outcome == "winner" || record.outcome == "retired") verdicts.push_back(record);
+  std::ranges::stable_sort(verdicts, std::greater(), &Record::time);
+  std::set<std::pair<RecordKey, ByteRange>> seen;
+  std::vector<Record> latest;
+  for (const Record& record : verdicts)
+    if (seen.emplace(record.key, record.bytes).second && record.outcome == "winner")
+      latest.push_back(record);
+  return latest;
 }
 
 std::string current_time() {

@@ -8,8 +8,21 @@
 
 namespace stride0 {
 
+/// Of the bytes that a nest touches, with both ends.
+struct ByteRange {
+  std::int64_t least = 0;
+  std::int64_t most = 0;
+
+  [[nodiscard]] bool exists() const { return most != 0; }
+  [[nodiscard]] bool holds(std::int64_t bytes) const { return least <= bytes && bytes <= most; }
+  friend auto operator<=>(const ByteRange&, const ByteRange&) = default;
+};
+
+/// The pattern of the records that are for a whole function, and not for a kernel.
+constexpr std::string_view whole_function = "function";
+
 struct RecordKey {
-  std::string kernel;  // a hash of its text
+  std::string kernel;  // a hash of its text, or the id of a whole function
   std::string pattern;
   std::string size_class;
   std::string target;
@@ -22,10 +35,11 @@ struct Record {
   RecordKey key;
   std::string shapes;
   std::string schedule;
-  std::string outcome;  // ok, winner, wrong, crashed, timeout, failed or unused
+  std::string outcome;  // ok, winner, retired, wrong, crashed, timeout, failed or unused
   double ns = 0;
   double untuned_ns = 0;  // measured in alternation with it
   std::string time;       // UTC
+  ByteRange bytes;        // if a winner holds for only a part of its size class
 
   [[nodiscard]] std::string line() const;
 };
@@ -40,6 +54,9 @@ class Database {
   static Database read(const std::filesystem::path& path, bool must_exist);
   /// Safe beside other writers. Each record is on disk whole, or not at all.
   static void append(const std::filesystem::path& path, const std::vector<Record>& records);
+
+  /// The latest winner of each key and range, unless it has been retired. The latest come first.
+  [[nodiscard]] std::vector<Record> winners() const;
 
   std::vector<Record> records;
   std::vector<std::string> warnings;

@@ -80,6 +80,7 @@ std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass si
       const bool idle_block = schedule.block_bytes != 0 && schedule.stream != runtime::On &&
                               family != &blocks_family() && !family->folds();
       return family->allows(problem, schedule) && !idle_block &&
+             (schedule.threads_from_ns == 0 || schedule.threads == runtime::Automatic) &&
              (schedule.task_kib == 0 || schedule.threads != runtime::Off);
     });
   }

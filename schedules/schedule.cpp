@@ -28,6 +28,7 @@ constexpr KnobName knob_names[] = {
     {"stream", &Schedule::stream, 2, "auto off on"},
     {"task_kib", &Schedule::task_kib, 1 << 20, ""},
     {"block_bytes", &Schedule::block_bytes, 1 << 20, ""},
+    {"threads_from_ns", &Schedule::threads_from_ns, 1 << 30, ""},
 };
 
 }  // namespace

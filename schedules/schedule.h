@@ -32,6 +32,7 @@ struct Schedule {
   int stream = runtime::Automatic;
   int task_kib = 0;
   int block_bytes = 0;
+  int threads_from_ns = 0;
 
   /// "rows vector=8 unroll=4 stream=on".
   [[nodiscard]] std::string text() const;

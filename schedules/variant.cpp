@@ -76,6 +76,8 @@ stride0_variant Variant::entry() const {
   return {.serves = {.access = access.data(),
                      .least_cpu = target.level,
                      .size_class = size_class,
+                     .least_bytes = bytes.least,
+                     .most_bytes = bytes.most,
                      .least_inner = least_inner,
                      .most_inner = most_inner,
                      .most_axes = most_axes,
@@ -91,7 +93,8 @@ stride0_variant Variant::entry() const {
           .launch = {.threads = static_cast<runtime::Switch>(schedule.threads),
                      .stream = static_cast<runtime::Switch>(schedule.stream),
                      .task_kib = schedule.task_kib,
-                     .block_bytes = schedule.block_bytes}};
+                     .block_bytes = schedule.block_bytes,
+                     .threads_from_ns = schedule.threads_from_ns}};
 }
 
 std::string Variant::serves() const {
@@ -106,6 +109,7 @@ std::string Variant::serves() const {
     text += layout.rows > 1 ? ", unless they are few and odd" : " that fill its vectors well";
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.grid.wide != 0) text += ", aligned";
+  if (bytes.exists()) return str(text, ", tuned for ", bytes.least, " to ", bytes.most, " bytes");
   return !is_tuned() ? text
                      : str(text, ", tuned for the size class '", size_class_names[size_class], "'");
 }

@@ -1,6 +1,7 @@
 // A variant: a schedule, and the calls that it serves. Also the choice without tuning.
 #pragma once
 
+#include "schedules/database.h"
 #include "schedules/family.h"
 
 namespace stride0 {
@@ -16,6 +17,7 @@ struct Variant {
   int most_axes = 0;
   runtime::SizeClass size_class = runtime::AnySize;
   bool snug = false;
+  ByteRange bytes;  // of a winner that holds for only a part of its size class
 
   /// Serves every call that its code is right for.
   static Variant make(const Problem& problem, const Schedule& schedule);

@@ -8,14 +8,23 @@
 
 namespace stride0 {
 
+namespace {
+
+RecordKey without_compiler(RecordKey key) {
+  key.compiler.clear();
+  return key;
+}
+
+}  // namespace
+
 std::string kernel_id(const Kernel& kernel) { return short_hash(kernel.text()); }
 
 Winners::Winners(const Database& database, const std::vector<Target>& targets,
                  const std::string& processor)
     : notes(database.warnings) {
+  const std::vector<Record> all = database.winners();
   std::map<std::string, std::set<std::string>> processors;
-  for (const Record& record : database.records)
-    if (record.outcome == "winner") processors[record.key.target].insert(record.key.processor);
+  for (const Record& record : all) processors[record.key.target].insert(record.key.processor);
   std::map<std::string, std::string> chosen;
   for (const Target& target : targets) {
     const std::set<std::string>& found = processors[target.name];
@@ -27,34 +36,40 @@ Winners::Winners(const Database& database, const std::vector<Target>& targets,
   }
 
   std::map<std::pair<std::string, std::string>, int> unused;
-  std::map<RecordKey, Record> latest;
-  // This compiler's own measurements outrank an older one's.
-  const auto rank = [](const Record& record) {
-    return std::pair(record.key.compiler == compiler_version, record.time);
-  };
-  for (const Record& record : database.records) {
-    if (record.outcome != "winner") continue;
+  // This compiler's own measurements outrank another's, and then the latest do.
+  std::map<RecordKey, std::string> compilers;
+  for (const Record& record : all) {
+    std::string& compiler = compilers[without_compiler(record.key)];
+    if (compiler.empty() || record.key.compiler == compiler_version) compiler = record.key.compiler;
+  }
+  for (const Record& record : all) {
     const auto wanted = chosen.find(record.key.target);
     if (wanted == chosen.end() || wanted->second != record.key.processor) {
       ++unused[{record.key.processor, record.key.target}];
-      continue;
+    } else if (record.key.compiler == compilers[without_compiler(record.key)]) {
+      winners_.push_back(record);
     }
-    RecordKey key = record.key;
-    key.compiler.clear();
-    if (const auto [place, added] = latest.emplace(key, record);
-        !added && rank(record) >= rank(place->second))
-      place->second = record;
   }
+  // Those for a part of a size class go before the one for all of it.
+  std::ranges::stable_sort(winners_, {}, [](const Record& record) {
+    return std::pair(record.key, !record.bytes.exists());
+  });
   for (const auto& [source, count] : unused)
     notes.push_back(str("note: not using ", counted(count, "schedule"),
                         " tuned on another machine or target: '", source.first, "', ",
                         source.second, "; to use them, give that --processor and --target"));
-  for (const auto& [key, record] : latest) winners_.push_back(record);
   if (std::ranges::any_of(
           winners_, [](const Record& record) { return record.key.compiler != compiler_version; }))
     notes.emplace_back(
         "note: some schedules were tuned with another version of stride0; they are right, but "
         "tuning again may find faster ones");
+}
+
+std::string Winners::for_function(const std::string& id, const Target& target) const {
+  const auto found = std::ranges::find_if(winners_, [&](const Record& record) {
+    return record.key.kernel == id && record.key.target == target.name;
+  });
+  return found != winners_.end() ? found->schedule : "";
 }
 
 std::vector<Variant> Winners::variants(const Kernel& kernel, const Target& target) {
@@ -73,6 +88,7 @@ std::vector<Variant> Winners::variants(const Kernel& kernel, const Target& targe
       schedule.update(record.schedule);
       if (!is_valid(problem, schedule)) throw UsageError("it does not suit the pattern");
       variants.push_back(Variant::tuned(problem, schedule, *size));
+      variants.back().bytes = record.bytes;
     } catch (const UsageError& error) {
       notes.push_back(str("warning: not using the tuned schedule '", record.schedule, "' for ",
                           record.key.pattern, ": ", error.what()));

@@ -19,6 +19,8 @@ class Winners {
   Winners(const Database& database, const std::vector<Target>& targets,
           const std::string& processor);
 
+  /// The knobs of a whole function; empty if it has no winner.
+  [[nodiscard]] std::string for_function(const std::string& id, const Target& target) const;
   /// Notes a record that this version cannot build.
   std::vector<Variant> variants(const Kernel& kernel, const Target& target);
 

@@ -1,10 +1,12 @@
 #include "support/children.h"
 
 #include <llvm/Support/Threading.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <map>
 
 namespace stride0 {
@@ -14,6 +16,7 @@ namespace {
 constexpr unsigned most_children = 16;
 
 [[noreturn]] void run_and_exit(const std::function<void()>& job) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
   try {
     job();
   } catch (...) {
@@ -24,8 +27,12 @@ constexpr unsigned most_children = 16;
 
 }  // namespace
 
-void run_in_children(const std::vector<std::function<void()>>& jobs) {
-  const size_t most = std::min(llvm::hardware_concurrency().compute_thread_count(), most_children);
+size_t children_at_once() {
+  return std::min(llvm::hardware_concurrency().compute_thread_count(), most_children);
+}
+
+std::vector<bool> try_in_children(const std::vector<std::function<void()>>& jobs) {
+  const size_t most = children_at_once();
   std::vector<bool> is_done(jobs.size());
   std::map<pid_t, size_t> running;
   const auto wait_for_one = [&] {
@@ -41,6 +48,11 @@ void run_in_children(const std::vector<std::function<void()>>& jobs) {
     if (child > 0) running[child] = next;
   }
   while (!running.empty()) wait_for_one();
+  return is_done;
+}
+
+void run_in_children(const std::vector<std::function<void()>>& jobs) {
+  const std::vector<bool> is_done = try_in_children(jobs);
   for (size_t job = 0; job < jobs.size(); ++job)
     if (!is_done[job]) jobs[job]();
 }

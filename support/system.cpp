@@ -6,12 +6,22 @@
 #include <llvm/Support/Program.h>
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Support/xxhash.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <atomic>
 
 #include "support/plain_text.h"
 
 namespace stride0 {
 
 namespace fs = llvm::sys::fs;
+
+namespace {
+
+std::atomic<const TemporaryFolder*> live_folders[16];
+
+}  // namespace
 
 std::string read_file(const Path& path, std::int64_t most_bytes) {
   const auto checked = [&]<typename T>(llvm::Expected<T> value) {
@@ -96,6 +106,9 @@ std::string short_hash(std::string_view text) {
 
 TemporaryFolder::TemporaryFolder()
     : TemporaryFolder([] {
+        // A child process may be killed at any time, so its parent does the cleaning.
+        for (const TemporaryFolder* const other : live_folders)
+          if (other != nullptr && other->owner_ != getpid()) return other->path_;
         llvm::SmallString<128> folder;
         llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, folder);
         return Path(std::string(folder));
@@ -108,11 +121,28 @@ TemporaryFolder::TemporaryFolder(const Path& parent) {
     refuse(parent.string(),
            ": cannot write in this folder: ", std::generic_category().message(errno));
   path_ = name;
+  for (auto& slot : live_folders)
+    if (const TemporaryFolder* none = nullptr; slot.compare_exchange_strong(none, this)) break;
+}
+
+void TemporaryFolder::remove_all_in_a_signal_handler() {
+  for (const TemporaryFolder* const folder : live_folders) {
+    if (folder == nullptr || folder->owner_ != getpid()) continue;
+    // The library's own removal would allocate.
+    const char* const command[] = {"rm", "-rf", "--", folder->path_.c_str(), nullptr};
+    // A child that has not ended yet may add a file meanwhile.
+    for (int status = 1, tries = 0; status != 0 && tries < 3; ++tries)
+      if (pid_t remover = 0; posix_spawn(&remover, "/bin/rm", nullptr, nullptr,
+                                         const_cast<char**>(command), environ) == 0)
+        waitpid(remover, &status, 0);
+  }
 }
 
 TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   std::filesystem::remove_all(path_, ignored);
+  for (auto& slot : live_folders)
+    if (slot == this) slot = nullptr;
 }
 
 void TemporaryFolder::publish(const Path& target) const {

@@ -1,6 +1,8 @@
 // Files and processes, with errors that name them.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -42,9 +44,12 @@ class TemporaryFolder {
   [[nodiscard]] const Path& path() const { return path_; }
   /// Moves every file to the same place under `target`.
   void publish(const Path& target) const;
+  /// Those of this process, which must end afterwards.
+  static void remove_all_in_a_signal_handler();
 
  private:
   Path path_;
+  pid_t owner_ = getpid();
 };
 
 }  // namespace stride0

@@ -1,6 +1,7 @@
 // Building messages.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <iomanip>
 #include <optional>
@@ -56,6 +57,23 @@ inline std::string duration_text(double ns) {
   constexpr std::pair<double, const char*> units[] = {
       {1, " ns"}, {1e3, " us"}, {1e6, " ms"}, {1e9, " s"}};
   return str(std::setprecision(3), ns / units[unit].first, units[unit].second);
+}
+
+/// "640 bytes", "98.3 kB", "268 MB".
+inline std::string bytes_text(double bytes) {
+  const int unit = bytes < 999.5 ? 0 : (bytes < 999.5e3 ? 1 : (bytes < 999.5e6 ? 2 : 3));
+  constexpr std::pair<double, const char*> units[] = {
+      {1, " bytes"}, {1e3, " kB"}, {1e6, " MB"}, {1e9, " GB"}};
+  return str(std::setprecision(3), bytes / units[unit].first, units[unit].second);
+}
+
+/// As one word of a shell's command.
+inline std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || std::string_view("+,-./:=@_").find(char(c)) != std::string::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  return str("'", join(split(text, '\''), R"('\'')"), "'");
 }
 
 /// "1 result", "2 results".

@@ -17,7 +17,7 @@ endforeach()
 
 if(STRIDE0_SANITIZE)
   add_custom_target(fuzzers)
-  foreach(name module npy database shapes)
+  foreach(name module npy database shapes calls)
     stride0_executable(fuzz_${name} fuzz/${name}.cpp test_support)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
     add_dependencies(fuzzers fuzz_${name})
@@ -43,7 +43,7 @@ target_link_libraries(race_test PRIVATE race_runtime GTest::gtest_main)
 target_link_options(race_test PRIVATE -fsanitize=thread)
 add_test(NAME races COMMAND race_test)
 
-foreach(part commands library tuning gpu gpu_check cuda_driver python jax_front torch_front
+foreach(part commands library tuning recording gpu gpu_check cuda_driver python jax_front torch_front
              narrow_types complex)
   add_test(NAME ${part} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND
     "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider tests/end_to_end/test_${part}.py)

@@ -5,6 +5,8 @@ from stride0.compiler import compile, tune
 from stride0.decorator import jit
 from stride0.errors import CallError, CompileError, Error
 from stride0.library import Library, load
+from stride0.recording import record
+from stride0.retuning import tuning
 
 __all__ = [
     "CallError",
@@ -15,5 +17,7 @@ __all__ = [
     "compile",
     "jit",
     "load",
+    "record",
     "tune",
+    "tuning",
 ]

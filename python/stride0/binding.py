@@ -19,6 +19,8 @@ class Binding(Adapter):
         super().__init__(*([t["element"] for t in side] for side in (self.arguments, self.results)))
         self.target = target
         self.name = name
+        self.id: str | None = description.get("id")  # as files of calls have it
+        self.recipe: Any = None  # if `compile` made it
         self.entries: tuple[int, int] | None = None  # F_call and last_error, unless it is too old
         self.exported: Exported | None = None
         self.settings: dict[str, Any] = {}  # for compiling its derivative

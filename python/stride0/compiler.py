@@ -3,13 +3,16 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from stride0 import stored
 from stride0._call import Function
@@ -55,7 +58,11 @@ def _options(shapes: Iterable[Shapes], **named: object) -> list[str]:
     if any(isinstance(extent, int) for call in calls for extent in call):
         calls = [calls]  # one call's shapes, not a list of calls
     pairs = [*(("shapes", spell(call)) for call in calls), *named.items()]
-    return [f"--{name}={value}" for name, value in pairs if value is not None]
+    return [
+        f"--{name}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
+        for name, value in pairs
+        if value is not None
+    ]
 
 
 def _check(status: int, message: str) -> None:
@@ -77,30 +84,29 @@ def _identity() -> str:
     return f"{EXECUTABLE.stat().st_mtime_ns} {EXECUTABLE.stat().st_size} {model}"
 
 
-def compile(
-    module: Module,
-    *,
-    function: str | None = None,
-    target: str = "host",
-    db: FilePath | None = None,
-    shapes: Iterable[Shapes] = (),
-    variants: int | None = None,
-) -> Function:
-    """Compiles a module to a callable that accepts every valid shape.
+@dataclass(frozen=True)
+class Recipe:
+    """What a function is built from, beside a database and recorded calls."""
 
-    `module` is MLIR text, a JAX export, or a file or bytes that hold text, bytecode, a StableHLO
-    portable artifact or a serialized export.
+    argument: str
+    text: bytes
+    label: str
+    function: str | None
+    target: str
+    options: tuple[str, ...]
 
-    `db` holds tuned schedules; `shapes` lists calls to specialise for, beside the likely ones,
-    which get at most `variants` kernels. The result is cached in $STRIDE0_CACHE, or else in
-    ~/.cache/stride0.
-    """
-    argument, text, exported = _source(module)
-    options = _options(
-        shapes, function=function, target=target, db=db and os.fspath(db), variants=variants
-    )
-    database = Path(db).read_bytes() if db else b""
-    key = repr((_identity(), os.path.basename(argument), options, text, database))
+
+compiled_functions: WeakSet[Function] = WeakSet()
+
+
+def build(recipe: Recipe, db: FilePath | None, calls: FilePath | None) -> Function:
+    argument, text = recipe.argument, recipe.text
+    if argument != "-" and not (os.path.isfile(argument) and Path(argument).read_bytes() == text):
+        argument = "-"  # the file has changed since
+    named = _options((), function=recipe.function, target=recipe.target, db=db, calls=calls)
+    options = [*recipe.options, *named]
+    files = [Path(file).read_bytes() for file in (db, calls) if file]
+    key = repr((_identity(), os.path.basename(argument), options, text, files))
     folder = _cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
     if folder.exists() and not all((folder / file).exists() for file in _LOADED_FILES):
         shutil.rmtree(folder, ignore_errors=True)  # a cleaner has removed old files
@@ -128,12 +134,40 @@ def compile(
             except OSError:
                 if not folder.exists():  # else another process has built the same
                     raise
-    compiled = load(folder).default
+    return load(folder).default
+
+
+def compile(
+    module: Module,
+    *,
+    function: str | None = None,
+    target: str = "host",
+    db: FilePath | None = None,
+    shapes: Iterable[Shapes] = (),
+    calls: FilePath | None = None,
+    variants: int | None = None,
+) -> Function:
+    """Compiles a module to a callable that accepts every valid shape.
+
+    `module` is MLIR text, a JAX export, or a file or bytes that hold text, bytecode, a StableHLO
+    portable artifact or a serialized export.
+
+    `db` holds tuned schedules. `shapes` lists calls to specialise for, and `calls` is a file of
+    them from `record`; other likely calls get at most `variants` kernels. The result is cached in
+    $STRIDE0_CACHE, or else in ~/.cache/stride0.
+    """
+    argument, text, exported = _source(module)
+    name = exported.fun_name if exported else "module" if argument == "-" else Path(argument).stem
+    options = tuple(_options(shapes, variants=variants))
+    recipe = Recipe(argument, text, re.sub(r"\W", "_", name)[:64], function, target, options)
+    compiled = build(recipe, db or None, calls)
     compiled._adapter.exported = exported
+    compiled._adapter.recipe = recipe
     compiled._adapter.settings = {"target": target, "db": db}
     if exported is not None and len(exported.module_kept_var_idx) < len(exported.in_avals):
         # JAX leaves unused arguments out of the module.
-        return compiled._keeping(list(exported.module_kept_var_idx), len(exported.in_avals))
+        compiled = compiled._keeping(list(exported.module_kept_var_idx), len(exported.in_avals))
+    compiled_functions.add(compiled)
     return compiled
 
 
@@ -142,38 +176,25 @@ def _show(event: dict[str, Any]) -> None:
     if event["event"] == "candidate" and erase:
         sys.stderr.write(f"{erase}{event['seconds_left']:.0f} s left: {event['schedule']}"[:80])
     elif event["event"] == "result":
-        times = f"{event['untuned_ns'] / 1000:.4g} -> {event['ns'] / 1000:.4g} us"
-        outcome = event["failure"] or f"{times} with '{event['schedule']}'"
-        sys.stderr.write(f"{erase}{event['shapes']}: {outcome}\n")
+        for call in event["calls"]:
+            untuned = f"{call['untuned_ns'] / 1000:.4g}"
+            gain = f"{untuned} -> {call['ns'] / 1000:.4g} us with '{call['schedule']}'"
+            change = gain if call["faster"] else f"no change from {untuned} us"
+            sys.stderr.write(f"{erase}{event['function']} {call['shapes']}: {change}\n")
+    elif event["event"] == "done":
+        more = "; the budget ran out before all was tuned" if event["waiting"] else ""
+        sys.stderr.write(f"{erase}In {event['seconds']:.0f} s, {event['summary']}{more}\n")
     sys.stderr.flush()
 
 
-def tune(
-    module: Module,
-    db: FilePath,
-    *,
-    shapes: Iterable[Shapes] = (),
-    budget: float = 60,
-    function: str | None = None,
-    target: str = "host",
-    report: FilePath | None = None,
-    progress: bool = True,
+def run_tuner(
+    modules: list[str], text: bytes, shapes: Iterable[Shapes], progress: bool, **named: object
 ) -> list[dict[str, Any]]:
-    """Tunes for `budget` seconds, adds to the database `db`, and returns each pattern's outcome."""
-    argument, text, _ = _source(module)
-    options = _options(
-        shapes,
-        db=os.fspath(db),
-        budget=budget,
-        function=function,
-        target=target,
-        report=report and os.fspath(report),
-    )
     results = []
     with tempfile.TemporaryFile() as source, tempfile.TemporaryFile() as errors:
         source.write(text)
         source.seek(0)
-        command = [str(EXECUTABLE), "tune", argument, "--json", *options]
+        command = [str(EXECUTABLE), "tune", *modules, "--json", *_options(shapes, **named)]
         with subprocess.Popen(
             command, stdin=source, stdout=subprocess.PIPE, stderr=errors
         ) as tuner:
@@ -185,8 +206,26 @@ def tune(
                     if event["event"] == "result":
                         results.append(event)
             except BaseException:
-                tuner.kill()  # the database already holds all that was measured
+                tuner.terminate()  # the database already holds all that was measured
                 raise
         errors.seek(0)
         _check(tuner.returncode, errors.read().decode(errors="replace"))
     return results
+
+
+def tune(
+    module: Module,
+    db: FilePath,
+    *,
+    shapes: Iterable[Shapes] = (),
+    calls: FilePath | None = None,
+    budget: float = 60,
+    function: str | None = None,
+    target: str = "host",
+    report: FilePath | None = None,
+    progress: bool = True,
+) -> list[dict[str, Any]]:
+    """Tunes for `budget` seconds, adds to the database `db`, and returns each pattern's outcome."""
+    argument, text, _ = _source(module)
+    options = {"function": function, "target": target, "budget": budget, "report": report}
+    return run_tuner([argument], text, shapes, progress, db=db, calls=calls, **options)

@@ -11,6 +11,7 @@ from typing import Any
 from stride0._call import Function
 from stride0.binding import Binding
 from stride0.errors import Error
+from stride0.recording import Recorder, add_library
 
 MANIFEST_FORMAT = 1
 
@@ -74,6 +75,15 @@ def _stand_ins(
     )
 
 
+def _recorder(library: ctypes.CDLL, symbol: str, last_error: str) -> Recorder:
+    def record_to(file: bytes | None) -> None:
+        if library[symbol](file) != 0:
+            message = ctypes.CFUNCTYPE(ctypes.c_char_p)((last_error, library))()
+            raise Error(message.decode(errors="replace"))
+
+    return record_to
+
+
 _libraries: dict[tuple[int, int], tuple[ctypes.CDLL, str]] = {}
 
 
@@ -93,6 +103,8 @@ def load(folder: str | os.PathLike[str], name: str | None = None) -> Library:
     identity = (path.stat().st_dev, path.stat().st_ino)
     if identity not in _libraries:
         _libraries[identity] = _open(path), hashlib.sha256(path.read_bytes()).hexdigest()[:32]
+        if symbol := manifest.get("record_calls"):
+            add_library(_recorder(_libraries[identity][0], symbol, f"{name}_last_error"))
     library, digest = _libraries[identity]
 
     def address(symbol: str) -> int:

@@ -102,7 +102,7 @@ def test_bad_usage(arguments, message):
 
 
 def test_explain_shows_checks_patterns_variants_and_schedules():
-    text = stride0("explain", ADD, "--shapes", "64 X 768, 64x1").stdout
+    text = stride0("explain", ADD, "--shapes", "64 X 768, 64x1", "--detail").stdout
     assert "do not broadcast" in text
     assert "any call: blocks" in text
     assert (
@@ -111,12 +111,23 @@ def test_explain_shows_checks_patterns_variants_and_schedules():
     assert "untuned schedule 'rows vector=" in text
 
 
+def test_explain_fits_a_screen_and_says_what_is_slow():
+    text = stride0("explain", ROOT / "bench/reduce/softmax.mlir").stdout
+    assert len(text.splitlines()) < 20
+    assert re.search(r"^  3 +reduce by add .* kB +lanes", text, re.MULTILINE)
+    assert "Stages 1 to 4 take turns" in text
+    assert "Slow" not in stride0("explain", ADD, "--shapes=64x768,1x768").stdout
+    assert "far apart" in stride0("explain", ADD, "--shapes=64x768/7680x10,1x768").stdout
+    turned = stride0("explain", ADD, "--shapes=256x768/1x256,1x768").stdout
+    assert "Slow in stage 1: no code is built for this layout" in turned
+
+
 def test_explain_shows_look_ups_scatters_and_loops(tmp_path):
     indexed = ROOT / "bench/indexed"
     assert re.search(
-        r"= input \d at offset %", stride0("explain", indexed / "embedding.mlir").stdout
+        r"= input \d at offset %", stride0("explain", indexed / "embedding.mlir", "--detail").stdout
     )
-    assert "scatter in order" in stride0("explain", indexed / "segment_sum.mlir").stdout
+    assert "scatter in order" in stride0("explain", indexed / "segment_sum.mlir", "--detail").stdout
     (tmp_path / "m.mlir").write_text("""
         func.func @main(%x: tensor<?xi32>, %n: tensor<i32>) -> tensor<?xi32> {
           %0:2 = stablehlo.while(%a = %x, %i = %n) : tensor<?xi32>, tensor<i32> cond {
@@ -129,7 +140,7 @@ def test_explain_shows_look_ups_scatters_and_loops(tmp_path):
           }
           return %0#0 : tensor<?xi32>
         }""")
-    text = stride0("explain", tmp_path / "m.mlir", "--shapes=9,scalar").stdout
+    text = stride0("explain", tmp_path / "m.mlir", "--shapes=9,scalar", "--detail").stdout
     assert re.search("A loop starts here.*The loop ends unless.*goes back", text, re.DOTALL)
 
 

@@ -60,7 +60,11 @@ def test_the_archive_needs_only_libm(library, tmp_path):
 def test_only_the_library_s_names_are_exported(library):
     for flag, file in (("-g", "libadd.a"), ("-D", "libadd.so")):
         symbols = run("nm", flag, "--defined-only", "-j", library / "lib" / file).stdout.split()
-        assert set(symbols) == {"add_last_error", *(f"add_main{suffix}" for suffix in SUFFIXES)}
+        assert set(symbols) == {
+            "add_last_error",
+            "add_record_calls",
+            *(f"add_main{suffix}" for suffix in SUFFIXES),
+        }
 
 
 @pytest.mark.parametrize("language", [("-xc", "-std=c99"), ("-xc++", "-std=c++11")])
@@ -209,7 +213,7 @@ def test_the_entries_with_arrays_give_way_to_functions(tmp_path):
     assert set(re.findall(r"^int (\w+)\(", header, re.MULTILINE)) == expected
     assert "int k_f_call(void);" in header
     exported = run("nm", "-D", "--defined-only", "-j", tmp_path / "lib/libk.so").stdout
-    assert set(exported.split()) == {"k_last_error", *expected}
+    assert set(exported.split()) == {"k_last_error", "k_record_calls", *expected}
 
 
 def test_a_failure_or_a_kill_leaves_the_good_library(library, tmp_path):

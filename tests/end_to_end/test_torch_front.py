@@ -190,3 +190,14 @@ add(x.numpy(), x.numpy(), threads=3)
 assert len(os.listdir("/proc/self/task")) == threads + 2
 """
     run(sys.executable, "-c", script)
+
+
+def test_tuning_in_one_step_sees_the_layout(tmp_path):
+    fast = compiled(lambda x: (x * 2 + 1).relu())
+    x = torch.randn(2, 8, 20, 20).to(memory_format=torch.channels_last)
+    with stride0.tuning(tmp_path / "a.db", budget=1, progress=False) as outcomes:
+        before = fast(x)
+    (outcome,) = outcomes
+    assert outcome["shapes"] == "2x8x20x20/3200x1x160x8,out=2x8x20x20/3200x1x160x8"
+    assert outcome["pattern"] == "1p,1p/long"
+    assert torch.equal(fast(x), before)

@@ -1,9 +1,12 @@
 """Sweeps, here and through bundles."""
 
+import glob
 import json
 import os
 import platform
 import pty
+import re
+import shlex
 import signal
 import subprocess
 import time
@@ -16,7 +19,8 @@ SHAPES = ("--shapes", "64x99,1x99")
 
 
 def winners(database):
-    return [record for record in records(database) if record["outcome"] == "winner"]
+    """Those for a whole size class."""
+    return [r for r in records(database) if r["outcome"] == "winner" and ":" not in r["size"]]
 
 
 def test_a_winner_is_stored_reported_and_built_in(tmp_path):
@@ -30,10 +34,46 @@ def test_a_winner_is_stored_reported_and_built_in(tmp_path):
     assert len(candidates) >= 2
     assert {candidate["outcome"] for candidate in candidates} == {"ok"}
     assert last["tuned"] == 1
-    assert [winner["schedule"] for winner in winners(database)] == [result["schedule"]]
+    assert result["faster"] == (result["ns"] < result["untuned_ns"])
+    (winner,) = winners(database)
+    assert (winner["schedule"] == result["schedule"]) == result["whole_class"]
     assert result["schedule"] in (tmp_path / "linked.html").read_text()
-    explained = stride0("explain", ADD, "--db", database, "--shapes", "70x120,1x120").stdout
-    assert f"    tuned schedule '{result['schedule']}'" in explained
+    for shapes, own in ((SHAPES[1], result), ("70x128,1x128", winner)):
+        explained = stride0("explain", ADD, "--db", database, "--shapes", shapes).stdout
+        assert f"    tuned schedule '{own['schedule']}'" in explained
+
+
+def test_all_shapes_of_a_class_are_timed_and_the_last_line_says_what_is_next(tmp_path):
+    database = tmp_path / "it's.db"
+    done = stride0("tune", ADD, *SHAPES, "--shapes=99x77,1x77", "--db", database, "--budget", 2)
+    assert {record["shapes"] for record in records(database)} == {SHAPES[1], "99x77,1x77"}
+    first, second, last = done.stdout.splitlines()
+    assert second.startswith("  at 99x77,1x77: ")
+    for line in (first, second):
+        change = re.search(r"([\d.]+ \w+) -> ([\d.]+ \w+)", line)
+        assert change[1] != change[2] if change else "no change" in line
+    assert shlex.split(last.split("ext: ")[1]) == [
+        *("stride0", "compile", str(ADD), "--db", str(database), "-o", "out")
+    ]
+
+
+@pytest.mark.parametrize("command", ["tune", "compile"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_no_temporary_folder(tmp_path, command, stop):
+    output = ("--db", tmp_path / "a.db") if command == "tune" else ("-o", tmp_path / "out")
+    with subprocess.Popen(
+        [STRIDE0, command, REDUCTIONS / "softmax.mlir", *output],
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),
+        start_new_session=True,
+    ) as process:
+        while not any(glob.glob(f"{tmp_path}/.stride0-*/stride0_kernel*")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        # A terminal interrupts the whole group.
+        (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
+    assert process.returncode == -stop
+    assert not list(tmp_path.rglob(".stride0-*"))
 
 
 def test_a_terminal_gets_a_bar_with_the_time_left(tmp_path):
@@ -79,10 +119,9 @@ def test_a_bundle_runs_in_an_empty_environment_and_changes_the_library(tmp_path)
     assert "Added 0 records" in stride0("merge", *shards, "--db", merged).stdout
     assert len(records(merged)) == sum(len(records(shard)) for shard in shards)
     stride0("compile", ADD, "--variants", 0, "-o", tmp_path / "plain")
-    assert (
-        "2 of them tuned"
-        in stride0("compile", ADD, "--variants", 0, "--db", merged, "-o", tmp_path / "tuned").stdout
-    )
+    done = stride0("compile", ADD, "--variants", 0, "--db", merged, "-o", tmp_path / "tuned")
+    count = sum(record["outcome"] == "winner" for record in records(merged))
+    assert f"{count} of them tuned" in done.stdout
     assert contents(tmp_path / "tuned") != contents(tmp_path / "plain")
 
 
@@ -126,7 +165,5 @@ def test_a_bundle_for_arm_checks_its_candidates(tmp_path):
         "winner",
     }
     assert len(winners(tmp_path / "a.db")) == 9
-    assert (
-        "not using 9 schedules tuned on another machine"
-        in stride0("explain", ADD, "--db", tmp_path / "a.db").stderr
-    )
+    notes = stride0("explain", ADD, "--db", tmp_path / "a.db").stderr
+    assert re.search(r"not using \d+ schedules tuned on another machine", notes)

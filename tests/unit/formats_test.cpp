@@ -2,6 +2,7 @@
 #include <set>
 
 #include "cli/npy.h"
+#include "program/recorded_calls.h"
 #include "tests/support.h"
 
 namespace stride0 {
@@ -57,6 +58,52 @@ TEST(ShapesOption, TakesWhatPeopleType) {
   for (const char* const bad :
        {"64x", "64 768", "4x-1", "4,,4", "=", "=[1,", "1.5", "99999999999999999999"})
     EXPECT_THAT(refusal([&] { parse_shapes(bad); }), HasSubstr("write a shape as 64x768")) << bad;
+}
+
+TEST(ShapesOption, TakesStridesAndResults) {
+  const std::string text = "64x768/1x-64,=3,out=64x768/768x1,out=scalar";
+  EXPECT_EQ(to_string(parse_shapes(text)), text);
+  EXPECT_THAT(refusal([] { parse_shapes("4x4/1"); }), HasSubstr("a stride for each extent"));
+  EXPECT_THAT(refusal([] { parse_shapes("out==4"); }), HasSubstr("cannot read"));
+}
+
+TEST(CallsFormat, Version1OpensAsEditorsSaveItAndDamageIsNamed) {
+  RecordedCalls all;
+  all.add(
+      "\xEF\xBB\xBFstride0-calls 1\r\n# count\r\n12\t96\tab\t3x4/1x3,=2\tmain\r\n\r\n"
+      " 7  0 cd  -  other \r\n5\t96\tab\t3y4\tmain\r\n5\t96",
+      "a.calls");
+  EXPECT_EQ(join(all.calls, ";",
+                 [](const RecordedCall& call) {
+                   return str(call.count, " ", call.id, " ", to_string(call.shapes), " ",
+                              call.function);
+                 }),
+            "12 ab 3x4/1x3,=2 main;7 cd  other");
+  EXPECT_THAT(all.warnings, ElementsAre(HasSubstr("a.calls:6:1"), HasSubstr("a.calls:7:1")));
+  EXPECT_THAT(refusal([&] { all.add("stride0-calls 2\n", "b"); }), HasSubstr("newer stride0"));
+  EXPECT_THAT(refusal([&] { all.add("stride0-tuning 1\n", "b"); }),
+              HasSubstr("not a file of calls"));
+}
+
+TEST(DatabaseFormat, AWinnerForSomeSizesServesOnlyThoseUntilItIsRetired) {
+  const Target target = Target::parse("x86-64-linux-avx2");
+  Database database = Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true);
+  Record niche = database.winners().at(0);
+  const std::string usual = std::exchange(niche.schedule, "rows vector=8 threads=off");
+  niche.bytes = {390'000, 400'000};
+  const auto schedule_for = [&](const Record& added, const char* shapes) {
+    database.records.push_back(
+        Database::parse("stride0-tuning 1\n" + added.line(), "").records.at(0));
+    const auto executable = compile_text(
+        workload_text("row_bias"), {{target}, Winners(database, {target}, niche.key.processor)});
+    const TensorList tensors(executable->function(), parse_shapes(shapes));
+    return executable->variant_for(*OwnedPlan(executable->function(), tensors).steps().at(0))
+        .schedule.text();
+  };
+  EXPECT_EQ(schedule_for(niche, "64x768,768"), niche.schedule);
+  EXPECT_EQ(schedule_for(niche, "65x768,768"), usual);
+  niche.outcome = "retired";
+  EXPECT_EQ(schedule_for(niche, "64x768,768"), usual);
 }
 
 Record record(const std::string& schedule) {

@@ -181,7 +181,7 @@ TEST(Loops, OneInABranchThatIsNotTakenDoesNotRun) {
 }
 
 TEST(Loops, TheReferenceEvaluatorGivesUpOnAnEndlessOne) {
-  EXPECT_THROW(evaluate(checked(guarded), {scalar(F32, 3)}), EndlessLoop);
+  EXPECT_THROW(evaluate(checked(guarded), {scalar(F32, 3)}), TooMuchWork);
 }
 
 TEST(Loops, MistakesAreNamed) {

@@ -32,7 +32,8 @@ void check_seed_with_folds(int seed, const char* target, bool with_indexing = fa
   const Graph graph = import_text(module.text);
   BuildOptions options{.targets = {Target::parse(target)},
                        .shapes = std::vector(seed % 2, parse_shapes(shapes))};
-  Build build = plan_build(lower(graph), options);
+  const std::vector<FusionKnobs> knobs = FusionKnobs::all();
+  Build build = plan_build(lower(graph, knobs[seed % 5 < 3 ? 0 : seed % knobs.size()]), options);
   if (seed % 8 != 0 && build.device == Device::Cpu) cut_finely(build, random);
   Executable executable(std::move(build));
   executable.threads = 1 + static_cast<int>(random() % 5);
@@ -107,8 +108,10 @@ TEST_P(Property, TheTunersCandidatesAreRight) {
     subjects.add("random", import_text(module.text), {parse_shapes(shapes)});
     for (const TuningProblem& problem : subjects.problems()) {
       const auto candidate = static_cast<int>(random() % problem.candidates.size());
-      const Trials::Result result = Trials(problem, subjects, 120).run({candidate}, 1);
-      EXPECT_THAT(result.outcome, ::testing::AnyOf("ok", "unused"))
+      Trials trials(problem, subjects, 120);
+      const size_t call = seed % 2 == 0 ? 0 : random() % trials.problem().calls.size();
+      const Trials::Result result = trials.run({candidate}, 1, call);
+      EXPECT_EQ(result.outcome, "ok")
           << problem.key.pattern << ", " << problem.candidates[candidate].schedule << ": "
           << result.detail;
     }

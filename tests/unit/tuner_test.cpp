@@ -5,6 +5,8 @@
 #include "autotune/report.h"
 #include "autotune/search.h"
 #include "autotune/subjects.h"
+#include "autotune/sweep.h"
+#include "autotune/trial_calls.h"
 #include "tests/support.h"
 
 namespace stride0 {
@@ -14,26 +16,35 @@ namespace {
 class Saboteur final : public CandidateSource {
  public:
   explicit Saboteur(Subjects& real) : real_(real) {}
-  const stride0_function& function(const TuningProblem& problem) override {
-    return real_.function(problem);
+  TuningProblem completed(const TuningProblem& problem) override {
+    return real_.completed(problem);
   }
-  void load(const TuningProblem& problem, int kernel, int index,
-            stride0_variant& variant) override {
-    real_.load(problem, kernel, index, variant);
+  const stride0_function& function(int index) override { return real_.function(index); }
+  stride0_variant candidate(const TuningProblem& problem, int /*index*/) override {
+    return real_.candidate(problem, 0);
   }
-  stride0_variant candidate(const TuningProblem& problem, int index) override {
-    stride0_variant variant = real_.candidate(problem, 0);
-    const std::string& name = problem.candidates[index].schedule;
-    if (name == "crashes") variant.code = [](void**) { return std::raise(SIGKILL); };
-    if (name == "hangs") variant.code = [](void**) { return pause(); };
-    if (name == "idles") variant.code = [](void**) { return 0; };
-    if (name == "fails") refuse("it does not compile");
-    return variant;
+  void load(const TuningProblem& problem, const std::vector<Need>& needs,
+            const std::vector<int>& /*upcoming*/) override {
+    for (const Need& need : needs) {
+      const std::string& name = problem.candidates[need.candidate.value_or(0)].schedule;
+      if (need.candidate.value_or(0) == 0) real_.load(problem, {need}, {});
+      if (name == "crashes") need.variant->code = [](void**) { return std::raise(SIGKILL); };
+      if (name == "hangs") need.variant->code = [](void**) { return pause(); };
+      if (name == "idles") need.variant->code = [](void**) { return 0; };
+      if (name == "fails") refuse("it does not compile");
+    }
   }
 
  private:
   Subjects& real_;
 };
+
+std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems,
+                                  CandidateSource& source, const SweepOptions& options) {
+  Sweep all(options);
+  all.run(problems, source);
+  return all.finish();
+}
 
 TEST(Tuner, RecordsCrashesHangsAndWrongResultsAndGoesOn) {
   Subjects subjects(Target::parse("host"));
@@ -45,7 +56,7 @@ TEST(Tuner, RecordsCrashesHangsAndWrongResultsAndGoesOn) {
   Saboteur source(subjects);
   const SweepOptions options{
       .database = folder.path() / "a.db", .trial_seconds = 8, .exhaustive = true};
-  EXPECT_EQ(sweep({problem}, source, options).at(0).winner, untuned);
+  EXPECT_EQ(sweep({problem}, source, options).at(0).calls.at(0).schedule, untuned);
   const auto outcomes = [&] {
     return join(Database::read(options.database, true).records, " ",
                 [](const Record& record) { return record.outcome; });
@@ -102,7 +113,7 @@ TEST(Tuner, AStoredWinnerThatCannotBeTimedStays) {
     const TemporaryFolder folder;
     const SweepOptions options{.database = folder.path() / "a.db", .exhaustive = true};
     Database::append(options.database, {{key, "9x99,99", stored, "winner", 1, 2, current_time()}});
-    EXPECT_EQ(sweep({problem}, subjects, options).at(0).winner, stored);
+    EXPECT_EQ(sweep({problem}, subjects, options).at(0).calls.at(0).schedule, stored);
     EXPECT_EQ(std::ranges::count(Database::read(options.database, true).records, "winner",
                                  &Record::outcome),
               1);
@@ -112,8 +123,8 @@ TEST(Tuner, AStoredWinnerThatCannotBeTimedStays) {
 TEST(Tuner, AGeneralVariantThatDisagreesWithTheReferenceStopsTheProblem) {
   Subjects subjects(Target::parse("host"));
   subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("4x99,99")});
-  TuningProblem problem = subjects.problems().at(0);
-  problem.samples[7].value.real ^= 1;
+  TuningProblem problem = subjects.completed(subjects.problems().at(0));
+  problem.samples.at(7).value.real ^= 1;
   EXPECT_THAT(Trials(problem, subjects, 60).run({0}, 1).detail,
               HasSubstr("disagrees with the reference evaluator"));
 }
@@ -148,6 +159,97 @@ TEST(Tuner, SweepsEachSizeClassWithoutShapes) {
     })) << size;
 }
 
+TEST(Tuner, EveryGivenCallOfAClassCountsAndGuardsHaveItsPattern) {
+  Subjects subjects(Target::parse("host"));
+  subjects.add("row_bias", import_text(workload_text("row_bias")),
+               {parse_shapes("64x768,768"), parse_shapes("100x512,512")});
+  ASSERT_EQ(subjects.problems().size(), 1);
+  const TuningProblem problem = subjects.completed(subjects.problems()[0]);
+  EXPECT_EQ(std::ranges::count(problem.calls, false, &TrialCall::is_guard), 2);
+  const auto has_a_guard = [&](auto is_such) {
+    return std::ranges::any_of(problem.calls, [&](auto& c) { return c.is_guard() && is_such(c); });
+  };
+  EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.shapes[1].shape[0] % 2 == 1; }));
+  EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.bytes < 100'000; }));
+  EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.bytes > 2'000'000; }));
+  for (const TrialCall& call : problem.calls) {
+    const Nest nest = nests_of(subjects.function(0), call.shapes, false).at(0);
+    EXPECT_EQ(nest.pattern.text(), problem.key.pattern);
+    EXPECT_EQ(nest.size_class, runtime::Cached);
+  }
+}
+
+TEST(Tuner, TimesCallsWithTheirStridesAndTheirResults) {
+  Subjects subjects(Target::parse("host"));
+  subjects.add("row_bias", import_text(workload_text("row_bias")),
+               {parse_shapes("70x99/1x80,99/-1"), parse_shapes("70x99/0x1,99,out=70x99/-128x1")});
+  const std::vector<TuningProblem> problems = subjects.problems();
+  EXPECT_EQ(join(problems, " ", [](const TuningProblem& p) { return p.key.pattern; }),
+            "tx,r=,1p/long 1=,1=,1x/long");
+  for (const TuningProblem& problem : problems) {
+    Trials trials(problem, subjects, 60);
+    EXPECT_GT(trials.problem().calls.size(), 1);
+    for (size_t call = 0; call < trials.problem().calls.size(); ++call)
+      EXPECT_EQ(trials.run({0}, 1, call).detail, "") << problem.key.pattern;
+  }
+}
+
+TEST(Tuner, TheBudgetGoesWhereTheRecordedTimeGoes) {
+  std::vector<RecordedCall> recorded = {{.count = 1, .shapes = parse_shapes("9999x3,3")}};
+  for (int rows = 20; rows < 220; ++rows)
+    recorded.push_back({.count = 50, .shapes = parse_shapes(str(rows, "x768,768"))});
+  Subjects subjects(Target::parse("host"));
+  subjects.add("row_bias", import_text(workload_text("row_bias")), {}, recorded);
+  const std::vector<TuningProblem> problems = subjects.problems();
+  ASSERT_EQ(problems.size(), 2);
+  EXPECT_GT(problems[1].weight, 1000 * problems[0].weight);
+  EXPECT_EQ(problems[1].calls.size(), 6);
+}
+
+TEST(Tuner, AWholeFunctionsWinnerChangesItsStagesButNotItsId) {
+  const Graph graph = import_text(workload_text("softmax", "reduce"));
+  Subjects subjects(Target::parse("host"));
+  subjects.add("softmax", graph, {parse_shapes("9x99")});
+  const TuningProblem problem = subjects.function_problems().at(0);
+  const auto never =
+      std::ranges::find(problem.candidates, "function store=never", &Candidate::schedule);
+  ASSERT_NE(never, problem.candidates.end());
+  EXPECT_EQ(
+      Trials(problem, subjects, 60).run({0, int(never - problem.candidates.begin())}, 1).outcome,
+      "ok");
+
+  Database database{{{problem.key, "9x99", never->schedule, "winner", 1, 2, current_time()}}};
+  database.records[0].key.processor = processor_name();
+  BuildOptions options{{subjects.target()}, Winners(database, {subjects.target()}, "")};
+  const Program tuned = lower_as_tuned(graph, options);
+  EXPECT_EQ(tuned.id, problem.key.kernel);
+  EXPECT_EQ(tuned.stages.size(), lower(graph).stages.size() - 1);
+  const size_t kernels = subjects.problems().size();
+  subjects.follow(options.winners);
+  EXPECT_EQ(subjects.problems().size(), kernels - 1);
+}
+
+TEST(Tuner, MadeUpCallsStayInProportion) {
+  const std::string sliced = R"(
+    func.func @main(%x: tensor<?x?xf32>) -> (tensor<3x3xf32>, tensor<?x?xf32>) {
+      %0 = stablehlo.slice %x [2:5, 0:3] : (tensor<?x?xf32>) -> tensor<3x3xf32>
+      %1 = stablehlo.negate %x : tensor<?x?xf32>
+      return %0, %1 : tensor<3x3xf32>, tensor<?x?xf32>
+    })";
+  for (const std::string& text :
+       {sliced, read_text(STRIDE0_SOURCE "/examples/rows.mlir", 1 << 20), workload_text("rope"),
+        workload_text("causal_mask", "wide"), workload_text("nearest_centre", "reduce")}) {
+    const auto executable = compile_text(text);
+    const std::vector<CallShapes> calls = representative_calls(executable->build());
+    EXPECT_GE(calls.size(), 3) << text;
+    for (const CallShapes& shapes : calls) {
+      const Effort effort = effort_of(executable->function(), shapes).value();
+      EXPECT_LE(effort.bytes, 512 << 20) << to_string(shapes);
+      EXPECT_LE(effort.ns, 1e8) << to_string(shapes);
+    }
+  }
+}
+
 TEST(Tuner, TheGuidedSearchFindsTheBestWithAFractionOfTheTrials) {
   std::vector<Candidate> candidates;
   std::vector<double> ratios;
@@ -160,26 +262,15 @@ TEST(Tuner, TheGuidedSearchFindsTheBestWithAFractionOfTheTrials) {
   }
   Search search(candidates, false);
   for (int trial = 0; trial < 30; ++trial) {
-    const int next = search.next().value_or(0);
+    const int next = search.upcoming().empty() ? 0 : search.upcoming()[0];
     search.report(next, ratios[next] / ratios[0]);
   }
   EXPECT_EQ(candidates[search.ranking()[0]].schedule, "family a=3 b=1 c=0 d=4");
 }
 
-TEST(Tuner, TheIncumbentStaysUnlessBeatenByMoreThanTheNoise) {
-  const std::vector<double> incumbent(7, 100);
-  EXPECT_EQ(choose_finalist({incumbent, std::vector<double>(7, 99)}), 0);
-  EXPECT_EQ(choose_finalist({incumbent, {60, 130, 95, 70, 120, 80, 110}}), 0);
-  EXPECT_EQ(choose_finalist({incumbent, std::vector<double>(7, 95), {90, 91, 89, 90, 150, 90, 90}}),
-            2);
-}
-
 TEST(Tuner, NamesStayTextInTheReport) {
-  const std::string page = html_report({{.label = "<script>x</script>",
-                                         .winner = "rows",
-                                         .untuned_ns = 2,
-                                         .tuned_ns = 1,
-                                         .ratios = {1, 0.5}}});
+  const std::string page = html_report(
+      {{.label = "<script>x</script>", .calls = {{"<script>", "rows", 2, 1}}, .ratios = {1, 0.5}}});
   EXPECT_THAT(page,
               ::testing::AllOf(HasSubstr("&lt;script&gt;"), ::testing::Not(HasSubstr("<script>")),
                                HasSubstr("<polyline")));

@@ -29,15 +29,19 @@ _OTHER_VARIANTS = 2
 _REMEMBERED_SHAPES = 1024
 
 
-def _shapes_of(inputs: Iterable[Node]) -> str:
+def _shapes_of(inputs: Iterable[Node], outputs: Iterable[Node]) -> str:
     """As `--shapes` takes them."""
 
     def spell(own: Any) -> str:
         if isinstance(own, torch.Tensor):
-            return "x".join(str(hint(size)) for size in own.shape) or "scalar"
+            shape, strides = (
+                "x".join(str(hint(n)) for n in ns) for ns in (own.shape, own.stride())
+            )
+            return f"{shape}/{strides}" if shape else "scalar"
         return "scalar" if isinstance(own, float | torch.SymFloat) else f"={hint(own)}"
 
-    return ",".join(spell(example(node)) for node in inputs)
+    results = (f"out={spell(example(node))}" for node in outputs)
+    return ",".join([*(spell(example(node)) for node in inputs), *results])
 
 
 def _is_misaligned(own: Any) -> bool:
@@ -107,7 +111,8 @@ class GraphCompiler:
                 own = translate(
                     [n for n in translate().inputs if isinstance(example(n), torch.Tensor)]
                 )
-                modules[region] = own.text(region.outputs), own.inputs, _shapes_of(own.inputs)
+                text = own.text(region.outputs)
+                modules[region] = text, own.inputs, _shapes_of(own.inputs, region.outputs)
             except UnsupportedError as error:
                 self._leave(region, error)
         # Equal layers share a library.
@@ -117,7 +122,7 @@ class GraphCompiler:
                 text: pool.submit(
                     compile,
                     text,
-                    shapes=[shapes] if shapes else [],
+                    shapes=[shapes],
                     db=db,
                     variants=_OTHER_VARIANTS,
                 )

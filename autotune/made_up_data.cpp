@@ -1,7 +1,8 @@
-#include "autotune/problem.h"
+#include "autotune/made_up_data.h"
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "autotune/mix.h"
 #include "runtime/opcode.h"
@@ -30,18 +31,41 @@ int64_t integer_limit(const stride0_function& function, const CallShapes& shapes
       std::ranges::none_of(std::span(function.instructions, function.instruction_count),
                            has_a_loop))
     return 0;
-  for (size_t other = 0; other < shapes.size() && !shapes[argument].shape.empty(); ++other)
+  for (size_t other = 0;
+       std::cmp_less(other, function.arguments) && !shapes[argument].shape.empty(); ++other)
     if (other != argument && !shapes[other].shape.empty()) return shapes[other].shape[0];
   return 16;
 }
 
 }  // namespace
 
-std::vector<Tensor> make_arguments(const stride0_function& function, const CallShapes& shapes) {
+Spacing::Spacing(const ArgumentShape& tensor) : shape_(tensor.shape), stored_shape_(tensor.shape) {
+  if (tensor.strides.empty() || std::ranges::count(shape_, 0) > 0) return;
+  strides_ = tensor.strides;
+  stored_shape_ = {1};
+  for (size_t axis = 0; axis < shape_.size(); ++axis) {
+    const int64_t reach = strides_[axis] * (shape_[axis] - 1);
+    first_ += std::max<int64_t>(-reach, 0);
+    stored_shape_[0] += std::abs(reach);
+  }
+}
+
+int64_t Spacing::place_of(int64_t index) const {
+  if (strides_.empty()) return index;
+  int64_t place = first_;
+  for (size_t axis = shape_.size(); axis-- > 0; index /= shape_[axis])
+    place += index % shape_[axis] * strides_[axis];
+  return place;
+}
+
+std::vector<Tensor> make_stored_arguments(const stride0_function& function,
+                                          const CallShapes& shapes) {
   // A prime period, so that no two rows or tiles look alike.
   constexpr int64_t period = 65521;
   std::vector<Tensor> arguments;
-  for (const auto& [shape, values] : shapes) {
+  for (const ArgumentShape& argument : std::span(shapes).first(function.arguments)) {
+    const auto& values = argument.values;
+    const Shape shape = Spacing(argument).stored_shape();
     const Element type = element_of(function.parameters[arguments.size()]);
     const Tensor& tensor = arguments.emplace_back(values ? Tensor::of_integers(type, shape, *values)
                                                          : Tensor(type, shape));
@@ -55,6 +79,18 @@ std::vector<Tensor> make_arguments(const stride0_function& function, const CallS
     const std::span<char> bytes = tensor.bytes();
     for (size_t size = period * bytes_of(type), at = size; at < bytes.size(); at += size)
       std::memcpy(&bytes[at], bytes.data(), std::min(size, bytes.size() - at));
+  }
+  return arguments;
+}
+
+std::vector<Tensor> make_arguments(const stride0_function& function, const CallShapes& shapes) {
+  std::vector<Tensor> arguments = make_stored_arguments(function, shapes);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (shapes[i].strides.empty()) continue;
+    const Tensor stored = std::exchange(arguments[i], {arguments[i].element(), shapes[i].shape});
+    const Spacing spacing(shapes[i]);
+    for (int64_t index = 0; index < arguments[i].count(); ++index)
+      arguments[i].set(index, stored.at(spacing.place_of(index)));
   }
   return arguments;
 }

@@ -1,0 +1,79 @@
+#include "cli/stage_table.h"
+
+#include <algorithm>
+
+#include "graph/kernel_words.h"
+#include "runtime/group.h"
+#include "support/text.h"
+
+namespace stride0 {
+namespace {
+
+constexpr size_t most_rows = 12;
+
+using Row = std::array<std::string, 5>;
+
+std::string aligned(const std::vector<Row>& rows) {
+  std::ostringstream out;
+  for (const Row& row : rows) {
+    for (size_t column = 0; column + 1 < row.size(); ++column) {
+      size_t width = 0;
+      for (const Row& other : rows) width = std::max(width, other[column].size());
+      out << "  " << std::left << std::setw(static_cast<int>(width)) << row[column];
+    }
+    out << "  " << row.back() << "\n";
+  }
+  return std::move(out).str();
+}
+
+std::string groups_of(const std::vector<const runtime::Step*>& steps) {
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < steps.size(); first = ++last) {
+    while (last + 1 < steps.size() && steps[last + 1]->group == steps[first]->group) ++last;
+    if (last > first && steps[first]->group != nullptr)
+      runs.push_back(str(first + 1, last == first + 1 ? " and " : " to ", last + 1));
+  }
+  return runs.empty() ? ""
+                      : str("  Stages ", join(runs),
+                            " take turns on small blocks, so what they pass on stays in the cache.\n");
+}
+
+}  // namespace
+
+std::string extents_of(const runtime::Step& step) {
+  const auto text = [](runtime::List extents) {
+    while (extents.size() > 1 && extents.back() == 1) extents = extents.first(extents.size() - 1);
+    return join(extents | std::views::reverse, "x");
+  };
+  const runtime::List all(step.extents, step.rank);
+  if (step.fold.axes == 0) return text(all);
+  return str(text(all.subspan(step.fold.axes)), ", ",
+             step.kind == runtime::StageKind::Scan ? "scanning " : "reducing ",
+             text(all.first(step.fold.axes)), " for each");
+}
+
+std::string stage_table(const Executable& executable, const CallShapes& shapes) {
+  const TensorList tensors(executable.function(), shapes);
+  const OwnedPlan plan(executable.function(), tensors);
+  const std::vector<const runtime::Step*> steps = plan.steps();
+  if (steps.empty()) return "  It runs no kernel.\n";
+  std::vector<const runtime::Step*> largest = steps;
+  std::ranges::stable_sort(largest, std::greater(), &runtime::Step::bytes_touched);
+  largest.resize(std::min(largest.size(), most_rows));
+
+  std::vector<Row> rows = {{"Stage", "Does", "Over", "Moves", "Schedule"}};
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const runtime::Step& step = *steps[i];
+    if (std::ranges::count(largest, &step) == 0) continue;
+    const Variant& variant = executable.variant_for(step);
+    rows.push_back({str(i + 1), work_in_words(executable.build().program.kernels[step.kernel_index]),
+                    extents_of(step), bytes_text(static_cast<double>(step.bytes_touched)),
+                    variant.schedule.text() + (variant.is_tuned() ? " (tuned)" : "")});
+  }
+  const size_t hidden = steps.size() - largest.size();
+  return aligned(rows) +
+         (hidden == 0 ? "" : str("  It has ", counted(hidden, "smaller stage"), " too.\n")) +
+         groups_of(steps);
+}
+
+}  // namespace stride0

@@ -1,0 +1,26 @@
+// The choices for a whole function that the tuner may change. No choice changes a result.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace stride0 {
+
+struct FusionKnobs {
+  // The numbers index tables.
+  /// Whether work that is needed again is stored, or computed again.
+  enum Store : std::uint8_t { IfCostly = 0, Always = 1, Never = 2 };
+  /// How long an expression may grow before a part of it becomes a stage of its own.
+  enum Split : std::uint8_t { Huge = 0, Long = 1, Short = 2 };
+
+  Store store = IfCostly;
+  Split split = Huge;
+
+  /// The untuned choice comes first.
+  static std::vector<FusionKnobs> all();
+  /// As databases store it: "function store=never split=long".
+  [[nodiscard]] std::string text() const;
+};
+
+}  // namespace stride0

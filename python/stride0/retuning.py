@@ -1,0 +1,62 @@
+"""Recording, tuning and using the winners in one step."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from stride0._call import Function, add_xla_target
+from stride0.compiler import FilePath, Recipe, build, compiled_functions, run_tuner
+from stride0.recording import record
+
+
+def _called_functions(calls: Path) -> dict[Recipe, list[Function]]:
+    ids = set(re.findall(r"^\d+\t\d+\t(\w+)\t", calls.read_text(errors="replace"), re.MULTILINE))
+    called = defaultdict(list)
+    for function in list(compiled_functions):
+        if function._adapter.id in ids:
+            called[function._adapter.recipe].append(function)
+    return called
+
+
+def _take_over(function: Function, tuned: Function, db: FilePath) -> None:
+    function._become(tuned)
+    binding = function._adapter
+    binding.entries = tuned._adapter.entries
+    binding.settings["db"] = db
+    # What jax.jit has compiled already knows it by this name.
+    add_xla_target(binding.name, *binding.entries)
+
+
+@contextmanager
+def tuning(
+    db: FilePath, *, budget: float = 60, report: FilePath | None = None, progress: bool = True
+) -> Iterator[list[dict[str, Any]]]:
+    """Tunes for the calls in the block, once it ends, and goes on with the winners.
+
+    That covers what `jit`, `compile` and the backend of torch.compile have compiled. The winners
+    are added to the database `db`. It gives a list, which then holds each pattern's outcome.
+    """
+    outcomes: list[dict[str, Any]] = []
+    with tempfile.TemporaryDirectory() as folder:
+        calls = Path(folder, "calls")
+        calls.touch()
+        with record(calls):
+            yield outcomes
+        called = _called_functions(calls)
+        sweeps = defaultdict(list)
+        for number, recipe in enumerate(called):
+            module = Path(folder, f"{recipe.label}_{number}.mlir")
+            module.write_bytes(recipe.text)
+            sweeps[recipe.function, recipe.target].append(str(module))
+        for (name, target), modules in sweeps.items():
+            share = budget * len(modules) / len(called)
+            options = {"function": name, "target": target, "budget": share, "report": report}
+            outcomes += run_tuner(modules, b"", (), progress, db=db, calls=calls, **options)
+        for recipe, functions in called.items():
+            tuned = build(recipe, db, calls)
+            for function in functions:
+                _take_over(function, tuned, db)
