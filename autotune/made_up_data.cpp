@@ -32,8 +32,8 @@ int64_t integer_limit(const stride0_function& function, const CallShapes& shapes
                            has_a_loop))
     return 0;
   for (size_t other = 0;
-       std::cmp_less(other, function.arguments) && !shapes[argument].shape.empty(); ++other)
-    if (other != argument && !shapes[other].shape.empty()) return shapes[other].shape[0];
+       other < shapes.size() && !shapes[argument].shape.empty(); ++other)
+    if (other != argument && !shapes[other].is_result && !shapes[other].shape.empty()) return shapes[other].shape[0];
   return 16;
 }
 
@@ -63,7 +63,8 @@ std::vector<Tensor> make_stored_arguments(const stride0_function& function,
   // A prime period, so that no two rows or tiles look alike.
   constexpr int64_t period = 65521;
   std::vector<Tensor> arguments;
-  for (const ArgumentShape& argument : std::span(shapes).first(function.arguments)) {
+  for (const ArgumentShape& argument : shapes) {
+    if (argument.is_result) break;
     const auto& values = argument.values;
     const Shape shape = Spacing(argument).stored_shape();
     const Element type = element_of(function.parameters[arguments.size()]);

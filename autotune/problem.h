@@ -44,6 +44,7 @@ struct TuningProblem {
   double weight = 0;                  // its claim on the budget
   bool is_made_up = false;            // the user has given no calls
   std::vector<Candidate> candidates;  // the untuned choice comes first
+  bool has_built_in_choice = false;   // the functions' usual variants make that choice
   bool exact = true;                  // results must match the samples bit for bit
   std::vector<Sample> samples;        // of the first call
   bool is_complete = false;           // it has its guards and samples

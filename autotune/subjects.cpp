@@ -15,22 +15,41 @@ namespace {
 /// So many calls stand for all those that were recorded for one problem.
 constexpr size_t most_recorded_calls = 6;
 
-std::vector<Candidate> candidates_for(const Problem& problem, runtime::SizeClass size) {
-  // A winner for short rows serves only their length, so it may as well be built for it.
-  const Schedule first = untuned_schedules(problem, problem.pattern.inner != 0).front();
+Schedule untuned_for(const Problem& problem) {
+  const Schedule first = untuned_schedules(problem, false).front();
   // A GPU's first choice for a fold may be only for rows that are shorter than most.
-  const Schedule untuned = problem.target.is_gpu() && problem.kernel.fold
-                               ? family_named(first.family).start(problem)
-                               : first;
-  std::vector<Candidate> candidates = {{untuned.text(), true}};
+  return problem.target.is_gpu() && problem.kernel.fold ? family_named(first.family).start(problem)
+                                                        : first;
+}
+
+/// It starts from what the build has for the first call, if that is more than the general variant.
+void add_candidates(TuningProblem& tuning, const Executable& executable, const Target& target) {
+  const TrialCall& lead = tuning.calls[0];
+  const TensorList tensors(executable.function(), lead.shapes);
+  const OwnedPlan plan(executable.function(), tensors);
+  const std::vector<const runtime::Step*> steps = plan.steps();
+  const runtime::Step& step = **std::ranges::find_if(steps, [&](const runtime::Step* own) {
+    return own->kernel_index == lead.kernel && own->bytes_touched == lead.bytes &&
+           Pattern::of(*own, target.is_gpu()).text() == tuning.key.pattern;
+  });
+  const Problem problem{executable.build().program.kernels[lead.kernel],
+                        Pattern::of(step, target.is_gpu()), target};
+  const std::vector<Schedule> space = search_space(problem, step.pattern.size_class);
+  Schedule untuned = untuned_for(problem);
+  if (!target.is_gpu()) {
+    const Variant& built = executable.variant_for(step);
+    tuning.has_built_in_choice = &built != &executable.build().variants[lead.kernel].back() &&
+                                 std::ranges::count(space, built.schedule) > 0;
+    if (tuning.has_built_in_choice) untuned = built.schedule;
+  }
+  tuning.candidates = {{untuned.text(), true}};
   std::map<std::string, Schedule> starts;
-  for (const Schedule& schedule : search_space(problem, size)) {
+  for (const Schedule& schedule : space) {
     if (!starts.contains(schedule.family))
       starts[schedule.family] = family_named(schedule.family).start(problem);
     if (schedule != untuned)
-      candidates.push_back({schedule.text(), schedule == starts[schedule.family]});
+      tuning.candidates.push_back({schedule.text(), schedule == starts[schedule.family]});
   }
-  return candidates;
 }
 
 /// Cuts them, by size, into parts that take equal time. The heaviest of each stands for its part.
@@ -181,8 +200,6 @@ std::vector<TuningProblem> Subjects::problems() const {
           TuningProblem& fresh = problems.emplace_back(problem_of(subject, key));
           fresh.work = work_in_words(kernels[nest.kernel]);
           fresh.words = nest.pattern.in_words(kernels[nest.kernel].inputs.size());
-          fresh.candidates =
-              candidates_for({kernels[nest.kernel], nest.pattern, target_}, nest.size_class);
         }
         TuningProblem& problem = problems[place->second];
         problem.weight += count * nest.ns;
@@ -195,6 +212,7 @@ std::vector<TuningProblem> Subjects::problems() const {
   }
   for (TuningProblem& problem : problems) {
     put_in_order(problem, is_recorded);
+    add_candidates(problem, *functions_[problem.calls[0].function], target_);
     problem.label = subjects_[owners_[problem.calls[0].function]].label;
   }
   return problems;
@@ -227,12 +245,8 @@ const Kernel& Subjects::kernel_of(const TuningProblem& problem) const {
 Variant Subjects::variant_of(const TuningProblem& problem, const Candidate& candidate) const {
   Schedule schedule;
   schedule.update(candidate.schedule);
-  Variant variant =
-      Variant::tuned({kernel_of(problem), Pattern::parse(problem.key.pattern).value(), target_},
+  return Variant::tuned({kernel_of(problem), Pattern::parse(problem.key.pattern).value(), target_},
                      schedule, size_class_named(problem.key.size_class).value());
-  keep_snug(variant,
-            functions_[problem.calls[0].function]->build().variants[problem.calls[0].kernel]);
-  return variant;
 }
 
 stride0_variant Subjects::candidate(const TuningProblem& problem, int index) {

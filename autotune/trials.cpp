@@ -108,7 +108,8 @@ class Trials::Bench {
     for (stride0_kernel& kernel : rigged.kernels) {
       auto& variants =
           rigged.variants.emplace_back(kernel.variants, kernel.variants + kernel.variant_count);
-      if (&kernel - rigged.kernels.data() == call_.kernel) {
+      if (&kernel - rigged.kernels.data() == call_.kernel &&
+          (candidate != 0 || !problem_.has_built_in_choice)) {
         shift = candidate == general ? kernel.variant_count - 1 : -1;
         if (candidate == general) variants.erase(variants.begin(), variants.end() - 1);
         if (candidate != general)

@@ -128,6 +128,19 @@ void prefer_snug_variants(const Kernel& kernel, std::vector<Variant>& variants) 
   }
 }
 
+/// Winners go first. But an untuned choice that has merely stayed takes no call from another.
+std::vector<Variant> with_winners(std::vector<Variant> variants, const std::vector<Variant>& winners) {
+  for (Variant winner : winners | std::views::reverse) {
+    const auto same = std::ranges::find_if(variants, [&](const Variant& own) {
+      return !own.is_tuned() && own.schedule == winner.schedule && own.code_key() == winner.code_key();
+    });
+    const bool has_stayed = !winner.has_gained && same != variants.end();
+    winner.snug = has_stayed && same->snug;
+    variants.insert(has_stayed ? same : variants.begin(), winner);
+  }
+  return variants;
+}
+
 void add_variants(Build& build, const Target& target, BuildOptions& options) {
   const std::vector<Kernel>& kernels = build.program.kernels;
   std::vector<std::vector<Variant>> untuned(kernels.size());
@@ -168,14 +181,13 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
     if (options.schedule.empty()) prefer_snug_variants(kernels[kernel], untuned[kernel]);
-    for (const Variant& winner : options.winners.variants(kernels[kernel], target))
-      keep_snug(all.emplace_back(winner), untuned[kernel]);
     if (target.is_gpu()) {
       std::ranges::stable_sort(untuned[kernel], std::greater(), specificity_on_a_gpu);
     } else {
       std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
     }
-    std::ranges::copy(untuned[kernel], std::back_inserter(all));
+    std::ranges::copy(with_winners(untuned[kernel], options.winners.variants(kernels[kernel], target)),
+                      std::back_inserter(all));
     all.push_back(Variant::general(kernels[kernel], target));
   }
 }
@@ -204,12 +216,6 @@ double guessed_ns(const std::vector<Nest>& nests) {
   double ns = 0;
   for (const Nest& nest : nests) ns += nest.ns;
   return ns;
-}
-
-void keep_snug(Variant& tuned, std::span<const Variant> untuned) {
-  tuned.snug = std::ranges::any_of(untuned, [&](const Variant& other) {
-    return other.snug && other.schedule == tuned.schedule && other.code_key() == tuned.code_key();
-  });
 }
 
 std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view text) {

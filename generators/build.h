@@ -54,7 +54,4 @@ Build plan_build(Program program, BuildOptions& options);
 /// The family's own choice with the text's knobs changed; none if that does not suit the problem.
 std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view text);
 
-/// A winner that is an untuned choice leaves the same calls to other variants as that does.
-void keep_snug(Variant& tuned, std::span<const Variant> untuned);
-
 }  // namespace stride0

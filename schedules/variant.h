@@ -17,7 +17,9 @@ struct Variant {
   int most_axes = 0;
   runtime::SizeClass size_class = runtime::AnySize;
   bool snug = false;
-  ByteRange bytes;  // of a winner that holds for only a part of its size class
+  // Of a winner.
+  ByteRange bytes;  // if it holds for only a part of its size class
+  bool has_gained = false;
 
   /// Serves every call that its code is right for.
   static Variant make(const Problem& problem, const Schedule& schedule);

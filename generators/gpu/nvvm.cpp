@@ -37,6 +37,8 @@ class Translator {
                                 llvm::Function::ExternalLinkage, runtime::grid_entry, module);
     kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
     kernel.addFnAttr("nvvm.maxntid", str(code.most_threads()));
+    // Or else ptxas spills, so that two of the largest blocks would fit. Few calls have those.
+    if (code.most_threads() >= 512) kernel.addFnAttr("nvvm.minctasm", "1");
     kernel.setConvergent();
     const auto bytes = [&](size_t count) { return llvm::ArrayType::get(ir_.getInt8Ty(), count); };
     kernel.addParamAttr(0, llvm::Attribute::getWithByValType(

@@ -178,9 +178,10 @@ def _show(event: dict[str, Any]) -> None:
     elif event["event"] == "result":
         for call in event["calls"]:
             untuned = f"{call['untuned_ns'] / 1000:.4g}"
-            gain = f"{untuned} -> {call['ns'] / 1000:.4g} us with '{call['schedule']}'"
-            change = gain if call["faster"] else f"no change from {untuned} us"
-            sys.stderr.write(f"{erase}{event['function']} {call['shapes']}: {change}\n")
+            gain = f"{untuned} -> {call['ns'] / 1000:.4g}"
+            change = gain if call["faster"] else f"no change from {untuned}"
+            subject = f"{event['function']} {call['shapes']}"
+            sys.stderr.write(f"{erase}{subject}: {change} us with '{call['schedule']}'\n")
     elif event["event"] == "done":
         more = "; the budget ran out before all was tuned" if event["waiting"] else ""
         sys.stderr.write(f"{erase}In {event['seconds']:.0f} s, {event['summary']}{more}\n")

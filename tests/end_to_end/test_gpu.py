@@ -42,7 +42,7 @@ def test_opencl_is_tuned_and_benchmarked(tmp_path):
     options = (ADD, "--target", "opencl", "--shapes", "64x99,1x99", "--db", tmp_path / "a.db")
     stride0("tune", *options, "--budget", 1)
     *measured, winner = records(tmp_path / "a.db")
-    assert {record["outcome"] for record in measured} == {"ok"}
+    assert {record["outcome"] for record in measured} - {"winner"} == {"ok"}
     assert winner["schedule"] in stride0("bench", *options).stdout
 
 
@@ -108,6 +108,4 @@ def test_workloads_assemble_without_spills(tmp_path):
     assert len(variants) > len(modules)
     for text, path in variants:
         done = run("ptxas", "-arch=sm_90", "-v", path, "-o", tmp_path / "kernel.cubin")
-        # The general variant of a chain holds three strides of each operand.
-        is_general_chain = re.match(r"row_teams .* (\*\*,)+\*\* .*\n\$0", text)
-        assert is_general_chain or set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}, text
+        assert set(re.findall(r"(\d+) bytes spill", done.stderr)) == {"0"}, text

@@ -182,7 +182,7 @@ def test_a_module_runs_under_jax_as_far_as_it_can():
     with pytest.raises(TypeError, match="'out' cannot be given while JAX traces"):
         jax.jit(lambda x: add(x, x, out=row))(row)
     expand = stride0.compile(ROOT / "bench/dynamic.mlir", function="unannotated")
-    wide = normal(1, 1024)
+    wide = np.arange(1024, dtype=np.int32)[None]
     assert_array_equal(jax.jit(lambda x: expand(3, x))(wide), wide.repeat(3, 0))
     with pytest.raises(stride0.Error, match="values of argument 0 give extents"):
         jax.jit(expand)(3, wide)

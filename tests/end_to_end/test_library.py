@@ -210,7 +210,7 @@ def test_the_entries_with_arrays_give_way_to_functions(tmp_path):
         for suffix in SUFFIXES
     }
     header = (tmp_path / "include/k.h").read_text()
-    assert set(re.findall(r"^int (\w+)\(", header, re.MULTILINE)) == expected
+    assert set(re.findall(r"^int (\w+)\(", header, re.MULTILINE)) == {"k_record_calls", *expected}
     assert "int k_f_call(void);" in header
     exported = run("nm", "-D", "--defined-only", "-j", tmp_path / "lib/libk.so").stdout
     assert set(exported.split()) == {"k_last_error", "k_record_calls", *expected}

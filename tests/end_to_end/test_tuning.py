@@ -38,7 +38,7 @@ def test_a_winner_is_stored_reported_and_built_in(tmp_path):
     (winner,) = winners(database)
     assert (winner["schedule"] == result["schedule"]) == result["whole_class"]
     assert result["schedule"] in (tmp_path / "linked.html").read_text()
-    for shapes, own in ((SHAPES[1], result), ("70x128,1x128", winner)):
+    for shapes, own in ((SHAPES[1], result), ("70x99,1x99", winner)):
         explained = stride0("explain", ADD, "--db", database, "--shapes", shapes).stdout
         assert f"    tuned schedule '{own['schedule']}'" in explained
 

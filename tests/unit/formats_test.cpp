@@ -85,8 +85,26 @@ TEST(CallsFormat, Version1OpensAsEditorsSaveItAndDamageIsNamed) {
               HasSubstr("not a file of calls"));
 }
 
-TEST(DatabaseFormat, AWinnerForSomeSizesServesOnlyThoseUntilItIsRetired) {
+std::string schedule_of_row_bias(const Database& database, const char* shapes) {
   const Target target = Target::parse("x86-64-linux-avx2");
+  const auto executable = compile_text(
+      workload_text("row_bias"), {{target}, Winners(database, {target}, "Example CPU (25/1)")});
+  const TensorList tensors(executable->function(), parse_shapes(shapes));
+  const OwnedPlan plan(executable->function(), tensors);
+  return executable->variant_for(*plan.steps().at(0)).schedule.text();
+}
+
+TEST(DatabaseFormat, AnUntunedChoiceThatHasStayedTakesNoCallFromAnother) {
+  Record winner = Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true).winners().at(0);
+  winner.schedule = "rows vector=8";
+  winner.ns = winner.untuned_ns;
+  EXPECT_EQ(schedule_of_row_bias({{winner}}, "64x99,99"), "rows vector=8");
+  EXPECT_EQ(schedule_of_row_bias({{winner}}, "64x768,768"), "rows vector=32");
+  winner.ns /= 2;
+  EXPECT_EQ(schedule_of_row_bias({{winner}}, "64x768,768"), "rows vector=8");
+}
+
+TEST(DatabaseFormat, AWinnerForSomeSizesServesOnlyThoseUntilItIsRetired) {
   Database database = Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true);
   Record niche = database.winners().at(0);
   const std::string usual = std::exchange(niche.schedule, "rows vector=8 threads=off");
@@ -94,11 +112,7 @@ TEST(DatabaseFormat, AWinnerForSomeSizesServesOnlyThoseUntilItIsRetired) {
   const auto schedule_for = [&](const Record& added, const char* shapes) {
     database.records.push_back(
         Database::parse("stride0-tuning 1\n" + added.line(), "").records.at(0));
-    const auto executable = compile_text(
-        workload_text("row_bias"), {{target}, Winners(database, {target}, niche.key.processor)});
-    const TensorList tensors(executable->function(), parse_shapes(shapes));
-    return executable->variant_for(*OwnedPlan(executable->function(), tensors).steps().at(0))
-        .schedule.text();
+    return schedule_of_row_bias(database, shapes);
   };
   EXPECT_EQ(schedule_for(niche, "64x768,768"), niche.schedule);
   EXPECT_EQ(schedule_for(niche, "65x768,768"), usual);
