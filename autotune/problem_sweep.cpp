@@ -295,6 +295,7 @@ class ProblemSweep {
           .bytes = bytes;
     };
     crown(verdict.finalist, 0, {});
+    if (verdict.finalist == 0) records.back().untuned_ns = 0;
     for (const auto& [finalist, bytes, call] : verdict.niches) crown(finalist, call, bytes);
     Database::append(turn_.options.database, records);
 

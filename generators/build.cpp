@@ -134,7 +134,7 @@ std::vector<Variant> with_winners(std::vector<Variant> variants, const std::vect
     const auto same = std::ranges::find_if(variants, [&](const Variant& own) {
       return !own.is_tuned() && own.schedule == winner.schedule && own.code_key() == winner.code_key();
     });
-    const bool has_stayed = !winner.has_gained && same != variants.end();
+    const bool has_stayed = winner.has_only_stayed && same != variants.end();
     winner.snug = has_stayed && same->snug;
     variants.insert(has_stayed ? same : variants.begin(), winner);
   }

@@ -34,6 +34,23 @@ Expr part_of_vector(const Expr& vector, int first, int period, int lanes) {
   return Shuffle::make({vector}, indices);
 }
 
+/// A shuffle of bytes gives 0 for a negative index. So the differences between the parts, up to the
+/// offset's own, add up to its entry, and no blends are needed.
+Expr pick_by_differences(const Permute& permute, const Expr& table, int first, int count,
+                         const Expr& offsets) {
+  const Type type = offsets.type();
+  const auto part = [&](int at) {
+    return part_of_vector(table, first + at, permute.entries, permute.lanes);
+  };
+  Expr sum = make_zero(type);
+  for (int at = 0; at < count && first + at < table.type().lanes(); at += permute.entries)
+    sum = sum ^ Call::make(type, permute.name,
+                           {at == 0 ? part(0) : part(at) ^ part(at - permute.entries),
+                            (offsets & make_const(type, count - 1)) - make_const(type, at)},
+                           Call::PureExtern);
+  return sum;
+}
+
 /// From the `count` entries at `first`, where `count` is a power of two.
 Expr pick(const Permute& permute, const Expr& table, int first, int count, const Expr& offsets) {
   const Type type = offsets.type();
@@ -42,6 +59,8 @@ Expr pick(const Permute& permute, const Expr& table, int first, int count, const
                       {part_of_vector(table, first, permute.entries, permute.lanes),
                        offsets & make_const(type, permute.entries - 1)},
                       Call::PureExtern);
+  if (type.bytes() == 1 && permute.lanes == 32 && count <= 128)
+    return pick_by_differences(permute, table, first, count, offsets);
   const int half = count / 2;
   Expr lower = pick(permute, table, first, half, offsets);
   if (first + half >= table.type().lanes()) return lower;

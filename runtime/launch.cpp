@@ -31,10 +31,8 @@ constexpr int crossing_stretch = 256;
 constexpr int streamed_crossing_stretch = 128;
 constexpr int crossing_tile_bytes = 128 << 10;
 
-/// Threads that wrote less side by side would take cache lines from each other. That costs less
-/// than waiting for memory alone.
+/// Threads that wrote less side by side would take cache lines from each other.
 constexpr int shortest_scattered_part = 1024;
-constexpr int shortest_part_beyond_the_cache = 256;
 
 int64_t element_bytes(std::span<const Operand> operands) {
   int64_t bytes = 0;
@@ -155,14 +153,11 @@ void launch_scatter(Step& step, int threads) {
     cut(axis, is_whole ? std::min(step.extents[axis], reachable(step, axis)) : 1);
   }
   const int64_t tasks = std::min<int64_t>(std::exchange(tiling.tasks, 1), threads);
-  const int64_t shortest = step.bytes_touched > machine().cache_bytes
-                               ? shortest_part_beyond_the_cache
-                               : shortest_scattered_part;
   for (int axis = step.rank - 1; axis >= 0 && tiling.tiles == 1; --axis) {
     if (output.strides[axis] == 0) continue;
     const int64_t stride = std::abs(output.strides[axis]);
     const int64_t parts =
-        std::clamp<int64_t>(step.extents[axis] / divide_up(shortest, stride), 1, tasks);
+        std::clamp<int64_t>(step.extents[axis] / divide_up(shortest_scattered_part, stride), 1, tasks);
     const int64_t part = round_up(divide_up(step.extents[axis], parts), divide_up(128, stride));
     cut(axis, std::min(part, step.extents[axis]));
     tiling.tasks = tiling.tiles;

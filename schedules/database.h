@@ -37,7 +37,7 @@ struct Record {
   std::string schedule;
   std::string outcome;  // ok, winner, retired, wrong, crashed, timeout, failed or unused
   double ns = 0;
-  double untuned_ns = 0;  // measured in alternation with it
+  double untuned_ns = 0;  // measured in alternation with it; 0 if a winner is that choice
   std::string time;       // UTC
   ByteRange bytes;        // if a winner holds for only a part of its size class
 

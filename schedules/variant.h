@@ -19,7 +19,7 @@ struct Variant {
   bool snug = false;
   // Of a winner.
   ByteRange bytes;  // if it holds for only a part of its size class
-  bool has_gained = false;
+  bool has_only_stayed = false;  // it is the untuned choice, and nothing beat it
 
   /// Serves every call that its code is right for.
   static Variant make(const Problem& problem, const Schedule& schedule);

@@ -89,7 +89,7 @@ std::vector<Variant> Winners::variants(const Kernel& kernel, const Target& targe
       if (!is_valid(problem, schedule)) throw UsageError("it does not suit the pattern");
       variants.push_back(Variant::tuned(problem, schedule, *size));
       variants.back().bytes = record.bytes;
-      variants.back().has_gained = record.ns < record.untuned_ns;
+      variants.back().has_only_stayed = record.untuned_ns == 0;
     } catch (const UsageError& error) {
       notes.push_back(str("warning: not using the tuned schedule '", record.schedule, "' for ",
                           record.key.pattern, ": ", error.what()));

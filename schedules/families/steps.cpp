@@ -10,6 +10,9 @@ namespace {
 
 using Halide::Internal::Ramp;
 
+constexpr int rows_ahead = 12;
+constexpr int cache_line = 64;
+
 class Writer {
  public:
   Writer(MapCode& code, const Schedule& schedule, const Layout& layout)
@@ -70,6 +73,20 @@ class Writer {
     code_.scatter(kernel_, inputs, targets);
   }
 
+  /// A scatter has few threads, so each must keep many reads in flight.
+  void fetch_ahead(const MapCode::Place& place) {
+    using Halide::Internal::Call;
+    for (size_t i = 0; i < kernel_.inputs.size(); ++i) {
+      if (layout_.access[i].along != Along::Dense || kernel_.is_table(i)) continue;
+      for (int lane = 0; lane < lanes_; lane += cache_line / bytes_of(kernel_.inputs[i]))
+        code_.perform(Call::make(
+            storage_of(kernel_.inputs[i]), Call::prefetch,
+            {Halide::Internal::Variable::make(Halide::Handle(), MapCode::buffer_of(i)),
+             place[i] + code_.stride(i, 1) * rows_ahead + lane, 1, 1},
+            Call::Intrinsic));
+    }
+  }
+
   void scatter_row(const MapCode::Place& row) {
     if (lanes_ == 1) {
       return code_.loop(code_.extent(0), [&](const Expr& column) {
@@ -81,10 +98,11 @@ class Writer {
     // No element may be combined twice, so narrower vectors take the end of the row.
     if_valid(shared_, [&](const Expr& offset) {
       Expr done = index_of(0);
-      for (int lanes = lanes_; lanes > 0; lanes = lanes > 4 ? 4 : (lanes > 1 ? 1 : 0)) {
+      for (int lanes = lanes_; lanes > 0; lanes = lanes > 8 ? 8 : (lanes > 4 ? 4 : (lanes > 1 ? 1 : 0))) {
         const Expr turns = code_.let((code_.extent(0) - done) / lanes);
         code_.loop(turns, [&](const Expr& turn) {
           const MapCode::Place place = code_.moved(row, 0, done + turn * lanes);
+          if (lanes == lanes_) fetch_ahead(place);
           combine(place, inputs_at(place, lanes), offset, lanes);
         });
         done = code_.let(done + turns * lanes);
@@ -140,6 +158,7 @@ class Steps final : public WrittenFamily {
                             Halide::Target(problem.target.name));
     });
     int vectors = permutes_bytes ? 4 : 1;
+    if (kernel.scatters()) vectors = std::min(2 * cache_line / problem.target.vector_bytes, 4);
     if (loops) vectors = std::clamp(200 / kernel.cost(), 1, kernel.results().size() > 3 ? 2 : 4);
     Schedule schedule{
         .family = "steps",

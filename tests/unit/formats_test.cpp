@@ -97,10 +97,10 @@ std::string schedule_of_row_bias(const Database& database, const char* shapes) {
 TEST(DatabaseFormat, AnUntunedChoiceThatHasStayedTakesNoCallFromAnother) {
   Record winner = Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true).winners().at(0);
   winner.schedule = "rows vector=8";
-  winner.ns = winner.untuned_ns;
+  winner.untuned_ns = 0;
   EXPECT_EQ(schedule_of_row_bias({{winner}}, "64x99,99"), "rows vector=8");
   EXPECT_EQ(schedule_of_row_bias({{winner}}, "64x768,768"), "rows vector=32");
-  winner.ns /= 2;
+  winner.untuned_ns = 2 * winner.ns;
   EXPECT_EQ(schedule_of_row_bias({{winner}}, "64x768,768"), "rows vector=8");
 }
 
