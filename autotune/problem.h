@@ -1,6 +1,8 @@
 // One thing to tune, as plain data that can travel in a sweep bundle.
 #pragma once
 
+#include <algorithm>
+
 #include "autotune/made_up_data.h"
 #include "schedules/database.h"
 
@@ -50,6 +52,15 @@ struct TuningProblem {
   bool is_complete = false;           // it has its guards and samples
 
   [[nodiscard]] bool is_whole_function() const { return key.pattern == whole_function; }
+  /// Those that are not guards.
+  [[nodiscard]] size_t given_calls() const {
+    return std::ranges::count(calls, false, &TrialCall::is_guard);
+  }
+  [[nodiscard]] std::optional<int> index_of(const std::string& schedule) const {
+    const auto found = std::ranges::find(candidates, schedule, &Candidate::schedule);
+    if (found == candidates.end()) return std::nullopt;
+    return static_cast<int>(found - candidates.begin());
+  }
 };
 
 }  // namespace stride0

@@ -30,7 +30,8 @@ target_compile_options(stride0_shipped_runtime PRIVATE
 add_executable(stride0_sweep_runner
   autotune/runner_main.cpp autotune/finals.cpp autotune/harness.cpp autotune/limit.cpp
   autotune/made_up_data.cpp autotune/manifest.cpp autotune/problem_sweep.cpp autotune/progress.cpp
-  autotune/search.cpp autotune/sweep.cpp autotune/trials.cpp autotune/worker.cpp
+  autotune/search.cpp autotune/sweep.cpp autotune/trials.cpp autotune/verdict.cpp
+  autotune/worker.cpp
   graph/element.cpp graph/tensor.cpp program/call_shapes.cpp program/calls.cpp
   schedules/database.cpp)
 stride0_export_runtime(stride0_sweep_runner stride0_shipped_runtime)

@@ -54,11 +54,19 @@ void replace(llvm::CallInst& call, llvm::StringRef name) {
   call.eraseFromParent();
 }
 
+/// Halide asks for lines that are dropped after one use.
+void keep_prefetched_lines(llvm::Function& prefetch) {
+  constexpr int in_every_cache = 3;
+  for (llvm::User* const call : prefetch.users())
+    call->setOperand(2, llvm::IRBuilder<>(prefetch.getContext()).getInt32(in_every_cache));
+}
+
 }  // namespace
 
 bool replace_vector_calls(llvm::Module& module) {
   bool found = false;
   for (llvm::Function& function : llvm::make_early_inc_range(module)) {
+    if (function.getIntrinsicID() == llvm::Intrinsic::prefetch) keep_prefetched_lines(function);
     llvm::StringRef name = function.getName();
     if (name != gather_function && !name.consume_front(vector_call_prefix)) continue;
     while (!function.use_empty()) replace(*llvm::cast<llvm::CallInst>(function.user_back()), name);

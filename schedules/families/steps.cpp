@@ -10,7 +10,10 @@ namespace {
 
 using Halide::Internal::Ramp;
 
-constexpr int rows_ahead = 12;
+constexpr int rows_ahead = 8;
+constexpr int least_fetched_elements = 1 << 20;
+/// The processor follows a longer row by itself.
+constexpr int most_fetched_lines = 16;
 constexpr int cache_line = 64;
 
 class Writer {
@@ -26,16 +29,31 @@ class Writer {
   }
 
   void write() {
-    code_.for_axes_from(1, [&](const MapCode::Place& row) {
-      // Stores might change them, for all that LLVM knows.
-      shared_.assign(kernel_.inputs.size(), {});
-      for (size_t i = 0; i < shared_.size(); ++i)
-        if (layout_.access[i].along == Along::Expands) shared_[i] = input(i, row[i], 1);
-      kernel_.scatters() ? scatter_row(row) : map_row(row);
+    if (!kernel_.scatters() || lanes_ == 1)
+      return code_.for_axes_from(1, [&](const MapCode::Place& row) { write_row(row); });
+    const Expr is_large = code_.let(code_.extent(0) * code_.extent(1) >= least_fetched_elements);
+    code_.for_axes_from(2, [&](const MapCode::Place& plane) {
+      code_.loop(code_.extent(1), [&](const Expr& row) {
+        code_.when(is_large && row + rows_ahead < code_.extent(1),
+                   [&] { fetch(code_.moved(plane, 1, row + rows_ahead)); });
+        write_row(code_.moved(plane, 1, row));
+      });
     });
   }
 
  private:
+  void write_row(const MapCode::Place& row) {
+    // Stores might change them, for all that LLVM knows.
+    shared_ = shared_at(row);
+    kernel_.scatters() ? scatter_row(row) : map_row(row);
+  }
+
+  Vectors shared_at(const MapCode::Place& row) {
+    Vectors shared(kernel_.inputs.size());
+    for (size_t i = 0; i < shared.size(); ++i)
+      if (layout_.access[i].along == Along::Expands) shared[i] = input(i, row[i], 1);
+    return shared;
+  }
   [[nodiscard]] Expr indices(size_t operand, const Expr& first, int lanes) const {
     return lanes == 1 ? first : Ramp::make(first, code_.stride(operand, 0), lanes);
   }
@@ -73,17 +91,23 @@ class Writer {
     code_.scatter(kernel_, inputs, targets);
   }
 
-  /// A scatter has few threads, so each must keep many reads in flight.
-  void fetch_ahead(const MapCode::Place& place) {
+  /// A scatter has few threads, so each must keep many reads in flight: of the updates, and of the
+  /// rows that they go to. An index that is out of range does a prefetch no harm.
+  void fetch(const MapCode::Place& row) {
     using Halide::Internal::Call;
-    for (size_t i = 0; i < kernel_.inputs.size(); ++i) {
-      if (layout_.access[i].along != Along::Dense || kernel_.is_table(i)) continue;
-      for (int lane = 0; lane < lanes_; lane += cache_line / bytes_of(kernel_.inputs[i]))
-        code_.perform(Call::make(
-            storage_of(kernel_.inputs[i]), Call::prefetch,
-            {Halide::Internal::Variable::make(Halide::Handle(), MapCode::buffer_of(i)),
-             place[i] + code_.stride(i, 1) * rows_ahead + lane, 1, 1},
-            Call::Intrinsic));
+    const Vectors aim = code_.step_through(kernel_, kernel_.offset_and_validity(), shared_at(row));
+    const Expr offset = code_.let(Halide::reinterpret<int64_t>(aim[0]));
+    const std::vector<Element> types = kernel_.operands();
+    for (size_t i = 0; i < types.size(); ++i) {
+      const bool is_input = i < kernel_.inputs.size();
+      if (layout_.access[i].along != Along::Dense || (is_input && kernel_.is_table(i))) continue;
+      const int line = cache_line / bytes_of(types[i]);
+      const Expr first = code_.let(is_input ? row[i] : row[i] + offset);
+      code_.loop(Halide::min((code_.extent(0) + line - 1) / line, most_fetched_lines), [&](const Expr& turn) {
+        const Expr buffer = Halide::Internal::Variable::make(Halide::Handle(), MapCode::buffer_of(i));
+        code_.perform(Call::make(storage_of(types[i]), Call::prefetch,
+                                 {buffer, first + turn * line, 1, 1}, Call::Intrinsic));
+      });
     }
   }
 
@@ -102,7 +126,6 @@ class Writer {
         const Expr turns = code_.let((code_.extent(0) - done) / lanes);
         code_.loop(turns, [&](const Expr& turn) {
           const MapCode::Place place = code_.moved(row, 0, done + turn * lanes);
-          if (lanes == lanes_) fetch_ahead(place);
           combine(place, inputs_at(place, lanes), offset, lanes);
         });
         done = code_.let(done + turns * lanes);

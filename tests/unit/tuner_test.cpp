@@ -165,7 +165,7 @@ TEST(Tuner, EveryGivenCallOfAClassCountsAndGuardsHaveItsPattern) {
                {parse_shapes("64x768,768"), parse_shapes("100x512,512")});
   ASSERT_EQ(subjects.problems().size(), 1);
   const TuningProblem problem = subjects.completed(subjects.problems()[0]);
-  EXPECT_EQ(std::ranges::count(problem.calls, false, &TrialCall::is_guard), 2);
+  EXPECT_EQ(problem.given_calls(), 2);
   const auto has_a_guard = [&](auto is_such) {
     return std::ranges::any_of(problem.calls, [&](auto& c) { return c.is_guard() && is_such(c); });
   };

@@ -1,4 +1,4 @@
-#include "autotune/finals.h"
+#include "autotune/verdict.h"
 
 #include "tests/support.h"
 
@@ -29,19 +29,19 @@ std::string verdict_of(const std::vector<std::vector<double>>& ratios, size_t in
              }));
 }
 
-TEST(Finals, ADifferenceWithinTheNoiseIsNone) {
+TEST(Verdict, ADifferenceWithinTheNoiseIsNone) {
   const std::vector<double> untuned(7, 100);
   EXPECT_FALSE(Comparison::of(std::vector<double>(7, 99), untuned).wins());
   EXPECT_FALSE(Comparison::of({60, 130, 95, 70, 120, 80, 110}, untuned).wins());
   EXPECT_TRUE(Comparison::of({90, 91, 89, 90, 150, 90, 90}, untuned).wins());
 }
 
-TEST(Finals, TheClassGoesToTheFastestThatLosesNowhere) {
+TEST(Verdict, TheClassGoesToTheFastestThatLosesNowhere) {
   EXPECT_EQ(verdict_of({{0.9, 0.9, 0.9, 1, 1}, {0.8, 0.8, 0.8, 1.01, 0.9}}), "2");
   EXPECT_EQ(verdict_of({{0.99, 0.99, 0.99, 0.5, 0.5}}), "0");
 }
 
-TEST(Finals, OneThatLosesAtOtherSizesIsKeptOnlyWhereItWins) {
+TEST(Verdict, OneThatLosesAtOtherSizesIsKeptOnlyWhereItWins) {
   EXPECT_EQ(verdict_of({{0.8, 0.8, 0.8, 1.2, 1}}), "0, 1 at 100-400");
   EXPECT_EQ(verdict_of({{0.8, 0.8, 0.8, 1, 1.2}}), "0, 1 at 100-200, 1 at 400-400");
   EXPECT_EQ(verdict_of({{0.8, 0.8, 0.8, untimed, 1}}), "0, 1 at 100-400");
@@ -49,7 +49,7 @@ TEST(Finals, OneThatLosesAtOtherSizesIsKeptOnlyWhereItWins) {
   EXPECT_EQ(verdict_of({{0.8, 0.8, 0.8, 1.2, 1}}, 0, true), "0");
 }
 
-TEST(Finals, TheIncumbentStaysUnlessItIsBeatenOrLoses) {
+TEST(Verdict, TheIncumbentStaysUnlessItIsBeatenOrLoses) {
   EXPECT_EQ(verdict_of({{0.9, 0.9, 0.9, 1, 1}, {0.89, 0.89, 0.89, 1, 1}}, 1), "1");
   EXPECT_EQ(verdict_of({{0.9, 0.9, 0.9, 1, 1}, {0.8, 0.8, 0.8, 1, 1}}, 1), "2");
   EXPECT_EQ(verdict_of({{1, 1, 1, 1.2, 1}}, 1), "0");
