@@ -47,10 +47,12 @@ size_t write_bundle(Subjects& subjects, const Path& folder, size_t most_candidat
          tables.emplace_back(LibraryFunction{"", executable->build()}).build.variants)
       variants.clear();
   }
-  std::vector<TuningProblem> problems = subjects.problems();
+  constexpr int assumed_threads = 16;
+  std::vector<TuningProblem> problems = subjects.problems(assumed_threads);
   for (TuningProblem& problem : problems) {
     problem = subjects.completed(problem);
     const TrialCall& lead = problem.calls[0];
+    std::erase_if(problem.candidates, [](const Candidate& own) { return own.is_redundant; });
     const std::vector<Candidate> all = problem.candidates;
     std::map<std::string, size_t> distances;
     for (const Candidate& candidate : all) distances[candidate.schedule] = distance(all, candidate);

@@ -152,7 +152,7 @@ std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable
     const double less = std::min(std::max(bytes / reach, floor * margin), bytes);
     const double more = std::max(std::min(bytes * reach, ceiling / margin), bytes);
     guards.push_back(resizer.scaled(odd, less, true));
-    if (size < runtime::MemorySized) guards.push_back(resizer.scaled(lead, less, false));
+    if (size < runtime::MemorySized) guards.push_back(resizer.scaled(lead, std::sqrt(less * bytes), false));
     guards.push_back(resizer.scaled(lead, more, false));
   }
   std::erase_if(guards, [](const TrialCall& call) { return !call.is_guard(); });

@@ -21,6 +21,8 @@ struct Candidate {
   /// In a bundle, its place among the kernel's variants. For a whole function, the function that it
   /// gives.
   int place = -1;
+  /// One of its knobs changes nothing for the user's calls, so it could win only by chance.
+  bool is_redundant = false;
 };
 
 /// A call that candidates are timed on. A *guard* is one that nobody has asked for: it only keeps

@@ -13,6 +13,15 @@ constexpr size_t farthest_neighbour = 2;
 /// Another family's best is refined too if it is at most this much slower than the best of all.
 constexpr double contender_ratio = 1.3;
 
+/// For a change that has not been tried, by how often its knob has won exhaustive sweeps.
+double hope_for(const std::string& change) {
+  constexpr std::pair<std::string_view, double> hopes[] = {
+      {"rows", -0.08}, {"vector", -0.06}, {"fixed", -0.02}, {"tail", 0}, {"form", 0.1}};
+  for (const auto& [knob, hope] : hopes)
+    if (change.starts_with(knob)) return hope;
+  return -0.04;
+}
+
 }  // namespace
 
 Search::Search(const std::vector<Candidate>& candidates, bool exhaustive)
@@ -51,7 +60,7 @@ std::vector<int> Search::upcoming() const {
   const auto count = static_cast<int>(candidates_.size());
   std::vector<int> order;
   for (int candidate = 0; candidate < count; ++candidate)
-    if (!ratios_.contains(candidate) &&
+    if (!ratios_.contains(candidate) && !candidates_[candidate].is_redundant &&
         (exhaustive_ || candidate == 0 || candidates_[candidate].starts_family))
       order.push_back(candidate);
   if (exhaustive_) return order;
@@ -74,7 +83,7 @@ std::vector<int> Search::upcoming() const {
     const double behind = ratios_.at(centre) / ratios_.at(ranked[0]);
     if (behind > contender_ratio || !families.insert(knobs_[centre].at("family")).second) continue;
     for (int candidate = 0; candidate < count; ++candidate) {
-      if (ratios_.contains(candidate) || candidates_[candidate].starts_family ||
+      if (ratios_.contains(candidate) || candidates_[candidate].starts_family || candidates_[candidate].is_redundant ||
           knobs_[candidate].at("family") != knobs_[centre].at("family"))
         continue;
       const std::vector<std::string> changed = changes(centre, candidate);
@@ -82,7 +91,7 @@ std::vector<int> Search::upcoming() const {
       double promise = std::log(behind) + 0.08 * static_cast<double>(changed.size() - 1);
       for (const std::string& change : changed)
         promise +=
-            effects.contains(change) ? effects[change].first / effects[change].second : -0.05;
+            effects.contains(change) ? effects[change].first / effects[change].second : hope_for(change);
       if (changed.size() <= farthest_neighbour && promise <= 0.25)
         by_promise.emplace_back(promise, candidate);
     }

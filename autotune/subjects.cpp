@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "autotune/candidates.h"
 #include "autotune/guards.h"
 #include "autotune/trial_calls.h"
 #include "graph/kernel_words.h"
@@ -14,43 +15,6 @@ namespace {
 
 /// So many calls stand for all those that were recorded for one problem.
 constexpr size_t most_recorded_calls = 6;
-
-Schedule untuned_for(const Problem& problem) {
-  const Schedule first = untuned_schedules(problem, false).front();
-  // A GPU's first choice for a fold may be only for rows that are shorter than most.
-  return problem.target.is_gpu() && problem.kernel.fold ? family_named(first.family).start(problem)
-                                                        : first;
-}
-
-/// It starts from what the build has for the first call, if that is more than the general variant.
-void add_candidates(TuningProblem& tuning, const Executable& executable, const Target& target) {
-  const TrialCall& lead = tuning.calls[0];
-  const TensorList tensors(executable.function(), lead.shapes);
-  const OwnedPlan plan(executable.function(), tensors);
-  const std::vector<const runtime::Step*> steps = plan.steps();
-  const runtime::Step& step = **std::ranges::find_if(steps, [&](const runtime::Step* own) {
-    return own->kernel_index == lead.kernel && own->bytes_touched == lead.bytes &&
-           Pattern::of(*own, target.is_gpu()).text() == tuning.key.pattern;
-  });
-  const Problem problem{executable.build().program.kernels[lead.kernel],
-                        Pattern::of(step, target.is_gpu()), target};
-  const std::vector<Schedule> space = search_space(problem, step.pattern.size_class);
-  Schedule untuned = untuned_for(problem);
-  if (!target.is_gpu()) {
-    const Variant& built = executable.variant_for(step);
-    tuning.has_built_in_choice = &built != &executable.build().variants[lead.kernel].back() &&
-                                 std::ranges::count(space, built.schedule) > 0;
-    if (tuning.has_built_in_choice) untuned = built.schedule;
-  }
-  tuning.candidates = {{untuned.text(), true}};
-  std::map<std::string, Schedule> starts;
-  for (const Schedule& schedule : space) {
-    if (!starts.contains(schedule.family))
-      starts[schedule.family] = family_named(schedule.family).start(problem);
-    if (schedule != untuned)
-      tuning.candidates.push_back({schedule.text(), schedule == starts[schedule.family]});
-  }
-}
 
 /// Cuts them, by size, into parts that take equal time. The heaviest of each stands for its part.
 void keep_representatives(std::vector<TrialCall>& calls) {
@@ -182,7 +146,7 @@ void Subjects::follow(const Winners& winners) {
       settle(subject, lower_as_tuned(subject.graph, options));
 }
 
-std::vector<TuningProblem> Subjects::problems() const {
+std::vector<TuningProblem> Subjects::problems(int threads) const {
   std::vector<TuningProblem> problems;
   std::map<RecordKey, size_t> places;
   bool is_recorded = false;
@@ -212,7 +176,7 @@ std::vector<TuningProblem> Subjects::problems() const {
   }
   for (TuningProblem& problem : problems) {
     put_in_order(problem, is_recorded);
-    add_candidates(problem, *functions_[problem.calls[0].function], target_);
+    add_candidates(problem, functions_, target_, threads);
     problem.label = subjects_[owners_[problem.calls[0].function]].label;
   }
   return problems;

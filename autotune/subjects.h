@@ -19,8 +19,8 @@ class Subjects final : public CandidateSource {
   std::vector<TuningProblem> function_problems();
   /// Gives each function the stages that have won, and so perhaps other kernels.
   void follow(const Winners& winners);
-  /// One for each kernel, pattern and size class.
-  [[nodiscard]] std::vector<TuningProblem> problems() const;
+  /// One for each kernel, pattern and size class, on a machine with so many threads.
+  [[nodiscard]] std::vector<TuningProblem> problems(int threads = runtime::machine().threads) const;
 
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] const auto& functions() const { return functions_; }

@@ -27,8 +27,14 @@ class Rows final : public MapFamily {
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    const int lanes = problem.lanes();
     const int inner = problem.pattern.inner;
+    // On AMD's AVX2, shuffles between the halves of a vector cost more than its width gains.
+    const bool is_halved = problem.target.vector_bytes == 32 && problem.kernel.cost() <= 40 &&
+                           problem.target.name.find("znver") != std::string::npos &&
+                           problem.lanes() <= 8 &&
+                           !problem.inputs_among({Along::Expands, Along::Dense, Along::Reversed});
+    const int lanes = problem.lanes() / (is_halved ? 2 : 1);
+    if (is_halved && inner == 0) return {.family = "rows", .vector = lanes, .unroll = 2};
     if (inner != 0)
       return {.family = "rows", .vector = std::min<int>(lanes, std::bit_floor<unsigned>(inner))};
     // Several vectors at once hide the latency of a chain of arithmetic, until they cost too much

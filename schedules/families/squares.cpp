@@ -149,7 +149,11 @@ class Squares final : public WrittenFamily {
     Schedule schedule{
         .family = "squares", .vector = problem.lanes(), .rows = line_bytes / narrowest};
     while (!problem.row_holds(schedule.vector)) schedule.vector /= 2;
-    while (schedule.vector * schedule.unroll * narrowest < line_bytes &&
+    // A strip that repeats visits every plane, and a single line of each is too little for that.
+    const bool repeats =
+        std::ranges::count(problem.pattern.access, Access{Along::Transposed, Across::Apart}) == 0;
+    while (schedule.vector * schedule.unroll * narrowest < (repeats ? 2 : 1) * line_bytes &&
+           (schedule.unroll < 4 || schedule.vector * schedule.unroll * narrowest < line_bytes) &&
            problem.row_holds(2 * schedule.vector * schedule.unroll))
       schedule.unroll *= 2;
     return schedule;

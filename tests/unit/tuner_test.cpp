@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 
 #include "autotune/report.h"
 #include "autotune/search.h"
@@ -177,6 +178,20 @@ TEST(Tuner, EveryGivenCallOfAClassCountsAndGuardsHaveItsPattern) {
     EXPECT_EQ(nest.pattern.text(), problem.key.pattern);
     EXPECT_EQ(nest.size_class, runtime::Cached);
   }
+}
+
+TEST(Tuner, AKnobThatChangesNothingForTheCallsIsNotTried) {
+  const auto thread_knobs = [](const char* shapes) {
+    Subjects subjects(Target::parse("host"));
+    subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes(shapes)});
+    std::set<std::string> knobs;
+    for (const std::vector<TuningProblem> all = subjects.problems(2); const Candidate& own : all.at(0).candidates)
+      for (const std::string& word : split(own.schedule, ' '))
+        if (!own.is_redundant && word.starts_with("threads")) knobs.insert(word);
+    return join(knobs, " ");
+  };
+  EXPECT_EQ(thread_knobs("256x768,768"), "threads=off");
+  EXPECT_EQ(thread_knobs("16x768,768"), "threads=on threads_from_ns=1000");
 }
 
 TEST(Tuner, TimesCallsWithTheirStridesAndTheirResults) {
