@@ -89,10 +89,9 @@ void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Execu
     if (!starts.contains(schedule.family))
       starts[schedule.family] = family_named(schedule.family).start(problem);
     if (schedule == untuned) continue;
-    tuning.candidates.push_back(
-        {.schedule = schedule.text(),
-         .starts_family = schedule == starts[schedule.family],
-         .is_redundant = is_redundant(schedule, calls, threads)});
+    tuning.candidates.push_back({.schedule = schedule.text(),
+                                 .starts_family = schedule == starts[schedule.family],
+                                 .is_redundant = is_redundant(schedule, calls, threads)});
   }
 }
 

@@ -79,7 +79,8 @@ class Finals {
                            [&](size_t i) { return finalists_[i].candidate; });
     const Trials::Result result = trials_.run(candidates, rounds_for(entrants_), call);
     const bool is_excused =
-        result.outcome == "late" || (call >= given_ && result.outcome != "wrong" && result.outcome != "crashed");
+        result.outcome == "late" ||
+        (call >= given_ && result.outcome != "wrong" && result.outcome != "crashed");
     if (result.outcome != "ok" && !is_excused) outcome_.failure = result.detail;
     if (result.outcome != "ok") return false;
     if (!result.times[0].empty()) entrants_.untuned_ns[call] = median(result.times[0]);
@@ -142,7 +143,8 @@ class Finals {
   std::vector<Record> announce(const Verdict& verdict) {
     std::vector<Record> records;
     for (const Niche& old : niches_)
-      if (at(verdict.finalist_for(problem_.calls[old.call]), old.call).beats(at(old.finalist, old.call)))
+      if (at(verdict.finalist_for(problem_.calls[old.call]), old.call)
+              .beats(at(old.finalist, old.call)))
         records.push_back(record_of(old, "retired"));
     records.push_back(record_of({verdict.finalist, {}, 0}, "winner"));
     // What is the untuned choice here may have won on other calls.
@@ -151,7 +153,8 @@ class Finals {
     for (const Niche& niche : verdict.niches) records.push_back(record_of(niche, "winner"));
     for (size_t call = 0; call < given_; ++call) {
       const size_t finalist = verdict.finalist_for(problem_.calls[call]);
-      outcome_.calls.emplace_back(outcome_of(finalist, call)).is_niche = finalist != verdict.finalist;
+      outcome_.calls.emplace_back(outcome_of(finalist, call)).is_niche =
+          finalist != verdict.finalist;
     }
     return records;
   }

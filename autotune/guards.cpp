@@ -65,7 +65,8 @@ class Resizer {
       for (const double root : {1.0, 2.0, 3.0, 6.0}) {
         TrialCall other = call;
         if (distance(best) > std::log(margin) &&
-            try_replacing(other, extent, std::llround(static_cast<double>(extent) * std::pow(factor, 1 / root))) &&
+            try_replacing(other, extent,
+                          std::llround(static_cast<double>(extent) * std::pow(factor, 1 / root))) &&
             distance(other) < distance(best))
           best = other;
       }
@@ -80,7 +81,8 @@ class Resizer {
     const std::vector<TensorType>& types = executable_.build().program.signature.arguments;
     for (size_t i = 0; i < types.size(); ++i) {
       if (shapes[i].values) {
-        if (executable_.build().program.gives_extents[i]) std::ranges::for_each(*shapes[i].values, visit);
+        if (executable_.build().program.gives_extents[i])
+          std::ranges::for_each(*shapes[i].values, visit);
         continue;
       }
       for (size_t axis = 0; axis < shapes[i].shape.size(); ++axis)
@@ -152,7 +154,8 @@ std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable
     const double less = std::min(std::max(bytes / reach, floor * margin), bytes);
     const double more = std::max(std::min(bytes * reach, ceiling / margin), bytes);
     guards.push_back(resizer.scaled(odd, less, true));
-    if (size < runtime::MemorySized) guards.push_back(resizer.scaled(lead, std::sqrt(less * bytes), false));
+    if (size < runtime::MemorySized)
+      guards.push_back(resizer.scaled(lead, std::sqrt(less * bytes), false));
     guards.push_back(resizer.scaled(lead, more, false));
   }
   std::erase_if(guards, [](const TrialCall& call) { return !call.is_guard(); });

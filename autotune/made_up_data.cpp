@@ -31,9 +31,9 @@ int64_t integer_limit(const stride0_function& function, const CallShapes& shapes
       std::ranges::none_of(std::span(function.instructions, function.instruction_count),
                            has_a_loop))
     return 0;
-  for (size_t other = 0;
-       other < shapes.size() && !shapes[argument].shape.empty(); ++other)
-    if (other != argument && !shapes[other].is_result && !shapes[other].shape.empty()) return shapes[other].shape[0];
+  for (size_t other = 0; other < shapes.size() && !shapes[argument].shape.empty(); ++other)
+    if (other != argument && !shapes[other].is_result && !shapes[other].shape.empty())
+      return shapes[other].shape[0];
   return 16;
 }
 

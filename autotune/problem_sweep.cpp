@@ -56,7 +56,8 @@ class ProblemSweep {
         entrants_.failed.insert(*index);
     }
     for (const auto& [candidate, ratios] : found)
-      if (ratios.size() == given_ && !entrants_.failed.contains(candidate)) report(candidate, ratios);
+      if (ratios.size() == given_ && !entrants_.failed.contains(candidate))
+        report(candidate, ratios);
     for (const int candidate : entrants_.failed) search_.report(candidate, INFINITY);
     outcome_.resumed = search_.measured();
     entrants_.hopefuls = hopefuls();
@@ -70,8 +71,8 @@ class ProblemSweep {
       if (!measure(next)) break;
       entrants_.hopefuls = hopefuls();
     }
-    if (ratios_.contains(0) && outcome_.failure.empty()) 
- Database::append(turn_.options.database, hold_finals(trials_, entrants_, outcome_));
+    if (ratios_.contains(0) && outcome_.failure.empty())
+      Database::append(turn_.options.database, hold_finals(trials_, entrants_, outcome_));
     if (!outcome_.calls.empty()) outcome_.limit = trials_.limit();
   }
 
@@ -86,8 +87,12 @@ class ProblemSweep {
   [[nodiscard]] Record record_of(int candidate, size_t call, const std::string& verdict,
                                  double ratio) const {
     const double untuned_ns = ratio > 0 ? entrants_.untuned_ns[call] : 0;
-    return {outcome_.key, to_string(problem_.calls[call].shapes),
-            problem_.candidates[candidate].schedule, verdict, ratio * untuned_ns, untuned_ns,
+    return {outcome_.key,
+            to_string(problem_.calls[call].shapes),
+            problem_.candidates[candidate].schedule,
+            verdict,
+            ratio * untuned_ns,
+            untuned_ns,
             current_time()};
   }
 
@@ -122,7 +127,8 @@ class ProblemSweep {
       if (result.outcome != "ok") return fail(candidate, call, result);
       const bool is_used = !result.times.back().empty();
       if (is_used) entrants_.untuned_ns[call] = median(result.times[0]);
-      by_call[call] = is_used ? Comparison::of(result.times.back(), result.times[0]).ratio : INFINITY;
+      by_call[call] =
+          is_used ? Comparison::of(result.times.back(), result.times[0]).ratio : INFINITY;
       store(record_of(candidate, call, is_used ? "ok" : "unused", is_used ? by_call[call] : 0),
             is_used ? "" : "it does not suit these shapes");
     }

@@ -34,7 +34,8 @@ std::string json_fields(const CallOutcome& call) {
 }
 
 std::string change_in_words(const CallOutcome& call) {
-  if (!call.is_faster()) return str("no change from ", duration_text(call.untuned_ns), " with '", call.schedule, "'");
+  if (!call.is_faster())
+    return str("no change from ", duration_text(call.untuned_ns), " with '", call.schedule, "'");
   return str(duration_text(call.untuned_ns), " -> ", duration_text(call.tuned_ns), " with '",
              call.schedule, "'", call.is_niche ? ", which is kept only where it wins" : "");
 }

@@ -83,15 +83,16 @@ std::vector<int> Search::upcoming() const {
     const double behind = ratios_.at(centre) / ratios_.at(ranked[0]);
     if (behind > contender_ratio || !families.insert(knobs_[centre].at("family")).second) continue;
     for (int candidate = 0; candidate < count; ++candidate) {
-      if (ratios_.contains(candidate) || candidates_[candidate].starts_family || candidates_[candidate].is_redundant ||
+      if (ratios_.contains(candidate) || candidates_[candidate].starts_family ||
+          candidates_[candidate].is_redundant ||
           knobs_[candidate].at("family") != knobs_[centre].at("family"))
         continue;
       const std::vector<std::string> changed = changes(centre, candidate);
       // An untried change is given the benefit of the doubt; a second change must earn its place.
       double promise = std::log(behind) + 0.08 * static_cast<double>(changed.size() - 1);
       for (const std::string& change : changed)
-        promise +=
-            effects.contains(change) ? effects[change].first / effects[change].second : hope_for(change);
+        promise += effects.contains(change) ? effects[change].first / effects[change].second
+                                            : hope_for(change);
       if (changed.size() <= farthest_neighbour && promise <= 0.25)
         by_promise.emplace_back(promise, candidate);
     }

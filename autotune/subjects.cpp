@@ -210,7 +210,7 @@ Variant Subjects::variant_of(const TuningProblem& problem, const Candidate& cand
   Schedule schedule;
   schedule.update(candidate.schedule);
   return Variant::tuned({kernel_of(problem), Pattern::parse(problem.key.pattern).value(), target_},
-                     schedule, size_class_named(problem.key.size_class).value());
+                        schedule, size_class_named(problem.key.size_class).value());
 }
 
 stride0_variant Subjects::candidate(const TuningProblem& problem, int index) {

@@ -56,7 +56,8 @@ void Sweep::run(const std::vector<TuningProblem>& problems, CandidateSource& sou
     outcome.was_tuned_before = std::ranges::any_of(winners, [&](const Record& record) {
       return record.key == outcome.key && record.shapes == outcome.shapes;
     });
-    progress_.expect(outcome.candidates = std::ranges::count(problem.candidates, false, &Candidate::is_redundant));
+    progress_.expect(outcome.candidates =
+                         std::ranges::count(problem.candidates, false, &Candidate::is_redundant));
     weight_left += problem.weight;
   }
   const std::span outcomes = std::span(outcomes_).subspan(earlier);

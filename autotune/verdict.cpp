@@ -33,7 +33,9 @@ size_t winner_of_the_class(const TuningProblem& problem, const std::vector<Final
   for (size_t i = 1; i < finalists.size(); ++i) {
     const Comparison own = overall(problem, finalists[i]);
     if (own.beats(to_beat) && own.ratio < overall(problem, finalists[winner]).ratio &&
-        !finalists[i].has_lost() && std::ranges::all_of(finalists[i].by_call, [](const auto& there) { return there.has_value(); }))
+        !finalists[i].has_lost() &&
+        std::ranges::all_of(
+            finalists[i].by_call, [](const auto& there) { return there.has_value(); }))
       winner = i;
   }
   return winner;

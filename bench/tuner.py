@@ -70,7 +70,12 @@ def measure_searches(options: argparse.Namespace) -> None:
         for suite in options.suites:
             print_header(suite, "patterns", "exhaustive", "5 s each", "least elsewhere", "noise")
             rows = [
-                search(BENCH / suite / f"{name}.mlir", sizes, options.size, options.keep or Path(folder))
+                search(
+                    BENCH / suite / f"{name}.mlir",
+                    sizes,
+                    options.size,
+                    options.keep or Path(folder),
+                )
                 for name, sizes in definitions.read_shapes(BENCH / suite / "shapes.txt")
                 if re.search(options.match, name)
             ]
@@ -89,7 +94,9 @@ def seconds_and_megabytes(*arguments: object) -> tuple[float, float, int]:
 
 
 def measure_budgets(options: argparse.Namespace) -> None:
-    print_header("without shapes", "tune --budget 10, s", "MB", "status", "bench, s", "MB", "status")
+    print_header(
+        "without shapes", "tune --budget 10, s", "MB", "status", "bench, s", "MB", "status"
+    )
     for module in options.modules:
         with tempfile.TemporaryDirectory() as folder:
             tune = seconds_and_megabytes("tune", module, "--budget=10", "--db", f"{folder}/db")

@@ -58,8 +58,9 @@ void hand_out_recorded_calls(const std::vector<std::string>& files,
   if (has_none())
     refuse(join(files), ": there is no call of ",
            join(functions, " or ", [](const Imported& own) { return own.label; }), " in it",
-           all.calls.empty() ? "" : str("; its first is of @", all.calls[0].function,
-                                        ", and --function or --all-functions chooses others"));
+           all.calls.empty() ? ""
+                             : str("; its first is of @", all.calls[0].function,
+                                   ", and --function or --all-functions chooses others"));
   std::cerr << "note: these calls were recorded from another version of the function\n";
 }
 

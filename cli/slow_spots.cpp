@@ -32,7 +32,8 @@ std::vector<std::string_view> causes_in(const Executable& executable, const runt
   };
   std::vector<std::string_view> causes;
   if (&variant == &build.variants[step.kernel_index].back() &&
-      untuned_schedules({kernel, pattern, variant.target}, false)[0].family != variant.schedule.family)
+      untuned_schedules({kernel, pattern, variant.target}, false)[0].family !=
+          variant.schedule.family)
     causes.emplace_back(
         "no code is built for this layout; give the call to `compile` with --shapes or --calls");
   if (moves(Along::Strided) && !variant.schedule.cell.exists())
@@ -70,7 +71,8 @@ std::string slow_spots(const Executable& executable, const CallShapes& shapes) {
 
   std::string text;
   for (const auto& [cause, numbers] : stages)
-    text += str("  Slow in stage", numbers.size() > 1 ? "s " : " ", join(numbers), ": ", cause, ".\n");
+    text +=
+        str("  Slow in stage", numbers.size() > 1 ? "s " : " ", join(numbers), ": ", cause, ".\n");
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next)
     if (step->kind == runtime::StageKind::Repeat)
       return text + "  Slow if it has many short turns: a loop starts its stages anew in each.\n";

@@ -33,9 +33,10 @@ std::string groups_of(const std::vector<const runtime::Step*>& steps) {
     if (last > first && steps[first]->group != nullptr)
       runs.push_back(str(first + 1, last == first + 1 ? " and " : " to ", last + 1));
   }
-  return runs.empty() ? ""
-                      : str("  Stages ", join(runs),
-                            " take turns on small blocks, so what they pass on stays in the cache.\n");
+  return runs.empty()
+             ? ""
+             : str("  Stages ", join(runs),
+                   " take turns on small blocks, so what they pass on stays in the cache.\n");
 }
 
 }  // namespace
@@ -66,7 +67,8 @@ std::string stage_table(const Executable& executable, const CallShapes& shapes) 
     const runtime::Step& step = *steps[i];
     if (std::ranges::count(largest, &step) == 0) continue;
     const Variant& variant = executable.variant_for(step);
-    rows.push_back({str(i + 1), work_in_words(executable.build().program.kernels[step.kernel_index]),
+    rows.push_back({str(i + 1),
+                    work_in_words(executable.build().program.kernels[step.kernel_index]),
                     extents_of(step), bytes_text(static_cast<double>(step.bytes_touched)),
                     variant.schedule.text() + (variant.is_tuned() ? " (tuned)" : "")});
   }

@@ -129,10 +129,12 @@ void prefer_snug_variants(const Kernel& kernel, std::vector<Variant>& variants) 
 }
 
 /// Winners go first. But an untuned choice that has merely stayed takes no call from another.
-std::vector<Variant> with_winners(std::vector<Variant> variants, const std::vector<Variant>& winners) {
+std::vector<Variant> with_winners(std::vector<Variant> variants,
+                                  const std::vector<Variant>& winners) {
   for (Variant winner : winners | std::views::reverse) {
     const auto same = std::ranges::find_if(variants, [&](const Variant& own) {
-      return !own.is_tuned() && own.schedule == winner.schedule && own.code_key() == winner.code_key();
+      return !own.is_tuned() && own.schedule == winner.schedule &&
+             own.code_key() == winner.code_key();
     });
     const bool has_stayed = winner.has_only_stayed && same != variants.end();
     winner.snug = has_stayed && same->snug;
@@ -186,8 +188,9 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
     } else {
       std::ranges::stable_sort(untuned[kernel], std::greater(), specificity);
     }
-    std::ranges::copy(with_winners(untuned[kernel], options.winners.variants(kernels[kernel], target)),
-                      std::back_inserter(all));
+    std::ranges::copy(
+        with_winners(untuned[kernel], options.winners.variants(kernels[kernel], target)),
+        std::back_inserter(all));
     all.push_back(Variant::general(kernels[kernel], target));
   }
 }

@@ -32,7 +32,8 @@ void RecordedCalls::add(const std::string& text, const std::string& name) {
     if (fields[0].ends_with(runtime::calls_magic) && fields.size() == 2) {
       if (parse_number<int>(fields[1]) != runtime::calls_version)
         refuse(place, ": this file of calls has format version ", fields[1],
-               ", but this stride0 reads version ", runtime::calls_version, "; use a newer stride0");
+               ", but this stride0 reads version ", runtime::calls_version,
+               "; use a newer stride0");
       started = true;
     } else if (!started) {
       refuse(place, ": this is not a file of calls, which starts with '", runtime::calls_magic, " ",

@@ -1,4 +1,5 @@
-// Reads the file of calls that a library writes (runtime/recorder.h). docs/tuning.md has the format.
+// Reads the file of calls that a library writes (runtime/recorder.h). docs/tuning.md has the
+// format.
 #pragma once
 
 #include "program/call_shapes.h"

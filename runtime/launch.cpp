@@ -156,8 +156,8 @@ void launch_scatter(Step& step, int threads) {
   for (int axis = step.rank - 1; axis >= 0 && tiling.tiles == 1; --axis) {
     if (output.strides[axis] == 0) continue;
     const int64_t stride = std::abs(output.strides[axis]);
-    const int64_t parts =
-        std::clamp<int64_t>(step.extents[axis] / divide_up(shortest_scattered_part, stride), 1, tasks);
+    const int64_t parts = std::clamp<int64_t>(
+        step.extents[axis] / divide_up(shortest_scattered_part, stride), 1, tasks);
     const int64_t part = round_up(divide_up(step.extents[axis], parts), divide_up(128, stride));
     cut(axis, std::min(part, step.extents[axis]));
     tiling.tasks = tiling.tiles;

@@ -109,7 +109,8 @@ Status check_first_line(FILE* file) {
   char line[64];
   if (std::fgets(line, sizeof line, file) == nullptr) return Done;
   const char* const magic = std::strstr(line, calls_magic);
-  if (magic != nullptr && std::strtol(magic + std::strlen(calls_magic), nullptr, 10) == calls_version)
+  if (magic != nullptr &&
+      std::strtol(magic + std::strlen(calls_magic), nullptr, 10) == calls_version)
     return Done;
   return fail(Refused, "%s: it exists, and does not start with '%s %d' as a file of calls does",
               path, calls_magic, calls_version);

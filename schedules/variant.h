@@ -18,7 +18,7 @@ struct Variant {
   runtime::SizeClass size_class = runtime::AnySize;
   bool snug = false;
   // Of a winner.
-  ByteRange bytes;  // if it holds for only a part of its size class
+  ByteRange bytes;               // if it holds for only a part of its size class
   bool has_only_stayed = false;  // it is the untuned choice, and nothing beat it
 
   /// Serves every call that its code is right for.

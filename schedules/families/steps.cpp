@@ -103,11 +103,13 @@ class Writer {
       if (layout_.access[i].along != Along::Dense || (is_input && kernel_.is_table(i))) continue;
       const int line = cache_line / bytes_of(types[i]);
       const Expr first = code_.let(is_input ? row[i] : row[i] + offset);
-      code_.loop(Halide::min((code_.extent(0) + line - 1) / line, most_fetched_lines), [&](const Expr& turn) {
-        const Expr buffer = Halide::Internal::Variable::make(Halide::Handle(), MapCode::buffer_of(i));
-        code_.perform(Call::make(storage_of(types[i]), Call::prefetch,
-                                 {buffer, first + turn * line, 1, 1}, Call::Intrinsic));
-      });
+      code_.loop(Halide::min((code_.extent(0) + line - 1) / line, most_fetched_lines),
+                 [&](const Expr& turn) {
+                   const Expr buffer =
+                       Halide::Internal::Variable::make(Halide::Handle(), MapCode::buffer_of(i));
+                   code_.perform(Call::make(storage_of(types[i]), Call::prefetch,
+                                            {buffer, first + turn * line, 1, 1}, Call::Intrinsic));
+                 });
     }
   }
 
@@ -122,7 +124,8 @@ class Writer {
     // No element may be combined twice, so narrower vectors take the end of the row.
     if_valid(shared_, [&](const Expr& offset) {
       Expr done = index_of(0);
-      for (int lanes = lanes_; lanes > 0; lanes = lanes > 8 ? 8 : (lanes > 4 ? 4 : (lanes > 1 ? 1 : 0))) {
+      for (int lanes = lanes_; lanes > 0;
+           lanes = lanes > 8 ? 8 : (lanes > 4 ? 4 : (lanes > 1 ? 1 : 0))) {
         const Expr turns = code_.let((code_.extent(0) - done) / lanes);
         code_.loop(turns, [&](const Expr& turn) {
           const MapCode::Place place = code_.moved(row, 0, done + turn * lanes);

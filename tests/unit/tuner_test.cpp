@@ -185,7 +185,8 @@ TEST(Tuner, AKnobThatChangesNothingForTheCallsIsNotTried) {
     Subjects subjects(Target::parse("host"));
     subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes(shapes)});
     std::set<std::string> knobs;
-    for (const std::vector<TuningProblem> all = subjects.problems(2); const Candidate& own : all.at(0).candidates)
+    for (const std::vector<TuningProblem> all = subjects.problems(2);
+         const Candidate& own : all.at(0).candidates)
       for (const std::string& word : split(own.schedule, ' '))
         if (!own.is_redundant && word.starts_with("threads")) knobs.insert(word);
     return join(knobs, " ");

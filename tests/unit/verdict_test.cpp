@@ -21,7 +21,8 @@ std::string verdict_of(const std::vector<std::vector<double>>& ratios, size_t in
   for (const std::vector<double>& own : ratios) {
     Finalist& finalist = finalists.emplace_back();
     for (const double ratio : own)
-      finalist.by_call.push_back(ratio == untimed ? std::nullopt : std::optional(Comparison{ratio}));
+      finalist.by_call.push_back(ratio == untimed ? std::nullopt
+                                                  : std::optional(Comparison{ratio}));
   }
   const Verdict verdict = decide(problem, finalists, incumbent);
   return str(verdict.finalist, join(verdict.niches, "", [](const Niche& niche) {
