@@ -10,7 +10,7 @@ PYTHON := PYTHONPATH=$(CURDIR)/build/python python
 KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
 
 .PHONY: all configure demo test test-sanitize test-large test-install fuzz ulp lint format \
-        bench bench-peers bench-random bench-stock bench-gpu gpu-check stock stock-tune \
+        bench bench-peers bench-tuner bench-random bench-stock bench-gpu gpu-check stock stock-tune \
         package wheel clean
 
 all: configure
@@ -83,6 +83,10 @@ bench-peers: build/tests.stamp setup-peers
 	$(KEEP_PAGES) $(PYTHON) bench/peers.py
 	$(PYTHON) bench/fronts.py
 	$(KEEP_PAGES) $(PYTHON) bench/models.py
+
+bench-tuner: build/tests.stamp
+	$(BUILD) _call stride0
+	$(PYTHON) bench/tuner.py search
 
 SEED := 1
 bench-random: build/tests.stamp setup-frameworks

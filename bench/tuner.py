@@ -46,7 +46,7 @@ def search(module: Path, sizes: dict[str, str], size: str, folder: Path) -> tupl
     """The gains of a whole search and of a short one, the least gain elsewhere, and the noise."""
     name, shapes = module.stem, sizes[size]
     whole, short = folder / f"{name}.whole.db", folder / f"{name}.short.db"
-    command = [EXECUTABLE, "tune", module, "--shapes", shapes, "--json", "--db"]
+    command: list[str | Path] = [EXECUTABLE, "tune", module, "--shapes", shapes, "--json", "--db"]
     events = subprocess.check_output([*command, whole, "--exhaustive"], text=True)
     patterns = events.count('"event": "result"')
     subprocess.check_output([*command, short, f"--budget={SECONDS_FOR_A_PATTERN * patterns}"])

@@ -157,7 +157,7 @@ def compile(
     $STRIDE0_CACHE, or else in ~/.cache/stride0.
     """
     argument, text, exported = _source(module)
-    name = exported.fun_name if exported else "module" if argument == "-" else Path(argument).stem
+    name = getattr(exported, "fun_name", "module" if argument == "-" else Path(argument).stem)
     options = tuple(_options(shapes, variants=variants))
     recipe = Recipe(argument, text, re.sub(r"\W", "_", name)[:64], function, target, options)
     compiled = build(recipe, db or None, calls)
