@@ -28,9 +28,9 @@ class Rows final : public MapFamily {
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const int inner = problem.pattern.inner;
-    // On AMD's AVX2, shuffles between the halves of a vector cost more than its width gains.
+    // The first Zen works on half a vector at a time, and shuffles between the halves slowly.
     const bool is_halved = problem.target.vector_bytes == 32 && problem.kernel.cost() <= 40 &&
-                           problem.target.name.find("znver") != std::string::npos &&
+                           problem.target.name.find("znver1") != std::string::npos &&
                            problem.lanes() <= 8 &&
                            !problem.inputs_among({Along::Expands, Along::Dense, Along::Reversed});
     const int lanes = problem.lanes() / (is_halved ? 2 : 1);
