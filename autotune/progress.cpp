@@ -49,7 +49,7 @@ std::string gains_in_words(const std::vector<ProblemOutcome>& outcomes) {
       if (call.is_faster()) gains.emplace_back(call.gain(), str(outcome.label, " ", call.shapes));
   if (gains.empty()) return "nothing got faster than its untuned choice";
   const auto [least, most] = std::ranges::minmax(gains);
-  const std::string best = str(most.second, " got ", times_text(most.first), " faster");
+  std::string best = str(most.second, " got ", times_text(most.first), " faster");
   if (gains.size() == 1) return best;
   return str(best, ", and ", gains.size() - 1, " more by at least ", times_text(least.first));
 }

@@ -12,7 +12,8 @@ namespace {
 
 /// Those that are its own and pass its checks, with equal ones joined.
 template <typename IsOwn>
-void take(Imported& function, const Program& program, const RecordedCalls& all, IsOwn is_own) {
+void take(Imported& function, const Program& program, const RecordedCalls& all,
+          const IsOwn& is_own) {
   const Tables tables(program);
   std::map<CallShapes, std::pair<double, RecordedCall>> found;  // with their guessed times
   std::vector<std::string> refusals;
