@@ -203,8 +203,8 @@ TEST(Gpu, EveryPairOfBytesIsRightInEveryOp) {
           one_op(str("stablehlo.", row.name, row.yields == Yields::Bool ? "," : "", " %a0, %a1"),
                  {own, own}, row.yields == Yields::Bool ? "?xi1" : own);
       std::vector<const Variant*> used;
-      EXPECT_EQ(check_call(*on("cuda", text), import_text(text), arguments, false, nullptr, &used),
-                "")
+      const auto executable = on("cuda", text);
+      EXPECT_EQ(check_call(*executable, import_text(text), arguments, false, nullptr, &used), "")
           << row.name << " of " << own;
       EXPECT_GT(used.at(0)->schedule.vector, 1);
     }
