@@ -41,7 +41,10 @@ void lay_out_alike(const ArgumentShape& from, ArgumentShape& to) {
 class Resizer {
  public:
   Resizer(const TuningProblem& problem, const Executable& executable)
-      : problem_(problem), executable_(executable), lead_(problem.calls[0]) {}
+      : problem_(problem),
+        executable_(executable),
+        lead_(problem.calls[0]),
+        usual_(effort_of(executable.function(), lead_.shapes).value()) {}
 
   [[nodiscard]] TrialCall odd() const {
     TrialCall call = lead_;
@@ -114,9 +117,8 @@ class Resizer {
 
     const Build& build = executable_.build();
     const std::optional<Effort> effort = effort_of(function, shapes);
-    const std::optional<Effort> usual = effort_of(function, lead_.shapes);
-    if (!effort || !usual || effort->bytes > std::max(usual->bytes * margin, 4 * largest_bytes) ||
-        effort->ns > std::max(usual->ns * margin, 5e7))
+    if (!effort || effort->bytes > std::max(usual_.bytes * margin, 4 * largest_bytes) ||
+        effort->ns > std::max(usual_.ns * margin, 5e7))
       return false;
     int64_t bytes = 0;
     for (const Nest& nest : nests_of(function, shapes, build.device != Device::Cpu))
@@ -133,6 +135,7 @@ class Resizer {
   const TuningProblem& problem_;
   const Executable& executable_;
   const TrialCall& lead_;
+  Effort usual_;  // of that call
 };
 
 }  // namespace

@@ -63,9 +63,10 @@ std::string slow_spots(const Executable& executable, const CallShapes& shapes) {
   const OwnedPlan plan(executable.function(), tensors);
   const std::vector<const runtime::Step*> steps = plan.steps();
   const std::vector<Nest> nests = nests_of(executable.function(), shapes, false);
+  const double least_ns = least_part * guessed_ns(nests);
   std::map<std::string_view, std::vector<size_t>> stages;
   for (size_t i = 0; i < steps.size(); ++i)
-    if (nests[i].ns >= least_part * guessed_ns(nests) && nests[i].size_class != runtime::Tiny)
+    if (nests[i].ns >= least_ns && nests[i].size_class != runtime::Tiny)
       for (const std::string_view cause : causes_in(executable, *steps[i]))
         stages[cause].push_back(i + 1);
 
