@@ -112,10 +112,10 @@ constexpr std::array arctangent_double = {
     -0x1.a3a781aa97cabp-5, 0x1.571e167980294p-5, -0x1.c1fb47f9a6ac5p-6, 0x1.4c295666e8f9fp-7,
 };
 
-// erf(x) = x + x P(x^2), x <= 1; error 1.2e-09
+// erf(x) = x + x P(x^2), x <= 0.875; error 8.5e-09
 constexpr std::array erf_near_zero = {
-    0x1.06eba7f2444edp-3, -0x1.81273de929341p-2, 0x1.ce2cf73bd6eb9p-4, -0x1.b7f90cd9dee25p-6,
-    0x1.5405b0d584006p-8, -0x1.a3f6faf1ce82bp-11, 0x1.496a2839a8732p-14,
+    0x1.06eba6d74fa0bp-3, -0x1.81270b56814abp-2, 0x1.ce211e6a43701p-4, -0x1.b6f38a7c3798fp-6,
+    0x1.49c9ff2291edcp-8, -0x1.453ab3a04493fp-11,
 };
 
 // erf(x) = x + x P(x^2), x <= 1; error 7.3e-18
@@ -125,12 +125,11 @@ constexpr std::array erf_double_near_zero = {
     0x1.b97fd3bbbb2ecp-20, -0x1.5c072663115fap-23, 0x1.d71b0c3c1d900p-27, -0x1.abae42f0b2a13p-31,
 };
 
-// erfc(2.5 + t) = P(t), |t| <= 1.5; error 9.4e-09
+// erfc(0.875 + t) = P(t)^4, t <= 3.125; error 1.5e-08
 constexpr std::array erf_tail = {
-    0x1.aab886b26f4d9p-12, -0x1.1d7fe45ab0633p-9, 0x1.64e34a6153bfcp-8, -0x1.11ab44bce9d44p-7,
-    0x1.1a8c53f89c19ep-7, -0x1.906118fa10478p-8, 0x1.6ea77b9189850p-9, -0x1.25a27d5bb8fcbp-11,
-    -0x1.0f09a685f02d4p-12, 0x1.1b8857b5ffe90p-12, -0x1.54d007271e4a4p-14, -0x1.28a5d23ce9772p-16,
-    0x1.088a55e90e191p-16, -0x1.11752a0d6cc7ap-21, -0x1.e11969ac6d227p-21,
+    0x1.5d042a1abebb9p-1, -0x1.a8182d438418fp-2, -0x1.ec4fb3a1d04b8p-7, 0x1.a9a95517f93d1p-5,
+    -0x1.68a050a9024aep-12, -0x1.90c89212777d0p-8, 0x1.1e90ed85d5fe6p-10, 0x1.beec92e6faa24p-14,
+    -0x1.0c2fcc5c2597fp-15,
 };
 
 // erfc(1 + t) = exp(P(t)), t <= 5; error 4.2e-18

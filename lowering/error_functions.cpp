@@ -11,10 +11,14 @@ namespace {
 
 // All of these take a magnitude.
 
+/// The fourth root of erfc falls so gently that a short polynomial fits it. A NaN passes the limit.
 Real single_erf(const Real& given) {
-  const Real x = at_most(given, 4);
+  constexpr double edge = 0.875;
+  const Real x = choose(given > 4, 4, given);
   const Real near_zero = multiply_add(x, polynomial(x * x, coefficients::erf_near_zero), x);
-  return choose(x < 1, near_zero, 1 - at_least(polynomial(x - 2.5, coefficients::erf_tail), 0));
+  const Real fourth_root = polynomial(x - edge, coefficients::erf_tail);
+  const Real root = fourth_root * fourth_root;
+  return choose(x < edge, near_zero, multiply_add(-root, root, 1));
 }
 
 Real double_erf(const Real& given) {
@@ -69,8 +73,8 @@ Real double_erf_inv(const Real& y) {
 }  // namespace
 
 Real erf(const Real& x) {
-  return choose(is_nan(x), x,
-                with_sign((x.is_double() ? double_erf : single_erf)(magnitude(x)), x));
+  if (!x.is_double()) return with_sign(single_erf(magnitude(x)), x);
+  return choose(is_nan(x), x, with_sign(double_erf(magnitude(x)), x));
 }
 
 Real erfc(const Real& x) {

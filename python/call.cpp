@@ -19,13 +19,18 @@ namespace nb = nanobind;
 /// Calls on arrays of this type, which is PyTorch's, run on OpenMP's threads.
 PyTypeObject* openmp_array_type = nullptr;
 
-/// `lender` holds a framework's DLPackExchangeAPI, then hooks. One gives True for an array that the
-/// adapter must see, as when DLPack would describe it wrongly.
+/// `lender` holds a framework's DLPackExchangeAPI, what takes a tuple of arrays that are to be
+/// written or else None, and then tests: functions, or names of attributes. One gives True for an
+/// array that the adapter must see, as when DLPack would describe it wrongly.
 bool borrow_tensor(PyObject* lender, PyObject* array, DLTensor& tensor) {
-  for (Py_ssize_t i = 1; i < PyTuple_GET_SIZE(lender); ++i) {
-    const nb::object answer = nb::steal(PyObject_CallOneArg(PyTuple_GET_ITEM(lender, i), array));
+  for (Py_ssize_t i = 2; i < PyTuple_GET_SIZE(lender); ++i) {
+    PyObject* const test = PyTuple_GET_ITEM(lender, i);
+    const nb::object answer = nb::steal(PyUnicode_Check(test) ? PyObject_GetAttr(array, test)
+                                                              : PyObject_CallOneArg(test, array));
     if (!answer.is_valid() || answer.is(Py_True)) return false;
   }
+  if (const nb::handle mark = PyTuple_GET_ITEM(lender, 1); !mark.is_none())
+    mark(nb::make_tuple(nb::handle(array)));
   const auto* const api = static_cast<const DLPackExchangeAPI*>(
       PyCapsule_GetPointer(PyTuple_GET_ITEM(lender, 0), "dlpack_exchange_api"));
   return api != nullptr && api->header.version.major == DLPACK_MAJOR_VERSION &&

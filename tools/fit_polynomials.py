@@ -135,14 +135,14 @@ def precise_log_fit(name: str, degree: int) -> Fit:
     )
 
 
-def erf_fit(name: str, degree: int) -> Fit:
+def erf_fit(name: str, edge: float, degree: int) -> Fit:
     return Fit(
         name,
-        "erf(x) = x + x P(x^2), x <= 1",
+        f"erf(x) = x + x P(x^2), x <= {edge}",
         lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
         lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
         0,
-        1,
+        edge**2,
         degree,
     )
 
@@ -206,16 +206,16 @@ FITS = [
     odd_fit("arcsine_double", mp.asin, 0.5, 11),
     odd_fit("arctangent_single", mp.atan, 0.5, 4),
     odd_fit("arctangent_double", mp.atan, 0.5, 11),
-    erf_fit("erf_near_zero", 6),
-    erf_fit("erf_double_near_zero", 11),
+    erf_fit("erf_near_zero", 0.875, 5),
+    erf_fit("erf_double_near_zero", 1, 11),
     Fit(
         "erf_tail",
-        "erfc(2.5 + t) = P(t), |t| <= 1.5",
-        lambda t: mp.erfc(2.5 + t),
-        lambda _: 1,
-        -1.5,
-        1.5,
-        14,
+        "erfc(0.875 + t) = P(t)^4, t <= 3.125",
+        lambda t: mp.erfc(0.875 + t) ** 0.25,
+        lambda t: 4 * mp.erfc(0.875 + t) ** 0.75,
+        0,
+        3.125,
+        8,
     ),
     Fit(
         "erf_double_tail",

@@ -3,8 +3,8 @@
 import ctypes
 import sys
 import warnings
-from collections.abc import Sequence
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -36,6 +36,7 @@ _EXTENSION_TYPES = {
 _NIBBLES = ("int4", "uint4")
 _DLPACK_VERSION = (1, 1)
 _CUDA_DEVICES = (2, 13)
+_REMEMBERED_SHAPES = 1024
 _DEFAULT_STREAM = 1  # as DLPack spells it
 
 
@@ -113,17 +114,37 @@ def _torch_exporter(tensor: Any, element: str, writes: bool, watches_gradients: 
     kind = type(tensor)
     if element in _NIBBLES or not hasattr(kind, "__dlpack_c_exchange_api__"):
         return None if watches_gradients else partial(_export_torch, writes)
-    hooks = [kind.is_neg, kind.is_conj] if element.startswith("complex") else [kind.is_neg]
+    tests = [kind.is_neg, kind.is_conj] if element.startswith("complex") else [kind.is_neg]
     if watches_gradients:  # the attribute alone is quicker, where it is likely to be false
-        hooks.append(_loses_a_gradient if tensor.requires_grad else kind.requires_grad.__get__)
-    if writes:
-        hooks.append(sys.modules["torch"].autograd.graph.increment_version)
-    return (kind.__dlpack_c_exchange_api__, *hooks)
+        tests.append(_loses_a_gradient if tensor.requires_grad else "requires_grad")
+    mark = sys.modules["torch"]._C._increment_version if writes else None
+    return (kind.__dlpack_c_exchange_api__, mark, *tests)
 
 
-def _empty_tensor(device: Any, shape: Sequence[int], element: str) -> Any:
+def tensor_maker(shape: Sequence[int], order: Sequence[int], dtype: Any) -> Callable[[], Any]:
+    """Of an empty tensor on the CPU, as Inductor makes them: `torch.empty` is much slower."""
+    empty = sys.modules["torch"]._C._dynamo.guards._empty_strided_cpu
+    return partial(empty, tuple(shape), strides_for(shape, order), dtype)
+
+
+def strides_for(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    """`order` has the axes, innermost first."""
+    strides, stride = [0] * len(shape), 1
+    for axis in order:
+        strides[axis], stride = stride, stride * max(shape[axis], 1)
+    return tuple(strides)
+
+
+@lru_cache(_REMEMBERED_SHAPES)
+def _maker_for(element: str, *shape: int) -> Callable[[], Any]:
+    return tensor_maker(shape, range(len(shape))[::-1], getattr(sys.modules["torch"], element))
+
+
+def _empty_tensor(like: Any, shape: Sequence[int], element: str) -> Any:
+    if like.is_cpu:
+        return _maker_for(element, *shape)()
     torch = sys.modules["torch"]
-    return torch.empty(shape, dtype=getattr(torch, element), device=device)
+    return torch.empty(shape, dtype=getattr(torch, element), device=like.device)
 
 
 class Adapter:
@@ -195,7 +216,7 @@ class Adapter:
                 and type(array) is not np.ndarray
                 and is_a(array, "torch", "Tensor")
             ):
-                return tuple(map(partial(_empty_tensor, array.device), shapes, self._results))
+                return tuple(map(partial(_empty_tensor, array), shapes, self._results))
         return tuple(map(np.empty, shapes, map(numpy_type, self._results)))
 
     @staticmethod

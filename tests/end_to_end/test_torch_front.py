@@ -64,7 +64,7 @@ def test_a_model_trains_at_any_length_with_one_graph_each_way(capsys):
     report = capsys.readouterr().err
     assert re.findall(r"in the (\w+) graph", report) == ["forward", "backward"]
     assert re.search(r"took 1 x: .*embedding.*var_mean", report)
-    assert "left 2 addmm: it is a matrix product" in report
+    assert re.search(r"left .*mm: it is a matrix product", report)
     assert "refused" not in report
     with pytest.raises(stride0.CallError, match="index of an embedding is out of range"):
         fast(torch.full((3, 7), 50))
@@ -150,6 +150,31 @@ def test_what_is_unsupported_stays_with_pytorch_between_regions(capsys):
     assert_close(compiled(function)(own), function(x))
     assert_close(own, x)
     assert re.search(r"left sort.*: stride0 has no rule", capsys.readouterr().err)
+
+
+def test_repeated_work_is_done_once_but_results_stay_apart(capsys):
+    def function(x):
+        twice = (x.exp() + 1).sin() * (x.exp() + 1).cos()
+        return twice, 1 / (x * 0.0), 1 / (x * -0.0), x + 2, x + 2
+
+    x = torch.randn(5, 7)
+    results = compiled(function)(x)
+    assert_close(results, function(x))
+    assert results[-1].data_ptr() != results[-2].data_ptr()
+    assert re.search(r"took 1 x: exp, add, sin, cos", capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_product_s_bias_joins_the_next_region(dynamic, capsys):
+    def function(x, weights, bias):
+        flat = F.linear(x, weights, bias).flatten().exp().sin()  # its rows are gone
+        return F.linear(x + 1, weights, bias).relu(), F.linear(x * 2, weights, bias), flat
+
+    arguments = torch.randn(3, 5, 7), torch.randn(9, 7) / 7, torch.randn(9)
+    assert_close(compiled(function, dynamic=dynamic)(*arguments), function(*arguments))
+    report = capsys.readouterr().err
+    assert "took 1 x: add, relu" in report
+    assert "2 addmm" in report
 
 
 def test_tensors_may_start_at_any_byte():

@@ -15,12 +15,14 @@ from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 
 from stride0._call import Function
+from stride0.arrays import tensor_maker
 from stride0.compiler import compile
 from stride0.errors import CallError, CompileError
-from stride0.torch_front.layouts import hint, order_of, strides_for
+from stride0.torch_front.layouts import hint, order_of
 from stride0.torch_front.module import UnsupportedError
 from stride0.torch_front.partition import Partition, Region
 from stride0.torch_front.rules import DECOMPOSED, example
+from stride0.torch_front.simplifying import call_directly, simplify
 from stride0.torch_front.symbols import Node, Symbols
 from stride0.torch_front.translation import Translation, name_of
 
@@ -55,12 +57,6 @@ def _caller(
     tensors = [example(node) for node in outputs]
     orders = list(map(order_of, tensors))
     dtypes = [own.dtype for own in tensors]
-
-    def layout(shape: Sequence[int], order: Sequence[int], dtype: Any) -> Callable[[], Any]:
-        return partial(
-            torch.empty_strided, shape, strides_for(shape, order), dtype=dtype, device="cpu"
-        )
-
     examples = list(map(example, inputs))
     varying = [
         i
@@ -71,20 +67,18 @@ def _caller(
     makers: dict[Any, list[Callable[[], Any]]] = {}
 
     def region(*arguments: Any) -> Any:
+        key = (*[arguments[i].shape for i in varying], *[arguments[i] for i in numbers])
         try:
-            return call(arguments)
+            if (own := makers.get(key)) is None:
+                if len(makers) > _REMEMBERED_SHAPES:
+                    makers.clear()
+                shapes = function.shapes(*arguments)
+                own = makers[key] = list(map(tensor_maker, shapes, orders, dtypes))
+            return function(*arguments, out=[make() for make in own])
         except CallError:
             if not any(map(_is_misaligned, arguments)):
                 raise
-            return call([own.clone() if _is_misaligned(own) else own for own in arguments])
-
-    def call(arguments: Sequence[Any]) -> Any:
-        key = (*(arguments[i].shape for i in varying), *(arguments[i] for i in numbers))
-        if (own := makers.get(key)) is None:
-            if len(makers) > _REMEMBERED_SHAPES:
-                makers.clear()
-            own = makers[key] = list(map(layout, function.shapes(*arguments), orders, dtypes))
-        return function(*arguments, out=[make() for make in own])
+            return region(*(own.clone() if _is_misaligned(own) else own for own in arguments))
 
     return region
 
@@ -92,7 +86,7 @@ def _caller(
 class GraphCompiler:
     def __init__(self, module: Any, db: Any) -> None:
         self._module = module
-        module.graph.eliminate_dead_code()
+        simplify(module.graph)
         self._symbols = Symbols(module.graph)
         self._partition = Partition(module.graph, self._symbols)
         self._calls: dict[Region, tuple[Callable[..., Any], list[Node]]] = {}
@@ -162,6 +156,7 @@ class GraphCompiler:
                 node not in region_of and (node.is_impure() or node in self._partition.reasons)
             ):
                 copy(node)
+        call_directly(new)
         return torch.fx.GraphModule(self._module, new)
 
     def report(self) -> str:

@@ -1,8 +1,8 @@
 """A result must lie in memory as PyTorch has planned, since later views count on that."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from stride0.arrays import strides_for
 from stride0.torch_front.module import UnsupportedError
 
 
@@ -12,13 +12,6 @@ def hint(number: Any) -> Any:
     if own is None:
         raise UnsupportedError("it has an extent or a number that depends on data")
     return own
-
-
-def strides_for(shape: Sequence[int], order: Sequence[int]) -> list[int]:
-    strides, stride = [0] * len(shape), 1
-    for axis in order:
-        strides[axis], stride = stride, stride * max(shape[axis], 1)
-    return strides
 
 
 def order_of(tensor: Any) -> list[int]:
