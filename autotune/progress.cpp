@@ -24,8 +24,6 @@ std::string json_start(std::string_view event, const std::string& label, const R
              json_text(key.size_class), R"(, "shapes": )", json_text(shapes));
 }
 
-std::string times_text(double gain) { return str(std::fixed, std::setprecision(2), gain, "x"); }
-
 std::string json_fields(const CallOutcome& call) {
   return str(R"("schedule": )", json_text(call.schedule), R"(, "ns": )", call.tuned_ns,
              R"(, "untuned_ns": )", call.untuned_ns, R"(, "faster": )",

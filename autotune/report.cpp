@@ -107,9 +107,7 @@ std::string summary(const std::vector<ProblemOutcome>& outcomes) {
               escaped(o.work), "<td>", escaped(call.shapes), "<td class=n>",
               duration_text(call.untuned_ns), "<td class=n>", duration_text(call.tuned_ns),
               "<td class=n>",
-              call.is_faster() ? str(std::fixed, std::setprecision(2), "<b>", call.gain(), "x</b>")
-                               : "no change",
-              "\n");
+              call.is_faster() ? str("<b>", times_text(call.gain()), "</b>") : "no change", "\n");
   const auto waiting = std::ranges::count_if(outcomes, &ProblemOutcome::is_waiting);
   return str(
       "<p>On ", escaped(outcomes[0].key.processor), ", <b>", escaped(gains_in_words(outcomes)),

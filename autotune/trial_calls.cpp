@@ -61,7 +61,7 @@ std::optional<Effort> effort_of(const stride0_function& function, const CallShap
   const OwnedPlan owned(function, tensors);
   if (owned.status() != runtime::Done) return std::nullopt;
   Effort effort{static_cast<double>(owned.plan().scratch_bytes),
-                guessed_ns(nests_of(function, shapes, false))};
+                guessed_ns(nests_of(owned, false))};
   for (int i = 0; i < function.arguments + function.results; ++i) {
     const runtime::TensorPlan& tensor = owned.plan().tensors[i];
     const double dense = static_cast<double>(runtime::count_elements(tensor.shape.data(),

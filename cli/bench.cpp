@@ -17,9 +17,7 @@ namespace stride0 {
 void bench_command(const Arguments& arguments) {
   auto [imported, build] = plan_single(arguments);
   auto& [file, label, graph, calls, recorded] = imported;
-  if (calls.empty()) {
-    calls = likeliest_calls(build);
-  }
+  if (calls.empty()) calls = likeliest_calls(build);
   if (calls.empty())
     refuse(build.program.location.say(
         "cannot make up shapes for which it runs a kernel; give some with --shapes"));

@@ -62,7 +62,7 @@ std::string slow_spots(const Executable& executable, const CallShapes& shapes) {
   const TensorList tensors(executable.function(), shapes);
   const OwnedPlan plan(executable.function(), tensors);
   const std::vector<const runtime::Step*> steps = plan.steps();
-  const std::vector<Nest> nests = nests_of(executable.function(), shapes, false);
+  const std::vector<Nest> nests = nests_of(plan, false);
   const double least_ns = least_part * guessed_ns(nests);
   std::map<std::string_view, std::vector<size_t>> stages;
   for (size_t i = 0; i < steps.size(); ++i)

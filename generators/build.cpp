@@ -207,7 +207,10 @@ double guessed_ns(const runtime::Step& step) {
 
 std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& shapes, bool gpu) {
   const TensorList tensors(function, shapes);
-  const OwnedPlan plan(function, tensors);
+  return nests_of(OwnedPlan(function, tensors), gpu);
+}
+
+std::vector<Nest> nests_of(const OwnedPlan& plan, bool gpu) {
   std::vector<Nest> nests;
   for (const runtime::Step* step : plan.steps())
     nests.push_back({step->kernel_index, Pattern::of(*step, gpu), step->pattern.size_class,

@@ -16,6 +16,7 @@ struct Nest {
 };
 /// Refuses shapes that fail the function's checks.
 std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& shapes, bool gpu);
+std::vector<Nest> nests_of(const OwnedPlan& plan, bool gpu);
 double guessed_ns(const std::vector<Nest>& nests);
 
 struct LikelyPattern {

@@ -1,5 +1,6 @@
 #include "generators/library.h"
 
+#include <llvm/Object/ArchiveWriter.h>
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/JSON.h>
 
@@ -73,6 +74,17 @@ std::string manifest(const std::string& name, const std::vector<LibraryFunction>
                                       {"target", target.name},
                                       {"record_calls", recorder_name(name, functions)},
                                       {"functions", std::move(list)}}));
+}
+
+void write_archive(const Path& archive, const Path& object) {
+  const std::string bytes = read_file(object, INT32_MAX);
+  const std::string name = object.filename();
+  const llvm::NewArchiveMember member(llvm::MemoryBufferRef(bytes, name));
+  write_file(archive, llvm::cantFail(llvm::writeArchiveToBuffer(
+                                         member, llvm::SymtabWritingMode::NormalSymtab,
+                                         llvm::object::Archive::K_GNU, /*Deterministic=*/true,
+                                         /*Thin=*/false))
+                          ->getBuffer());
 }
 
 }  // namespace
@@ -160,7 +172,7 @@ void write_library(const std::string& name, const std::vector<LibraryFunction>& 
   const TemporaryFolder staged(folder);
   const Path lib = staged.path() / "lib";
   create_folder(lib);
-  run_program({tools.tool("ar"), "rcsD", lib / str("lib", name, ".a"), object});
+  write_archive(lib / str("lib", name, ".a"), object);
   tools.cc({"-shared", str("-Wl,-soname,lib", name, ".so"), "-Wl,-z,defs", "-Wl,-z,noexecstack",
             "-o", lib / str("lib", name, ".so")},
            {object, "-lm"});

@@ -59,6 +59,11 @@ inline std::string duration_text(double ns) {
   return str(std::setprecision(3), ns / units[unit].first, units[unit].second);
 }
 
+/// "1.31x".
+inline std::string times_text(double gain) {
+  return str(std::fixed, std::setprecision(2), gain, "x");
+}
+
 /// "640 bytes", "98.3 kB", "268 MB".
 inline std::string bytes_text(double bytes) {
   const int unit = bytes < 999.5 ? 0 : (bytes < 999.5e3 ? 1 : (bytes < 999.5e6 ? 2 : 3));
