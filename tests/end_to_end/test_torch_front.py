@@ -177,6 +177,36 @@ def test_a_product_s_bias_joins_the_next_region(dynamic, capsys):
     assert "2 addmm" in report
 
 
+def test_a_result_takes_a_product_s_memory_only_if_nothing_else_needs_it():
+    def function(x, w):
+        alone, shared, part = x @ w, (x + 1) @ w, ((x + 2) @ w)[1:]
+        mirrored = (x + 3) @ w
+        after = [alone.relu() * 2, shared.relu() * 2, part.relu() * 2, mirrored.mT - mirrored]
+        return *(own @ w for own in after), shared @ w, ((x + 4) @ w).relu() + 1
+
+    x, w = torch.randn(3, 8, 8), torch.randn(8, 8) / 3
+    results = compiled(function)(x, w)
+    assert_close(results, function(x, w))
+    assert results[-1]._base is None
+    fast = compiled(lambda x, w: (x @ w).relu().exp() @ w)
+    fast(x, w)
+    with torch.profiler.profile(profile_memory=True) as profile:
+        fast(x, w)
+    assert sum(event.self_cpu_memory_usage > 0 for event in profile.events()) == 2
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_gelu_is_as_accurate_as_eager_s(dtype, approximate):
+    ends = torch.tensor([1e-30, -1e-30, 1e30, -1e30, 0.0, torch.nan])
+    x = torch.cat([torch.linspace(-9, 9, 200_001), ends]).to(dtype)
+    got = compiled(lambda x: F.gelu(x, approximate=approximate))(x)
+    error = (got - F.gelu(x.double(), approximate=approximate)).abs()
+    assert (error <= 3 * torch.finfo(dtype).eps * x.abs())[:-1].all()
+    assert got[-3] == 0
+    assert got[-1].isnan()
+
+
 def test_tensors_may_start_at_any_byte():
     def shifted():
         return torch.frombuffer(bytearray(33), dtype=torch.float32, offset=1).copy_(torch.rand(8))

@@ -14,11 +14,10 @@ from functorch.compile import make_boxed_func, min_cut_rematerialization_partiti
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 
-from stride0._call import Function
-from stride0.arrays import tensor_maker
 from stride0.compiler import compile
-from stride0.errors import CallError, CompileError
-from stride0.torch_front.layouts import hint, order_of
+from stride0.errors import CompileError
+from stride0.torch_front.calling import caller, is_misaligned
+from stride0.torch_front.layouts import hint
 from stride0.torch_front.module import UnsupportedError
 from stride0.torch_front.partition import Partition, Region
 from stride0.torch_front.rules import DECOMPOSED, example
@@ -28,7 +27,6 @@ from stride0.torch_front.translation import Translation, name_of
 
 # PyTorch compiles again where an extent becomes 1, so few other patterns can come.
 _OTHER_VARIANTS = 2
-_REMEMBERED_SHAPES = 1024
 
 
 def _shapes_of(inputs: Iterable[Node], outputs: Iterable[Node]) -> str:
@@ -44,43 +42,6 @@ def _shapes_of(inputs: Iterable[Node], outputs: Iterable[Node]) -> str:
 
     results = (f"out={spell(example(node))}" for node in outputs)
     return ",".join([*(spell(example(node)) for node in inputs), *results])
-
-
-def _is_misaligned(own: Any) -> bool:
-    return isinstance(own, torch.Tensor) and own.data_ptr() % own.element_size() != 0
-
-
-def _caller(
-    function: Function, inputs: Sequence[Node], outputs: Sequence[Node]
-) -> Callable[..., Any]:
-    function._adapter.watches_gradients = False  # PyTorch records them around the whole graph
-    tensors = [example(node) for node in outputs]
-    orders = list(map(order_of, tensors))
-    dtypes = [own.dtype for own in tensors]
-    examples = list(map(example, inputs))
-    varying = [
-        i
-        for i, own in enumerate(examples)
-        if isinstance(own, torch.Tensor) and own._has_symbolic_sizes_strides
-    ]
-    numbers = [i for i, own in enumerate(examples) if isinstance(own, torch.SymInt)]
-    makers: dict[Any, list[Callable[[], Any]]] = {}
-
-    def region(*arguments: Any) -> Any:
-        key = (*[arguments[i].shape for i in varying], *[arguments[i] for i in numbers])
-        try:
-            if (own := makers.get(key)) is None:
-                if len(makers) > _REMEMBERED_SHAPES:
-                    makers.clear()
-                shapes = function.shapes(*arguments)
-                own = makers[key] = list(map(tensor_maker, shapes, orders, dtypes))
-            return function(*arguments, out=[make() for make in own])
-        except CallError:
-            if not any(map(_is_misaligned, arguments)):
-                raise
-            return region(*(own.clone() if _is_misaligned(own) else own for own in arguments))
-
-    return region
 
 
 class GraphCompiler:
@@ -124,7 +85,7 @@ class GraphCompiler:
             }
         for region, (text, inputs, _) in modules.items():
             try:
-                self._calls[region] = _caller(builds[text].result(), inputs, region.outputs), inputs
+                self._calls[region] = caller(builds[text].result(), inputs, region), inputs
             except CompileError as error:
                 self._leave(region, error)
 
@@ -186,7 +147,7 @@ def backend(module: Any, inputs: Sequence[Any], *, options: dict[str, Any] | Non
 
     # Weights that are mapped from a file may start at any byte. This saves a copy in each call.
     for own in inputs:
-        if type(own) is torch.nn.Parameter and _is_misaligned(own):
+        if type(own) is torch.nn.Parameter and is_misaligned(own):
             own.data = own.data.clone()
 
     def compile_graph(title: str, graph: Any, _: Sequence[Any]) -> Any:

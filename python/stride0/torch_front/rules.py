@@ -62,7 +62,7 @@ RULES: dict[str, Rule] = {}
 VIEWS: set[str] = set()
 FILLS: set[str] = set()
 # Worth a call even where nothing else is beside them.
-HEAVY = {"max_pool2d_with_indices", "var_mean.correction"}
+HEAVY = {"gelu", "max_pool2d_with_indices", "var_mean.correction"}
 
 
 def rule(*names: str, kind: set[str] | None = None) -> Callable[[Rule], Rule]:
@@ -203,6 +203,43 @@ def _power(s: Site, x: Any, exponent: Any) -> Value:
     if exponent in (0.5, -0.5):
         return s.map("sqrt" if exponent > 0 else "rsqrt", x)
     return s.map("power", x, exponent)
+
+
+# The fourth root of the normal distribution's tail, from tools/fit_polynomials.py.
+_TAIL_ROOT = (
+    0.840896398, -0.167733268, -0.0502021886, 0.00466060269, 0.0037822012, -2.62633121e-05,
+    -0.000310664271, 5.90112364e-05, -3.44358618e-06,
+)  # fmt: skip
+_TAIL_END = 5.5
+
+
+def _single_gelu(s: Site, x: Value) -> Value:
+    """max(x, 0) - |x| tail(|x|) is as accurate as PyTorch's, for half the arithmetic of `erf`."""
+    size = s.map("abs", x)
+    size = s.map("select", s.m.compare("LT", size, s.operand(_TAIL_END)), size, 0)
+    square = s.map("multiply", size, size)
+    # Two terms a step, which shortens the chain of ops that wait for each other.
+    tail = s.operand(_TAIL_ROOT[-1])
+    for power in (6, 4, 2, 0):
+        pair = s.map("add", s.map("multiply", size, _TAIL_ROOT[power + 1]), _TAIL_ROOT[power])
+        tail = s.map("add", s.map("multiply", tail, square), pair)
+    for _ in range(2):
+        tail = s.map("multiply", tail, tail)
+    positive = s.map("select", s.m.compare("LT", x, s.operand(0)), 0, x)
+    return s.map("subtract", positive, s.map("multiply", size, tail))
+
+
+@rule("gelu")
+def _gelu(s: Site, argument: Any, approximate: str) -> Value:
+    x = s.operand(argument)
+    if approximate == "tanh":
+        cube = s.map("multiply", _power(s, argument, 3), 0.044715)
+        step = s.map("tanh", s.map("multiply", s.map("add", x, cube), math.sqrt(2 / math.pi)))
+    elif s.wide == torch.float32:
+        return _single_gelu(s, x)
+    else:
+        step = s.map("chlo.erf", s.map("multiply", x, math.sqrt(0.5)))
+    return s.map("multiply", s.map("multiply", x, 0.5), s.map("add", step, 1))
 
 
 # Tensors that follow from shapes.
@@ -419,7 +456,6 @@ DECOMPOSED = [
     "addcmul",
     "elu",
     "elu_backward",
-    "gelu",
     "gelu_backward",
     "glu",
     "hardsigmoid",

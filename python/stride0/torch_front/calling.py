@@ -1,0 +1,88 @@
+"""Calls a region's function from a graph, and finds the memory for its results."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from stride0._call import Function
+from stride0.arrays import strides_for, tensor_maker
+from stride0.errors import CallError
+from stride0.torch_front.layouts import order_of
+from stride0.torch_front.module import shape_of
+from stride0.torch_front.partition import Region
+from stride0.torch_front.rules import example
+from stride0.torch_front.symbols import Node
+from stride0.torch_front.translation import is_view, name_of
+
+_REMEMBERED_SHAPES = 1024
+_GIVE_NEW_MEMORY = {"mm", "addmm", "bmm", "baddbmm", "convolution"}
+
+
+def is_misaligned(own: Any) -> bool:
+    return isinstance(own, torch.Tensor) and own.data_ptr() % own.element_size() != 0
+
+
+def _has_its_memory_alone(node: Node) -> bool:
+    if name_of(node) in ("view", "_unsafe_view"):
+        return len(node.args[0].users) == 1 and _has_its_memory_alone(node.args[0])
+    return name_of(node) in _GIVE_NEW_MEMORY
+
+
+def _leaves_the_graph(node: Node) -> bool:
+    return any(
+        user.op == "output" or (is_view(user) and _leaves_the_graph(user)) for user in node.users
+    )
+
+
+def _donor_among(inputs: Sequence[Node], region: Region) -> int | None:
+    """An input that nothing else reads can take the result. It is still in the cache."""
+    # Autograd would forbid the caller to change a result that is a view.
+    if len(region.outputs) > 1 or _leaves_the_graph(region.outputs[0]):
+        return None
+    result = example(region.outputs[0])
+    for index, node in enumerate(inputs):
+        if (
+            _has_its_memory_alone(node)
+            and set(node.users) <= set(region.nodes)
+            and (shape_of(example(node)), example(node).dtype) == (shape_of(result), result.dtype)
+        ):
+            return index
+    return None
+
+
+def caller(function: Function, inputs: Sequence[Node], region: Region) -> Callable[..., Any]:
+    function._adapter.watches_gradients = False  # PyTorch records them around the whole graph
+    tensors = list(map(example, region.outputs))
+    orders = list(map(order_of, tensors))
+    dtypes = [own.dtype for own in tensors]
+    donor = _donor_among(inputs, region)
+    examples = list(map(example, inputs))
+    varying = [
+        i
+        for i, own in enumerate(examples)
+        if isinstance(own, torch.Tensor) and own._has_symbolic_sizes_strides
+    ]
+    numbers = [i for i, own in enumerate(examples) if isinstance(own, torch.SymInt)]
+    # For each call's shapes, the first result's strides and what makes each result.
+    layouts: dict[Any, tuple[tuple[int, ...], list[Callable[[], Any]]]] = {}
+
+    def run_region(*arguments: Any) -> Any:
+        key = (*[arguments[i].shape for i in varying], *[arguments[i] for i in numbers])
+        try:
+            if (layout := layouts.get(key)) is None:
+                if len(layouts) > _REMEMBERED_SHAPES:
+                    layouts.clear()
+                shapes = function.shapes(*arguments)
+                makers = list(map(tensor_maker, shapes, orders, dtypes))
+                layout = layouts[key] = strides_for(shapes[0], orders[0]), makers
+            strides, makers = layout
+            if donor is not None and arguments[donor].stride() == strides:
+                return function(*arguments, out=[arguments[donor]])
+            return function(*arguments, out=[make() for make in makers])
+        except CallError:
+            if not any(map(is_misaligned, arguments)):
+                raise
+            return run_region(*(own.clone() if is_misaligned(own) else own for own in arguments))
+
+    return run_region
