@@ -19,6 +19,7 @@ from timing import alternate, print_header, print_row
 BENCH = Path(__file__).parent
 SUITES = [path.parent.name for path in sorted(BENCH.glob("*/shapes.txt"))]
 SECONDS_FOR_A_PATTERN = 5
+LEAST_GAIN = 0.97
 
 
 def other_sizes(odd: str) -> Iterator[str]:
@@ -42,25 +43,38 @@ def compare(name: str, shapes: str, functions: dict[str, stride0.Function]) -> d
     return {who: next(iter(times.values())) / own for who, own in times.items()}
 
 
+def least_gain(name: str, calls: list[str], functions: dict[str, stride0.Function]) -> float:
+    """The least of many timings is low by chance, so a low one is taken three times more."""
+    gains = []
+    for shapes in calls:
+        timings = [compare(name, shapes, functions)]
+        if any(gain < LEAST_GAIN for gain in timings[0].values()):
+            timings = [compare(name, shapes, functions) for _ in range(3)]
+        gains += [statistics.median(own[who] for own in timings) for who in list(timings[0])[1:]]
+    return min(gains)
+
+
 def search(module: Path, sizes: dict[str, str], size: str, folder: Path) -> tuple[float, ...]:
-    """The gains of a whole search and of a short one, the least gain elsewhere, and the noise."""
+    """The gains of a whole search and of a short one, and the least gains elsewhere."""
     name, shapes = module.stem, sizes[size]
-    whole, short = folder / f"{name}.whole.db", folder / f"{name}.short.db"
+    whole, short = (folder / f"{name}.{size}.{kind}.db" for kind in ("whole", "short"))
     command: list[str | Path] = [EXECUTABLE, "tune", module, "--shapes", shapes, "--json", "--db"]
     events = subprocess.check_output([*command, whole, "--exhaustive"], text=True)
     patterns = events.count('"event": "result"')
     subprocess.check_output([*command, short, f"--budget={SECONDS_FOR_A_PATTERN * patterns}"])
-    functions = {
-        "untuned": stride0.compile(module),
-        "again": stride0.compile(module),
+    untuned = {"untuned": stride0.compile(module)}
+    tuned = untuned | {
         "whole": stride0.compile(module, db=whole),
         "short": stride0.compile(module, db=short),
     }
-    tuned = compare(name, shapes, functions)
-    others = [compare(name, other, functions) for other in other_sizes(sizes["odd"])]
-    least = min(min(own["whole"], own["short"]) for own in others if own)
-    noise = max(abs(own["again"] - 1) for own in [tuned, *others] if own)
-    row = (tuned["whole"], tuned["short"], least, noise)
+    # The same code at other addresses, which shows the noise.
+    twins = untuned | {"twin": stride0.compile(module, variants=24)}
+    timings = [compare(name, shapes, tuned) for _ in range(3)]
+    others = list(other_sizes(sizes["odd"] if size == "cache" else shapes))
+    row = (
+        *(statistics.median(own[who] for own in timings) for who in ("whole", "short")),
+        *(least_gain(name, others, functions) for functions in (tuned, twins)),
+    )
     print_row(name, patterns, *row)
     return row
 
@@ -68,7 +82,7 @@ def search(module: Path, sizes: dict[str, str], size: str, folder: Path) -> tupl
 def measure_searches(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for suite in options.suites:
-            print_header(suite, "patterns", "exhaustive", "5 s each", "least elsewhere", "noise")
+            print_header(suite, "patterns", "exhaustive", "5 s each", "least elsewhere", "its twin")
             rows = [
                 search(
                     BENCH / suite / f"{name}.mlir",
@@ -80,8 +94,8 @@ def measure_searches(options: argparse.Namespace) -> None:
                 if re.search(options.match, name)
             ]
             if rows:
-                means = [statistics.geometric_mean(row[i] for row in rows) for i in range(3)]
-                print_row("geometric mean", "", *means, "")
+                means = [statistics.geometric_mean(row[i] for row in rows) for i in range(4)]
+                print_row("geometric mean", "", *means)
 
 
 def seconds_and_megabytes(*arguments: object) -> tuple[float, float, int]:

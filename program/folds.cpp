@@ -1,5 +1,7 @@
 #include "program/folds.h"
 
+#include <set>
+
 #include "program/fold_order.h"
 
 namespace stride0 {
@@ -16,21 +18,24 @@ bool is_fold(const Node& node) {
 }
 
 std::vector<bool> find_forks(const Graph& graph, const Uses& uses) {
-  struct Reach {
-    bool fold = false;
-    bool result = false;
-  };
-  std::vector<Reach> reaches(graph.nodes.size());
+  constexpr Value results = -1;
+  // Where each value's paths end: at a fold, at a later fork, or at the results.
+  std::vector<std::set<Value>> ends(graph.nodes.size());
   std::vector<bool> forks(graph.nodes.size());
   for (auto value = static_cast<Value>(graph.nodes.size()); value-- > 0;) {
-    Reach& own = reaches[value] = {false, uses.result(value).has_value()};
-    bool parts_later = false;
+    std::set<Value>& own = ends[value];
+    if (uses.result(value)) own.insert(results);
     for (const Value reader : uses.readers(value)) {
-      const Reach next = is_fold(graph.nodes[reader]) ? Reach{true, false} : reaches[reader];
-      own = {own.fold || next.fold, own.result || next.result};
-      parts_later |= next.fold && next.result;
+      const Node& node = graph.nodes[reader];
+      if (is_fold(node)) {
+        own.insert(reader - node.axis);  // its accumulators share a stage
+      } else {
+        own.insert(ends[reader].begin(), ends[reader].end());
+      }
     }
-    forks[value] = own.fold && own.result && !parts_later;
+    forks[value] = own.size() > 1;
+    // A reshape computes nothing, so the fork is what it reshapes.
+    if (forks[value] && graph.nodes[value].kind != NodeKind::Reshape) own = {value};
   }
   return forks;
 }

@@ -18,7 +18,8 @@ class Folds {
   /// over the reduced axis, which is slow to repeat.
   [[nodiscard]] bool is_unrolled(Value value) const;
 
-  /// Whether the paths from a value to a fold and to a result part there. Both would compute it.
+  /// Whether the paths from a value to several folds, or to a fold and a result, part there.
+  /// Each would compute it.
   [[nodiscard]] bool is_fork(Value value) const { return forks_[value]; }
 
  private:

@@ -11,7 +11,7 @@ namespace {
 // These three are by the values of the knobs.
 /// Work on a small operand that costs this much is done once, before the operand expands.
 constexpr int least_hoisted_cost[] = {10, 1, INT32_MAX};
-/// Work that costs this much is stored for a fold and a result that both need it.
+/// Work that costs this much is stored if a fold and another stage both need it.
 constexpr int least_shared_cost[] = {20, 3, INT32_MAX};
 /// Part of an expression that costs more is stored.
 constexpr int most_fused_cost[] = {most_kernel_cost, 100, 40};
@@ -49,7 +49,9 @@ class Fusion {
 
  private:
   [[nodiscard]] bool would_be_computed_twice(Value value) const {
-    if (!folds_.is_fork(value) || graph_.nodes[value].kind != NodeKind::Map) return false;
+    const Node& node = graph_.nodes[value];
+    // Work on scalars is hoisted out of each kernel's loops.
+    if (!folds_.is_fork(value) || node.kind != NodeKind::Map || node.rank == 0) return false;
     const Expressions::Measure work = values_.measure(value);
     return work.cost >= least_shared_cost[knobs_.store] && work.inputs > 0;
   }

@@ -31,6 +31,25 @@ Tensor row_of(const Tensor& matrix, int64_t row) {
   return one;
 }
 
+TEST(SharedWork, WhatSeveralFoldsNeedIsComputedOnce) {
+  const std::string text = R"(func.func @main(%x: tensor<9x70xf32>) -> tensor<9xf32> {
+    %0 = stablehlo.constant dense<0.0> : tensor<f32>
+    %e = stablehlo.tanh %x : tensor<9x70xf32>
+    %s = stablehlo.reduce(%e init: %0) applies stablehlo.add across dimensions = [1]
+      : (tensor<9x70xf32>, tensor<f32>) -> tensor<9xf32>
+    %b = stablehlo.broadcast_in_dim %s, dims = [0] : (tensor<9xf32>) -> tensor<9x70xf32>
+    %d = stablehlo.subtract %e, %b : tensor<9x70xf32>
+    %m = stablehlo.reduce(%d init: %0) applies stablehlo.maximum across dimensions = [1]
+      : (tensor<9x70xf32>, tensor<f32>) -> tensor<9xf32>
+    return %m : tensor<9xf32> })";
+  const Program program = lower(import_text(text));
+  EXPECT_EQ(std::ranges::count_if(program.kernels,
+                                  [](const Kernel& kernel) {
+                                    return kernel.text().find("tanh") != std::string::npos;
+                                  }),
+            1);
+}
+
 TEST(SameBits, EveryLengthOfARowOrColumnFollowsTheOrder) {
   Random random(1);
   for (const int axis : {0, 1}) {
