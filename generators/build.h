@@ -33,7 +33,7 @@ struct BuildOptions {
   std::vector<Target> targets;
   Winners winners;
   std::vector<CallShapes> shapes;  // calls to specialise for, beside the likely ones
-  int most_variants = 24;          // specialised ones, beside those for the likeliest call
+  int most_variants = 24;          // specialised ones; the likeliest call's may exceed it
   std::string schedule;            // used wherever it suits, in place of all others
   bool schedule_suited = false;    // set by plan_build
 };

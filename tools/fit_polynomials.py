@@ -1,7 +1,7 @@
 """Derives the polynomials of the vectorised math functions. Needs mpmath.
 
 usage: fit_polynomials.py > lowering/coefficients.h
-       fit_polynomials.py gelu    for python/stride0/torch_front/rules.py
+       fit_polynomials.py gelu    for python/stride0/torch_front/rules/elementwise.py
 """
 
 import sys

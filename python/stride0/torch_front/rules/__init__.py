@@ -1,0 +1,63 @@
+"""PyTorch's ops in StableHLO. Each module here adds its rules to RULES."""
+
+from stride0.torch_front.rules import elementwise, movement, reductions
+from stride0.torch_front.rules.site import FILLS, HEAVY, RULES, VIEWS, Site, example
+
+__all__ = [
+    "DECOMPOSED",
+    "FILLS",
+    "HEAVY",
+    "RULES",
+    "VIEWS",
+    "Site",
+    "elementwise",
+    "example",
+    "movement",
+    "reductions",
+]
+
+# Ops that PyTorch itself spells in terms of those that have rules.
+DECOMPOSED = [
+    "_log_softmax",
+    "_log_softmax_backward_data",
+    "_native_batch_norm_legit_functional",
+    "_native_batch_norm_legit",
+    "_native_batch_norm_legit_no_training",
+    "_safe_softmax",
+    "_softmax",
+    "_softmax_backward_data",
+    "addcdiv",
+    "addcmul",
+    "elu",
+    "elu_backward",
+    "gelu_backward",
+    "glu",
+    "hardsigmoid",
+    "hardsigmoid_backward",
+    "hardswish",
+    "hardswish_backward",
+    "hardtanh",
+    "hardtanh_backward",
+    "leaky_relu",
+    "leaky_relu_backward",
+    "lerp",
+    "masked_fill",
+    "mish",
+    "mse_loss",
+    "mse_loss_backward",
+    "native_batch_norm_backward",
+    "native_dropout_backward",
+    "native_group_norm",
+    "native_group_norm_backward",
+    "native_layer_norm",
+    "native_layer_norm_backward",
+    "rsub",
+    "sigmoid_backward",
+    "silu",
+    "silu_backward",
+    "softplus",
+    "softplus_backward",
+    "stack",
+    "tanh_backward",
+    "threshold_backward",
+]

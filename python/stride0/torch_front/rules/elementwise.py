@@ -1,0 +1,164 @@
+"""Arithmetic, comparisons and activations."""
+
+import math
+from typing import Any
+
+import torch
+
+from stride0.torch_front.module import (
+    UnsupportedError,
+    Value,
+)
+from stride0.torch_front.rules.site import (
+    RULES,
+    Rule,
+    Site,
+    example,
+    rule,
+)
+
+
+def _plain(name: str, floats_only: bool = False) -> Rule:
+    def apply(s: Site, *operands: Any) -> Value:
+        if floats_only and not s.wide.is_floating_point:
+            raise UnsupportedError("it is on integers")
+        return s.map(name, *operands)
+
+    return apply
+
+
+def _with_forms(name: str) -> list[str]:
+    return [f"{name}.Tensor", f"{name}.Scalar"]
+
+
+for _own, _name in {
+    **{
+        name: name
+        for name in ("abs", "sqrt", "rsqrt", "log", "tanh", "tan", "atan2", "maximum", "minimum")
+    },
+    **{name: f"chlo.{name}" for name in ("erf", "erfc", "sinh", "cosh", "asin", "acos", "atan")},
+    **{form: name for name in ("and", "or", "xor") for form in _with_forms(f"bitwise_{name}")},
+    **dict.fromkeys(_with_forms("mul"), "multiply"),
+    **dict.fromkeys(_with_forms("div"), "divide"),
+    **dict.fromkeys(["clamp_min", "clamp_min.Tensor"], "maximum"),
+    **dict.fromkeys(["clamp_max", "clamp_max.Tensor"], "minimum"),
+    "neg": "negate",
+    "exp": "exponential",
+    "expm1": "exponential_minus_one",
+    "log1p": "log_plus_one",
+    "sigmoid": "logistic",
+    "sin": "sine",
+    "cos": "cosine",
+    "bitwise_not": "not",
+}.items():
+    RULES[_own] = _plain(_name)
+for _own, _name in {
+    "floor": "floor",
+    "ceil": "ceil",
+    "round": "round_nearest_even",
+    "pow.Tensor_Tensor": "power",
+    "pow.Scalar": "power",
+}.items():
+    RULES[_own] = _plain(_name, floats_only=True)
+
+
+def _sum_or_difference(name: str) -> Rule:
+    return lambda s, a, b, alpha: s.map(name, a, b if alpha == 1 else s.map("multiply", b, alpha))
+
+
+def _comparison(direction: str) -> Rule:
+    def apply(s: Site, *sides: Any) -> Value:
+        # A symbolic number counts as any other of its kind.
+        kinds = [
+            0 if isinstance(v, torch.SymInt) else 0.0 if isinstance(v, torch.SymFloat) else v
+            for v in map(example, sides)
+        ]
+        common = torch.result_type(*kinds)
+        if common == torch.bool:
+            common = torch.uint8
+        if not common.is_floating_point and any(
+            isinstance(n, int) and not torch.iinfo(common).min <= n <= torch.iinfo(common).max
+            for n in sides
+        ):
+            raise UnsupportedError("it compares with a number that its type cannot hold")
+        return s.m.compare(direction, *(s.operand(side, common) for side in sides))
+
+    return apply
+
+
+def _logical(name: str) -> Rule:
+    return lambda s, *operands: s.m.map(name, *(s.operand(a, torch.bool) for a in operands))
+
+
+rule(*_with_forms("add"))(_sum_or_difference("add"))
+rule(*_with_forms("sub"))(_sum_or_difference("subtract"))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    rule(*_with_forms(_name))(_comparison(_name.upper()))
+for _name in ("and", "or", "xor", "not"):
+    rule(f"logical_{_name}")(_logical(_name))
+rule("relu")(lambda s, x: s.map("maximum", x, 0))
+rule("reciprocal")(lambda s, x: s.map("divide", 1, x))
+rule("clone")(lambda s, x, memory_format: s.value(x))
+rule("copy")(lambda s, old, new, non_blocking: s.operand(new, s.result.dtype))
+rule("_to_copy", "prims.convert_element_type")(lambda s, x, *_: s.value(x))
+rule("where.self")(lambda s, pick, a, b: s.map("select", s.operand(pick, torch.bool), a, b))
+
+
+@rule("clamp", "clamp.Tensor")
+def _clamp(s: Site, x: Any, low: Any, high: Any) -> Value:
+    value = s.operand(x) if low is None else s.map("maximum", x, low)
+    return value if high is None else s.map("minimum", value, high)
+
+
+@rule("pow.Tensor_Scalar")
+def _power(s: Site, x: Any, exponent: Any) -> Value:
+    """PyTorch has the same short cuts."""
+    if exponent in (1, 2, 3):
+        value = s.operand(x)
+        for _ in range(int(exponent) - 1):
+            value = s.map("multiply", value, x)
+        return value
+    if not s.wide.is_floating_point:
+        raise UnsupportedError("it is on integers")
+    if exponent in (-1, -2):
+        return s.map("divide", 1, _power(s, x, -exponent))
+    if exponent in (0.5, -0.5):
+        return s.map("sqrt" if exponent > 0 else "rsqrt", x)
+    return s.map("power", x, exponent)
+
+
+# The fourth root of the normal distribution's tail, from tools/fit_polynomials.py.
+_TAIL_ROOT = (
+    0.840896398, -0.167733268, -0.0502021886, 0.00466060269, 0.0037822012, -2.62633121e-05,
+    -0.000310664271, 5.90112364e-05, -3.44358618e-06,
+)  # fmt: skip
+_TAIL_END = 5.5
+
+
+def _single_gelu(s: Site, x: Value) -> Value:
+    """max(x, 0) - |x| tail(|x|) is as accurate as PyTorch's, for half the arithmetic of `erf`."""
+    size = s.map("abs", x)
+    size = s.map("select", s.m.compare("LT", size, s.operand(_TAIL_END)), size, 0)
+    square = s.map("multiply", size, size)
+    # Two terms a step, which shortens the chain of ops that wait for each other.
+    tail = s.operand(_TAIL_ROOT[-1])
+    for power in (6, 4, 2, 0):
+        pair = s.map("add", s.map("multiply", size, _TAIL_ROOT[power + 1]), _TAIL_ROOT[power])
+        tail = s.map("add", s.map("multiply", tail, square), pair)
+    for _ in range(2):
+        tail = s.map("multiply", tail, tail)
+    positive = s.map("select", s.m.compare("LT", x, s.operand(0)), 0, x)
+    return s.map("subtract", positive, s.map("multiply", size, tail))
+
+
+@rule("gelu")
+def _gelu(s: Site, argument: Any, approximate: str) -> Value:
+    x = s.operand(argument)
+    if approximate == "tanh":
+        cube = s.map("multiply", _power(s, argument, 3), 0.044715)
+        step = s.map("tanh", s.map("multiply", s.map("add", x, cube), math.sqrt(2 / math.pi)))
+    elif s.wide == torch.float32:
+        return _single_gelu(s, x)
+    else:
+        step = s.map("chlo.erf", s.map("multiply", x, math.sqrt(0.5)))
+    return s.map("multiply", s.map("multiply", x, 0.5), s.map("add", step, 1))
