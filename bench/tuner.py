@@ -20,12 +20,13 @@ BENCH = Path(__file__).parent
 SUITES = [path.parent.name for path in sorted(BENCH.glob("*/shapes.txt"))]
 SECONDS_FOR_A_PATTERN = 5
 LEAST_GAIN = 0.97
+TABLE = "256"  # entries, for indices of one byte
 
 
 def other_sizes(odd: str) -> Iterator[str]:
     """The odd call, and the same with a third and four times its first extent that is over 4."""
     yield odd
-    extent = next(int(n) for n in re.findall(r"\d+", odd) if int(n) > 4)
+    extent = next(int(n) for n in re.findall(r"\d+", odd) if int(n) > 4 and n != TABLE)
     for other in (extent // 3 + 1, 4 * extent):
         yield re.sub(rf"(?<!\d){extent}(?!\d)", str(other), odd)
 

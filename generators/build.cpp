@@ -137,7 +137,7 @@ std::vector<Variant> with_winners(std::vector<Variant> variants,
              own.code_key() == winner.code_key();
     });
     const bool has_stayed = winner.has_only_stayed && same != variants.end();
-    winner.snug = has_stayed && same->snug;
+    winner.snug |= has_stayed && same->snug;
     variants.insert(has_stayed ? same : variants.begin(), winner);
   }
   return variants;

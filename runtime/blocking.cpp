@@ -35,16 +35,19 @@ int64_t work_bytes(const Step& step) {
                   shared_bytes(step));
 }
 
+/// The steps that are about as large as the anchor.
+int64_t count_passes(const Cutting& cutting) {
+  return std::ranges::count_if(cutting.fits(), [&](const Fit& fit) {
+    return 2 * fit.step->elements >= cutting.anchor().step->elements;
+  });
+}
+
 /// The processor fetches well enough for a single pass over the memory, but not for later passes
 /// over a block, during which the memory would be idle.
 bool gains_from_fetching(const Cutting& cutting) {
-  int passes = 0;
-  bool leaves_the_cache = false;
-  for (const Fit& fit : cutting.fits()) {
-    passes += 2 * fit.step->elements >= cutting.anchor().step->elements ? 1 : 0;
-    leaves_the_cache |= std::ranges::any_of(fit.step->all(), &Operand::is_fetched);
-  }
-  return passes > 1 && leaves_the_cache;
+  return count_passes(cutting) > 1 && std::ranges::any_of(cutting.fits(), [](const Fit& fit) {
+           return std::ranges::any_of(fit.step->all(), &Operand::is_fetched);
+         });
 }
 
 int64_t block_bytes(const Cutting& cutting) {
@@ -52,7 +55,8 @@ int64_t block_bytes(const Cutting& cutting) {
   const int64_t knob = anchor.fold.axes > 0 ? knobs_of(anchor).block_bytes : 0;
   if (knob != 0) return knob;
   if (gains_from_fetching(cutting)) return fetching_block_bytes;
-  // Each step costs some time in each block.
+  // Each step costs some time in each block, and a single pass has nothing to keep in the cache.
+  if (count_passes(cutting) == 1) return 4 * usual_block_bytes;
   return std::ssize(cutting.fits()) < many_steps ? usual_block_bytes : 2 * usual_block_bytes;
 }
 

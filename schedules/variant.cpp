@@ -53,6 +53,8 @@ Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime
   variant.least_inner =
       problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
   variant.size_class = size;
+  // It also gets the blocks of other calls' groups, which may have fewer rows than any guard.
+  variant.snug = schedule.family == "lanes" && schedule.rows > 1;
   return variant;
 }
 

@@ -104,6 +104,28 @@ TEST(DatabaseFormat, AnUntunedChoiceThatHasStayedTakesNoCallFromAnother) {
   EXPECT_EQ(schedule_of_row_bias({{winner}}, "64x768,768"), "rows vector=8");
 }
 
+TEST(DatabaseFormat, AWinnerThatTakesRowsInPairsLeavesThreeRowsToAnother) {
+  const std::string text =
+      one_op("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [1]",
+             {"?x?xf32", "f32"}, "?xf32");
+  const Target target = Target::parse("x86-64-linux-avx2");
+  Record winner = Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true).winners().at(0);
+  winner.schedule = "lanes rows=2 block_bytes=65536";
+  const auto schedule_for = [&](const char* shapes) {
+    const auto executable =
+        compile_text(text, {{target}, Winners(Database{{winner}}, {target}, "Example CPU (25/1)")});
+    const TensorList tensors(executable->function(), parse_shapes(shapes));
+    const OwnedPlan plan(executable->function(), tensors);
+    const runtime::Step& step = *plan.steps().at(0);
+    winner.key.kernel = kernel_id(executable->build().program.kernels[step.kernel_index]);
+    winner.key.pattern = Pattern::of(step, false).text();
+    return executable->variant_for(step).schedule.text();
+  };
+  schedule_for("4x8000,scalar");  // finds the key
+  EXPECT_EQ(schedule_for("4x8000,scalar"), winner.schedule);
+  EXPECT_EQ(schedule_for("3x8000,scalar"), "lanes");
+}
+
 TEST(DatabaseFormat, AWinnerForSomeSizesServesOnlyThoseUntilItIsRetired) {
   Database database = Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true);
   Record niche = database.winners().at(0);
