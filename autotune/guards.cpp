@@ -147,7 +147,7 @@ std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable
   const TrialCall odd = resizer.odd();
   std::vector<TrialCall> guards = {odd};
   if (problem.is_whole_function()) {
-    guards.push_back(resizer.scaled(lead, cached_bytes, false));
+    guards.push_back(resizer.scaled(odd, cached_bytes, false));
     guards.push_back(resizer.scaled(lead, uncached_bytes, false));
   } else {
     const runtime::SizeClass size = size_class_named(problem.key.size_class).value();

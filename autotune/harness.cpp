@@ -1,12 +1,15 @@
 #include "autotune/harness.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstring>
 
 #include "autotune/limit.h"
 #include "autotune/mix.h"
 #include "runtime/integers.h"
+#include "runtime/machine.h"
+#include "runtime/pool.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -42,6 +45,33 @@ std::uint64_t digest(const Tensor& tensor) {
     case 2: return digest_words<std::uint16_t>(tensor.bytes(), greatest);
     case 4: return digest_words<std::uint32_t>(tensor.bytes(), greatest);
     default: return digest_words<std::uint64_t>(tensor.bytes(), greatest);
+  }
+}
+
+/// The system may leave two threads on one core for seconds. Timings would then favour schedules
+/// that lose on the whole machine. A while of work for all makes it spread them.
+void spread_the_threads() {
+  using Clock = std::chrono::steady_clock;
+  constexpr auto patience = std::chrono::milliseconds(40);
+  struct Meeting {
+    std::atomic<int> arrived = 0;
+    int expected = runtime::machine().threads;
+    Clock::time_point end = Clock::now() + std::chrono::microseconds(300);
+    std::atomic<bool> is_complete = true;
+  };
+  const auto attend = [](void* closure, int64_t) {
+    Meeting& meeting = *static_cast<Meeting*>(closure);
+    ++meeting.arrived;
+    while (meeting.arrived < meeting.expected && meeting.is_complete)
+      if (Clock::now() > meeting.end) meeting.is_complete = false;
+  };
+  for (const auto start = Clock::now(); Clock::now() - start < patience;) {
+    Meeting meeting;
+    runtime::run_on_pool({.task = attend,
+                          .closure = &meeting,
+                          .count = meeting.expected,
+                          .threads = meeting.expected});
+    if (meeting.is_complete) return;
   }
 }
 
@@ -167,6 +197,7 @@ std::vector<std::vector<double>> Harness::time(
     while (batch(i, calls[i]) * static_cast<double>(calls[i]) < least_batch_ns) calls[i] *= 2;
   }
   std::vector<std::vector<double>> times(functions.size());
+  if (device_ == nullptr) spread_the_threads();
   for (int round = 0; round < rounds; ++round) {
     for (size_t turn = 0; turn < functions.size(); ++turn) {
       const size_t i = (turn + round) % functions.size();

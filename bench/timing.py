@@ -35,6 +35,28 @@ def alternate(
     return {name: statistics.median(own) for name, own in times.items()}
 
 
+def speeds_in_pairs(contenders: Mapping[str, Work], rounds: int = 41) -> dict[str, float]:
+    """Each one's speed over the first's in the same short round, for differences of a few %."""
+
+    def seconds(work: Work, calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            work()
+        return time.perf_counter() - start
+
+    first = next(iter(contenders.values()))
+    calls = max(1, int(0.001 / min(seconds(first, 1) for _ in range(9))))
+    turns = []
+    for _ in range(rounds):
+        turn = []
+        for work in contenders.values():
+            time.sleep(0.0003)  # until the last contender's threads have stopped spinning
+            seconds(work, calls)
+            turn.append(seconds(work, calls))
+        turns.append([turn[0] / own for own in turn])
+    return dict(zip(contenders, map(statistics.median, zip(*turns, strict=True)), strict=True))
+
+
 def print_row(*cells: object) -> None:
     def show(cell: object) -> str:
         if not isinstance(cell, float):

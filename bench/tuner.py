@@ -14,7 +14,7 @@ from pathlib import Path
 import definitions
 import stride0
 from stride0.command import EXECUTABLE
-from timing import alternate, print_header, print_row
+from timing import print_header, print_row, speeds_in_pairs
 
 BENCH = Path(__file__).parent
 SUITES = [path.parent.name for path in sorted(BENCH.glob("*/shapes.txt"))]
@@ -40,8 +40,7 @@ def compare(name: str, shapes: str, functions: dict[str, stride0.Function]) -> d
         return {}
     out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in results)
     contenders = {who: partial(own, *arguments, out=out) for who, own in functions.items()}
-    times = alternate(contenders, rounds=15, pause=0.001)
-    return {who: next(iter(times.values())) / own for who, own in times.items()}
+    return speeds_in_pairs(contenders)
 
 
 def least_gain(name: str, calls: list[str], functions: dict[str, stride0.Function]) -> float:

@@ -12,6 +12,16 @@ namespace {
 using Halide::TailStrategy;
 using Halide::Var;
 
+/// Other than by a constant.
+bool divides_integers(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
+    return scalar.kind == Scalar::Apply &&
+           (scalar.op == Op::Divide || scalar.op == Op::Remainder) &&
+           !is(scalar.element, Inexact) &&
+           kernel.scalars[scalar.operands[1]].kind != Scalar::Constant;
+  });
+}
+
 class Rows final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "rows"; }
   [[nodiscard]] std::string_view purpose() const override {
@@ -37,6 +47,10 @@ class Rows final : public MapFamily {
     if (is_halved && inner == 0) return {.family = "rows", .vector = lanes, .unroll = 2};
     if (inner != 0)
       return {.family = "rows", .vector = std::min<int>(lanes, std::bit_floor<unsigned>(inner))};
+    // Integers are divided as doubles, for which AVX2 has registers for one vector only.
+    if (problem.target.vector_bytes == 32 && divides_integers(problem.kernel) &&
+        problem.kernel.cost() <= 150)
+      return {.family = "rows", .vector = lanes, .unroll = 2};
     // Several vectors at once hide the latency of a chain of arithmetic, until they cost too much
     // code.
     const int cost = problem.kernel.cost();
