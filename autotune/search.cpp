@@ -16,7 +16,8 @@ constexpr double contender_ratio = 1.3;
 /// For a change that has not been tried, by how often its knob has won exhaustive sweeps.
 double hope_for(const std::string& change) {
   constexpr std::pair<std::string_view, double> hopes[] = {
-      {"rows", -0.08}, {"vector", -0.06}, {"fixed", -0.02}, {"tail", 0}, {"form", 0.1}};
+      {"rows", -0.08}, {"vector", -0.06}, {"fixed", -0.05}, {"unroll", -0.05},
+      {"task_kib", 0}, {"tail", 0},       {"form", 0.1},    {"block_bytes=2048", 0.1}};
   for (const auto& [knob, hope] : hopes)
     if (change.starts_with(knob)) return hope;
   return -0.04;
