@@ -34,8 +34,9 @@ std::vector<bool> find_forks(const Graph& graph, const Uses& uses) {
       }
     }
     forks[value] = own.size() > 1;
-    // A reshape computes nothing, so the fork is what it reshapes.
-    if (forks[value] && graph.nodes[value].kind != NodeKind::Reshape) own = {value};
+    // These compute nothing, so their operand is a fork too.
+    const NodeKind kind = graph.nodes[value].kind;
+    if (forks[value] && kind != NodeKind::Reshape && kind != NodeKind::Refine) own = {value};
   }
   return forks;
 }
