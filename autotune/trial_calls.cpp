@@ -107,10 +107,16 @@ std::vector<CallShapes> likeliest_calls(Build build) {
   const Nest heaviest = std::ranges::max(
       nests_of(tables.function(), build.patterns[0].example, build.device != Device::Cpu), {},
       &Nest::ns);
+  std::vector<LikelyPattern> all = build.patterns;
   build.patterns.resize(1);
   build.patterns[0].kernel = heaviest.kernel;
   build.patterns[0].pattern = heaviest.pattern;
-  return representative_calls(build);
+  if (std::vector<CallShapes> calls = representative_calls(build); !calls.empty()) return calls;
+  // With many equal extents, every call with long rows is too large.
+  build.patterns = std::move(all);
+  std::vector<CallShapes> calls = representative_calls(build);
+  calls.resize(std::min<size_t>(calls.size(), 1));
+  return calls;
 }
 
 std::vector<CallShapes> calls_to_build_for(const Program& program,

@@ -266,6 +266,13 @@ TEST(Tuner, MadeUpCallsStayInProportion) {
   }
 }
 
+TEST(Tuner, AFunctionWhoseLongRowsAreOutOfReachStillGetsACall) {
+  const auto executable = compile_text(workload_text("alternating_rank6"));
+  const std::vector<CallShapes> calls = likeliest_calls(executable->build());
+  ASSERT_EQ(calls.size(), 1);
+  EXPECT_LE(effort_of(executable->function(), calls[0]).value().bytes, 4 << 20);
+}
+
 TEST(Tuner, TheGuidedSearchFindsTheBestWithAFractionOfTheTrials) {
   std::vector<Candidate> candidates;
   std::vector<double> ratios;
