@@ -3,8 +3,17 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 
 Work = Callable[[], object]
+
+
+def _seconds_each(work: Work, calls: int, finish: Work = lambda: None) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        work()
+    finish()
+    return (time.perf_counter() - start) / calls
 
 
 def alternate(
@@ -15,13 +24,7 @@ def alternate(
 ) -> dict[str, float]:
     """Each one's median microseconds for a call. `finish` waits for work that is only queued."""
 
-    def seconds_each(work: Work, calls: int) -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            work()
-        finish()
-        return (time.perf_counter() - start) / calls
-
+    seconds_each = partial(_seconds_each, finish=finish)
     calls = {}
     for name, work in contenders.items():
         seconds_each(work, 1)
@@ -38,21 +41,15 @@ def alternate(
 def speeds_in_pairs(contenders: Mapping[str, Work], rounds: int = 41) -> dict[str, float]:
     """Each one's speed over the first's in the same short round, for differences of a few %."""
 
-    def seconds(work: Work, calls: int) -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            work()
-        return time.perf_counter() - start
-
     first = next(iter(contenders.values()))
-    calls = max(1, int(0.001 / min(seconds(first, 1) for _ in range(9))))
+    calls = max(1, int(0.001 / min(_seconds_each(first, 1) for _ in range(9))))
     turns = []
     for _ in range(rounds):
         turn = []
         for work in contenders.values():
             time.sleep(0.0003)  # until the last contender's threads have stopped spinning
-            seconds(work, calls)
-            turn.append(seconds(work, calls))
+            _seconds_each(work, calls)
+            turn.append(_seconds_each(work, calls))
         turns.append([turn[0] / own for own in turn])
     return dict(zip(contenders, map(statistics.median, zip(*turns, strict=True)), strict=True))
 

@@ -13,7 +13,7 @@ from stride0.torch_front.module import shape_of
 from stride0.torch_front.partition import Region
 from stride0.torch_front.rules import example
 from stride0.torch_front.symbols import Node
-from stride0.torch_front.translation import is_view, name_of
+from stride0.torch_front.translation import is_reshape, is_view, name_of
 
 _REMEMBERED_SHAPES = 1024
 _GIVE_NEW_MEMORY = {"mm", "addmm", "bmm", "baddbmm", "convolution"}
@@ -24,7 +24,7 @@ def is_misaligned(own: Any) -> bool:
 
 
 def _has_its_memory_alone(node: Node) -> bool:
-    if name_of(node) in ("view", "_unsafe_view"):
+    if is_reshape(node):
         return len(node.args[0].users) == 1 and _has_its_memory_alone(node.args[0])
     return name_of(node) in _GIVE_NEW_MEMORY
 

@@ -9,10 +9,9 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from stride0.torch_front.module import shape_of
 from stride0.torch_front.rules import RULES, example
 from stride0.torch_front.symbols import Node
-from stride0.torch_front.translation import is_view, name_of
+from stride0.torch_front.translation import is_reshape, is_view, name_of
 
 aten = torch.ops.aten
-_RESHAPES = (aten.view.default, aten._unsafe_view.default)
 # A tensor's methods of these names take the ops' arguments, and a third of their time to call.
 _METHODS = {"view", "expand", "t", "transpose.int", "permute", "unsqueeze", "addmm", "mm", "bmm"}
 
@@ -38,7 +37,7 @@ def _merge_repeats(graph: Any) -> None:
 
 def _shorten_reshapes(graph: Any) -> None:
     for node in graph.nodes:
-        if node.target is aten.view.default and node.args[0].target in _RESHAPES:
+        if node.target is aten.view.default and is_reshape(node.args[0]):
             node.update_arg(0, node.args[0].args[0])
     graph.eliminate_dead_code()
 
@@ -54,7 +53,7 @@ def _take_bias(graph: Any, product: Node) -> None:
     """`addmm` first fills its result with the bias, which the next region can add for nothing."""
     bias, *factors = product.args
     result, last = example(product), product
-    if len(product.users) == 1 and (user := next(iter(product.users))).target in _RESHAPES:
+    if len(product.users) == 1 and is_reshape(user := next(iter(product.users))):
         last = user
     if (
         product.kwargs

@@ -31,6 +31,10 @@ def is_view(node: Node) -> bool:
     return name_of(node) in VIEWS
 
 
+def is_reshape(node: Node) -> bool:
+    return name_of(node) in ("view", "_unsafe_view")
+
+
 def is_fill(node: Node) -> bool:
     return name_of(node) in FILLS
 
