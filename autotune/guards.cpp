@@ -18,6 +18,10 @@ constexpr double cached_bytes = 256 << 10;
 constexpr double uncached_bytes = 48 << 20;
 /// Larger calls are alike, and slow to time.
 constexpr double largest_bytes = 128 << 20;
+/// A loop's last step may be nearly empty, partly full or nearly full, and schedules differ in
+/// each.
+constexpr int64_t widest_step = 64;
+constexpr int64_t remainders[] = {1, 42, 63};
 
 /// Gives the axes of `to` the order, the directions and the gaps that they have in `from`.
 void lay_out_alike(const ArgumentShape& from, ArgumentShape& to) {
@@ -52,6 +56,15 @@ class Resizer {
       for (const int64_t other : {(extent - extent / 16 - 2) | 1, (extent + 2) | 1,
                                   (extent - extent / 16 - 2) / 4 * 4 + 2})
         if (try_replacing(call, extent, other)) break;
+    return call;
+  }
+
+  /// With each long extent `remainder` past a multiple of the widest step.
+  [[nodiscard]] TrialCall ragged(int64_t remainder) const {
+    TrialCall call = lead_;
+    for (const int64_t extent : open_extents(call))
+      if (extent >= widest_step)
+        try_replacing(call, extent, extent - extent % widest_step + remainder);
     return call;
   }
 
@@ -160,7 +173,11 @@ std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable
     if (size < runtime::MemorySized)
       guards.push_back(resizer.scaled(lead, std::sqrt(less * bytes), false));
     guards.push_back(resizer.scaled(lead, more, false));
+    if (size < runtime::Large) guards.push_back(resizer.scaled(odd, more, false));
   }
+  // Beyond the cache, the memory hides how a row ends.
+  if (lead.bytes < runtime::size_class_limits[runtime::Cached])
+    for (const int64_t remainder : remainders) guards.push_back(resizer.ragged(remainder));
   std::erase_if(guards, [](const TrialCall& call) { return !call.is_guard(); });
   return guards;
 }

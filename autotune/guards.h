@@ -6,8 +6,9 @@
 
 namespace stride0 {
 
-/// The problem's first call with odd extents, with shorter rows, with fewer rows and with more, as
-/// far as these have its pattern and size class. For a whole function they go beyond the class.
+/// The problem's first call with several odd extents, with shorter rows, with fewer rows and with
+/// more, as far as these have its pattern and size class. For a whole function they go beyond the
+/// class.
 std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable& executable);
 
 }  // namespace stride0

@@ -54,6 +54,36 @@ std::optional<CallShapes> scaled(const Prober& prober, const LikelyPattern& like
   return best;
 }
 
+std::vector<CallShapes> calls_with(const Program& program,
+                                   const std::vector<LikelyPattern>& patterns) {
+  const Prober prober(program);
+  std::vector<CallShapes> calls;
+  const auto add = [&](const CallShapes& shapes) {
+    if (std::ranges::count(calls, shapes) == 0) calls.push_back(shapes);
+  };
+  for (const auto& [size, goal] : size_goals) {
+    for (const LikelyPattern& likely : patterns) {
+      std::optional<CallShapes> shapes = scaled(prober, likely, likely.pins, size, goal);
+      // With many open axes, equal extents are too large or too short: keep the row, shrink the
+      // rest.
+      if (!shapes)
+        shapes = scaled(prober, likely, prober.with_innermost(likely.pins, 192), size, goal);
+      if (shapes) add(*shapes);
+    }
+  }
+  // A pattern that only its own example shows is tuned there.
+  for (const LikelyPattern& likely : patterns) {
+    const bool is_tiny =
+        std::ranges::all_of(nests_of(prober.function(), likely.example, false),
+                            [](const Nest& nest) { return nest.size_class == runtime::Tiny; });
+    const bool is_static = prober.solve(likely.pins, 8) == likely.example;
+    if ((is_tiny || calls.empty()) &&
+        (is_static || is_within(effort_of(prober.function(), likely.example).value(), most_effort)))
+      add(likely.example);
+  }
+  return calls;
+}
+
 }  // namespace
 
 std::optional<Effort> effort_of(const stride0_function& function, const CallShapes& shapes) {
@@ -73,47 +103,19 @@ std::optional<Effort> effort_of(const stride0_function& function, const CallShap
 }
 
 std::vector<CallShapes> representative_calls(const Build& build) {
-  const Prober prober(build.program);
-  std::vector<CallShapes> calls;
-  const auto add = [&](const CallShapes& shapes) {
-    if (std::ranges::count(calls, shapes) == 0) calls.push_back(shapes);
-  };
-  for (const auto& [size, goal] : size_goals) {
-    for (const LikelyPattern& likely : build.patterns) {
-      std::optional<CallShapes> shapes = scaled(prober, likely, likely.pins, size, goal);
-      // With many open axes, equal extents are too large or too short: keep the row, shrink the
-      // rest.
-      if (!shapes)
-        shapes = scaled(prober, likely, prober.with_innermost(likely.pins, 192), size, goal);
-      if (shapes) add(*shapes);
-    }
-  }
-  // A pattern that only its own example shows is tuned there.
-  for (const LikelyPattern& likely : build.patterns) {
-    const bool is_tiny =
-        std::ranges::all_of(nests_of(prober.function(), likely.example, false),
-                            [](const Nest& nest) { return nest.size_class == runtime::Tiny; });
-    const bool is_static = prober.solve(likely.pins, 8) == likely.example;
-    if ((is_tiny || calls.empty()) &&
-        (is_static || is_within(effort_of(prober.function(), likely.example).value(), most_effort)))
-      add(likely.example);
-  }
-  return calls;
+  return calls_with(build.program, build.patterns);
 }
 
-std::vector<CallShapes> likeliest_calls(Build build) {
+std::vector<CallShapes> likeliest_calls(const Build& build) {
   if (build.patterns.empty()) return {};
   const Tables tables(build.program);
+  LikelyPattern likeliest = build.patterns[0];
   const Nest heaviest = std::ranges::max(
-      nests_of(tables.function(), build.patterns[0].example, build.device != Device::Cpu), {},
-      &Nest::ns);
-  std::vector<LikelyPattern> all = build.patterns;
-  build.patterns.resize(1);
-  build.patterns[0].kernel = heaviest.kernel;
-  build.patterns[0].pattern = heaviest.pattern;
-  if (std::vector<CallShapes> calls = representative_calls(build); !calls.empty()) return calls;
+      nests_of(tables.function(), likeliest.example, build.device != Device::Cpu), {}, &Nest::ns);
+  likeliest.kernel = heaviest.kernel;
+  likeliest.pattern = heaviest.pattern;
+  if (auto calls = calls_with(build.program, {likeliest}); !calls.empty()) return calls;
   // With many equal extents, every call with long rows is too large.
-  build.patterns = std::move(all);
   std::vector<CallShapes> calls = representative_calls(build);
   calls.resize(std::min<size_t>(calls.size(), 1));
   return calls;

@@ -19,7 +19,7 @@ std::optional<Effort> effort_of(const stride0_function& function, const CallShap
 /// outgrowing that class. Cached sizes come first.
 std::vector<CallShapes> representative_calls(const Build& build);
 /// The same for only one pattern: that which takes the most time in the likeliest call.
-std::vector<CallShapes> likeliest_calls(Build build);
+std::vector<CallShapes> likeliest_calls(const Build& build);
 
 /// Of recorded calls, heaviest first, the few that should get variants of their own.
 std::vector<CallShapes> calls_to_build_for(const Program& program,

@@ -1,13 +1,13 @@
 """Measures the tuner itself: what it finds, whether that holds, and whether it keeps its budget."""
 
 import argparse
+import math
 import os
 import re
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -19,16 +19,15 @@ from timing import print_header, print_row, speeds_in_pairs
 BENCH = Path(__file__).parent
 SUITES = [path.parent.name for path in sorted(BENCH.glob("*/shapes.txt"))]
 SECONDS_FOR_A_PATTERN = 5
+SECONDS_IN_MEMORY = 12  # for a workload; an exhaustive search takes minutes there
 LEAST_GAIN = 0.97
-TABLE = "256"  # entries, for indices of one byte
 
 
-def other_sizes(odd: str) -> Iterator[str]:
-    """The odd call, and the same with a third and four times its first extent that is over 4."""
-    yield odd
-    extent = next(int(n) for n in re.findall(r"\d+", odd) if int(n) > 4 and n != TABLE)
-    for other in (extent // 3 + 1, 4 * extent):
-        yield re.sub(rf"(?<!\d){extent}(?!\d)", str(other), odd)
+def resized(sizes: dict[str, str], size: str, factor: float) -> str:
+    """Changes the call's first extent that is over 4 and differs between the workload's sizes."""
+    extents = zip(*(re.findall(r"\d+", own) for own in (sizes[size], *sizes.values())), strict=True)
+    extent = next(int(own[0]) for own in extents if int(own[0]) > 4 and len(set(own)) > 1)
+    return re.sub(rf"(?<!\d){extent}(?!\d)", str(math.ceil(extent * factor)), sizes[size])
 
 
 def compare(name: str, shapes: str, functions: dict[str, stride0.Function]) -> dict[str, float]:
@@ -40,62 +39,72 @@ def compare(name: str, shapes: str, functions: dict[str, stride0.Function]) -> d
         return {}
     out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in results)
     contenders = {who: partial(own, *arguments, out=out) for who, own in functions.items()}
-    return speeds_in_pairs(contenders)
+    is_large = max(array.nbytes for array in (*arguments, *out)) > 1 << 24
+    return speeds_in_pairs(contenders, 15 if is_large else 41)
 
 
 def least_gain(name: str, calls: list[str], functions: dict[str, stride0.Function]) -> float:
     """The least of many timings is low by chance, so a low one is taken three times more."""
-    gains = []
+    found = []
     for shapes in calls:
         timings = [compare(name, shapes, functions)]
         if any(gain < LEAST_GAIN for gain in timings[0].values()):
             timings = [compare(name, shapes, functions) for _ in range(3)]
-        gains += [statistics.median(own[who] for own in timings) for who in list(timings[0])[1:]]
-    return min(gains)
+        found += [statistics.median(own[who] for own in timings) for who in list(timings[0])[1:]]
+    return min(found)
 
 
-def search(module: Path, sizes: dict[str, str], size: str, folder: Path) -> tuple[float, ...]:
-    """The gains of a whole search and of a short one, and the least gains elsewhere."""
-    name, shapes = module.stem, sizes[size]
-    whole, short = (folder / f"{name}.{size}.{kind}.db" for kind in ("whole", "short"))
-    command: list[str | Path] = [EXECUTABLE, "tune", module, "--shapes", shapes, "--json", "--db"]
-    events = subprocess.check_output([*command, whole, "--exhaustive"], text=True)
-    patterns = events.count('"event": "result"')
-    subprocess.check_output([*command, short, f"--budget={SECONDS_FOR_A_PATTERN * patterns}"])
+def tune(module: Path, shapes: str, database: Path, extent: str) -> int:
+    """Gives the number of patterns."""
+    options: list[str | Path] = ["--shapes", shapes, "--json", "--db", database, extent]
+    events = subprocess.check_output([EXECUTABLE, "tune", module, *options], text=True)
+    return events.count('"event": "result"')
+
+
+def gains(module: Path, databases: list[Path], shapes: str, others: list[str]) -> list[float]:
+    """Of each database at `shapes`, then the least at the other calls, and the same for noise."""
+    name = module.stem
     untuned = {"untuned": stride0.compile(module)}
-    tuned = untuned | {
-        "whole": stride0.compile(module, db=whole),
-        "short": stride0.compile(module, db=short),
-    }
-    # The same code at other addresses, which shows the noise.
+    tuned = untuned | {own.name: stride0.compile(module, db=own) for own in databases}
+    # The same code at other addresses.
     twins = untuned | {"twin": stride0.compile(module, variants=24)}
     timings = [compare(name, shapes, tuned) for _ in range(3)]
-    others = list(other_sizes(sizes["odd"] if size == "cache" else shapes))
-    row = (
-        *(statistics.median(own[who] for own in timings) for who in ("whole", "short")),
+    return [
+        *(statistics.median(timing[own.name] for timing in timings) for own in databases),
         *(least_gain(name, others, functions) for functions in (tuned, twins)),
-    )
-    print_row(name, patterns, *row)
-    return row
+    ]
+
+
+def search_in_cache(module: Path, sizes: dict[str, str], folder: Path) -> list[float]:
+    whole, short = (folder / f"{module.stem}.{kind}.db" for kind in ("whole", "short"))
+    patterns = tune(module, sizes["cache"], whole, "--exhaustive")
+    tune(module, sizes["cache"], short, f"--budget={SECONDS_FOR_A_PATTERN * patterns}")
+    others = [resized(sizes, "odd", factor) for factor in (1, 1 / 3, 4)]
+    return [patterns, *gains(module, [whole, short], sizes["cache"], others)]
+
+
+def search_in_memory(module: Path, sizes: dict[str, str], folder: Path) -> list[float]:
+    database = folder / f"{module.stem}.memory.db"
+    patterns = tune(module, sizes["memory"], database, f"--budget={SECONDS_IN_MEMORY}")
+    return [patterns, *gains(module, [database], sizes["memory"], [resized(sizes, "memory", 0.7)])]
 
 
 def measure_searches(options: argparse.Namespace) -> None:
+    search, columns = {
+        "cache": (search_in_cache, ["exhaustive", f"{SECONDS_FOR_A_PATTERN} s each"]),
+        "memory": (search_in_memory, [f"{SECONDS_IN_MEMORY} s"]),
+    }[options.size]
     with tempfile.TemporaryDirectory() as folder:
         for suite in options.suites:
-            print_header(suite, "patterns", "exhaustive", "5 s each", "least elsewhere", "its twin")
-            rows = [
-                search(
-                    BENCH / suite / f"{name}.mlir",
-                    sizes,
-                    options.size,
-                    options.keep or Path(folder),
-                )
-                for name, sizes in definitions.read_shapes(BENCH / suite / "shapes.txt")
-                if re.search(options.match, name)
-            ]
-            if rows:
-                means = [statistics.geometric_mean(row[i] for row in rows) for i in range(4)]
-                print_row("geometric mean", "", *means)
+            print_header(suite, "patterns", *columns, "least elsewhere", "its twin")
+            rows = []
+            for name, sizes in definitions.read_shapes(BENCH / suite / "shapes.txt"):
+                if re.search(options.match, name):
+                    module = BENCH / suite / f"{name}.mlir"
+                    rows.append(search(module, sizes, options.keep or Path(folder)))
+                    print_row(name, *rows[-1])
+            means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
+            print_row("geometric mean", "", *means[1:])
 
 
 def seconds_and_megabytes(*arguments: object) -> tuple[float, float, int]:
@@ -113,8 +122,8 @@ def measure_budgets(options: argparse.Namespace) -> None:
     )
     for module in options.modules:
         with tempfile.TemporaryDirectory() as folder:
-            tune = seconds_and_megabytes("tune", module, "--budget=10", "--db", f"{folder}/db")
-        print_row(Path(*module.parts[-2:]), *tune, *seconds_and_megabytes("bench", module))
+            tuning = seconds_and_megabytes("tune", module, "--budget=10", "--db", f"{folder}/db")
+        print_row(Path(*module.parts[-2:]), *tuning, *seconds_and_megabytes("bench", module))
 
 
 def main() -> None:
@@ -124,7 +133,7 @@ def main() -> None:
     searches.set_defaults(run=measure_searches)
     searches.add_argument("--suites", nargs="+", default=SUITES, choices=SUITES)
     searches.add_argument("--match", default="", help="only workloads whose name matches this")
-    searches.add_argument("--size", default="cache", choices=definitions.SIZES)
+    searches.add_argument("--size", default="cache", choices=["cache", "memory"])
     searches.add_argument("--keep", type=Path, help="a folder for the databases")
     budgets = commands.add_parser("budget", help="time and memory, with made-up calls")
     budgets.set_defaults(run=measure_budgets)

@@ -137,6 +137,11 @@ Expr convert(const Target& target, const Expr& value, Element from, Element to) 
     return is(to, Floating) ? narrow(x, to) : float_to_integer(x, to);
   }
   if (from == Element::I1) {
+    // A mask of bytes takes several shuffles to widen, and the bytes themselves take one.
+    if (const auto* const test = value.as<Internal::NE>(); test != nullptr && to == Element::F32 &&
+                                                           test->a.type() == UInt(8) &&
+                                                           Internal::is_const_zero(test->b))
+      return min(cast<float>(cast<std::int32_t>(test->a)), 1.0F);
     const Type word = UInt(8 * bytes_of(to));
     const Expr one = Internal::make_const(word, is(to, Floating) ? encode_float(to, 1) : 1);
     return reinterpret(carrier_of(to), select(value, one, Internal::make_zero(word)));

@@ -38,6 +38,15 @@ Accesses Problem::any_rows() const {
   return access;
 }
 
+bool Problem::fits_strips(int columns, int rows) const {
+  constexpr int most_bytes = 32 << 10;  // a call must fit a stack of 64 KiB
+  int bytes = 0;
+  for (size_t i = 0; i < kernel.inputs.size(); ++i)
+    if (pattern.access[i].along == Along::Transposed)
+      bytes += columns * rows * bytes_of(kernel.inputs[i]);
+  return row_holds(columns) && bytes <= most_bytes;
+}
+
 Accesses Problem::any_rows_but_shared_strips() const {
   Accesses access = any_rows();
   if (std::ranges::count(pattern.access, Access{Along::Transposed, Across::Apart}) == 0)

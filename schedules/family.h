@@ -47,6 +47,8 @@ struct Problem {
   [[nodiscard]] Accesses any_rows() const;
   /// The same, but transposed operands repeat from plane to plane if all of them do.
   [[nodiscard]] Accesses any_rows_but_shared_strips() const;
+  /// Whether a row is that long, and the stack has room for a strip of each transposed input.
+  [[nodiscard]] bool fits_strips(int columns, int rows) const;
 };
 
 /// What a variant's code assumes. See stride0_variant.

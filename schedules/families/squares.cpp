@@ -13,8 +13,6 @@ using Halide::Internal::Shuffle;
 
 constexpr int part_bytes = 16;
 constexpr int line_bytes = 64;
-/// Strips are on the stack, and a call must fit one of 64 KiB.
-constexpr int most_strip_bytes = 32 << 10;
 
 bool is_transposed(Access access) { return access.along == Along::Transposed; }
 
@@ -162,12 +160,7 @@ class Squares final : public WrittenFamily {
     return {{&Schedule::unroll, {1, 2, 4}}, {&Schedule::rows, {4, 8, 16, 32, 64}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    const int columns = schedule.vector * schedule.unroll;
-    int strip_bytes = 0;
-    for (size_t i = 0; i < problem.kernel.inputs.size(); ++i)
-      if (is_transposed(problem.pattern.access[i]))
-        strip_bytes += columns * schedule.rows * bytes_of(problem.kernel.inputs[i]);
-    return problem.row_holds(columns) && strip_bytes <= most_strip_bytes;
+    return problem.fits_strips(schedule.vector * schedule.unroll, schedule.rows);
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

@@ -9,9 +9,6 @@ namespace {
 using Halide::TailStrategy;
 using Halide::Var;
 
-/// Strips are on the stack, and a call must fit one of 64 KiB.
-constexpr int most_strip_bytes = 32 << 10;
-
 class Tiles final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "tiles"; }
   [[nodiscard]] std::string_view purpose() const override {
@@ -39,12 +36,7 @@ class Tiles final : public MapFamily {
             {&Schedule::rows, {4, 8, 16}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    const int columns = schedule.vector * schedule.unroll;
-    int strip_bytes = 0;
-    for (size_t i = 0; i < problem.kernel.inputs.size(); ++i)
-      if (problem.pattern.access[i].along == Along::Transposed)
-        strip_bytes += columns * schedule.rows * bytes_of(problem.kernel.inputs[i]);
-    return problem.row_holds(columns) && strip_bytes <= most_strip_bytes;
+    return problem.fits_strips(schedule.vector * schedule.unroll, schedule.rows);
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

@@ -78,6 +78,13 @@ def test_conversions(tmp_path: Path, source: str, way: str) -> None:
         assert_same_bits(got, converted(values, name), name)
 
 
+@pytest.mark.parametrize("way", ["host", BASELINE, "opencl"])
+def test_any_byte_but_zero_converts_as_true(tmp_path: Path, way: str) -> None:
+    ops = [("stablehlo.convert %a0", name) for name in ("f32", "f64", "i32")]
+    for got in evaluate(tmp_path, [values_of("i1")], ["i1"], ops, way):
+        assert got.tolist() == [0] + 255 * [1]
+
+
 @pytest.mark.parametrize("way", ["reference", "host", "opencl"])
 @pytest.mark.parametrize("name", NARROW)
 def test_arithmetic_on_every_pair(tmp_path: Path, name: str, way: str) -> None:

@@ -171,6 +171,8 @@ TEST(Tuner, EveryGivenCallOfAClassCountsAndGuardsHaveItsPattern) {
     return std::ranges::any_of(problem.calls, [&](auto& c) { return c.is_guard() && is_such(c); });
   };
   EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.shapes[1].shape[0] % 2 == 1; }));
+  for (const int64_t last_step : {1, 31})
+    EXPECT_TRUE(has_a_guard([&](auto& c) { return c.shapes[1].shape[0] % 32 == last_step; }));
   EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.bytes < 100'000; }));
   EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.bytes > 2'000'000; }));
   for (const TrialCall& call : problem.calls) {
