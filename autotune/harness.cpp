@@ -19,6 +19,10 @@ using runtime::Direction;
 
 constexpr int64_t rotated_bytes = 192 << 20;
 constexpr int64_t most_rotations = 256;
+/// Where tensors lie decides which of their lines evict each other, and that may decide a winner.
+/// Larger ones have so many pages that it evens out.
+constexpr int64_t placements = 7;
+constexpr int64_t most_placed_bytes = 8 << 20;
 constexpr double least_batch_ns = 1e6;
 constexpr char poison = '\xA5';
 
@@ -98,6 +102,7 @@ Harness::Harness(const stride0_function& function, const CallShapes& shapes)
   if (device_ == nullptr) {
     TensorList& call = calls_.emplace_back();
     for (const Tensor& tensor : host_) add_to(call, tensor.bytes().data(), kDLCPU);
+    while (held_bytes_ <= most_placed_bytes && std::ssize(calls_) < placements) place_again();
     return;
   }
   device_->open(session_);
@@ -119,6 +124,19 @@ Harness::Harness(const stride0_function& function, const CallShapes& shapes)
         copy(Direction::ToDevice, memory, tensor.bytes().data(), tensor.bytes().size());
       add_to(call, memory, static_cast<DLDeviceType>(device_->tensor_type));
     }
+  }
+}
+
+void Harness::place_again() {
+  constexpr int64_t line = 64;
+  constexpr int64_t page = 4096;
+  TensorList& call = calls_.emplace_back();
+  for (const Tensor& tensor : host_) {
+    const Tensor& room =
+        copies_.emplace_back(Element::U8, Shape{std::ssize(tensor.bytes()) + page});
+    char* const start = room.bytes().data() + mix(copies_.size()) % (page / line) * line;
+    std::ranges::copy(tensor.bytes(), start);
+    add_to(call, start, kDLCPU);
   }
 }
 
@@ -185,9 +203,10 @@ double Harness::batch_ns(int64_t calls, Work work) {
 
 std::vector<std::vector<double>> Harness::time(
     const std::vector<const stride0_function*>& functions, int rounds) {
+  const auto next_copy = [&] { turn_ = turn_ + 1 == calls_.size() ? 0 : turn_ + 1; };
   const auto batch = [&](size_t which, int64_t calls) {
     return batch_ns(calls, [&] {
-      if (++turn_ == calls_.size()) turn_ = 0;
+      if (device_ != nullptr) next_copy();
       check_status(stride0_call(functions[which], nullptr, calls_[turn_].data()));
     });
   };
@@ -199,10 +218,11 @@ std::vector<std::vector<double>> Harness::time(
   std::vector<std::vector<double>> times(functions.size());
   if (device_ == nullptr) spread_the_threads();
   for (int round = 0; round < rounds; ++round) {
+    next_copy();
     for (size_t turn = 0; turn < functions.size(); ++turn) {
       const size_t i = (turn + round) % functions.size();
-      // Another function has left the caches and the threads in its own state.
-      if (functions.size() > 1) batch(i, calls[i] / 8 + 1);
+      // Another function or copy has left the caches and the threads in its own state.
+      if (functions.size() > 1 || calls_.size() > 1) batch(i, calls[i] / 8 + 1);
       times[i].push_back(batch(i, calls[i]));
     }
   }

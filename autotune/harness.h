@@ -28,10 +28,13 @@ class Harness {
   double limit();
   [[nodiscard]] int64_t bytes() const { return read_bytes_ + written_bytes_; }
   [[nodiscard]] int64_t written_bytes() const { return written_bytes_; }
-  /// With the gaps between elements.
-  [[nodiscard]] int64_t held_bytes() const { return held_bytes_; }
+  /// On the host, with the gaps between elements.
+  [[nodiscard]] int64_t held_bytes() const {
+    return held_bytes_ * (device_ == nullptr ? std::ssize(calls_) : 1);
+  }
 
  private:
+  void place_again();
   void add_to(TensorList& call, char* memory, DLDeviceType device) const;
   void copy(runtime::Direction direction, void* to, const void* from, size_t bytes);
   char* allocate(size_t bytes);
@@ -47,7 +50,9 @@ class Harness {
   int64_t held_bytes_ = 0;
   int64_t read_bytes_ = 0;
   int64_t written_bytes_ = 0;
-  // A GPU's calls rotate through copies that together outgrow its cache.
+  std::vector<Tensor> copies_;
+  // A GPU's calls rotate through copies that together outgrow its cache. A processor's rounds do,
+  // through a few at other addresses.
   std::vector<TensorList> calls_;
   std::vector<char*> allocations_;
   size_t turn_ = 0;
