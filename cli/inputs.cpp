@@ -36,8 +36,15 @@ std::vector<Imported> import_functions(const Arguments& arguments, bool all) {
     if (std::ranges::none_of(functions, takes))
       throw UsageError(str("--shapes ", text, ": the name before the colon must be one of ",
                            join(functions, ", ", [](const Imported& f) { return f.label; })));
+    // JAX leaves some helpers public. A call that fits no function is refused later, with the
+    // cause.
+    const auto fits = [&](const Imported& function) {
+      return takes(function) && std::ranges::count(shapes, false, &ArgumentShape::is_result) ==
+                                    std::ssize(function.graph.signature.arguments);
+    };
+    const bool fits_any = std::ranges::any_of(functions, fits);
     for (Imported& function : functions)
-      if (takes(function)) function.calls.push_back(shapes);
+      if (fits_any ? fits(function) : takes(function)) function.calls.push_back(shapes);
   }
   if (!arguments.calls.empty()) hand_out_recorded_calls(arguments.calls, functions);
   return functions;

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <iomanip>
@@ -31,12 +32,16 @@ Tensor::Tensor(Element element, Shape shape) : element_(element), shape_(std::mo
   constexpr size_t huge_page = 2 << 20;
   const size_t size = bytes().size();
   const size_t alignment = size >= 2 * huge_page ? huge_page : 64;
-  data_ = {static_cast<char*>(std::aligned_alloc(alignment, (size / alignment + 1) * alignment)),
-           std::free};
+  // Timings would not carry over if all large tensors met the cache's sets in step.
+  static std::atomic<size_t> made;
+  const size_t skew = alignment == huge_page ? made++ % 16 * 4096 : 0;
+  const size_t whole = ((size + skew) / alignment + 1) * alignment;
+  data_ = {static_cast<char*>(std::aligned_alloc(alignment, whole)), std::free};
   if (data_ == nullptr)
     refuse("there is not enough memory for a tensor of shape ", to_string(shape_));
   // As NumPy does, so that timings carry over.
-  if (alignment == huge_page) madvise(data_.get(), size, MADV_HUGEPAGE);
+  if (alignment == huge_page) madvise(data_.get(), size + skew, MADV_HUGEPAGE);
+  data_ = {data_, data_.get() + skew};
 }
 
 Tensor Tensor::of_integers(Element element, Shape shape, std::span<const int64_t> values) {

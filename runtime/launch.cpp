@@ -40,12 +40,19 @@ int64_t element_bytes(std::span<const Operand> operands) {
   return bytes;
 }
 
+Streaming way_to_stream(const Step& step) {
+  const Streaming knob = step.variant->launch.stream;
+  return knob != Streaming::Automatic ? knob : machine().streaming;
+}
+
+bool is_told_to_stream(const Step& step) { return step.variant->launch.stream >= Streaming::Paced; }
+
 bool wants_streaming(const Step& step) {
   if (!can_stream || step.in_place || step.is_read_back ||
       step.outputs()[0].memory->kind == Memory::Local)
     return false;
-  if (step.variant->launch.stream != Automatic) return step.variant->launch.stream == On;
-  return machine().streams_well && step.bytes_touched > machine().cache_bytes &&
+  if (is_told_to_stream(step)) return true;
+  return way_to_stream(step) != Streaming::Off && step.bytes_touched > machine().cache_bytes &&
          step.outputs()[0].memory->kind != Memory::Scratch;
 }
 
@@ -69,7 +76,7 @@ bool streams_poorly(const Step& step) {
     if (goes_on && stretch == step.tiling.largest * output.bytes) return false;
   }
   if (axis == step.rank) return false;
-  if (step.variant->launch.stream == On) return stretch < shortest_streamed_row;
+  if (is_told_to_stream(step)) return stretch < shortest_streamed_row;
   const bool fills_lines = output.strides[axis] % 64 == 0 && stretch % 64 == 0;
   return stretch < (fills_lines ? shortest_aligned_row : shortest_unaligned_row);
 }
@@ -102,8 +109,11 @@ bool launch_staged(Step& step, int64_t budget) {
   Tiling& tiling = step.tiling;
   tiling.stream = wants_streaming(step);
   if (!tiling.stream && !must_stage(step)) return false;
+  tiling.bursts = way_to_stream(step) == Streaming::Bursts;
   // The errands of one tile can spread over all the steps of a group's next block.
-  const int64_t streamed = step.group != nullptr ? block_memory / 2 : default_stream_block;
+  const int64_t paced = step.group != nullptr ? block_memory / 2 : default_stream_block;
+  // Bursts need one block in the cache, not two.
+  const int64_t streamed = tiling.bursts ? 2 * int64_t{default_stream_block} : paced;
   if (!cut_into_blocks(step, budget, step.outputs(),
                        tiling.stream ? streamed : default_gather_block))
     return false;

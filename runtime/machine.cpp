@@ -85,15 +85,19 @@ std::int64_t last_level_cache() {
   return std::clamp<std::int64_t>(bytes, 8 << 20, 32 << 20);
 }
 
-/// A core of Intel's family 6, model 85 (Skylake to Cooper Lake servers) streams so slowly that a
-/// function takes up to 1.6 times as long.
-bool streams_well() {
+Streaming best_streaming() {
 #ifdef __x86_64__
-  constexpr unsigned family_and_model = 0x0FFF0FF0;
+  constexpr unsigned family = 0x0FF00F00;
+  constexpr unsigned model = 0x000F00F0;
   unsigned a = 0, b = 0, c = 0, d = 0;
-  return __get_cpuid(1, &a, &b, &c, &d) && (a & family_and_model) != 0x00050650;
+  __get_cpuid(1, &a, &b, &c, &d);
+  // A core of Intel's family 6, model 85 (Skylake to Cooper Lake servers) streams so slowly that a
+  // function takes up to 1.6 times as long.
+  if ((a & (family | model)) == 0x00050650) return Streaming::Off;
+  // AMD's family 23 (Zen to Zen 2) takes up to twice as long with ordinary stores in between.
+  return (a & family) == 0x00800F00 ? Streaming::Bursts : Streaming::Paced;
 #else
-  return false;
+  return Streaming::Off;
 #endif
 }
 
@@ -103,8 +107,9 @@ pthread_once_t once = PTHREAD_ONCE_INIT;
 }  // namespace
 
 Machine machine() {
-  pthread_once(
-      &once, [] { found = {cpu_level(), allowed_threads(), last_level_cache(), streams_well()}; });
+  pthread_once(&once, [] {
+    found = {cpu_level(), allowed_threads(), last_level_cache(), best_streaming()};
+  });
   return found;
 }
 

@@ -75,6 +75,7 @@ struct Tiling {
   int64_t tasks;
   bool brief;  // too short to be worth waking a thread
   bool stream;
+  bool bursts;   // if it streams: see Streaming
   bool fetches;  // each tile fetches the operands of the next, which the processor cannot foresee
   Staging staging;
 

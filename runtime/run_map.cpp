@@ -73,11 +73,12 @@ class Lookahead {
                                   Traffic& traffic) {
   const int first = step.kernel->inputs;
   const bool joint = step.tiling.staging == Staging::Joint;
+  const bool is_paced = step.tiling.stream && !step.tiling.bursts;
   Streamer& streamer = traffic.streamer;
   KernelCall call(step);
   Lookahead lookahead(step, tile, traffic.errands);
   for (; count > 0; --count, tile.advance()) {
-    char* const memory = step.tiling.stream ? streamer.free_half() : streamer.whole_memory();
+    char* const memory = is_paced ? streamer.free_half() : streamer.whole_memory();
     const BlockSet blocks(step, first, memory);
     char* const lowest =
         *std::min_element(tile.pointers + first, tile.pointers + step.operand_count());
@@ -93,16 +94,19 @@ class Lookahead {
     call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
 
     const int64_t joint_bytes = tile.elements() * step.kernel->outputs * step.operands[first].bytes;
-    if (step.tiling.stream) {
+    if (is_paced) {
       streamer.turn();
       if (joint) streamer.add(lowest, memory, joint_bytes);
       for (int i = first; i < step.operand_count() && !joint; ++i)
         streamer.add(tile.pointers[i], blocks.of[i], box_of(step, i, tile));
       streamer.start();
+    } else if (!joint) {
+      for (int i = first; i < step.operand_count(); ++i)
+        scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.tiling.stream);
+    } else if (step.tiling.stream) {
+      stream_out(lowest, memory, joint_bytes);
     } else {
-      if (joint) std::memcpy(lowest, memory, joint_bytes);
-      for (int i = first; i < step.operand_count() && !joint; ++i)
-        scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), false);
+      std::memcpy(lowest, memory, joint_bytes);
     }
   }
 }

@@ -19,6 +19,7 @@ enum class Across : uint8_t;
 enum SizeClass : uint8_t;
 enum Path : uint8_t;
 enum Switch : uint8_t;
+enum class Streaming : uint8_t;
 enum CpuLevel : uint8_t;
 enum class GridForm : uint8_t;
 }  // namespace stride0::runtime
@@ -107,7 +108,7 @@ typedef struct stride0_variant {
   /* How to run it. Zero leaves a choice to the runtime. */
   struct {
     STRIDE0_ENUM(Switch) threads;
-    STRIDE0_ENUM(Switch) stream;
+    STRIDE0_ENUM(Streaming) stream;
     int32_t task_kib;
     int32_t block_bytes;
     int32_t threads_from_ns; /* the least work that is shared among threads */

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/machine.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -86,7 +87,8 @@ std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass si
           if (value != base.*member) own.emplace_back(base).*member = value;
     }
     std::ranges::copy_if(own, std::back_inserter(space), [&](const Schedule& schedule) {
-      const bool idle_block = schedule.block_bytes != 0 && schedule.stream != runtime::On &&
+      const auto stream = static_cast<runtime::Streaming>(schedule.stream);
+      const bool idle_block = schedule.block_bytes != 0 && stream < runtime::Streaming::Paced &&
                               family != &blocks_family() && !family->folds();
       return family->allows(problem, schedule) && !idle_block &&
              (schedule.threads_from_ns == 0 || schedule.threads == runtime::Automatic) &&

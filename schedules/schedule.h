@@ -29,7 +29,7 @@ struct Schedule {
   Cell cell;      // the one that it is built for
   // These only steer the runtime.
   int threads = runtime::Automatic;
-  int stream = runtime::Automatic;
+  int stream = 0;  // a runtime::Streaming
   int task_kib = 0;
   int block_bytes = 0;
   int threads_from_ns = 0;

@@ -93,7 +93,7 @@ stride0_variant Variant::entry() const {
                     .planes = layout.planes},
           .grid = layout.grid,
           .launch = {.threads = static_cast<runtime::Switch>(schedule.threads),
-                     .stream = static_cast<runtime::Switch>(schedule.stream),
+                     .stream = static_cast<runtime::Streaming>(schedule.stream),
                      .task_kib = schedule.task_kib,
                      .block_bytes = schedule.block_bytes,
                      .threads_from_ns = schedule.threads_from_ns}};

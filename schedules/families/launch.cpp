@@ -1,4 +1,5 @@
 // The knobs that every CPU family shares. They need no new code, only a different table entry.
+#include "runtime/machine.h"
 #include "schedules/family.h"
 
 namespace stride0 {
@@ -7,6 +8,7 @@ std::vector<Knob> launch_knobs(const Problem& problem, const Family& family,
                                runtime::SizeClass size) {
   using runtime::Off;
   using runtime::On;
+  using runtime::Streaming;
   std::vector<Knob> knobs;
   if (problem.target.is_gpu()) return knobs;
   if (size == runtime::Cached || (size == runtime::Tiny && problem.is_costly()))
@@ -19,7 +21,11 @@ std::vector<Knob> launch_knobs(const Problem& problem, const Family& family,
   }
   if (problem.kernel.scatters()) return knobs;
   const bool streams = size >= runtime::Large && !problem.target.arm;
-  if (streams) knobs.push_back({&Schedule::stream, {Off, On}});
+  if (streams) {
+    knobs.push_back({&Schedule::stream, {int(Streaming::Off), int(Streaming::Paced)}});
+    // `blocks` streams in bursts anyway.
+    if (&family != &blocks_family()) knobs.back().values.push_back(int(Streaming::Bursts));
+  }
   if (size >= runtime::Large) knobs.push_back({&Schedule::task_kib, {256, 16384}});
   if (streams || &family == &blocks_family())
     knobs.push_back({&Schedule::block_bytes, {2048, 8192, 16384}});

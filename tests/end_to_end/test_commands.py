@@ -220,6 +220,14 @@ def test_a_forced_schedule_is_used_or_reported(tmp_path):
         assert ("suits no pattern" in done.stderr) == warns
 
 
+def test_shapes_pass_over_a_public_helper_with_other_arguments(tmp_path):
+    command = ("compile", ROOT / "bench/reduce_more/running_sum.mlir", "--header-only")
+    stride0(*command, "--shapes", "8x99", "-o", tmp_path)
+    assert "reducer" in (tmp_path / "include/running_sum.h").read_text()
+    refused = stride0(*command, "--shapes", "8,8,8", "-o", tmp_path, status=1)
+    assert "but the shapes '8,8,8' give 3" in refused.stderr
+
+
 def test_names_that_would_clash(tmp_path):
     headers = ("--header-only", "-o", tmp_path)
     assert "two things called" in stride0("compile", ADD, ADD, *headers, status=1).stderr

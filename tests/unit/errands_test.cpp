@@ -25,7 +25,9 @@ struct Case {
   const char* name;
   const char* shapes;
   const char* schedule;
-  friend std::ostream& operator<<(std::ostream& out, const Case& c) { return out << c.name; }
+  friend std::ostream& operator<<(std::ostream& out, const Case& c) {
+    return out << c.name << (std::string_view(c.schedule).ends_with("bursts") ? "_in_bursts" : "");
+  }
 };
 
 class Errands : public ::testing::TestWithParam<Case> {};
@@ -75,6 +77,9 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(Case{"workloads", "row_bias", "37x701,701", "rows stream=on"},
                       Case{"workloads", "narrow_rows", "37x3,37x1", "short_rows stream=on"},
                       Case{"workloads", "rope", "37x3x9x64,9x32,9x32", "rows stream=on"},
+                      Case{"workloads", "row_bias", "37x701,701", "rows stream=bursts"},
+                      Case{"workloads", "rope", "37x3x9x64,9x32,9x32", "rows stream=bursts"},
+                      Case{"reduce", "softmax", "37x1021", "rows stream=bursts"},
                       Case{"reduce", "layer_norm", "37x701,701,701", ""},
                       Case{"reduce", "softmax", "37x1021", "rows stream=on"},
                       Case{"reduce", "add_rms_norm_bf16", "37x3571,37x3571,3571", "rows stream=on"},
