@@ -48,7 +48,7 @@ struct Errands {
   ErrandQueue stores;   // of StoreErrand
 
   /// What a kernel gets.
-  Errands* if_any() { return fetches.interval != 0 || stores.interval != 0 ? this : nullptr; }
+  Errands* if_any() { return fetches.count != 0 || stores.interval != 0 ? this : nullptr; }
 };
 
 }  // namespace stride0::runtime

@@ -85,13 +85,24 @@ TEST(CallsFormat, Version1OpensAsEditorsSaveItAndDamageIsNamed) {
               HasSubstr("not a file of calls"));
 }
 
-std::string schedule_of_row_bias(const Database& database, const char* shapes) {
+/// The schedule of the call's first step. `key` is given that step's kernel and pattern.
+std::string first_schedule(const std::string& text, const Database& database, const char* shapes,
+                           RecordKey* key = nullptr) {
   const Target target = Target::parse("x86-64-linux-avx2");
-  const auto executable = compile_text(
-      workload_text("row_bias"), {{target}, Winners(database, {target}, "Example CPU (25/1)")});
+  const auto executable =
+      compile_text(text, {{target}, Winners(database, {target}, "Example CPU (25/1)")});
   const TensorList tensors(executable->function(), parse_shapes(shapes));
   const OwnedPlan plan(executable->function(), tensors);
-  return executable->variant_for(*plan.steps().at(0)).schedule.text();
+  const runtime::Step& step = *plan.steps().at(0);
+  if (key != nullptr) {
+    key->kernel = kernel_id(executable->build().program.kernels[step.kernel_index]);
+    key->pattern = Pattern::of(step, false).text();
+  }
+  return executable->variant_for(step).schedule.text();
+}
+
+std::string schedule_of_row_bias(const Database& database, const char* shapes) {
+  return first_schedule(workload_text("row_bias"), database, shapes);
 }
 
 TEST(DatabaseFormat, AnUntunedChoiceThatHasStayedTakesNoCallFromAnother) {
@@ -108,22 +119,11 @@ TEST(DatabaseFormat, AWinnerThatTakesRowsInPairsLeavesThreeRowsToAnother) {
   const std::string text =
       one_op("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [1]",
              {"?x?xf32", "f32"}, "?xf32");
-  const Target target = Target::parse("x86-64-linux-avx2");
   Record winner = Database::read(STRIDE0_SOURCE "/tests/modules/version1.db", true).winners().at(0);
   winner.schedule = "lanes rows=2 block_bytes=65536";
-  const auto schedule_for = [&](const char* shapes) {
-    const auto executable =
-        compile_text(text, {{target}, Winners(Database{{winner}}, {target}, "Example CPU (25/1)")});
-    const TensorList tensors(executable->function(), parse_shapes(shapes));
-    const OwnedPlan plan(executable->function(), tensors);
-    const runtime::Step& step = *plan.steps().at(0);
-    winner.key.kernel = kernel_id(executable->build().program.kernels[step.kernel_index]);
-    winner.key.pattern = Pattern::of(step, false).text();
-    return executable->variant_for(step).schedule.text();
-  };
-  schedule_for("4x8000,scalar");  // finds the key
-  EXPECT_EQ(schedule_for("4x8000,scalar"), winner.schedule);
-  EXPECT_EQ(schedule_for("3x8000,scalar"), "lanes");
+  first_schedule(text, {}, "4x8000,scalar", &winner.key);
+  EXPECT_EQ(first_schedule(text, {{winner}}, "4x8000,scalar"), winner.schedule);
+  EXPECT_EQ(first_schedule(text, {{winner}}, "3x8000,scalar"), "lanes");
 }
 
 TEST(DatabaseFormat, AWinnerForSomeSizesServesOnlyThoseUntilItIsRetired) {
