@@ -71,13 +71,14 @@ class Finals {
     return finalists_[finalist].by_call[call].value_or(Comparison{});
   }
 
-  /// Of two timings of a win, the worse counts. False if it could not be done.
-  bool time(const std::vector<size_t>& chosen, size_t call) {
+  /// `care` multiplies the rounds, and such a timing replaces the last. Otherwise, of two timings
+  /// of a win the worse counts. False if it could not be done.
+  bool time(const std::vector<size_t>& chosen, size_t call, int care = 1) {
     if (chosen.size() == 1 && entrants_.untuned_ns[call] != 0) return true;
     std::vector<int> candidates(chosen.size());
     std::ranges::transform(chosen, candidates.begin(),
                            [&](size_t i) { return finalists_[i].candidate; });
-    const Trials::Result result = trials_.run(candidates, rounds_for(entrants_), call);
+    const Trials::Result result = trials_.run(candidates, care * rounds_for(entrants_), call);
     const bool is_excused =
         result.outcome == "late" ||
         (call >= given_ && result.outcome != "wrong" && result.outcome != "crashed");
@@ -89,7 +90,7 @@ class Finals {
       const Comparison found =
           is_used ? Comparison::of(result.times[i], result.times[0]) : Comparison{};
       std::optional<Comparison>& own = finalists_[chosen[i]].by_call[call];
-      if (!own || (own->wins() && found.ratio > own->ratio)) own = found;
+      if (!own || care > 1 || (own->wins() && found.ratio > own->ratio)) own = found;
       if (is_used) used_.insert(schedule_of(chosen[i]));
     }
     return true;
@@ -116,7 +117,10 @@ class Finals {
     if (std::ranges::count(chosen, incumbent_) == 0) chosen.push_back(incumbent_);
     for (size_t call = given_; call < problem_.calls.size(); ++call) {
       std::erase_if(chosen, [&](size_t i) { return finalists_[i].has_lost(); });
-      if (chosen.size() > 1) time(chosen, call);
+      if (chosen.size() == 1 || !time(chosen, call)) continue;
+      std::vector<size_t> doubtful = chosen;
+      std::erase_if(doubtful, [&](size_t i) { return i != 0 && !at(i, call).may_hide_a_loss(); });
+      if (doubtful.size() > 1) time(doubtful, call, 3);
     }
   }
 

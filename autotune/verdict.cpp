@@ -10,7 +10,7 @@ namespace stride0 {
 namespace {
 
 constexpr double least_margin = 0.02;
-constexpr double most_excused_loss = 0.05;
+constexpr double most_excused_loss = 0.03;
 
 /// Over the user's calls. The noise of one is independent of another's.
 Comparison overall(const TuningProblem& problem, const Finalist& finalist) {
@@ -66,6 +66,10 @@ bool Comparison::beats(const Comparison& other) const {
 
 bool Comparison::loses() const {
   return ratio > 1 + std::clamp(noise, least_margin, most_excused_loss);
+}
+
+bool Comparison::may_hide_a_loss() const {
+  return !loses() && ratio + noise > 1 + most_excused_loss;
 }
 
 bool Finalist::has_lost() const {

@@ -17,6 +17,8 @@ struct Comparison {
   [[nodiscard]] bool wins() const { return beats({}); }
   /// Noise excuses less here, since a loss matters more than a missed gain.
   [[nodiscard]] bool loses() const;
+  /// It does not lose, but is too noisy to rule that out.
+  [[nodiscard]] bool may_hide_a_loss() const;
 };
 
 struct Finalist {

@@ -37,6 +37,13 @@ TEST(Verdict, ADifferenceWithinTheNoiseIsNone) {
   EXPECT_TRUE(Comparison::of({90, 91, 89, 90, 150, 90, 90}, untuned).wins());
 }
 
+TEST(Verdict, NoiseCannotExcuseALargeLossAndCallsForAnotherTiming) {
+  EXPECT_TRUE((Comparison{1.04, 0.2}.loses()));
+  EXPECT_TRUE((Comparison{1, 0.06}.may_hide_a_loss()));
+  EXPECT_FALSE((Comparison{1, 0.01}.may_hide_a_loss()));
+  EXPECT_FALSE((Comparison{0.9, 0.06}.may_hide_a_loss()));
+}
+
 TEST(Verdict, TheClassGoesToTheFastestThatLosesNowhere) {
   EXPECT_EQ(verdict_of({{0.9, 0.9, 0.9, 1, 1}, {0.8, 0.8, 0.8, 1.01, 0.9}}), "2");
   EXPECT_EQ(verdict_of({{0.99, 0.99, 0.99, 0.5, 0.5}}), "0");
