@@ -40,9 +40,19 @@ int64_t element_bytes(std::span<const Operand> operands) {
   return bytes;
 }
 
+/// Whether most of its stores straddle cache lines. Vectors span shorter rows and stay aligned, and
+/// narrower elements are stored less often.
+bool has_ragged_rows(const Step& step) {
+  constexpr int longest_spanned_row = 16;
+  const Operand& output = step.outputs()[0];
+  return step.rank > 1 && step.extents[0] > longest_spanned_row && output.bytes >= 4 &&
+         step.extents[0] * output.strides[0] % 64 != 0;
+}
+
 Streaming way_to_stream(const Step& step) {
   const Streaming knob = step.variant->launch.stream;
-  return knob != Streaming::Automatic ? knob : machine().streaming;
+  if (knob != Streaming::Automatic) return knob;
+  return has_ragged_rows(step) ? machine().streaming.ragged : machine().streaming.usual;
 }
 
 bool is_told_to_stream(const Step& step) { return step.variant->launch.stream >= Streaming::Paced; }

@@ -85,7 +85,7 @@ std::int64_t last_level_cache() {
   return std::clamp<std::int64_t>(bytes, 8 << 20, 32 << 20);
 }
 
-Streaming best_streaming() {
+Machine::Ways best_streaming() {
 #ifdef __x86_64__
   constexpr unsigned family = 0x0FF00F00;
   constexpr unsigned model = 0x000F00F0;
@@ -93,11 +93,13 @@ Streaming best_streaming() {
   __get_cpuid(1, &a, &b, &c, &d);
   // A core of Intel's family 6, model 85 (Skylake to Cooper Lake servers) streams so slowly that a
   // function takes up to 1.6 times as long.
-  if ((a & (family | model)) == 0x00050650) return Streaming::Off;
+  if ((a & (family | model)) == 0x00050650) return {Streaming::Off, Streaming::Off};
   // AMD's family 23 (Zen to Zen 2) takes up to twice as long with ordinary stores in between.
-  return (a & family) == 0x00800F00 ? Streaming::Bursts : Streaming::Paced;
+  if ((a & family) == 0x00800F00) return {Streaming::Bursts, Streaming::Bursts};
+  // Family 25 (Zen 3 and 4) minds only those that straddle cache lines.
+  return {Streaming::Paced, (a & family) == 0x00A00F00 ? Streaming::Bursts : Streaming::Paced};
 #else
-  return Streaming::Off;
+  return {Streaming::Off, Streaming::Off};
 #endif
 }
 

@@ -16,7 +16,10 @@ struct Machine {
   CpuLevel level;
   int threads;  // allowed by the affinity mask and the container's quota
   std::int64_t cache_bytes;
-  Streaming streaming;  // the fastest way
+  struct Ways {
+    Streaming usual;
+    Streaming ragged;  // for rows that end within a cache line
+  } streaming;         // the fastest
 };
 
 Machine machine();
