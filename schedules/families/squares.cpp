@@ -39,9 +39,7 @@ class Writer {
           const MapCode::Place corner = code_.moved(band, 0, column);
           for (size_t i = 0; i < strips_.size(); ++i)
             if (!strips_[i].empty()) fill_strip(i, corner[i]);
-          if (!repeats_) return write_rows(corner);
-          code_.loop(code_.extent(2),
-                     [&](const Expr& at) { write_rows(code_.moved(corner, 2, at)); });
+          repeats_ ? write_planes(corner) : write_rows(corner);
         });
       });
     });
@@ -90,33 +88,51 @@ class Writer {
     return next;
   }
 
+  /// In the order of the output's memory. The other order takes up to twice as long.
+  void write_planes(const MapCode::Place& corner) {
+    const auto for_planes = [&](const auto& body) {
+      code_.loop(code_.extent(2), [&](const Expr& at) { body(code_.moved(corner, 2, at)); });
+    };
+    const size_t output = strips_.size();
+    code_.when(
+        Halide::abs(code_.stride(output, 2)) < Halide::abs(code_.stride(output, 1)),
+        [&] {
+          code_.loop(index_of(schedule_.rows), [&](const Expr& row) {
+            for_planes([&](const MapCode::Place& plane) { write_row(plane, row); });
+          });
+        },
+        [&] { for_planes([&](const MapCode::Place& plane) { write_rows(plane); }); });
+  }
+
   void write_rows(const MapCode::Place& corner) {
+    code_.loop(index_of(schedule_.rows), [&](const Expr& row) { write_row(corner, row); });
+  }
+
+  void write_row(const MapCode::Place& corner, const Expr& row) {
     const int lanes = schedule_.vector;
-    code_.loop(index_of(schedule_.rows), [&](const Expr& row) {
-      const MapCode::Place first = code_.moved(corner, 1, row);
-      const auto write_vector = [&](const Expr& number) {
-        const Expr column = number * lanes;
-        Vectors inputs;
-        for (size_t i = 0; i < strips_.size(); ++i) {
-          if (!strips_[i].empty()) {
-            inputs.push_back(
-                MapCode::load(type_of(i), strips_[i], row * layout_.columns + column, lanes));
-          } else if (layout_.access[i].along == Along::Expands) {
-            inputs.push_back(Halide::Internal::Broadcast::make(code_.read(i, first[i], 1), lanes));
-          } else {
-            inputs.push_back(code_.read(i, first[i] + column, lanes));
-          }
+    const MapCode::Place first = code_.moved(corner, 1, row);
+    const auto write_vector = [&](const Expr& number) {
+      const Expr column = number * lanes;
+      Vectors inputs;
+      for (size_t i = 0; i < strips_.size(); ++i) {
+        if (!strips_[i].empty()) {
+          inputs.push_back(
+              MapCode::load(type_of(i), strips_[i], row * layout_.columns + column, lanes));
+        } else if (layout_.access[i].along == Along::Expands) {
+          inputs.push_back(Halide::Internal::Broadcast::make(code_.read(i, first[i], 1), lanes));
+        } else {
+          inputs.push_back(code_.read(i, first[i] + column, lanes));
         }
-        size_t operand = strips_.size();
-        for (const Expr& result : code_.results(inputs, lanes)) {
-          code_.write(operand, first[operand] + column, result);
-          ++operand;
-        }
-      };
-      if (schedule_.unroll * code_.kernel().cost() > 100)
-        return code_.loop(index_of(schedule_.unroll), write_vector);
-      for (int number = 0; number < schedule_.unroll; ++number) write_vector(index_of(number));
-    });
+      }
+      size_t operand = strips_.size();
+      for (const Expr& result : code_.results(inputs, lanes)) {
+        code_.write(operand, first[operand] + column, result);
+        ++operand;
+      }
+    };
+    if (schedule_.unroll * code_.kernel().cost() > 100)
+      return code_.loop(index_of(schedule_.unroll), write_vector);
+    for (int number = 0; number < schedule_.unroll; ++number) write_vector(index_of(number));
   }
 
   MapCode& code_;

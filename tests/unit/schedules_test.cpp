@@ -104,6 +104,7 @@ constexpr Case cases[] = {
     {"cells_of_two_axes", "add", "cells", "99x1x3,1x2x1", "Nx1x3,1x2x1"},
     {"squares_columns", "wide/transpose", "squares", "99x99", "1Nx19"},
     {"squares_rows", "transpose_bytes", "squares threads=on", "99x99", "67x1N"},
+    {"squares_shared_by_near_planes", "transposing_broadcast", "squares", "2x67x17", "2x67xN"},
     {"squares_shared", "transposing_broadcast", "squares stream=on", "2x67x17", "2x67xN"},
     {"tiles_columns", "transposing_broadcast", "tiles", "2x9x17", "2xNx17"},
     {"tiles_rows", "transposing_broadcast", "tiles stream=on threads=on", "2x67x17", "2x67xN"},
