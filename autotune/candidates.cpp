@@ -89,9 +89,13 @@ void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Execu
     if (!starts.contains(schedule.family))
       starts[schedule.family] = family_named(schedule.family).start(problem);
     if (schedule == untuned) continue;
+    const bool gives_up_threads = std::ranges::any_of(calls, [&](const PlannedCall& call) {
+      return call.tasks(schedule, threads) == 1 && call.tasks(untuned, threads) > 1;
+    });
     tuning.candidates.push_back({.schedule = schedule.text(),
                                  .starts_family = schedule == starts[schedule.family],
-                                 .is_redundant = is_redundant(schedule, calls, threads)});
+                                 .is_redundant = is_redundant(schedule, calls, threads),
+                                 .gives_up_threads = gives_up_threads});
   }
 }
 

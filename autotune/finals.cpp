@@ -87,8 +87,8 @@ class Finals {
     if (!result.times[0].empty()) entrants_.untuned_ns[call] = median(result.times[0]);
     for (size_t i = 1; i < chosen.size(); ++i) {
       const bool is_used = !result.times[i].empty();
-      const Comparison found =
-          is_used ? Comparison::of(result.times[i], result.times[0]) : Comparison{};
+      Comparison found = is_used ? Comparison::of(result.times[i], result.times[0]) : Comparison{};
+      if (problem_.candidates[candidates[i]].gives_up_threads) found = found.without_threads();
       std::optional<Comparison>& own = finalists_[chosen[i]].by_call[call];
       if (!own || care > 1 || (own->wins() && found.ratio > own->ratio)) own = found;
       if (is_used) used_.insert(schedule_of(chosen[i]));

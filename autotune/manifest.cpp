@@ -5,7 +5,7 @@
 namespace stride0 {
 namespace {
 
-constexpr std::string_view header = "stride0-bundle 2";
+constexpr std::string_view header = "stride0-bundle 3";
 
 }  // namespace
 
@@ -22,7 +22,8 @@ std::string write_manifest(const std::vector<TuningProblem>& problems) {
       out << std::quoted(to_string(c.shapes)) << " " << c.function << " " << c.kernel << " "
           << c.bytes << " " << c.weight << "\n";
     for (const Candidate& c : p.candidates)
-      out << std::quoted(c.schedule) << " " << c.starts_family << " " << c.place << "\n";
+      out << std::quoted(c.schedule) << " " << c.starts_family << " " << c.place << " "
+          << c.gives_up_threads << "\n";
     for (const Sample& s : p.samples)
       out << s.result << " " << s.index << " " << s.value.real << " " << s.value.imaginary << "\n";
   }
@@ -48,8 +49,9 @@ std::vector<TuningProblem> read_manifest(const std::string& text) {
     for (TrialCall c; p.calls.size() < calls &&
                       in >> std::quoted(shapes) >> c.function >> c.kernel >> c.bytes >> c.weight;)
       p.calls.emplace_back(c).shapes = parse_shapes(shapes);
-    for (Candidate c; p.candidates.size() < candidates &&
-                      in >> std::quoted(c.schedule) >> c.starts_family >> c.place;)
+    for (Candidate c; p.candidates.size() < candidates && in >> std::quoted(c.schedule) >>
+                                                              c.starts_family >> c.place >>
+                                                              c.gives_up_threads;)
       p.candidates.push_back(c);
     for (Sample s{}; p.samples.size() < samples &&
                      in >> s.result >> s.index >> s.value.real >> s.value.imaginary;)

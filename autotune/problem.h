@@ -23,6 +23,8 @@ struct Candidate {
   int place = -1;
   /// One of its knobs changes nothing for the user's calls, so it could win only by chance.
   bool is_redundant = false;
+  /// It runs one of the user's calls on one thread, where the untuned choice takes more.
+  bool gives_up_threads = false;
 };
 
 /// A call that candidates are timed on. A *guard* is one that nobody has asked for: it only keeps

@@ -11,6 +11,7 @@ namespace {
 
 constexpr double least_margin = 0.02;
 constexpr double most_excused_loss = 0.03;
+constexpr double margin_without_threads = 0.15;
 
 /// Over the user's calls. The noise of one is independent of another's.
 Comparison overall(const TuningProblem& problem, const Finalist& finalist) {
@@ -58,6 +59,10 @@ Comparison Comparison::of(const std::vector<double>& times, const std::vector<do
   for (double& deviation : deviations) deviation = std::abs(deviation - ratio);
   // About two standard errors of the median.
   return {ratio, 3.7 * median(deviations) / std::sqrt(static_cast<double>(deviations.size()))};
+}
+
+Comparison Comparison::without_threads() const {
+  return {ratio, ratio < 1 ? std::max(noise, margin_without_threads) : noise};
 }
 
 bool Comparison::beats(const Comparison& other) const {

@@ -12,6 +12,9 @@ struct Comparison {
 
   /// From times that were taken in turns.
   static Comparison of(const std::vector<double>& times, const std::vector<double>& yardstick);
+  /// For one thread against several. Virtual cores may share a real one for minutes, and then one
+  /// thread wins by a little; at other times it loses by half.
+  [[nodiscard]] Comparison without_threads() const;
   /// By more than the noise.
   [[nodiscard]] bool beats(const Comparison& other) const;
   [[nodiscard]] bool wins() const { return beats({}); }

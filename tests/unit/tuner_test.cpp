@@ -190,10 +190,11 @@ TEST(Tuner, AKnobThatChangesNothingForTheCallsIsNotTried) {
     for (const std::vector<TuningProblem> all = subjects.problems(2);
          const Candidate& own : all.at(0).candidates)
       for (const std::string& word : split(own.schedule, ' '))
-        if (!own.is_redundant && word.starts_with("threads")) knobs.insert(word);
+        if (!own.is_redundant && word.starts_with("threads"))
+          knobs.insert(word + (own.gives_up_threads ? " (alone)" : ""));
     return join(knobs, " ");
   };
-  EXPECT_EQ(thread_knobs("256x768,768"), "threads=off");
+  EXPECT_EQ(thread_knobs("256x768,768"), "threads=off (alone)");
   EXPECT_EQ(thread_knobs("16x768,768"), "threads=on threads_from_ns=1000");
 }
 

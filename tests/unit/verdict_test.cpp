@@ -44,6 +44,13 @@ TEST(Verdict, NoiseCannotExcuseALargeLossAndCallsForAnotherTiming) {
   EXPECT_FALSE((Comparison{0.9, 0.06}.may_hide_a_loss()));
 }
 
+TEST(Verdict, GivingUpThreadsTakesALargeWin) {
+  EXPECT_FALSE((Comparison{0.9, 0.01}.without_threads().wins()));
+  EXPECT_TRUE((Comparison{0.8, 0.01}.without_threads().wins()));
+  // A stored winner that has come to lose is still retired.
+  EXPECT_TRUE(Comparison{}.beats(Comparison{1.1, 0.01}.without_threads()));
+}
+
 TEST(Verdict, TheClassGoesToTheFastestThatLosesNowhere) {
   EXPECT_EQ(verdict_of({{0.9, 0.9, 0.9, 1, 1}, {0.8, 0.8, 0.8, 1.01, 0.9}}), "2");
   EXPECT_EQ(verdict_of({{0.99, 0.99, 0.99, 0.5, 0.5}}), "0");
