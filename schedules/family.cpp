@@ -33,6 +33,13 @@ bool Problem::varies_along_a_row(std::span<const int> scalars) const {
   return std::ranges::any_of(scalars, [&](int scalar) { return varies[scalar]; });
 }
 
+bool Problem::widens_every_third_byte() const {
+  if (target.vector_bytes != 32 || lanes() != 8) return false;
+  for (size_t i = 0; i < kernel.inputs.size(); ++i)
+    if (pattern.access[i].along == Along::Stride3 && bytes_of(kernel.inputs[i]) == 1) return true;
+  return false;
+}
+
 Accesses Problem::any_rows() const {
   Accesses access = pattern.access;
   for (Access& operand : access) operand.across = Across::Any;

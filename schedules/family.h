@@ -43,6 +43,9 @@ struct Problem {
   [[nodiscard]] bool varies_along_a_row(std::span<const int> scalars) const;
   /// Whether it stands for every call.
   [[nodiscard]] bool is_general() const { return all_among(pattern.access, {Along::Strided}); }
+  /// Whether it takes a channel of 3-byte pixels to 32 bits with AVX2, which only `cells` does
+  /// well.
+  [[nodiscard]] bool widens_every_third_byte() const;
   /// The pattern's movements along a row, with any from row to row.
   [[nodiscard]] Accesses any_rows() const;
   /// The same, but transposed operands repeat from plane to plane if all of them do.

@@ -145,6 +145,8 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
                                 problem.inputs_among({Along::Expands, Along::Dense});
   if (gains_from_cells(problem))
     return {cells_family().start(problem), blocks_family().start(problem)};
+  if (inner == 0 && problem.widens_every_third_byte() && cells_family().applies(problem))
+    schedules.push_back(cells_family().start(problem));
   if (squares_family().applies(problem)) schedules.push_back(squares_family().start(problem));
   if (tiles_family().applies(problem) && !only_interleaves) {
     schedules.push_back(tiles_family().start(problem));

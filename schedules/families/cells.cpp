@@ -13,6 +13,10 @@ namespace {
 using Halide::Internal::Shuffle;
 using runtime::any_stride;
 
+/// What half a vector of AVX2 holds.
+constexpr int half_bytes = 16;
+constexpr int half_words = 4;
+
 /// Where an element lies, from the first of a turn's cells.
 struct Address {
   std::vector<int> steps;  // along each axis whose stride is not known
@@ -102,6 +106,9 @@ class Writer {
     const auto [low, high] = std::ranges::minmax(wanted, {}, &Address::offset);
     const int native =
         code_.target().natural_vector_size<std::uint8_t>() / bytes_of(code_.kernel().inputs[input]);
+    if (native == 2 * half_bytes && code_.target().natural_vector_size<std::uint8_t>() == native &&
+        high.offset - low.offset >= half_bytes && fits_halves(wanted))
+      return gather_by_halves(input, first, wanted, highest.offset + 1);
     const int width =
         std::min<int>({native, int(std::bit_ceil<unsigned>(high.offset - low.offset + 1)),
                        int(std::bit_floor<unsigned>(highest.offset - lowest.offset + 1))});
@@ -117,6 +124,32 @@ class Writer {
     std::vector<int> picks;
     for (const Address& address : wanted) picks.push_back(found.at(address));
     return pick(parts, picks);
+  }
+
+  static bool fits_halves(std::span<const Address> wanted) {
+    const auto fits = [](std::span<const Address> own) {
+      const auto [low, high] = std::ranges::minmax(own);
+      return low.steps == high.steps && high.offset - low.offset < half_bytes;
+    };
+    return wanted.size() == 2 * half_words && fits(wanted.first(half_words)) &&
+           fits(wanted.last(half_words));
+  }
+
+  /// AVX2 moves bytes only within each half of a vector. So those that are to fill 32 bits are read
+  /// for each half, and go to their words in one shuffle.
+  Expr gather_by_halves(size_t input, const Expr& first, std::span<const Address> wanted, int end) {
+    Vectors halves;
+    std::vector<int> picks;
+    for (const auto own : {wanted.first(half_words), wanted.last(half_words)}) {
+      const Address part{own[0].steps, std::min(std::ranges::min(own).offset, end - half_bytes)};
+      for (const Address& address : own)
+        picks.insert(picks.end(), 4,
+                     int(halves.size()) * half_bytes + address.offset - part.offset);
+      halves.push_back(code_.read(input, index(input, first, part), half_bytes));
+    }
+    const Halide::Type words = Halide::UInt(32, 2 * half_words);
+    return code_.let(Halide::cast(halves[0].type().with_lanes(words.lanes()),
+                                  Halide::reinterpret(words, Shuffle::make(halves, picks))));
   }
 
   void scatter_interleaved(const Expr& first, const std::vector<Vectors>& outputs, int elements) {
@@ -199,7 +232,11 @@ class Cells final : public WrittenFamily {
     const int lanes = problem.lanes();
     int rows = std::max(lanes / std::gcd(lanes, cell.size()), 4);
     while (rows * cell.size() < 2 * lanes && rows < 64 && !problem.is_costly()) rows *= 2;
-    return {.family = "cells", .vector = lanes, .rows = rows, .cell = cell};
+    Schedule schedule{.family = "cells", .vector = lanes, .rows = rows, .cell = cell};
+    if (cell.extents.empty() && problem.widens_every_third_byte())
+      for (Schedule more = schedule; more.rows <= 64 && allows(problem, more); more.rows *= 2)
+        schedule = more;
+    return schedule;
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
     return {{&Schedule::vector, {std::max(problem.lanes() / 2, 2)}},
