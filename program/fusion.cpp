@@ -8,9 +8,11 @@
 namespace stride0 {
 namespace {
 
-// These three are by the values of the knobs.
+// These four are by the values of the knobs.
 /// Work on a small operand that costs this much is done once, before the operand expands.
 constexpr int least_hoisted_cost[] = {10, 1, INT32_MAX};
+/// The same for a scatter, where each row would wait for the arithmetic of its index.
+constexpr int least_scattered_cost[] = {3, 1, INT32_MAX};
 /// Work that costs this much is stored if a fold and another stage both need it.
 constexpr int least_shared_cost[] = {20, 3, INT32_MAX};
 /// Part of an expression that costs more is stored.
@@ -186,11 +188,12 @@ class Fusion {
       return placed_within(input,
                            {Opcode::Broadcast, {shapes_.shape(input), code_.constant(inverse)}});
     }
-    if (repeats_costly_work(input, unexpanded, to)) values_.store(input);
+    if (repeats_costly_work(value, unexpanded, to)) values_.store(input);
     return moved(value);
   }
 
-  bool repeats_costly_work(Value input, const Registers& from, const Registers& to) {
+  bool repeats_costly_work(Value value, const Registers& from, const Registers& to) {
+    const Value input = graph_.nodes[value].inputs[0];
     const auto is_one = [&](Register extent) { return code_.value_of(extent) == 1; };
     bool expands = false;
     for (size_t axis = 0; axis < to.size(); ++axis)
@@ -199,8 +202,11 @@ class Fusion {
     // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
     if (!expands || std::ranges::all_of(from, is_one) || !values_.is_whole(input)) return false;
     const Expressions::Measure work = values_.measure(input);
-    return (work.cost >= least_hoisted_cost[knobs_.store] && work.inputs > 0) ||
-           folds_.is_unrolled(input);
+    const bool feeds_a_scatter = std::ranges::any_of(uses_.readers(value), [&](Value reader) {
+      return graph_.nodes[reader].kind == NodeKind::Scatter;
+    });
+    const int least = (feeds_a_scatter ? least_scattered_cost : least_hoisted_cost)[knobs_.store];
+    return (work.cost >= least && work.inputs > 0) || folds_.is_unrolled(input);
   }
 
   // Ops that add pieces.

@@ -45,6 +45,15 @@ TEST(Gather, ClampsItsStarts) {
   EXPECT_EQ(values_of(built(take("i32"))->run(arguments)[0]), expected);
 }
 
+TEST(Scatter, HasItsNegativeIndicesWrappedBeforehand) {
+  const auto executable = built(workload_text("segment_sum", "indexed"));
+  const std::vector arguments = {counting(F32, {2, 2}), counting(F32, {3, 2}),
+                                 list(I32, {-1, 0, 1})};
+  EXPECT_EQ(values_of(executable->run(arguments)[0]), (std::vector<double>{4, 6, 9, 12}));
+  const OwnedPlan plan(executable->function(), TensorList(arguments));
+  EXPECT_EQ(plan.steps().at(0)->elements, 3);
+}
+
 class HostileIndices : public ::testing::TestWithParam<Element> {};
 
 /// Every tensor lies against a guard page.
