@@ -14,6 +14,7 @@ namespace stride0::runtime {
 namespace {
 
 constexpr int64_t largest_tile = 1 << 30;
+constexpr int64_t least_rounded_budget = 2048;
 constexpr int default_threads_from_ns = 3'000;
 constexpr double least_waking_ns = 40'000;
 constexpr int default_stream_block = 8192;
@@ -150,7 +151,8 @@ void launch_direct(Step& step, int64_t budget) {
     return cut_into_tiles(step, std::min(budget, crossing_tile_bytes / element_bytes(step.all())),
                           crossing_stretch);
   }
-  cut_into_tiles(step, budget);
+  // Tiles are whole cache lines long, and rounding down would leave a sliver for one more.
+  cut_into_tiles(step, budget >= least_rounded_budget ? round_up(budget, 64) : budget);
   // Whole rows rarely divide evenly; finer tiles keep the tasks level.
   if (tiling.tiles % tiling.tasks != 0 && tiling.tiles < 4 * tiling.tasks)
     cut_into_tiles(step, divide_up(budget, 4));

@@ -77,6 +77,35 @@ TEST_P(Layouts, UseWholeVectorsAndGiveTheReferenceResult) {
 INSTANTIATE_TEST_SUITE_P(Kinds, Layouts, ::testing::ValuesIn(cases),
                          ::testing::PrintToStringParamName());
 
+TEST(Layout, ChannelsOfBytesAreWidenedWithinTheirImage) {
+  const Target avx2 = Target::parse("x86-64-linux-avx2");
+  if (!avx2.runs_here()) GTEST_SKIP() << "needs AVX2";
+  const std::string text = workload_text("rgb_to_grey", "wide");
+  const auto executable = compile_text(text, {.targets = {avx2}});
+  Random random(1);
+  for (const int64_t width : {65, 79, 80, 128, 203}) {
+    const std::vector image = {random_tensor(Element::U8, {1, width, 3}, random)};
+    for (const bool at_end : {false, true}) {
+      std::vector<const Variant*> used;
+      EXPECT_EQ(check_call(*executable, import_text(text), image, at_end, nullptr, &used), "")
+          << width;
+      EXPECT_EQ(used.at(0)->schedule.family, "cells") << width;
+    }
+  }
+}
+
+TEST(Layout, ARaggedListIsCutIntoOneTileForEachThread) {
+  const auto executable = compile_text(workload_text("row_bias"));
+  for (const int64_t length : {65'536, 65'537, 65'578, 65'599, 65'663}) {
+    std::vector<Tensor> all;
+    for (const Shape& shape : {Shape{1, length}, Shape{length}, Shape{1, length}})
+      all.emplace_back(Element::F32, shape);
+    const TensorList tensors(all);
+    const OwnedPlan plan(executable->function(), tensors.data(), runtime::Goal::Launch, 2);
+    EXPECT_EQ(plan.steps().at(0)->tiling.tiles, 2) << length;
+  }
+}
+
 TEST(Layout, ATransposeBeyondTheCacheGoesTileByTile) {
   const auto executable = compile_text(workload_text("transpose", "wide"));
   // Rows of whole cache lines are streamed; the others are fetched.
