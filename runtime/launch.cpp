@@ -58,13 +58,20 @@ Streaming way_to_stream(const Step& step) {
 
 bool is_told_to_stream(const Step& step) { return step.variant->launch.stream >= Streaming::Paced; }
 
+/// Its rows cannot be fetched ahead, and streamed stores would hold up the waits for them.
+bool reads_uncached_table(const Step& step) {
+  return std::ranges::any_of(step.inputs(), [](const Operand& input) {
+    return input.spread.high - input.spread.low > machine().cache_bytes;
+  });
+}
+
 bool wants_streaming(const Step& step) {
   if (!can_stream || step.in_place || step.is_read_back ||
       step.outputs()[0].memory->kind == Memory::Local)
     return false;
   if (is_told_to_stream(step)) return true;
   return way_to_stream(step) != Streaming::Off && step.bytes_touched > machine().cache_bytes &&
-         step.outputs()[0].memory->kind != Memory::Scratch;
+         step.outputs()[0].memory->kind != Memory::Scratch && !reads_uncached_table(step);
 }
 
 /// In place, code that reads an element after it has stored there must store elsewhere first.
