@@ -12,6 +12,7 @@ from tools import ADD, ROOT, readme_example, run
 
 jax = pytest.importorskip("jax", reason="`make setup-frameworks` installs JAX")
 jnp = jax.numpy
+DIRECT_CALLS = pytest.importorskip("stride0.jax_front.eager").DIRECT_CALLS
 pytestmark = pytest.mark.usefixtures("cache")
 RANDOM = np.random.default_rng(0)
 
@@ -60,6 +61,26 @@ def test_results_are_of_the_arguments_framework(norm):
         assert isinstance(got["y"], kind)
         assert np.asarray(got["y"]).dtype == np.float32
         assert_trees_close(got, expected)
+
+
+def test_a_shape_that_keeps_coming_back_goes_through_xla_s_dispatch(norm, monkeypatch):
+    x, weights = jnp.asarray(normal(9, 5)), {"scale": jnp.asarray(normal(5))}
+    for _ in range(DIRECT_CALLS):
+        norm(x, weights, bias=1.0)
+    compilations = norm.compilations
+    with monkeypatch.context() as patch:
+        patch.delattr(jax, "device_put")
+        got = norm(x, weights, bias=2.0)
+    assert isinstance(got["y"], jax.Array)
+    assert_trees_close(got, scaled_norm(x, weights, bias=2.0))
+    assert_trees_close(norm(x, {"scale": np.asarray(weights["scale"])}, bias=2.0), got)
+    assert norm.compilations == compilations
+
+
+def test_a_binary_search_and_the_look_ups_after_it():
+    x, known, values = 2 * normal(1000), np.sort(normal(300)), normal(300)
+    x[:3] = np.nan, known[0], known[-1]
+    assert_trees_close(stride0.jit(jnp.interp)(x, known, values), jnp.interp(x, known, values))
 
 
 def test_under_jit_vmap_and_grad(norm):

@@ -12,8 +12,9 @@ import jax
 import numpy as np
 
 from stride0.arrays import is_a
+from stride0.jax_front.eager import EagerCall
 from stride0.jax_front.generalised import Generalised, Static
-from stride0.jax_front.operation import Arrays, into_jax_arrays, is_traced
+from stride0.jax_front.operation import Arrays, is_traced
 from stride0.jax_front.tracing import is_exporting
 
 _NUMBERS = (bool, int, float, complex)
@@ -115,7 +116,7 @@ class Jitted:
         if traced and not all(isinstance(n, int) for leaf in leaves for n in np.shape(leaf)):
             return original()  # for jax.export with symbolic shapes
         described = tuple(map(_described, leaves))
-        operation, build, types, conversions = self._plan(
+        operation, build, types, conversions, eager = self._plan(
             structure, described, jax.config.jax_enable_x64
         )
         for index, dtype in conversions:
@@ -125,7 +126,7 @@ class Jitted:
         elif not types:
             results = []
         elif any(isinstance(leaf, jax.Array) for leaf in leaves):
-            results = into_jax_arrays(build.function, leaves, types)
+            results = eager(leaves)
         else:
             results = build.function(*leaves)
             results = [results] if len(types) == 1 else results
@@ -183,4 +184,5 @@ class Jitted:
             flat = partial(self._flat, structure)
             self._by_structure[key] = Generalised(flat, self._settings, self._spelled(structure))
         operation = self._by_structure[key]
-        return operation, *operation.build_for(tuple(types)), conversions
+        build, results = operation.build_for(tuple(types))
+        return operation, build, results, conversions, EagerCall(operation, build.function, results)

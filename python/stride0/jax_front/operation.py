@@ -101,14 +101,21 @@ def _register_handler() -> None:
     jax.ffi.register_ffi_target("stride0", xla_handler(), platform="cpu")
 
 
-def _custom_call(*arrays: Any, operation: Operation, function: Function, types: Arrays) -> Any:
+def obstacle_to_jit(function: Function) -> str | None:
     binding = function._adapter
     if "cuda" in binding.target:
-        raise Error("a function for CUDA cannot run under jax.jit; call it outside")
+        return "a function for CUDA cannot run under jax.jit; call it outside"
     if binding.entries is None:
-        raise Error("this library is too old to run under jax.jit; compile it again")
+        return "this library is too old to run under jax.jit; compile it again"
     if any(t["element"] in ("i4", "ui4") for t in binding.arguments + binding.results):
-        raise Error("XLA packs 4-bit integers, so this function cannot run under jax.jit")
+        return "XLA packs 4-bit integers, so this function cannot run under jax.jit"
+    return None
+
+
+def _custom_call(*arrays: Any, operation: Operation, function: Function, types: Arrays) -> Any:
+    if obstacle := obstacle_to_jit(function):
+        raise Error(obstacle)
+    binding = function._adapter
     _register_handler()
     add_xla_target(binding.name, *binding.entries)
     kept = binding.exported.module_kept_var_idx if binding.exported else range(len(arrays))
