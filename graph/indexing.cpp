@@ -106,6 +106,7 @@ class Slices {
   /// A tensor for each indexed axis.
   Values starts() {
     const int64_t axis = dimensions_.index_vector_dim;
+    if (dimensions_.start_index_map.size() == 1) return {reshape_to(b_, indices_, index_extents())};
     const Node node = b_.node(unrefined(b_, indices_));
     const auto is_column = [&](Value part) { return known_extent(b_, part, axis).constant() == 1; };
     const bool are_apart = node.kind == NodeKind::Concatenate && node.axis == axis &&

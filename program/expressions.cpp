@@ -109,6 +109,13 @@ Expressions::Measure Expressions::measure(const std::vector<Expression>& roots) 
   return total;
 }
 
+bool Expressions::share_a_look_up(Expression a, Expression b) const {
+  std::vector<Expression> look_ups = reachable({a});
+  std::erase_if(look_ups, [&](Expression part) { return all_[part].kind != Scalar::Lookup; });
+  const std::vector<Expression> parts = reachable({b});
+  return std::ranges::find_first_of(parts, look_ups) != parts.end();
+}
+
 std::pair<Kernel, std::vector<Register>> Expressions::extract(
     const std::vector<Expression>& roots) const {
   Kernel kernel;

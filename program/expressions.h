@@ -41,6 +41,7 @@ class Expressions {
     bool looks_up = false;
   };
   [[nodiscard]] Measure measure(const std::vector<Expression>& roots) const;
+  [[nodiscard]] bool share_a_look_up(Expression a, Expression b) const;
 
   /// The kernel for real-valued roots over real loads, and the view of each of its inputs.
   [[nodiscard]] std::pair<Kernel, std::vector<Register>> extract(

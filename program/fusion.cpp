@@ -4,6 +4,7 @@
 #include "program/folds.h"
 #include "program/indexing.h"
 #include "program/loops.h"
+#include "program/unit_axes.h"
 
 namespace stride0 {
 namespace {
@@ -38,7 +39,8 @@ class Fusion {
         values_(graph, uses_, shapes_, code_, expressions_, stages_),
         folds_(graph, uses_, shapes_, code_, expressions_, stages_, values_),
         indexing_(graph, shapes_, code_, expressions_, stages_, values_),
-        loops_(graph, uses_, shapes_, code_, stages_, values_) {}
+        loops_(graph, uses_, shapes_, code_, stages_, values_),
+        unit_axes_(graph, shapes_, code_, expressions_, values_) {}
 
   void run() {
     for (Value value = 0; value < std::ssize(graph_.nodes); ++value) {
@@ -144,31 +146,9 @@ class Fusion {
     if (shapes_.shape(input) == shapes_.shape(value)) return values_.pieces(input);
     if (!values_.is_whole(input))
       return placed_within(input, {Opcode::Reshape, {shapes_.shape(input)}});
-    ViewOp op = {Opcode::Reshape, {shapes_.shape(value)}};
-    if (values_.measure(input).looks_up)
-      if (const auto axes = axes_kept_by(value))
-        op = {Opcode::Broadcast, {shapes_.shape(value), code_.constant(*axes)}};
-    return values_.whole(value, values_.viewed(input, {op}));
-  }
-
-  /// Where each axis goes, if the node only adds or drops axes of extent 1. A table can follow
-  /// that.
-  std::optional<std::vector<int64_t>> axes_kept_by(Value value) {
-    const Value input = graph_.nodes[value].inputs[0];
-    if (graph_.nodes[value].rank == unranked || graph_.nodes[input].rank == unranked)
-      return std::nullopt;
-    const Registers to = shapes_.extents(value);
-    const auto is_one = [&](Register extent) { return code_.value_of(extent) == 1; };
-    std::vector<int64_t> axes;
-    auto next = to.begin();
-    for (const Register extent : shapes_.extents(input)) {
-      axes.push_back(-1);
-      if (is_one(extent)) continue;
-      next = std::find_if_not(next, to.end(), is_one);
-      if (next == to.end() || *next != extent) return std::nullopt;
-      axes.back() = next++ - to.begin();
-    }
-    return axes;
+    if (const std::optional<Expression> kept = unit_axes_.reshaped(value))
+      return values_.whole(value, *kept);
+    return values_.whole(value, values_.viewed(input, {{Opcode::Reshape, {shapes_.shape(value)}}}));
   }
 
   Pieces broadcast(Value value) {
@@ -330,7 +310,7 @@ class Fusion {
     const auto cost = [&](Value input) { return values_.measure(input).cost; };
     const Value heaviest = std::ranges::max(node.inputs, {}, cost);
     if (cost(heaviest) <= 1) return pieces;
-    values_.store(heaviest);
+    values_.split_off(heaviest);
     return map(value);
   }
 
@@ -346,6 +326,7 @@ class Fusion {
   Folds folds_;
   Indexing indexing_;
   Loops loops_;
+  UnitAxes unit_axes_;
 };
 
 }  // namespace

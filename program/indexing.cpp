@@ -37,11 +37,15 @@ std::vector<Indexing::Index> Indexing::indices_of(const Node& node, Value domain
   for (const Value value : data_inputs(node).last(node.axes.size())) {
     const int64_t axis = node.axes[indices.size()];
     const Element own = graph_.nodes[value].element;
-    const Element type = own == Element::I32 || bits_of(own) < 32 ? Element::I32 : Element::I64;
+    const bool is_short = code_.value_of(extents[axis]).value_or(INT64_MAX) <= INT32_MAX;
+    const Element type =
+        own == Element::I32 || bits_of(own) < 32 || (own == Element::U32 && is_short)
+            ? Element::I32
+            : Element::I64;
     Expression given = values_.viewed(value, {});
-    if (own == Element::U64)
-      given =
-          expressions_.apply(Op::Minimum, own, {given, expressions_.constant(own, {INT64_MAX})});
+    if (own == integer_type(bits_of(type), Unsigned))
+      given = expressions_.apply(
+          Op::Minimum, own, {given, expressions_.constant(own, {~0ULL >> (65 - bits_of(type))})});
     Register last = code_(IntegerOp::Subtract, {extents[axis], window[axis]});
     if (type == Element::I32) last = code_(IntegerOp::Minimum, {last, code_.scalar(INT32_MAX)});
     indices.push_back(
@@ -94,9 +98,13 @@ Expression Indexing::looked_up(Value value) {
         expressions_.apply(Op::Maximum, type, {given, expressions_.constant(type, {})});
     clamped.push_back(expressions_.apply(Op::Minimum, type, {positive, last}));
   }
+  const Registers window = window_of(node, value);
+  // A list is copied if it is not dense, which a slice of one element would not repay.
+  const bool picks_elements = axes == 1 && window.size() == 1 && code_.value_of(window[0]) == 1 &&
+                              (node.places[0] < 0 || node.axis == 0);
   return expressions_.map_loads(source, [&](Element type, Register view) {
     // In a dense list, the index is the offset.
-    const bool is_list = node.places == Axes{-1} && axes == 1 && !is(type, ComplexKind);
+    const bool is_list = picks_elements && !is(type, ComplexKind);
     const Register plain = code_.emit(Opcode::Plain, {view}, is_list ? 1 : 0);
     const Expression offset = is_list ? clamped[0] : offset_in(node, plain, type, clamped, value);
     const Register table = table_of(node, plain, value);

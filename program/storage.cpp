@@ -158,6 +158,33 @@ void Storage::store(Value value) {
   store_into(value, home ? *home : homes_.new_scratch(value));
 }
 
+void Storage::split_off(Value value) {
+  if (!is_whole(value) || !measure(value).looks_up) return store(value);
+  const Node& node = graph_.nodes[value];
+  const Assembler::Guarded guarded(code_, shapes_.guard(value));
+  const Expression own = pieces_[value][0].expression;
+  std::map<Expression, Register> places;
+  std::vector<Store> stores;
+  std::vector<std::pair<Value, Register>> stored;
+  for (Value other = 0; other < now_; ++other) {
+    const Node& kin = graph_.nodes[other];
+    if (!is_whole(other) || !uses_.is_needed_from(other, now_) || kin.guard != node.guard ||
+        kin.loop != node.loop)
+      continue;
+    const Expression expression = pieces_[other][0].expression;
+    if (!expressions_.share_a_look_up(own, expression)) continue;
+    const auto [place, is_new] = places.try_emplace(expression);
+    if (is_new) {
+      place->second = homes_.new_scratch(other);
+      stores.push_back({shapes_.guard(other), shapes_.shape(other), place->second, expression});
+    }
+    stored.emplace_back(other, place->second);
+  }
+  stages_.add(stores);
+  for (const auto& [other, place] : stored)
+    pieces_[other] = whole(other, load_stored(graph_.nodes[other].element, place));
+}
+
 void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs) {
   for (const Value operand : operands)
     if (!is_whole(operand) || measure(operand).counts) store(operand);
@@ -172,7 +199,7 @@ void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs)
       inputs += measure(operand).inputs;
     }
     if (cost <= most_kernel_cost && inputs <= runtime::max_inputs) return;
-    store(std::ranges::max(operands, {}, weight));
+    split_off(std::ranges::max(operands, {}, weight));
   }
 }
 

@@ -69,6 +69,8 @@ TEST_P(HostileIndices, StayWithinTheOperand) {
   const std::string name(name_of(type));
   const std::pair<std::string, std::vector<Tensor>> calls[] = {
       {take(name), {counting(F32, {7, 5}), indices}},
+      {with(with(take(name), "%t: T<?", "%t: T<7"), "(T<?x5", "(T<7x5"),
+       {counting(F32, {7, 5}), indices}},
       {put(name), {counting(F32, {7}), indices, counting(F32, {count})}},
       {put(name, sum, "?x"), {counting(F32, {7, 37}), indices, counting(F32, {count, 37})}}};
   for (const auto& [text, arguments] : calls) {
@@ -130,6 +132,45 @@ TEST(Gather, AnEmbeddingIsOneKernelThatReadsDenseRows) {
   ASSERT_NE(table, step.inputs().end());
   EXPECT_EQ(table->strides[0], 4);
   EXPECT_GT(executable->variant_for(step).schedule.vector, 1);
+}
+
+/// As in a binary search: each link picks by both states, and changes both. JAX adds an axis to the
+/// indices, and drops it from what they pick.
+std::string chain_of_look_ups(int links) {
+  std::string text =
+      "func.func @main(%t: T<50xui32>, %a0: T<99xui32>, %b0: T<99xui32>)"
+      " -> (T<99xui32>, T<99xui32>) {\n";
+  for (int link = 1; link <= links; ++link)
+    text += with(with(R"(%sum$ = stablehlo.add %a@@, %b@@ : T<99xui32>
+      %index$ = stablehlo.broadcast_in_dim %sum$, dims = [0] : (T<99xui32>) -> T<99x1xui32>
+      %column$ = "stablehlo.gather"(%t, %index$) {slice_sizes = array<i64: 1>, dimension_numbers =
+        #stablehlo.gather<offset_dims = [1], start_index_map = [0], index_vector_dim = 1>}
+        : (T<50xui32>, T<99x1xui32>) -> T<99x1xui32>
+      %picked$ = stablehlo.reshape %column$ : (T<99x1xui32>) -> T<99xui32>
+      %a$ = stablehlo.remainder %b@@, %picked$ : T<99xui32>
+      %b$ = stablehlo.xor %a@@, %picked$ : T<99xui32>
+      )",
+                      "@@", str(link - 1)),
+                 "$", str(link));
+  return str(text, "return %a", links, ", %b", links, " : T<99xui32>, T<99xui32> }");
+}
+
+TEST(Gather, AChainMakesEachLookUpOnce) {
+  std::vector<int64_t> values(99);
+  for (int i = 0; i < 99; ++i) values[i] = i * i % 31;
+  const std::vector arguments = {counting(U32, {50}), Tensor::of_integers(U32, {99}, values),
+                                 counting(U32, {99})};
+  // The longer ones outgrow a kernel.
+  for (const int links : {2, 8, 20, 45}) {
+    const std::string text = chain_of_look_ups(links);
+    const Program program = lower(checked(text));
+    int64_t look_ups = 0;
+    for (const runtime::Stage& stage : program.stages)
+      look_ups +=
+          std::ranges::count(program.kernels[stage.kernel].scalars, Scalar::Lookup, &Scalar::kind);
+    EXPECT_EQ(look_ups, links);
+    EXPECT_EQ(check_call(*built(text), checked(text), arguments, true), "") << links;
+  }
 }
 
 TEST(Gather, MayOverwriteItsTable) {
