@@ -17,17 +17,6 @@ bool is_elementwise(const Builder& b, const Node& node, const std::set<Value>& d
          depends(node.inputs[0]) && std::ranges::count_if(node.inputs, depends) == 1;
 }
 
-std::set<Value> dependants(const Builder& b, Value first, const Values& parameters) {
-  std::set<Value> found(parameters.begin(), parameters.end());
-  const auto depends = [&](Value value) { return found.contains(value); };
-  for (Value value = first; value < b.next_value(); ++value) {
-    const Node& node = b.node(value);
-    if (node.kind == NodeKind::ShapeOf || node.kind == NodeKind::Extent) continue;
-    if (std::ranges::any_of(node.inputs, depends) || depends(node.guard)) found.insert(value);
-  }
-  return found;
-}
-
 int append(Kernel& kernel, const Scalar& scalar) {
   kernel.scalars.push_back(scalar);
   return static_cast<int>(kernel.scalars.size()) - 1;
@@ -39,6 +28,17 @@ int append_input(Kernel& kernel, Element type) {
 }
 
 }  // namespace
+
+std::set<Value> dependants(const Builder& b, Value first, const Values& parameters) {
+  std::set<Value> found(parameters.begin(), parameters.end());
+  const auto depends = [&](Value value) { return found.contains(value); };
+  for (Value value = first; value < b.next_value(); ++value) {
+    const Node& node = b.node(value);
+    if (node.kind == NodeKind::ShapeOf || node.kind == NodeKind::Extent) continue;
+    if (std::ranges::any_of(node.inputs, depends) || depends(node.guard)) found.insert(value);
+  }
+  return found;
+}
 
 Value placeholder(Builder& b, Element type) {
   // Not the constant itself, which an inner body would take in.

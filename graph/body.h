@@ -2,9 +2,14 @@
 // as a kernel. Those nodes stay in the graph, but no result reads them.
 #pragma once
 
+#include <set>
+
 #include "graph/builder.h"
 
 namespace stride0 {
+
+/// The parameters, and the nodes from `first` on whose elements follow from them.
+std::set<Value> dependants(const Builder& builder, Value first, const Values& parameters);
 
 /// A scalar for a body to take as a parameter.
 Value placeholder(Builder& builder, Element type);

@@ -28,8 +28,8 @@ enum class NodeKind : std::uint8_t {
                        // [o..., w...] is x[o * step + w * dilation]
   Reduce,              // (elements..., initials...): accumulator `axis` of `reduction` over the
                        // sorted `axes`; an initial has rank 0 or the result's shape
-  Scan,                // the same along one axis, from rank-0 initials, with every state on the
-                       // way; always in sequence
+  Scan,                // the same along one axis, with every state on the way; always in
+                       // sequence. An initial that is not of rank 0 repeats along that axis
   Lookup,           // (x, indices..., shape): x at clamped indices along `axes`, plus the position
                     // along `places`; each index has the result's shape. `axis` is 1 if it
                     // likely picks few of x's elements

@@ -170,6 +170,10 @@ KnownInteger known_extent(const Builder& builder, Value value, int64_t axis) {
   return Search(builder).extent(value, axis);
 }
 
+KnownInteger known_entry(const Builder& builder, Value vector, int64_t index) {
+  return Search(builder).entry(vector, index);
+}
+
 KnownInteger known_integer(const Builder& builder, Value value) {
   return Search(builder).entry(value, 0);
 }

@@ -31,7 +31,8 @@ struct KnownInteger {
 Value unrefined(const Builder& builder, Value value);
 
 KnownInteger known_extent(const Builder& builder, Value value, int64_t axis);
-/// Of a rank-0 integer.
+KnownInteger known_entry(const Builder& builder, Value vector, int64_t index);
+/// Of a rank-0 integer, or the first entry of a vector.
 KnownInteger known_integer(const Builder& builder, Value value);
 /// Of a rank-0 value that follows from constants.
 std::optional<Bits> known_bits(const Builder& builder, Value value);

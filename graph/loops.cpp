@@ -7,6 +7,7 @@
 #include "graph/body.h"
 #include "graph/known.h"
 #include "graph/movement.h"
+#include "graph/recurrences.h"
 #include "graph/reference.h"
 
 namespace stride0 {
@@ -105,7 +106,12 @@ class LoopBuilder {
     if (const std::optional<Body> body = elementwise_body())
       if (!can_write || *turns * body->kernel.cost() > most_written_cost) return in_kernels(*body);
     b_.roll_back(end);
-    return can_write ? written_out(*turns) : b_.repeat(test_, next_);
+    if (can_write) return written_out(*turns);
+    if (const std::optional<Values> finals =
+            build_recurrence(b_, {first_, varying_of(states_), carried_, next_, condition_}))
+      return *finals;
+    b_.roll_back(end);
+    return b_.repeat(test_, next_);
   }
 
   /// Runs the scalars that follow from constants.

@@ -227,7 +227,8 @@ Bits Reference::scanned(Value value, int64_t index) {
 
   State& states = folded_[value - node.axis][first];
   if (std::ssize(states) <= position * count) {
-    State state = states.empty() ? initials(node, 0) : State(states.end() - count, states.end());
+    State state =
+        states.empty() ? initials(node, first) : State(states.end() - count, states.end());
     for (int64_t next = std::ssize(states) / count; next <= position; ++next) {
       advance(node, first + next * stride, state);
       states.insert(states.end(), state.begin(), state.end());

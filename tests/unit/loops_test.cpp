@@ -157,6 +157,71 @@ TEST(Loops, AScanMaySliceRowsOfAnyLength) {
               HasSubstr("each stride must be 1, and not 2"));
 }
 
+/// As `lax.scan` writes it: each state is a row of x less the last state, and becomes a row of y.
+constexpr const char* recurrence =
+    R"(func.func @main(%x: T<40x3xi32>, %start: T<3xi32>, %y: T<40x3xi32>)
+    -> (T<40x3xi32>, T<3xi32>, T<i32>) {
+  %zero = stablehlo.constant dense<0> : T<i32>
+  %one = stablehlo.constant dense<1> : T<i32>
+  %last = stablehlo.constant dense<39> : T<i32>
+  %turns = stablehlo.constant dense<40> : T<i32>
+  %0:3 = stablehlo.while(%i = %zero, %a = %start, %all = %y) : T<i32>, T<3xi32>, T<40x3xi32> cond {
+    %more = stablehlo.compare LT, %i, %turns : (T<i32>, T<i32>) -> T<i1>
+    stablehlo.return %more : T<i1>
+  } do {
+    %j = stablehlo.add %i, %one : T<i32>
+    %back = stablehlo.subtract %last, %i : T<i32>
+    %before = stablehlo.subtract %i, %one : T<i32>
+    %read = stablehlo.dynamic_slice %x, READ, %one, sizes = [1, 3]
+      : (T<40x3xi32>, T<i32>, T<i32>) -> T<1x3xi32>
+    %row = stablehlo.reshape %read : (T<1x3xi32>) -> T<3xi32>
+    %b = stablehlo.subtract %row, %a : T<3xi32>
+    %new = stablehlo.reshape %b : (T<3xi32>) -> T<1x3xi32>
+    %changed = stablehlo.dynamic_update_slice %all, %new, WRITE, %zero
+      : (T<40x3xi32>, T<1x3xi32>, T<i32>, T<i32>) -> T<40x3xi32>
+    stablehlo.return %j, %b, %changed : T<i32>, T<3xi32>, T<40x3xi32>
+  }
+  return %0#2, %0#1, %0#0 : T<40x3xi32>, T<3xi32>, T<i32> })";
+
+TEST(Loops, ARecurrenceIsAFoldIfItWalksOverEveryRow) {
+  struct Walk {
+    const char* index;
+    int first;
+    int step;
+  };
+  const Walk forward = {"%i", 0, 1};
+  const Walk backward = {"%back", 39, -1};
+  const std::tuple<Walk, Walk, int, bool> cases[] = {{forward, forward, 40, true},
+                                                     {backward, backward, 40, true},
+                                                     {backward, forward, 40, true},
+                                                     {forward, forward, 39, false},
+                                                     {forward, forward, 41, false},
+                                                     {{"%j", 1, 1}, forward, 40, false},
+                                                     {forward, {"%before", -1, 1}, 40, false}};
+  const std::vector arguments = {counting(I32, {40, 3}), list(I32, {5, -7, 100}),
+                                 counting(I32, {40, 3})};
+  for (const auto& [read, write, turns, is_fold] : cases) {
+    const std::string text = with(with(with(recurrence, "READ", read.index), "WRITE", write.index),
+                                  "dense<40>", str("dense<", turns, ">"));
+    SCOPED_TRACE(text);
+    EXPECT_EQ(loops_in(text).empty(), is_fold);
+    const std::vector<double> x = values_of(arguments[0]);
+    std::vector<double> state = values_of(arguments[1]);
+    std::vector<double> y = values_of(arguments[2]);
+    for (int i = 0; i < turns; ++i) {
+      const auto at = [&](Walk walk) { return 3 * std::clamp(walk.first + walk.step * i, 0, 39); };
+      for (int k = 0; k < 3; ++k) y[at(write) + k] = state[k] = x[at(read) + k] - state[k];
+    }
+    expect_result(text, arguments, y);
+    EXPECT_EQ(evaluate(checked(text), arguments, 1), state);
+    EXPECT_THAT(evaluate(checked(text), arguments, 2), ElementsAre(turns));
+    const auto executable = built(text);
+    for (const int overwritten : {0, 2})
+      EXPECT_EQ(check_call_in_place(*executable, checked(text), arguments, {overwritten, 1, -1}),
+                "");
+  }
+}
+
 /// Halves x until it is 1, unless it is not positive. For those the loop would never end.
 constexpr const char* guarded = R"(func.func @main(%x: T<f32>) -> T<f32> {
   %zero = stablehlo.constant dense<0.0> : T<f32>
