@@ -39,7 +39,8 @@ def main() -> None:
     print_header("µs", "stride0", "XLA", "XLA / stride0")
     for name, function, arguments in cases:
         contenders = {"stride0": jax.jit(stride0.jit(function)), "XLA": jax.jit(function)}
-        np.testing.assert_allclose(*(own(*arguments) for own in contenders.values()), atol=1e-3)
+        ours, theirs = (own(*arguments) for own in contenders.values())
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
         times = alternate(
             {who: partial(finish, own, *arguments) for who, own in contenders.items()}
         )

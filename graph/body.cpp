@@ -12,9 +12,13 @@ bool is_elementwise(const Builder& b, const Node& node, const std::set<Value>& d
   const auto depends = [&](Value value) { return dependent.contains(value); };
   if (depends(node.guard)) return false;
   if (node.kind == NodeKind::Map || node.kind == NodeKind::Refine) return true;
-  return node.kind != NodeKind::Carried && node.kind != NodeKind::Verify &&
-         data_inputs(node).size() == 1 && b.rank_or_unranked(node.inputs[0]) == 0 &&
-         depends(node.inputs[0]) && std::ranges::count_if(node.inputs, depends) == 1;
+  constexpr NodeKind views[] = {NodeKind::Broadcast, NodeKind::BroadcastLikeNumpy,
+                                NodeKind::Reshape,   NodeKind::Slice,
+                                NodeKind::Reverse,   NodeKind::Gather,
+                                NodeKind::Lookup};
+  return std::ranges::count(views, node.kind) > 0 && data_inputs(node).size() == 1 &&
+         b.rank_or_unranked(node.inputs[0]) == 0 && depends(node.inputs[0]) &&
+         std::ranges::count_if(node.inputs, depends) == 1;
 }
 
 int append(Kernel& kernel, const Scalar& scalar) {

@@ -43,10 +43,10 @@ class Recurrence {
     const std::set<Value> recurrent = dependants(b_, turn_.first, parameters);
     bool scans = false;
     for (Output& output : outputs_) {
+      const Value plain = without_first_axis(output.row);
+      if (plain != no_value) output.row = plain;
       if (!recurrent.contains(output.row)) continue;
-      output.row = without_first_axis(output.row);
-      if (output.row == no_value || b_.rank(output.row) != b_.rank(parameters[0]))
-        return std::nullopt;
+      if (plain == no_value || b_.rank(plain) != b_.rank(parameters[0])) return std::nullopt;
       scans = true;
       if (std::ranges::count(results, output.row) > 0) continue;
       results.push_back(output.row);
@@ -90,14 +90,25 @@ class Recurrence {
     return b_.node(access).definition.value().operands[index];
   }
 
+  [[nodiscard]] bool all_have_room(std::span<const Value> values) const {
+    return std::ranges::all_of(values, [&](Value value) { return has_room_for_an_axis(value); });
+  }
+  [[nodiscard]] bool has_room_for_an_axis(Value value) const {
+    const int rank = b_.rank_or_unranked(unrefined(b_, value));
+    return rank != unranked && rank < limits::rank;
+  }
+
   /// As an extent, which the host knows.
   bool count_turns() {
     for (const Value value : varying_) {
-      if (b_.rank_or_unranked(value) == unranked || b_.rank(value) >= limits::rank) return false;
+      const Node& node = b_.node(value);
+      if (!has_room_for_an_axis(value) || !all_have_room(data_inputs(node)) ||
+          (node.definition && !all_have_room(node.definition->operands)))
+        return false;
       if (turns_ == no_value && (walks_.reads(value) || walks_.writes(value)))
         turns_ = b_.extent(operand_of(value, 0), 0);
     }
-    return turns_ != no_value;
+    return turns_ != no_value && all_have_room(turn_.next);
   }
 
   void sort_states() {
@@ -131,10 +142,13 @@ class Recurrence {
   /// What a row was before it got its first axis, of extent 1; no_value if it was made otherwise.
   [[nodiscard]] Value without_first_axis(Value row) const {
     const Node& node = b_.node(row);
-    const bool adds_it = node.kind == NodeKind::Reshape || (node.kind == NodeKind::Broadcast &&
-                                                            node.axes == axis_range(node.rank - 1, 1));
-    return adds_it && have_equal_extents(node.inputs[0], row, 1) ? unrefined(b_, node.inputs[0])
-                                                                 : no_value;
+    const bool adds_it =
+        node.kind == NodeKind::Reshape ||
+        (node.kind == NodeKind::Broadcast && node.axes == axis_range(node.rank - 1, 1));
+    return adds_it && has_room_for_an_axis(node.inputs[0]) &&
+                   have_equal_extents(node.inputs[0], row, 1)
+               ? unrefined(b_, node.inputs[0])
+               : no_value;
   }
 
   /// Empty if it does not fit a kernel.
@@ -148,16 +162,22 @@ class Recurrence {
     if (real.outputs.size() > most_accumulators || real.inputs.size() > most_inputs ||
         real.cost() > most_body_cost || !lift(body.captured))
       return {};
+    // Each element may repeat the others' work. A scan's results are as large as any of it.
+    const auto is_larger_work = [&](Value value) {
+      return larger_work_.contains(unrefined(b_, value));
+    };
+    if (!scans && std::ranges::count_if(body.captured, is_larger_work) * row_cost_ > most_row_cost)
+      return {};
     const Value model = initials[0];
     Values elements;
     for (const Value value : body.captured) elements.push_back(over(value, model));
     for (Value& initial : initials)
       if (scans && b_.rank(initial) > 0) initial = repeated(initial, model);
-    return from_real_parts(b_,
-                           b_.fold(scans ? NodeKind::Scan : NodeKind::Reduce,
-                                   {Reduction::InSequence, real}, real_parts(b_, elements),
-                                   real_parts(b_, initials), {0}),
-                           initials);
+    return from_real_parts(
+        b_,
+        b_.fold(scans ? NodeKind::Scan : NodeKind::Reduce, {Reduction::InSequence, real},
+                real_parts(b_, elements), real_parts(b_, initials), {0}),
+        initials);
   }
 
   /// The slices and updates have checked that there is one.
@@ -218,6 +238,11 @@ class Recurrence {
         std::ranges::any_of(std::span(in).subspan(data_inputs(node).size()),
                             [&](Value extents) { return varying_.contains(extents); }))
       return no_value;
+    // Fusion may store such work before it moves it.
+    if (node.kind != NodeKind::Map && node.kind != NodeKind::Refine && !in.empty() &&
+        larger_work_.contains(unrefined(b_, in[0])))
+      return no_value;
+    note_size(value, node);
     const auto after = [&](Value first, Value list) {
       return b_.concatenate({b_.vector({first}), list}, 0);
     };
@@ -238,12 +263,39 @@ class Recurrence {
         Axes order = axis_range(node.rank + 1);
         const auto turns = order.begin() + b_.rank(in[1]) - 1;
         std::rotate(order.begin(), turns, turns + 1);
-        return transpose(b_, b_.gather(lifted_.at(in[0]), in[1], axes, after(turns_, in[2])), order);
+        return transpose(b_, b_.gather(lifted_.at(in[0]), in[1], axes, after(turns_, in[2])),
+                         order);
       }
       case NodeKind::Reverse: return b_.reverse(lifted_.at(in[0]), axes);
       case NodeKind::Map: return lift_map(value, node);
       default: return no_value;
     }
+  }
+
+  void note_size(Value value, const Node& node) {
+    const auto is_larger = [&](Value input) {
+      return !varying_.contains(input) || larger_.contains(input);
+    };
+    const auto sets_no_bound = [&](Value input) { return b_.rank(input) == 0 || is_larger(input); };
+    if (node.rank == 0) return;
+    if (node.kind == NodeKind::Map) {
+      if (!std::ranges::all_of(node.inputs, sets_no_bound)) return;
+      larger_work_.insert(value);
+    } else if (!is_larger(node.inputs[0]) && !expands(value, node)) {
+      return;
+    }
+    larger_.insert(value);
+  }
+
+  [[nodiscard]] bool expands(Value value, const Node& node) const {
+    if (node.kind != NodeKind::Broadcast) return false;
+    return !std::ranges::all_of(axis_range(node.rank), [&](int64_t axis) {
+      const KnownInteger extent = known_extent(b_, value, axis);
+      const int64_t from = std::ranges::find(node.axes, axis) - node.axes.begin();
+      return extent.constant() == 1 ||
+             (from < std::ssize(node.axes) &&
+              walks_.are_equal(extent, known_extent(b_, node.inputs[0], from)));
+    });
   }
 
   Value lift_counter(Value value) {
@@ -255,7 +307,7 @@ class Recurrence {
   }
 
   Value lift_map(Value value, const Node& node) {
-    row_cost_ += info(node.op).cost;
+    row_cost_ += Scalar{Scalar::Apply, node.element, 0, node.op}.cost();
     if (row_cost_ > most_row_cost) return no_value;
     Values operands;
     for (const Value input : node.inputs)
@@ -275,6 +327,10 @@ class Recurrence {
   std::vector<Output> outputs_;
   std::vector<size_t> states_;  // the others
   std::map<Value, Value> lifted_;
+  // Of the lifted values, those that may be larger than any row that is read, and the maps among
+  // them. Storing one for all the turns would take memory out of proportion.
+  std::set<Value> larger_;
+  std::set<Value> larger_work_;
   int row_cost_ = 0;
 };
 

@@ -82,10 +82,9 @@ std::optional<Direction> Walks::writes(Value value) const {
                       [&](int64_t axis) { return known_extent(b_, operands[1], axis); });
 }
 
-std::optional<Direction> Walks::direction_of(Value rows, Value start,
-    const std::function<KnownInteger(int64_t)>& size) const {
-  if (size(0).constant() != 1 || !are_equal(known_extent(b_, rows, 0), turns_))
-    return std::nullopt;
+std::optional<Direction> Walks::direction_of(
+    Value rows, Value start, const std::function<KnownInteger(int64_t)>& size) const {
+  if (size(0).constant() != 1 || !are_equal(known_extent(b_, rows, 0), turns_)) return std::nullopt;
   // The other starts are then clamped to 0.
   for (int64_t axis = 1; axis < b_.rank(rows); ++axis)
     if (!are_equal(size(axis), known_extent(b_, rows, axis))) return std::nullopt;
@@ -116,8 +115,7 @@ std::optional<Walks::Row> Walks::row_in(Value value, int& steps_left) const {
 }
 
 /// Follows `n - i - 1`, and the clamps and wraps that change no row's number.
-std::optional<Walks::Row> Walks::computed_row(const Node& node,
-                                              int& steps_left) const {
+std::optional<Walks::Row> Walks::computed_row(const Node& node, int& steps_left) const {
   const auto known = [&](Value value) { return known_integer(b_, value); };
   const auto exact = [&](Value value) {
     const std::optional<Row> row = row_in(value, steps_left);

@@ -1,5 +1,6 @@
 // Proves that a loop walks along the first axis of tensors, one row in each turn, as `lax.scan`
-// does. No check that a call has yet to pass is trusted, except an assertion that extents are equal.
+// does. No check that a call has yet to pass is trusted, except an assertion that extents are
+// equal.
 #pragma once
 
 #include "graph/known.h"
@@ -20,7 +21,8 @@ class Walks {
   // operand in one of the turns.
   [[nodiscard]] std::optional<Direction> reads(Value value) const;
   [[nodiscard]] std::optional<Direction> writes(Value value) const;
-  [[nodiscard]] bool are_equal(const KnownInteger& a, const KnownInteger& b, int64_t less = 0) const;
+  [[nodiscard]] bool are_equal(const KnownInteger& a, const KnownInteger& b,
+                               int64_t less = 0) const;
 
  private:
   /// The number of the row that a walk has reached, plus an offset.
@@ -32,12 +34,11 @@ class Walks {
   Walks(const Builder& builder, const Turn& turn) : b_(builder), turn_(turn) {}
   [[nodiscard]] bool counts_from_zero(Value value) const;
   [[nodiscard]] KnownInteger settled(KnownInteger known) const;
-  [[nodiscard]] std::optional<Direction> direction_of(Value rows, Value start,
-      const std::function<KnownInteger(int64_t)>& size) const;
+  [[nodiscard]] std::optional<Direction> direction_of(
+      Value rows, Value start, const std::function<KnownInteger(int64_t)>& size) const;
   /// In a scalar, or in the first entry of a vector.
   [[nodiscard]] std::optional<Row> row_in(Value value, int& steps_left) const;
-  [[nodiscard]] std::optional<Row> computed_row(const Node& node,
-                                                int& steps_left) const;
+  [[nodiscard]] std::optional<Row> computed_row(const Node& node, int& steps_left) const;
 
   const Builder& b_;
   const Turn& turn_;

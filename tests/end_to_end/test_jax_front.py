@@ -75,6 +75,8 @@ def test_a_shape_that_keeps_coming_back_goes_through_xla_s_dispatch(norm, monkey
     assert_trees_close(got, scaled_norm(x, weights, bias=2.0))
     assert_trees_close(norm(x, {"scale": np.asarray(weights["scale"])}, bias=2.0), got)
     assert norm.compilations == compilations
+    outer = jax.jit(lambda: norm(x, weights, bias=2.0))
+    assert_trees_close(jax.export.export(outer)().call(), got)
 
 
 def test_a_binary_search_and_the_look_ups_after_it():

@@ -58,7 +58,7 @@ def from_the_second_row(x, y, start):
 
 
 def mapped(x, y, start):
-    return lax.map(lambda row: row * start, x)
+    return lax.map(lambda row: (row * start, jnp.sin(row[0] * start)), x)
 
 
 def picking(x, y, start):
@@ -77,6 +77,27 @@ def summed_rows(x, y, start):
     return lax.scan(lambda state, row: (state / 2 + row, state.max()), start, x)
 
 
+def with_an_inner_loop(x, y, start):
+    def step(state, own):
+        return (lax.while_loop(lambda v: v > 1, lambda v: v / 2, state + abs(own)),) * 2
+
+    return lax.scan(step, 0.0, x[:, 0])
+
+
+def outer_products(x, y, start):
+    def step(state, rows):
+        return state * jnp.exp(-abs(rows[0][:, None]) * start**2) + jnp.outer(*rows), None
+
+    return lax.scan(step, jnp.outer(start, start), (x, y))[0]
+
+
+def moving_more_than_it_reads(x, y, start):
+    def step(state, own):
+        return state + jnp.sin(own * start)[:, None] * start, None
+
+    return lax.scan(step, jnp.outer(start, start), x[:, 0])[0]
+
+
 def shifted(x, y, start):
     return lax.fori_loop(0, x.shape[0], lambda i, state: state / 2 + x[i - 1], start)
 
@@ -89,8 +110,9 @@ def reading_its_output(x, y, start):
 
 
 FOLDS = [average, returns, gated, spring, scalars, rotation, mean_by_index, from_the_second_row]
-FOLDS += [mapped, picking]
-OTHERS = [mixing, summed_rows, shifted, reading_its_output]
+FOLDS += [mapped, picking, outer_products]
+OTHERS = [mixing, summed_rows, shifted, reading_its_output, with_an_inner_loop]
+OTHERS += [moving_more_than_it_reads]
 
 
 @pytest.mark.parametrize("symbolic", [False, True])

@@ -245,6 +245,42 @@ TEST(Loops, OneInABranchThatIsNotTakenDoesNotRun) {
   expect_result(guarded, {scalar(F32, -3)}, {-3});
 }
 
+TEST(Loops, OneOnScalarsMayHoldAnother) {
+  const std::string text = R"(func.func @main(%x: T<i32>, %n: T<i32>) -> T<i32> {
+    %zero = stablehlo.constant dense<0> : T<i32>
+    %one = stablehlo.constant dense<1> : T<i32>
+    %nine = stablehlo.constant dense<9> : T<i32>
+    %0:2 = stablehlo.while(%i = %zero, %a = %x) : T<i32>, T<i32> cond {
+      %more = stablehlo.compare LT, %i, %n : (T<i32>, T<i32>) -> T<i1>
+      stablehlo.return %more : T<i1>
+    } do {
+      %square = stablehlo.multiply %a, %a : T<i32>
+      %small = stablehlo.while(%b = %square) : T<i32> cond {
+        %large = stablehlo.compare GT, %b, %nine : (T<i32>, T<i32>) -> T<i1>
+        stablehlo.return %large : T<i1>
+      } do {
+        %half = stablehlo.shift_right_logical %b, %one : T<i32>
+        stablehlo.return %half : T<i32>
+      }
+      %j = stablehlo.add %i, %one : T<i32>
+      stablehlo.return %j, %small : T<i32>, T<i32>
+    }
+    return %0#1 : T<i32> })";
+  // 25 is halved to 6, and 36 to 9.
+  expect_result(text, {scalar(I32, 5), scalar(I32, 2)}, {9});
+}
+
+TEST(Loops, TheHostRunsARecurrenceOnAnUnrankedValue) {
+  std::string text = with(with(recurrence, "READ", "%i"), "WRITE", "%i");
+  text = with(text, "%y: T<40x3xi32>)", "%y: T<40x3xi32>, %u: T<*xi32>)");
+  text = with(text, "stablehlo.subtract %row, %a : T<3xi32>",
+              "\"stablehlo.add\"(%a, %u) : (T<3xi32>, T<*xi32>) -> T<3xi32>");
+  expect_result(
+      text,
+      {counting(I32, {40, 3}), list(I32, {0, 0, 1}), counting(I32, {40, 3}), list(I32, {1, 2, 3})},
+      {40, 80, 121}, 1);
+}
+
 TEST(Loops, TheReferenceEvaluatorGivesUpOnAnEndlessOne) {
   EXPECT_THROW(evaluate(checked(guarded), {scalar(F32, 3)}), TooMuchWork);
 }

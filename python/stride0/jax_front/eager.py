@@ -30,11 +30,14 @@ class EagerCall:
 
     def __call__(self, arrays: Arrays) -> Any:
         if self._dispatch and all(isinstance(array, _DISPATCHED) for array in arrays):
-            return self._dispatch(*arrays)
+            # These are constants to any function that JAX is tracing.
+            with jax.core.eval_context():
+                return self._dispatch(*arrays)
         self._calls += 1
         if (
             self._calls == DIRECT_CALLS
             and jax.default_backend() == "cpu"
+            and jax.device_count() == 1
             and not obstacle_to_jit(self._function)
         ):
             self._dispatch = jax.jit(self._operation)
