@@ -50,9 +50,21 @@ bool has_ragged_rows(const Step& step) {
          step.extents[0] * output.strides[0] % 64 != 0;
 }
 
+bool bursts_squares(const Step& step) {
+  const Access* const access = step.pattern.access;
+  const auto is_transposed = [](Access own) {
+    return own.along == Along::Transposed && own.across != Across::Repeats;
+  };
+  return machine().streaming.bursts_squares &&
+         step.variant->launch.stream == Streaming::Automatic && step.variant->needs.rows > 1 &&
+         step.kernel->outputs == 1 && step.outputs()[0].bytes == 4 &&
+         std::any_of(access, access + step.kernel->inputs, is_transposed);
+}
+
 Streaming way_to_stream(const Step& step) {
   const Streaming knob = step.variant->launch.stream;
   if (knob != Streaming::Automatic) return knob;
+  if (bursts_squares(step)) return Streaming::Bursts;
   return has_ragged_rows(step) ? machine().streaming.ragged : machine().streaming.usual;
 }
 
@@ -94,7 +106,7 @@ bool streams_poorly(const Step& step) {
     if (goes_on && stretch == step.tiling.largest * output.bytes) return false;
   }
   if (axis == step.rank) return false;
-  if (is_told_to_stream(step)) return stretch < shortest_streamed_row;
+  if (is_told_to_stream(step) || bursts_squares(step)) return stretch < shortest_streamed_row;
   const bool fills_lines = output.strides[axis] % 64 == 0 && stretch % 64 == 0;
   return stretch < (fills_lines ? shortest_aligned_row : shortest_unaligned_row);
 }
@@ -103,6 +115,7 @@ bool streams_poorly(const Step& step) {
 bool cut_into_blocks(Step& step, int64_t budget, std::span<const Operand> staged,
                      int64_t usual_bytes) {
   int64_t bytes = has_crossing_input(step) ? block_memory / 2 : usual_bytes;
+  if (step.tiling.stream && bursts_squares(step)) bytes = default_stream_block;
   if (step.variant->launch.block_bytes != 0) bytes = step.variant->launch.block_bytes;
   const int64_t each = element_bytes(staged);
   const int64_t room =

@@ -94,6 +94,8 @@ Machine::Ways best_streaming() {
   // A core of Intel's family 6, model 85 (Skylake to Cooper Lake servers) streams so slowly that a
   // function takes up to 1.6 times as long.
   if ((a & (family | model)) == 0x00050650) return {Streaming::Off, Streaming::Off};
+  // Model 106 (Ice Lake servers) transposes up to 1.6 times as fast that way.
+  if ((a & (family | model)) == 0x000606A0) return {Streaming::Paced, Streaming::Paced, true};
   // AMD's family 23 (Zen to Zen 2) takes up to twice as long with ordinary stores in between.
   if ((a & family) == 0x00800F00) return {Streaming::Bursts, Streaming::Bursts};
   // Family 25 (Zen 3 and 4) minds only those that straddle cache lines.

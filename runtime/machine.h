@@ -19,7 +19,9 @@ struct Machine {
   struct Ways {
     Streaming usual;
     Streaming ragged;  // for rows that end within a cache line
-  } streaming;         // the fastest
+    bool bursts_squares =
+        false;  // a transposed input is faster in small tiles, each streamed at once
+  } streaming;  // the fastest
 };
 
 Machine machine();
