@@ -117,4 +117,9 @@ Machine machine() {
   return found;
 }
 
+void assume_machine(const Machine& other) {
+  machine();  // or a first look at the real one would undo this
+  found = other;
+}
+
 }  // namespace stride0::runtime

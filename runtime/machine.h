@@ -16,15 +16,17 @@ struct Machine {
   CpuLevel level;
   int threads;  // allowed by the affinity mask and the container's quota
   std::int64_t cache_bytes;
+  /// The fastest ways to stream.
   struct Ways {
     Streaming usual;
-    Streaming ragged;  // for rows that end within a cache line
-    bool bursts_squares =
-        false;  // a transposed input is faster in small tiles, each streamed at once
-  } streaming;  // the fastest
+    Streaming ragged;             // for rows that end within a cache line
+    bool bursts_squares = false;  // for a transposed input: small tiles, each streamed at once
+  } streaming;
 };
 
 Machine machine();
+/// Lets a test plan as another processor would. No call may be running.
+void assume_machine(const Machine& other);
 
 /// Gives kernels IEEE's default rounding, subnormals and masked traps, then restores the caller's
 /// settings and flags.
