@@ -3,7 +3,6 @@
 import ctypes
 import json
 import math
-import re
 from collections.abc import Sequence
 from ctypes import c_int32, c_int64, c_uint8, c_void_p
 from dataclasses import dataclass
@@ -142,16 +141,13 @@ def load(folder: Path) -> dict[str, Function]:
     for path in sorted(folder.rglob("share/stride0/*.json")):
         root, name = path.parents[2], path.stem
         library = ctypes.CDLL(str(root / f"lib/lib{name}.so"))
-        header = (root / f"include/{name}.h").read_text()
         for function in json.loads(path.read_text())["functions"]:
-            # Only the comment above its prototypes says which arguments give extents.
-            comment = header.partition(f"int {function['symbols']['call']}(")[0].rpartition("/*")[2]
             functions[name if function["name"] == "main" else function["name"]] = Function(
                 library,
                 name,
                 function["symbols"],
                 [ELEMENTS[argument["element"]] for argument in function["arguments"]],
                 [ELEMENTS[result["element"]] for result in function["results"]],
-                {int(index) for index in re.findall(r"arg(\d+):.*on the host", comment)},
+                {i for i, own in enumerate(function["arguments"]) if own.get("gives_extents")},
             )
     return functions

@@ -12,6 +12,10 @@ from tools import ADD, BUILD, ROOT, STRIDE0, WORKLOADS, records, run, save, stri
 STAND_IN = os.environ.get("STRIDE0_STAND_IN", str(BUILD / "tests/cuda"))
 X = np.float32([[1, 2, np.nan], [4, 5, 6]])
 STATIC_ADD = ADD.read_text().replace("?x?", "2x3")
+COUNT_TO = """func.func @main(%shape: tensor<1xi64>) -> tensor<?xi32> {
+  %r = stablehlo.dynamic_iota %shape, dim = 0 : (tensor<1xi64>) -> tensor<?xi32>
+  return %r : tensor<?xi32>
+}"""
 
 
 def write_case(folder, module, inputs, expected):
@@ -29,6 +33,7 @@ def kit(tmp_path_factory):
     one_up = np.nextafter(X + X, np.inf)
     write_case(cases / "near", STATIC_ADD, (X, X), one_up)
     write_case(cases / "far", STATIC_ADD, (X, X), np.nextafter(one_up, np.inf))
+    write_case(cases / "extents", COUNT_TO, (np.int64([3]),), np.int32([0, 1, 2]))
     write_case(cases / "invalid", "func.func @main(", (), X)
     run(
         *(sys.executable, ROOT / "bench/gpu_kit.py", "--exe", STRIDE0, "-o", folder / "kit", "-j1"),
@@ -59,7 +64,7 @@ def test_every_phase_runs(kit, tmp_path):
 def test_a_wrong_expected_value_fails_only_its_case(kit, tmp_path):
     printed, _ = check(kit, tmp_path, "--phases=cases", "-j1", status=1)
     assert "own/far: run0: WrongValues: out0[0] is 2.0, expected 2.0000004" in printed
-    assert "cases: 1 passed, 1 failed" in printed
+    assert "cases: 2 passed, 1 failed" in printed
 
 
 def test_a_library_that_differs_from_the_cpu_fails(kit, tmp_path):
