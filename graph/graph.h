@@ -28,8 +28,8 @@ enum class NodeKind : std::uint8_t {
                        // [o..., w...] is x[o * step + w * dilation]
   Reduce,              // (elements..., initials...): accumulator `axis` of `reduction` over the
                        // sorted `axes`; an initial has rank 0 or the result's shape
-  Scan,                // the same along one axis, with every state on the way; always in
-                       // sequence. An initial that is not of rank 0 repeats along that axis
+  Scan,                // the same along one axis, with every state on the way; in sequence, unless
+                       // it is Associative. An initial that is not of rank 0 repeats along the axis
   Lookup,           // (x, indices..., shape): x at clamped indices along `axes`, plus the position
                     // along `places`; each index has the result's shape. `axis` is 1 if it
                     // likely picks few of x's elements
@@ -73,6 +73,8 @@ struct Reduction {
     Commutative,  // one accumulator and one element: Add, Multiply, Minimum, Maximum, And, Or, Xor
     Selection,    // as argmax: accumulators and elements are both (value, index), and the body is
                   // associative if its accumulators come from earlier positions
+    Associative,  // of a Scan, which then goes in runs: its elements are like its accumulators, and
+                  // its initials may be combined any number of times
     Once,         // of a Scatter: the module promises that no two positions have one place
   };
   Order order;

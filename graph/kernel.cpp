@@ -16,6 +16,7 @@ std::string describe(const Fold& fold) {
     case Fold::Lanes: return verb + " in lanes";
     case Fold::Runs: return verb + " in runs";
     case Fold::Sequence: return verb + " in sequence";
+    case Fold::ScanInRuns: return "scan in runs";
     case Fold::Scan: break;
   }
   return "scan";

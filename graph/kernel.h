@@ -75,10 +75,11 @@ struct Kernel {
 /// What a kernel of a reduction or a scan does with its elements.
 struct Fold {
   enum Form : std::uint8_t {
-    Lanes,     // in the fixed order of a reduction over the last axis
-    Runs,      // in that of one that keeps the last axis
-    Sequence,  // one position after another
-    Scan,      // the same, and it stores every state
+    Lanes,       // in the fixed order of a reduction over the last axis
+    Runs,        // in that of one that keeps the last axis
+    Sequence,    // one position after another
+    Scan,        // the same, and it stores every state
+    ScanInRuns,  // it stores every state, in the fixed order of a running result
   };
   Form form;
   bool selects = false;  // as Reduction::Selection; it starts from the first element
@@ -87,9 +88,10 @@ struct Fold {
 
   /// Whether parts of it can be computed apart, and then folded with the same body.
   [[nodiscard]] bool is_divisible() const { return form == Lanes || form == Runs; }
-  /// Whether it is divisible, but gives other bits in another order.
+  [[nodiscard]] bool scans() const { return form == Scan || form == ScanInRuns; }
+  /// Whether it merges runs, and gives other bits in another order.
   [[nodiscard]] bool rounds() const {
-    return is_divisible() && !selects && is(body.inputs[0], Floating);
+    return form == ScanInRuns || (is_divisible() && !selects && is(body.inputs[0], Floating));
   }
 };
 

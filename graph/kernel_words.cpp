@@ -30,8 +30,7 @@ std::string work_in_words(const Kernel& kernel) {
     parts.emplace_back("look-up");
   if (const std::string ops = ops_of(kernel); !ops.empty()) parts.push_back(ops);
   if (kernel.fold)
-    parts.push_back((kernel.fold->form == Fold::Scan ? "running " : "reduce by ") +
-                    ops_of(kernel.fold->body));
+    parts.push_back((kernel.fold->scans() ? "running " : "reduce by ") + ops_of(kernel.fold->body));
   if (kernel.sequel) parts.emplace_back(kernel.scatters() ? "scatter" : "loop");
   return parts.empty() ? "copy" : join(parts, "; ");
 }

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/known.h"
 #include "graph/movement.h"
+#include "graph/reference.h"
 #include "graph/selection.h"
 
 namespace stride0 {
@@ -86,13 +88,24 @@ class Folder {
                          {2}};
     element = over_domain(b_.convert(element, wide));
     start = b_.convert(start, wide);
-    const Value initial = kind_ == NodeKind::Scan ? start : identity_of(b_, op, wide);
+    const bool scans = kind_ == NodeKind::Scan;
+    const bool in_runs = scans && is(wide, Floating) && (op == Op::Add || op == Op::Multiply);
+    const bool takes_start = in_runs ? may_repeat(op, start) : scans;
     const Value folded =
-        b_.fold(kind_, {Reduction::Commutative, body}, {element}, {initial}, axes_)[0];
-    return b_.convert(kind_ == NodeKind::Scan ? folded : b_.map(op, {start, folded}), type);
+        b_.fold(kind_, {in_runs ? Reduction::Associative : Reduction::Commutative, body}, {element},
+                {takes_start ? start : identity_of(b_, op, wide)}, axes_)[0];
+    return b_.convert(takes_start ? folded : b_.map(op, {start, folded}), type);
   }
 
  private:
+  /// Whether combining it again changes nothing, as with the 0 that starts a sum.
+  [[nodiscard]] bool may_repeat(Op op, Value start) const {
+    const std::optional<Bits> bits = known_bits(b_, start);
+    if (!bits) return false;
+    const Bits twice[] = {*bits, *bits};
+    return evaluate_op(op, b_.element(start), b_.element(start), twice) == *bits;
+  }
+
   Value over_domain(Value value) {
     if (b_.rank(value) == 0) return fill(b_, value, extents_);
     if (b_.rank(value) != std::ssize(extents_)) b_.fail("its body must work on scalars");
@@ -188,6 +201,15 @@ Value reduce(Builder& b, Op op, Value operand, Value start, const Axes& axes) {
 Values scan(Builder& b, const Body& body, const Values& operands, const Values& starts,
             int64_t axis) {
   return fold_operands(b, NodeKind::Scan, body, operands, starts, {axis});
+}
+
+Values scan_in_runs(Builder& b, const Body& body, const Values& operands, const Values& starts,
+                    int64_t axis) {
+  const Values initials = real_parts(b, starts);
+  if (initials.size() > most_accumulators) return scan(b, body, operands, starts, axis);
+  const Reduction reduction = {Reduction::Associative, with_real_operands(body.kernel)};
+  return from_real_parts(
+      b, b.fold(NodeKind::Scan, reduction, real_parts(b, operands), initials, {axis}), starts);
 }
 
 std::optional<Combination> find_combination(const Kernel& body, int accumulator) {

@@ -23,6 +23,10 @@ Value reduce(Builder& builder, Op op, Value operand, Value start, const Axes& ax
 Values scan(Builder& builder, const Body& body, const Values& operands, const Values& starts,
             int64_t axis);
 
+/// The same for an associative body that captures nothing, and whose starts change nothing.
+Values scan_in_runs(Builder& builder, const Body& body, const Values& operands,
+                    const Values& starts, int64_t axis);
+
 /// An accumulator that is only ever combined with one input, by an op whose order is free.
 struct Combination {
   Op op;

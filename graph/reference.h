@@ -86,6 +86,7 @@ class Reference {
   Shape windows_shape(const Node& windows);
   Bits in_window(Value value, int64_t index);
   Bits reduced(Value value, int64_t index);
+  State scan_in_runs(const Node& node, int64_t first, int64_t stride, int64_t length);
   Bits scanned(Value value, int64_t index);
   State reduce(const Node& node, int64_t index);
   State initials(const Node& node, int64_t index);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <ranges>
 
 #include "graph/reference.h"
 
@@ -217,6 +218,34 @@ Bits Reference::reduced(Value value, int64_t index) {
   return state[node.axis];
 }
 
+/// The result at a position combines the runs before its own, pairwise, with its own run so far.
+Reference::State Reference::scan_in_runs(const Node& node, int64_t first, int64_t stride,
+                                         int64_t length) {
+  const Kernel& body = graph_.reductions[node.reduction].body;
+  const auto combine = [&](State earlier, const State& later) {
+    earlier.insert(earlier.end(), later.begin(), later.end());
+    evaluate_step(body, earlier, scalars_);
+    earlier.resize(later.size());
+    return earlier;
+  };
+  const State start = initials(node, first);
+  std::vector<State> branches;  // of the runs so far: 2^k each, the longest first
+  State results;
+  for (int64_t run = 0; run * run_length < length; ++run) {
+    State before = start;
+    for (const State& branch : branches | std::views::reverse) before = combine(branch, before);
+    State own = start;
+    for (int64_t i = run * run_length; i < std::min((run + 1) * run_length, length); ++i) {
+      advance(node, first + i * stride, own);
+      std::ranges::copy(combine(before, own), std::back_inserter(results));
+    }
+    for (int64_t rest = run; rest % 2 == 1; rest /= 2, branches.pop_back())
+      own = combine(branches.back(), own);
+    branches.push_back(own);
+  }
+  return results;
+}
+
 Bits Reference::scanned(Value value, int64_t index) {
   const Node& node = graph_.nodes[value];
   const Layout& whole = layout(value);
@@ -226,6 +255,8 @@ Bits Reference::scanned(Value value, int64_t index) {
   const int64_t count = std::ssize(graph_.initials_of(node));
 
   State& states = folded_[value - node.axis][first];
+  if (states.empty() && graph_.reductions[node.reduction].order == Reduction::Associative)
+    states = scan_in_runs(node, first, stride, whole.extents[node.axes[0]]);
   if (std::ssize(states) <= position * count) {
     State state =
         states.empty() ? initials(node, first) : State(states.end() - count, states.end());

@@ -22,6 +22,71 @@ Body flipped(Body body) {
   return body;
 }
 
+/// Runs a body on a few numbers, to see how it behaves.
+class Trial {
+ public:
+  /// None unless the starts, and all that the body captures, are constants.
+  static std::optional<Trial> of(const Builder& b, const Body& body, const Values& starts) {
+    Trial trial(body.kernel);
+    for (const auto& [values, state] :
+         {std::pair{&starts, &trial.start_}, {&body.captured, &trial.captured_}}) {
+      for (const Value value : *values) {
+        const std::optional<Bits> bits = known_bits(b, value);
+        if (!bits) return std::nullopt;
+        state->push_back(*bits);
+      }
+    }
+    return trial;
+  }
+
+  [[nodiscard]] bool keeps_its_start() const { return combine(start_, start_) == start_; }
+
+  [[nodiscard]] bool starts_from_an_identity() const {
+    return std::ranges::all_of(std::array{-7, 0, 3, 1000}, [&](int number) {
+      return combine(start_, sample(number)) == sample(number) &&
+             combine(sample(number), start_) == sample(number);
+    });
+  }
+
+  [[nodiscard]] bool seems_associative() const {
+    return std::ranges::all_of(std::array{2, -7, 100}, [&](int number) {
+      const State first = sample(number);
+      const State left =
+          combine(combine(combine(combine(start_, first), sample(5)), sample(3)), start_);
+      const State right = combine(first, combine(sample(5), combine(sample(3), start_)));
+      return std::ranges::all_of(axis_range(std::ssize(start_)), [&](int64_t i) {
+        return agree(kernel_.inputs[i], left[i], right[i], true);
+      });
+    });
+  }
+
+ private:
+  using State = std::vector<Bits>;
+
+  explicit Trial(const Kernel& kernel) : kernel_(kernel) {}
+
+  [[nodiscard]] State combine(State inputs, const State& elements) const {
+    inputs.insert(inputs.end(), elements.begin(), elements.end());
+    inputs.insert(inputs.end(), captured_.begin(), captured_.end());
+    State scalars;
+    evaluate_step(kernel_, inputs, scalars);
+    inputs.resize(start_.size());
+    return inputs;
+  }
+
+  [[nodiscard]] State sample(int64_t number) const {
+    const Bits bits = {static_cast<std::uint64_t>(number)};
+    State state;
+    for (const Element type : std::span(kernel_.inputs).first(start_.size()))
+      state.push_back(evaluate_op(Op::Convert, Element::I64, type, {&bits, 1}));
+    return state;
+  }
+
+  const Kernel& kernel_;
+  State start_;
+  State captured_;
+};
+
 class WindowReducer {
  public:
   WindowReducer(Builder& builder, const Body& body, const Values& operands, const Values& starts,
@@ -83,57 +148,37 @@ class WindowReducer {
     return std::nullopt;
   }
 
+  [[nodiscard]] bool is_plain() const {
+    return std::ranges::all_of(axis_range(std::ssize(operands_)),
+                               [&](int64_t i) { return plain_op(i).has_value(); });
+  }
+
   /// Whether a scan, which leaves the padding out, gives what the windows do.
   [[nodiscard]] bool padding_changes_nothing(bool backward) const {
-    const auto count = static_cast<int>(operands_.size());
-    if (std::ranges::all_of(axis_range(count), [&](int64_t i) { return plain_op(i).has_value(); }))
-      return true;
-    using State = std::vector<Bits>;
-    State start;
-    State captured;
-    for (const auto& [values, state] :
-         {std::pair{&starts_, &start}, {&body_.captured, &captured}}) {
-      for (const Value value : *values) {
-        const std::optional<Bits> bits = known_bits(b_, value);
-        if (!bits) return false;
-        state->push_back(*bits);
-      }
-    }
-    State scalars;
-    const auto combine = [&](State inputs, const State& elements) {
-      inputs.insert(inputs.end(), elements.begin(), elements.end());
-      inputs.insert(inputs.end(), captured.begin(), captured.end());
-      evaluate_step(body_.kernel, inputs, scalars);
-      inputs.resize(count);
-      return inputs;
-    };
-    if (combine(start, start) != start) return false;
-    if (!backward) return true;
-
+    if (is_plain()) return true;
+    const std::optional<Trial> trial = Trial::of(b_, body_, starts_);
     // A backward scan groups from the right. The specification allows that for any body, but one
     // that is plainly not associative keeps the order that its author will expect.
-    const auto sample = [&](std::uint64_t number) {
-      const Bits bits = {number};
-      State state;
-      for (const Value model : starts_)
-        state.push_back(evaluate_op(Op::Convert, Element::I64, b_.element(model), {&bits, 1}));
-      return state;
-    };
-    const State left =
-        combine(combine(combine(combine(start, sample(2)), sample(5)), sample(3)), start);
-    const State right = combine(sample(2), combine(sample(5), combine(sample(3), start)));
-    return std::ranges::all_of(axis_range(count), [&](int64_t i) {
-      return agree(b_.element(starts_[i]), left[i], right[i], true);
-    });
+    return trial && trial->keeps_its_start() && (!backward || trial->seems_associative());
+  }
+
+  /// From left to right, the rounding errors of a long scan would add up.
+  [[nodiscard]] bool may_go_in_runs() const {
+    const auto rounds = [&](Value start) { return is(b_.element(start), Inexact); };
+    if (is_plain() || !body_.captured.empty() || !std::ranges::all_of(starts_, rounds))
+      return false;
+    const std::optional<Trial> trial = Trial::of(b_, body_, starts_);
+    return trial && trial->seems_associative() && trial->starts_from_an_identity();
   }
 
   Values running(const Run& run) {
-    if (!run.backward) return scan(b_, body_, operands_, starts_, run.axis);
+    const auto build = may_go_in_runs() ? scan_in_runs : scan;
+    if (!run.backward) return build(b_, body_, operands_, starts_, run.axis);
     const auto reversed = [&](Values values) {
       for (Value& value : values) value = b_.reverse(value, {run.axis});
       return values;
     };
-    return reversed(scan(b_, flipped(body_), reversed(operands_), starts_, run.axis));
+    return reversed(build(b_, flipped(body_), reversed(operands_), starts_, run.axis));
   }
 
   Padding padding_of(const WindowAxis& axis) {

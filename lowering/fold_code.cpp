@@ -22,18 +22,6 @@ Expr in_elements(const Expr& bytes, Element type) {
 
 }  // namespace
 
-Vectors Accumulators::load(int lanes, const Expr& index, const Expr& level) const {
-  Vectors values;
-  for (const auto& [buffer, type, pitch] : tables_)
-    values.push_back(code_.let(Statements::load(type, buffer, level * pitch + index, lanes)));
-  return values;
-}
-
-void Accumulators::store(const Vectors& values, const Expr& index, const Expr& level) const {
-  for (size_t i = 0; i < tables_.size(); ++i)
-    code_.store(tables_[i].buffer, level * tables_[i].pitch + index, values[i]);
-}
-
 FoldCode::FoldCode(const Kernel& kernel, const Target& target)
     : KernelCode(target), kernel_(kernel), operands_(kernel.operands()) {
   call_ = {word(offsetof(FoldCall, length)),   word(offsetof(FoldCall, columns)),
@@ -136,11 +124,7 @@ Vectors FoldCode::combine_lanes(const Vectors& a, const Vectors& b) {
 }
 
 Accumulators FoldCode::accumulators(int size, int levels) {
-  std::vector<Accumulators::Table> tables;
-  for (const Element result : kernel_.results())
-    tables.push_back(
-        {allocate(storage_of(result), size * levels), storage_of(result), index_of(size)});
-  return {*this, tables};
+  return {*this, kernel_.results(), size, levels};
 }
 
 Accumulators FoldCode::state() {
@@ -157,15 +141,10 @@ Accumulators FoldCode::state() {
   return {*this, tables};
 }
 
-Expr FoldCode::level_after(const Expr& run) { return count_trailing_zeros(run + 1); }
-
 void FoldCode::merge_runs(const Accumulators& sum, int lanes, const Expr& run, const Expr& is_last,
                           const Accumulators& waiting, const Expr& index, int first_level) {
-  loop(select(is_last, 64 - count_leading_zeros(run), level_after(run)), [&](const Expr& level) {
-    when(((run >> cast<uint64_t>(level)) & index_of(1)) != 0, [&] {
-      const Vectors earlier = waiting.load(lanes, index, level + first_level);
-      sum.store(combine(earlier, sum.load(lanes)));
-    });
+  for_each_level(*this, let(select(is_last, run, levels_due(run))), [&](const Expr& level) {
+    sum.store(combine(waiting.load(lanes, index, level + first_level), sum.load(lanes)));
   });
 }
 

@@ -2,30 +2,9 @@
 // kernel's expressions for vectors of any width.
 #pragma once
 
-#include "lowering/kernel_code.h"
+#include "lowering/runs.h"
 
 namespace stride0 {
-
-/// A table for each accumulator.
-class Accumulators {
- public:
-  struct Table {
-    std::string buffer;
-    Halide::Type type;
-    Expr pitch;  // from one level to the next
-  };
-  Accumulators(Statements& code, std::vector<Table> tables)
-      : code_(code), tables_(std::move(tables)) {}
-
-  [[nodiscard]] Vectors load(int lanes, const Expr& index = index_of(0),
-                             const Expr& level = index_of(0)) const;
-  void store(const Vectors& values, const Expr& index = index_of(0),
-             const Expr& level = index_of(0)) const;
-
- private:
-  Statements& code_;
-  std::vector<Table> tables_;
-};
 
 class FoldCode : public KernelCode {
  public:
@@ -72,11 +51,9 @@ class FoldCode : public KernelCode {
   Accumulators state();
 
   /// With `sum` of run number `run`, combines the earlier runs that are due in the pairwise order:
-  /// all of them after the last run. The sum of 2^k runs waits at level `first_level` + k.
+  /// all of them if it is the last. Their levels count from `first_level`.
   void merge_runs(const Accumulators& sum, int lanes, const Expr& run, const Expr& is_last,
                   const Accumulators& waiting, const Expr& index, int first_level);
-  /// Where the sum waits after that, counted from the first level.
-  static Expr level_after(const Expr& run);
 
  private:
   Vectors inputs(const Reader& reader);

@@ -202,7 +202,8 @@ Folds::List Folds::add_stage(Value first) {
                              .body = reduction.body},
                     .domain = domain};
   if (reduction.order == Reduction::InSequence) stores.fold.form = Fold::Sequence;
-  if (node.kind == NodeKind::Scan) stores.fold.form = Fold::Scan;
+  if (node.kind == NodeKind::Scan)
+    stores.fold.form = reduction.order == Reduction::Associative ? Fold::ScanInRuns : Fold::Scan;
   for (const int64_t axis : node.axes) stores.reduced |= std::uint64_t{1} << axis;
 
   // The minimum or maximum of floats is quicker as one of integers.

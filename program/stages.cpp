@@ -146,7 +146,7 @@ void Stages::add(const FoldStores& stores) {
     plain.fold = std::make_shared<Fold>(stores.fold);
     combiner = index_of(plain);
   }
-  emit({.kind = fold.form == Fold::Scan ? runtime::StageKind::Scan : runtime::StageKind::Reduce,
+  emit({.kind = fold.scans() ? runtime::StageKind::Scan : runtime::StageKind::Reduce,
         .kernel = index_of(kernel),
         .domain = stores.domain,
         .reduced = stores.reduced,

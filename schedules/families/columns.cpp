@@ -76,19 +76,26 @@ class Writer {
     code_.when(
         run.starts_afresh, [&] { sum.store(code_.starts(lanes, at(index_of(0)))); },
         [&] { sum.store(state_.load(lanes, slot)); });
+    earlier_runs_.clear();
+    if (code_.fold().form == Fold::ScanInRuns) {
+      const Accumulators earlier = code_.accumulators(lanes);
+      earlier.store(code_.starts(lanes, at(index_of(0))));
+      code_.merge_runs(earlier, lanes, run.number, Halide::Internal::const_true(), state_, slot, 1);
+      earlier_runs_ = earlier.load(lanes);
+    }
     const Expr done = lanes == side_ && lanes > 1 ? fold_squares(run, sum, column) : index_of(0);
     code_.loop(run.count - done, [&](const Expr& number) {
       const Expr step = code_.let(run.first + done + number);
       const Vectors elements = code_.elements(lanes, at(step));
       sum.store(code_.combine(sum.load(lanes), elements));
-      if (scans()) code_.write(sum.load(lanes), step, column, run.outer);
+      if (scans()) code_.write(running_result(sum.load(lanes)), step, column, run.outer);
     });
 
     Expr level = index_of(0);
     if (code_.fold().rounds()) {
-      code_.when(run.is_last || run.is_complete,
+      code_.when(scans() ? !run.is_last && run.is_complete : run.is_last || run.is_complete,
                  [&] { code_.merge_runs(sum, lanes, run.number, run.is_last, state_, slot, 1); });
-      level = select(run.is_complete, FoldCode::level_after(run.number) + 1, level);
+      level = select(run.is_complete, level_after(run.number) + 1, level);
     }
     const auto finish = [&] {
       if (!scans()) code_.write(sum.load(lanes), index_of(0), column, run.outer);
@@ -96,7 +103,11 @@ class Writer {
     code_.when(run.is_last, finish, [&] { state_.store(sum.load(lanes), slot, level); });
   }
 
-  [[nodiscard]] bool scans() const { return code_.fold().form == Fold::Scan; }
+  [[nodiscard]] bool scans() const { return code_.fold().scans(); }
+
+  Vectors running_result(const Vectors& sum) {
+    return earlier_runs_.empty() ? sum : code_.combine(earlier_runs_, sum);
+  }
 
   [[nodiscard]] bool is_transposed(size_t operand) const {
     if (operand >= code_.input_count()) return scans();
@@ -135,7 +146,8 @@ class Writer {
         return is_transposed(input) ? inputs[input][step]
                                     : reader(first + step, column, outer, side_)(input);
       }));
-      for (size_t i = 0; i < total.size(); ++i) results[i].push_back(total[i]);
+      const Vectors result = running_result(total);
+      for (size_t i = 0; i < result.size(); ++i) results[i].push_back(result[i]);
     }
     sum.store(total);
     if (!scans()) return;
@@ -181,6 +193,7 @@ class Writer {
   Accumulators state_;
   int side_;  // of a square; 1 if there are none
   std::vector<int> widths_;
+  Vectors earlier_runs_;  // of the vector that a scan in runs is at
 };
 
 class Columns final : public FoldFamily {

@@ -113,7 +113,7 @@ class Writer {
     code_.loop(last + 1, [&](const Expr& run) {
       add_run(code_.let(run << shift), min(rounds - (run << shift), index_of(1) << shift));
       code_.merge_runs(sum, all, run, run == last, waiting, index_of(0), 0);
-      waiting.store(sum.load(all), index_of(0), FoldCode::level_after(run));
+      waiting.store(sum.load(all), index_of(0), level_after(run));
     });
   }
 

@@ -69,8 +69,8 @@ TEST(Scan, RunningSumsInBothDirections) {
   const std::vector arguments = {counting(F16, {4}), scalar(F16, 100)};
   const Graph forward = checked(running("f16", sum, "3, 0"));
   const Graph backward = checked(running("f16", sum, "0, 3"));
-  EXPECT_THAT(outline(forward), ElementsAre("Scan Commutative f32 [0]"));
-  EXPECT_THAT(outline(backward), ElementsAre("Scan Commutative f32 [0]"));
+  EXPECT_THAT(outline(forward), ElementsAre("Scan Associative f32 [0]"));
+  EXPECT_THAT(outline(backward), ElementsAre("Scan Associative f32 [0]"));
   EXPECT_THAT(evaluate(forward, arguments), ElementsAre(101, 103, 106, 110));
   EXPECT_THAT(evaluate(backward, arguments), ElementsAre(110, 109, 107, 104));
 }

@@ -3,6 +3,8 @@
 // column folds them; and all store the running results.
 #include "lowering/funcs.h"
 #include "lowering/grid_code.h"
+#include "lowering/runs.h"
+#include "runtime/fold_call.h"
 #include "schedules/family.h"
 
 namespace stride0 {
@@ -11,13 +13,16 @@ namespace {
 using Halide::cast;
 using runtime::GridCall;
 
+/// Enough for more elements than a device's memory holds.
+constexpr int most_levels = 40;
+
 /// The types of a step's elements, and then those of the results that a scan stores.
 std::vector<Halide::Type> shared_types(const Kernel& kernel) {
   const Kernel& body = kernel.fold->body;
   std::vector<Halide::Type> types;
   for (const Element type : std::span(body.inputs).subspan(body.outputs.size()))
     types.push_back(storage_of(type));
-  if (kernel.fold->form == Fold::Scan)
+  if (kernel.fold->scans())
     for (const Element type : kernel.results()) types.push_back(storage_of(type));
   return types;
 }
@@ -34,14 +39,19 @@ class Writer {
         steps_(code.let(word_of(int64_t{grid_.threads} * grid_.unroll) >> log2(columns_))),
         arrays_(code.share(shared_types(kernel_), grid_.threads * (grid_.unroll + 1))),
         elements_(kernel_.outputs.size() - kernel_.results().size()),
-        state_(code) {}
+        state_(code),
+        earlier_runs_(code) {
+    if (in_runs()) waiting_.emplace(code, kernel_.results(), 1, most_levels);
+  }
 
   void write() {
     for (int turn = 0; turn < grid_.unroll; ++turn) items_.push_back(item_of(turn));
     const Item own = item_at(GridCode::thread(), word_of(0));
     const Expr zero = Expr(uint64_t{0});
-    state_.set(
-        code_.compute(kernel_, std::span(kernel_.outputs).subspan(elements_), read(own, zero)));
+    starts_ =
+        code_.compute(kernel_, std::span(kernel_.outputs).subspan(elements_), read(own, zero));
+    state_.set(starts_);
+    if (in_runs()) earlier_runs_.set(starts_);
     const Expr walks = code_.let(GridCode::thread() < columns_);
     const Expr shift = cast<uint64_t>(log2(steps_));
     code_.loop(((length_ - 1) >> shift) + 1, [&](const Expr& tile) {
@@ -49,7 +59,7 @@ class Writer {
       const Expr count = code_.let(cast<uint32_t>(min(length_ - first, cast<uint64_t>(steps_))));
       bring(first, count);
       code_.barrier();
-      code_.when(walks, [&] { walk(own.slot, count); });
+      code_.when(walks, [&] { walk(own.slot, first, count); });
       code_.barrier();
       if (!scans()) return;
       for (const Item& item : items_)
@@ -72,7 +82,8 @@ class Writer {
     Vectors columns;  // where its column starts in each operand
   };
 
-  [[nodiscard]] bool scans() const { return kernel_.fold->form == Fold::Scan; }
+  [[nodiscard]] bool scans() const { return kernel_.fold->scans(); }
+  [[nodiscard]] bool in_runs() const { return kernel_.fold->form == Fold::ScanInRuns; }
   static Expr log2(const Expr& power) { return word_of(31) - count_leading_zeros(power); }
 
   Item item_at(const Expr& column, const Expr& step) {
@@ -130,7 +141,7 @@ class Writer {
 
   /// Several steps are loaded at once, since a load from shared memory takes as long as they all
   /// do.
-  void walk(const Expr& first_slot, const Expr& count) {
+  void walk(const Expr& first_slot, const Expr& position, const Expr& count) {
     const auto take = [&](const Expr& first, const Expr& turns, int together) {
       code_.loop(turns, [&](const Expr& turn) {
         const Expr slot = code_.let(first + cast<uint32_t>(turn) * word_of(together));
@@ -139,17 +150,41 @@ class Writer {
           for (size_t i = 0; i < elements_; ++i)
             steps[step].push_back(code_.load_shared(arrays_[i], slot + word_of(step)));
         for (int step = 0; step < together; ++step) {
-          const Vectors state = code_.combine(*kernel_.fold, state_.get(), steps[step]);
+          const Vectors state = combine(state_.get(), steps[step]);
           state_.set(state);
+          const Vectors result = in_runs() ? combine(earlier_runs_.get(), state) : state;
           for (size_t i = elements_; i < arrays_.size(); ++i)
-            code_.store_shared(arrays_[i], slot + word_of(step), state[i - elements_]);
+            code_.store_shared(arrays_[i], slot + word_of(step), result[i - elements_]);
         }
+        if (in_runs())
+          end_a_run_at(position + cast<uint64_t>(slot - first_slot + word_of(together)));
       });
     };
     const int together = kernel_.fold->body.cost() <= 30 ? 8 : 1;
     const Expr rest = code_.let(count % word_of(together));
     take(first_slot, count / word_of(together), together);
     if (together > 1) take(first_slot + count - rest, rest, 1);
+  }
+
+  Vectors combine(const Vectors& earlier, const Vectors& later) {
+    return code_.combine(*kernel_.fold, earlier, later);
+  }
+
+  /// If one ends before that position.
+  void end_a_run_at(const Expr& position) {
+    const Expr next = code_.let(cast<int64_t>(position >> runtime::usual_run_shift));
+    const auto merge = [&](Locals& sum, const Expr& levels) {
+      for_each_level(code_, code_.let(levels), [&](const Expr& level) {
+        sum.set(combine(waiting_.value().load(1, index_of(0), level), sum.get()));
+      });
+    };
+    code_.when(cast<uint64_t>(next) << runtime::usual_run_shift == position, [&] {
+      merge(state_, levels_due(next - 1));
+      waiting_.value().store(state_.get(), index_of(0), level_after(next - 1));
+      state_.set(starts_);
+      earlier_runs_.set(starts_);
+      merge(earlier_runs_, next);
+    });
   }
 
   GridCode& code_;
@@ -161,7 +196,11 @@ class Writer {
   Expr steps_;  // of a tile
   std::vector<GridCode::Shared> arrays_;
   size_t elements_;  // of one step
+  Vectors starts_;
   Locals state_;
+  // Only of a scan in runs.
+  Locals earlier_runs_;
+  std::optional<Accumulators> waiting_;
   std::vector<Item> items_;
 };
 
