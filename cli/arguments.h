@@ -1,6 +1,7 @@
 // The command line, once it is parsed.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ struct Arguments {
   double budget = 60;
   size_t candidates = 32;
   int variants = 24;
+  int jobs = INT32_MAX;
   bool all_functions = false;
   bool one_function = false;
   bool header_only = false;

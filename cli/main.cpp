@@ -12,6 +12,8 @@
 #include "cli/explain.h"
 #include "cli/run.h"
 #include "cli/tune.h"
+#include "runtime/machine.h"
+#include "support/children.h"
 #include "support/error.h"
 #include "support/system.h"
 
@@ -43,6 +45,8 @@ class CommandLine {
                      "Write only include/, as editors and linters need");
     compile.add_flag("--one-function", arguments_.one_function,
                      "Take only main, or the only public function, as the other commands do");
+    compile.add_option("-j,--jobs", arguments_.jobs, "At most this many processes compile at once")
+        ->check(CLI::PositiveNumber);
     add_shapes(compile);
     add_calls(compile);
     add_schedule_sources(compile);
@@ -104,6 +108,7 @@ class CommandLine {
     if (!module_.empty()) arguments_.modules = {module_};
     if (arguments_.modules.empty() && command_ != merge_command)
       throw UsageError("the module's name is empty");
+    allow_children(std::min(arguments_.jobs, runtime::machine().threads));
     command_(arguments_);
     // A reader that has seen enough, such as head, is no failure.
     if (!std::cout.flush() && errno != EPIPE) refuse("cannot write to standard output");

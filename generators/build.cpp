@@ -56,6 +56,13 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
              nest.bytes < 1024, pins, shapes});
   };
   for (const CallShapes& shapes : given) add(shapes, {}, true);
+  // Where no call can be made up, the given ones stand for their like with long rows too.
+  if (!target.is_gpu() && !prober.solve({}))
+    for (LikelyPattern longer : std::vector(patterns)) {
+      longer.pattern = {longer.pattern.access};
+      longer.is_listed = false;
+      if (seen.emplace(longer.kernel, longer.pattern.text()).second) patterns.push_back(longer);
+    }
   std::vector<Prober::Pins> all = prober.likely_pins();
   all.resize(std::min(all.size(), probing_effort / (program.instructions.size() + 100) + 1));
   for (const Prober::Pins& pins : all) {

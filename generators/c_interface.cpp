@@ -188,6 +188,7 @@ typedef struct @_options {
                        void *closure);
   void *parallel_context;
   void *stream; /* CUDA: the CUstream to work on */
+  const void *reserved; /* leave it null */
 } @_options;
 
 typedef struct @_shape {

@@ -7,7 +7,7 @@
 namespace stride0 {
 
 /// What a value's elements follow from. The host can compute all but the last.
-enum class Origin : std::uint8_t { Shapes, ScalarArguments, Tensors, Kernels };
+enum class Origin : std::uint8_t { Constants, Shapes, ScalarArguments, Tensors, Kernels };
 
 class Builder {
  public:

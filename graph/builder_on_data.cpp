@@ -35,8 +35,8 @@ Origin Builder::origin_of(const Node& node) const {
   switch (node.kind) {
     case NodeKind::Argument: return node.rank == 0 ? Origin::ScalarArguments : Origin::Tensors;
     case NodeKind::Constant:
-      return is_long_and_uneven(node.literal.value()) ? Origin::Tensors : Origin::Shapes;
-    case NodeKind::Iota:
+      return is_long_and_uneven(node.literal.value()) ? Origin::Tensors : Origin::Constants;
+    case NodeKind::Iota: return Origin::Constants;
     case NodeKind::ShapeOf:
     case NodeKind::Extent: return Origin::Shapes;
     case NodeKind::Count:
@@ -54,7 +54,7 @@ Origin Builder::origin_of(const Node& node) const {
     case NodeKind::Refine: break;
     default: return Origin::Kernels;
   }
-  Origin latest = Origin::Shapes;
+  Origin latest = Origin::Constants;
   for (const Value source : sources) latest = std::max(latest, origin(source));
   return latest;
 }

@@ -323,7 +323,8 @@ Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
 }
 
 Values scatter_slices(Builder& b, const Body& body, const Values& operands, Value indices,
-                      const Values& updates, const GatherDimensions& dimensions, bool once) {
+                      const Values& updates, const GatherDimensions& dimensions,
+                      ScatterRules rules) {
   Slices slices(b, operands[0], indices, dimensions, scatter_names);
   if (b.rank(updates[0]) != slices.rank())
     b.fail("the updates have rank ", b.rank(updates[0]), ", but must have rank ", slices.rank());
@@ -341,11 +342,22 @@ Values scatter_slices(Builder& b, const Body& body, const Values& operands, Valu
     if (places[axis] >= 0) require_to_fit(b, extents[places[axis]], operands[0], axis);
 
   const Axes& axes = dimensions.start_index_map;
+  // Along indexed axis number `i`. A window that starts at the operand's end has nothing inside.
+  const auto window_start = [&](size_t i, Value given) {
+    const Value start = b.as_index(given);
+    const int64_t place = slices.places()[axes[i]];
+    if (!rules.whole_windows || place < 0) return start;
+    const Value end = b.extent(operands[0], axes[i]);
+    const Value last = b.map(Op::Subtract, {end, extents[place]});
+    const Value fits = b.map(Op::And, {b.map(Op::LessEqual, {b.integer(0), start}),
+                                       b.map(Op::LessEqual, {start, last})});
+    return b.map(Op::Select, {fits, start, end});
+  };
   if (slices.has_one_index() && host_knows(b, {indices}, Origin::Shapes)) {
     Values starts(places.size(), b.integer(0));
     const Values given = slices.starts();
     for (size_t i = 0; i < axes.size(); ++i)
-      starts[axes[i]] = b.as_index(reshape_to(b, given[i], {}));
+      starts[axes[i]] = window_start(i, reshape_to(b, given[i], {}));
     return scatter_as_update(b, body, operands, starts, updates, places);
   }
   // Windows along an indexed axis may overlap, or stick out, so each of their elements has its own
@@ -355,9 +367,9 @@ Values scatter_slices(Builder& b, const Body& body, const Values& operands, Valu
     const int64_t place = std::exchange(places[axes[i]], -1);
     if (place >= 0 && known_integer(b, extents[place]).constant() != 1)
       starts[i] =
-          b.map(Op::Add, {b.as_index(starts[i]), iota_along(b, extents, place, Element::I64)});
+          b.map(Op::Add, {window_start(i, starts[i]), iota_along(b, extents, place, Element::I64)});
   }
-  return scatter_in_kernel(b, body, operands, updates, starts, axes, places, once);
+  return scatter_in_kernel(b, body, operands, updates, starts, axes, places, rules.once);
 }
 
 }  // namespace stride0

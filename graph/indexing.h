@@ -18,9 +18,13 @@ Value look_up_elements(Builder& builder, Value value, Values indices);
 Value gather_slices(Builder& builder, Value value, Value indices, Value slice_shape,
                     const GatherDimensions& dimensions);
 
-/// The body takes an element of each operand, and then one of each update. With `once`, no two
-/// updates have one place.
+struct ScatterRules {
+  bool once;           // no two updates have one place
+  bool whole_windows;  // a window that sticks out is dropped, and not only its part outside
+};
+/// The body takes an element of each operand, and then one of each update.
 Values scatter_slices(Builder& builder, const Body& body, const Values& operands, Value indices,
-                      const Values& updates, const GatherDimensions& dimensions, bool once);
+                      const Values& updates, const GatherDimensions& dimensions,
+                      ScatterRules rules);
 
 }  // namespace stride0

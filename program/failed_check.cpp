@@ -15,6 +15,41 @@ using runtime::Opcode;
 constexpr size_t most_formula_steps = 128;
 constexpr int64_t longest_raise = 1 << 15;
 
+/// The last free unknown of a shape, such that the shape has `count` elements.
+std::optional<Pin> match_count(const FailedCheck& check, Register shape, int64_t count,
+                               const Pins& pins) {
+  const Instruction& list = check.program.instructions[shape];
+  std::vector<int64_t> extents = {shape};
+  if (list.opcode == Opcode::Join) extents.assign(list.operands.begin() + 1, list.operands.end());
+  std::optional<Pin> last;
+  for (const int64_t extent : extents) {
+    const int64_t value = check.values[extent].value_or(0);
+    if (value <= 0) return std::nullopt;
+    const std::optional<Unknown> unknown = check.unknowns.held_by(static_cast<Register>(extent));
+    if (unknown && !pins.contains(*unknown) && (!last || *unknown > last->unknown))
+      last = Pin{*unknown, value};
+  }
+  if (!last) return std::nullopt;
+  int64_t others = 1;
+  for (const int64_t extent : extents) others *= check.values[extent].value();
+  others /= last->value;
+  return count % others == 0 ? std::optional(Pin{last->unknown, count / others}) : std::nullopt;
+}
+
+/// Of two shapes that must have equally many elements. A later unknown follows the earlier ones.
+std::optional<Pin> match_counts(const FailedCheck& check, Register left, Register right,
+                                const Pins& pins) {
+  std::optional<Pin> last;
+  for (const auto& [side, other_side] : {std::pair{right, left}, {left, right}}) {
+    const Instruction& count = check.program.instructions[side];
+    if (count.opcode != Opcode::Count || check.values[side] <= 0) continue;
+    const std::optional<Pin> pin = match_count(check, static_cast<Register>(count.operands[0]),
+                                               check.values[other_side].value(), pins);
+    if (pin && (!last || pin->unknown > last->unknown)) last = pin;
+  }
+  return last;
+}
+
 /// Looks through And and Or for a comparison that is false and can be matched.
 std::optional<Pin> match_within(const FailedCheck& check, Register condition, const Pins& pins) {
   const Instruction& instruction = check.program.instructions[condition];
@@ -32,7 +67,7 @@ std::optional<Pin> match_within(const FailedCheck& check, Register condition, co
     const std::optional<Unknown> unknown = check.unknowns.held_by(side);
     if (unknown && !pins.contains(*unknown)) return Pin{*unknown, check.values[other_side].value()};
   }
-  return std::nullopt;
+  return op == IntegerOp::Equal ? match_counts(check, left, right, pins) : std::nullopt;
 }
 
 /// The scalar arithmetic behind a condition, which can be worked out again for other inputs.

@@ -4,7 +4,9 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_call NOMINSIZE NB_SUPPRESS_WARNINGS call.cpp openmp.cpp xla.cpp)
-target_link_libraries(_call PRIVATE stride0_warnings stride0_runtime_headers)
+target_link_libraries(_call PRIVATE stride0_shipped_runtime)
+# Its copy of the runtime lends threads and memory to the libraries, and must not stand in for theirs.
+target_link_options(_call PRIVATE "LINKER:--exclude-libs,ALL")
 
 if(SKBUILD)
   install(TARGETS _call LIBRARY DESTINATION .)

@@ -1,4 +1,5 @@
 // Calls a generated library's function on Python arrays. It knows nothing of the compiler.
+#include <dlfcn.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
@@ -6,10 +7,13 @@
 #include <array>
 #include <memory>
 #include <numeric>
+#include <utility>
 
 #include "python/openmp.h"
 #include "python/xla.h"
-#include "runtime/tables.h"
+#include "runtime/machine.h"
+#include "runtime/resources.h"
+#include "runtime/workspace.h"
 
 namespace stride0 {
 namespace {
@@ -18,6 +22,8 @@ namespace nb = nanobind;
 
 /// Calls on arrays of this type, which is PyTorch's, run on OpenMP's threads.
 PyTypeObject* openmp_array_type = nullptr;
+/// OpenMP counts threads for each caller, and PyTorch tells it a new one's count only when asked.
+nb::handle prepare_openmp_thread;
 
 /// `lender` holds a framework's DLPackExchangeAPI, what takes a tuple of arrays that are to be
 /// written or else None, and then tests: functions, or names of attributes. One gives True for an
@@ -83,40 +89,19 @@ Pointer function_at(nb::handle address) {
   return reinterpret_cast<Pointer>(nb::cast<uintptr_t>(address));
 }
 
-/// One of a library's entries that take arrays, by its address. For a library that has none, a
-/// Python function stands in, which gets the two pointers as integers.
-template <typename First, typename Second>
-class Entry {
- public:
-  explicit Entry(nb::handle entry) {
-    if (nb::isinstance<nb::int_>(entry)) {
-      code_ = function_at<Code>(entry);
-    } else {
-      stand_in_ = nb::borrow(entry);
-    }
-  }
-
-  int operator()(First first, Second second) const {
-    if (code_ == nullptr)
-      return nb::cast<int>(
-          stand_in_(reinterpret_cast<uintptr_t>(first), reinterpret_cast<uintptr_t>(second)));
-    const Code code = code_;  // another thread may then replace it
-    const nb::gil_scoped_release unlocked;
-    return code(first, second);
-  }
-
- private:
-  using Code = int (*)(First, Second);
-  Code code_ = nullptr;
-  nb::object stand_in_;
-};
+/// The entry is taken by value, since another thread may then replace the function's.
+template <typename Entry, typename... Arguments>
+int without_the_gil(Entry entry, Arguments... arguments) {
+  const nb::gil_scoped_release unlocked;
+  return entry(arguments...);
+}
 
 class Function {
  public:
   Function(nb::handle call, nb::handle call_shapes, nb::handle last_error, size_t arguments,
            size_t results, nb::object adapter)
-      : call_(call),
-        call_shapes_(call_shapes),
+      : call_(function_at<decltype(call_)>(call)),
+        call_shapes_(function_at<decltype(call_shapes_)>(call_shapes)),
         last_error_(function_at<const char* (*)()>(last_error)),
         arguments_(arguments),
         results_(results),
@@ -157,8 +142,13 @@ class Function {
       nb::raise_type_error("out must hold %zu arrays, but holds %zu", results_, given);
     for (size_t i = 0; i < results_; ++i) frame.add(several ? results[i] : results, true);
 
-    stride0_options options{sizeof options, threads, nullptr, nullptr, nullptr};
-    if (frame.is_for_openmp) use_openmp(options);
+    stride0_options options{
+        .size = sizeof options, .threads = threads, .resources = &runtime::own_resources};
+    if (frame.is_for_openmp) {
+      thread_local bool is_prepared = false;
+      if (!std::exchange(is_prepared, true)) prepare_openmp_thread();
+      use_openmp(options);
+    }
     if (frame.on_device.is_valid()) {
       const nb::object chosen = stream.is_none()
                                     ? adapter_.attr("stream_of")(frame.on_device, *arguments)
@@ -166,7 +156,7 @@ class Function {
       options.stream = PyLong_AsVoidPtr(chosen.ptr());
       if (PyErr_Occurred() != nullptr) nb::raise_python_error();
     }
-    check(call_(&options, frame.tensors.data()));
+    check(without_the_gil(call_, &options, frame.tensors.data()));
     return out.is_none() && results_ == 1 ? nb::object(results[0]) : results;
   }
 
@@ -252,7 +242,7 @@ class Function {
     std::vector<stride0_shape> found(results_);
     PerTensor<stride0_shape*> places(results_);
     for (size_t i = 0; i < results_; ++i) places[i] = &found[i];
-    check(call_shapes_(frame.tensors.data(), places.data()));
+    check(without_the_gil(call_shapes_, frame.tensors.data(), places.data()));
     std::vector<std::vector<int64_t>> shapes;
     shapes.reserve(results_);
     for (const stride0_shape& shape : found)
@@ -265,8 +255,8 @@ class Function {
                      frame.on_device.is_valid() ? frame.on_device : nb::none());
   }
 
-  Entry<const stride0_options*, const DLTensor* const*> call_;
-  Entry<const DLTensor* const*, stride0_shape* const*> call_shapes_;
+  int (*call_)(const stride0_options*, const DLTensor* const*);
+  int (*call_shapes_)(const DLTensor* const*, stride0_shape* const*);
   const char* (*last_error_)();
   size_t arguments_;
   size_t results_;
@@ -323,9 +313,15 @@ NB_MODULE(_call, module) {
       .def("_become", &Function::become)
       .def_prop_ro("_adapter", &Function::adapter)
       .def("shapes", &Function::shapes);
-  module.def("use_openmp_for", [](nb::type_object arrays, nb::handle library) {
-    if (stride0::find_openmp(stride0::function_at<void*>(library)))
-      stride0::openmp_array_type = reinterpret_cast<PyTypeObject*>(arrays.release().ptr());
+  module.def("use_openmp_for", [](nb::type_object arrays, nb::handle library, nb::object prepare) {
+    if (!stride0::find_openmp(stride0::function_at<void*>(library))) return;
+    stride0::openmp_array_type = reinterpret_cast<PyTypeObject*>(arrays.release().ptr());
+    stride0::prepare_openmp_thread = prepare.release();
+  });
+  module.def("allowed_threads", [] { return stride0::runtime::machine().threads; });
+  module.def("close_library", [](nb::handle library) {
+    dlclose(stride0::function_at<void*>(library));
+    stride0::runtime::free_scratch();
   });
   module.def("xla_handler", [] { return nb::capsule(stride0::xla_handler()); });
   module.def("add_xla_target", [](const char* key, nb::handle call, nb::handle last_error) {

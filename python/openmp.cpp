@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "runtime/machine.h"
+
 namespace stride0 {
 namespace {
 
@@ -51,7 +53,8 @@ bool find_openmp(void* library) {
 
 void use_openmp(stride0_options& options) {
   if (openmp.parallel == nullptr) return;
-  if (options.threads == 0) options.threads = openmp.most_threads();
+  if (options.threads == 0)
+    options.threads = std::min(openmp.most_threads(), runtime::machine().quota);
   options.parallel_context = &options;
   options.parallel_for = [](void* context, int64_t count, void (*task)(void*, int64_t),
                             void* closure) {

@@ -10,6 +10,9 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/machine.h"
+#include "runtime/resources.h"
+
 namespace stride0 {
 namespace {
 
@@ -206,10 +209,14 @@ void* handle(CallFrame* frame) {
   std::ranges::transform(tensors, pointers.begin(), [](const DLTensor& tensor) { return &tensor; });
 
   Pool pool{*frame};
-  stride0_options options{sizeof options};
+  stride0_options options{.size = sizeof options, .resources = &runtime::own_resources};
   const ThreadsRequest request{.context = frame->context, .threads = &pool.threads};
-  if (succeeded(*frame, frame->api->count_threads(&request)))
-    options = {sizeof options, static_cast<int32_t>(pool.threads), run_on_xlas_threads, &pool};
+  if (succeeded(*frame, frame->api->count_threads(&request))) {
+    pool.threads = std::min<int64_t>(pool.threads, runtime::machine().quota);
+    options.threads = static_cast<int32_t>(pool.threads);
+    options.parallel_for = run_on_xlas_threads;
+    options.parallel_context = &pool;
+  }
   const int status = target->call(&options, pointers.data());
   return status == 0
              ? nullptr

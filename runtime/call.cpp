@@ -9,6 +9,7 @@
 #include "runtime/plan_cache.h"
 #include "runtime/pool.h"
 #include "runtime/recorder.h"
+#include "runtime/resources.h"
 #include "runtime/tensors.h"
 
 namespace stride0::runtime {
@@ -55,6 +56,7 @@ int stride0_call(const stride0_function* function, const stride0_options* given,
   }
   options.threads =
       std::min(options.threads == 0 ? machine().threads : options.threads, max_threads);
+  if (options.resources == nullptr) options.resources = &own_resources;
 
   const int count = function->arguments + function->results;
   if (const Status status = check_readable(*function, tensors, count)) return status;

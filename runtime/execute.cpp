@@ -2,10 +2,10 @@
 
 #include "runtime/machine.h"
 #include "runtime/pool.h"
+#include "runtime/resources.h"
 #include "runtime/run_group.h"
 #include "runtime/run_map.h"
 #include "runtime/steering.h"
-#include "runtime/workspace.h"
 
 namespace stride0::runtime {
 namespace {
@@ -21,7 +21,7 @@ void run_tasks(int64_t count, bool brief, const stride0_options& options, Task g
   if (options.parallel_for != nullptr) {
     options.parallel_for(options.parallel_context, count, run_one, &task);
   } else {
-    run_on_pool({run_one, &task, count, options.threads, brief});
+    options.resources->run(run_one, &task, count, options.threads, brief);
   }
 }
 
@@ -65,7 +65,7 @@ Status execute_on_cpu(const stride0_function& function, const Plan& plan, char* 
                       const stride0_options& options) {
   Addresses addresses{tensors, static_cast<char*>(const_cast<void*>(function.constants))};
   if (plan.scratch_bytes == 0) return run_steps(plan, addresses, options);
-  const ScratchLease scratch(plan.scratch_bytes);
+  const ScratchLease scratch(plan.scratch_bytes, *options.resources);
   addresses.scratch = scratch.memory();
   if (addresses.scratch == nullptr)
     return fail(OutOfMemory, "cannot allocate %lld bytes for intermediate values",

@@ -29,11 +29,15 @@ const char* read_text(const char* path, char (&text)[Size]) {
   return text;
 }
 
-int allowed_threads() {
+int threads_of_affinity() {
   cpu_set_t mask;
-  std::int64_t threads = sched_getaffinity(0, sizeof mask, &mask) == 0
-                             ? CPU_COUNT(&mask)
-                             : sysconf(_SC_NPROCESSORS_ONLN);
+  return sched_getaffinity(0, sizeof mask, &mask) == 0
+             ? CPU_COUNT(&mask)
+             : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+int threads_of_quota() {
+  std::int64_t threads = INT32_MAX;
   const auto limit = [&](std::int64_t quota, std::int64_t period) {
     if (quota > 0 && period > 0) threads = std::min(threads, divide_up(quota, period));
   };
@@ -112,7 +116,9 @@ pthread_once_t once = PTHREAD_ONCE_INIT;
 
 Machine machine() {
   pthread_once(&once, [] {
-    found = {cpu_level(), allowed_threads(), last_level_cache(), best_streaming()};
+    const int quota = threads_of_quota();
+    found = {cpu_level(), std::min(threads_of_affinity(), quota), last_level_cache(),
+             best_streaming(), quota};
   });
   return found;
 }

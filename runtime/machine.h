@@ -22,6 +22,7 @@ struct Machine {
     Streaming ragged;             // for rows that end within a cache line
     bool bursts_squares = false;  // for a transposed input: small tiles, each streamed at once
   } streaming;
+  int quota = INT32_MAX;  // the threads that the container's quota alone allows
 };
 
 Machine machine();

@@ -158,6 +158,17 @@ typedef struct stride0_function {
   int32_t kernel_count;
 } stride0_function;
 
+/* Threads and scratch memory. Each library has its own, but a host that loads many may lend them
+ * all the same. Libraries of different releases meet here, so this only grows at its end. */
+typedef struct stride0_resources {
+  /* As run_on_pool does. */
+  void (*run)(void (*task)(void* closure, int64_t index), void* closure, int64_t count,
+              int32_t threads, bool brief);
+  /* Null if memory has run out. `ticket` is for giving it back. */
+  char* (*take_scratch)(int64_t bytes, void** ticket);
+  void (*return_scratch)(char* memory, void* ticket);
+} stride0_resources;
+
 typedef struct stride0_options {
   size_t size;
   int32_t threads;
@@ -165,6 +176,7 @@ typedef struct stride0_options {
                        void* closure);
   void* parallel_context;
   void* stream;
+  const stride0_resources* resources; /* null: the library's own */
 } stride0_options;
 
 typedef struct stride0_shape {

@@ -68,8 +68,6 @@ void trim_to(int64_t bytes) {
   }
 }
 
-[[gnu::destructor]] void free_scratch() { trim_to(0); }
-
 }  // namespace
 
 BlockLease::BlockLease() {
@@ -80,31 +78,28 @@ BlockLease::~BlockLease() { block_->taken.store(false, std::memory_order_release
 
 std::span<char> BlockLease::memory() const { return block_->memory; }
 
-ScratchLease::ScratchLease(int64_t bytes) {
-  if (bytes == 0) return;
-  if (bytes <= most_retained_scratch) shelf_ = take_one(shelves);
-  if (shelf_ == nullptr) {
-    memory_ = allocate(bytes);
-    return;
-  }
-  if (shelf_->bytes < bytes) {
-    empty(*shelf_);
+char* take_scratch(int64_t bytes, void** ticket) {
+  Shelf* const shelf = bytes <= most_retained_scratch ? take_one(shelves) : nullptr;
+  *ticket = shelf;
+  if (shelf == nullptr) return allocate(bytes);
+  if (shelf->bytes < bytes) {
+    empty(*shelf);
     // Up to an eighth more, so that a length which grows from call to call rarely allocates.
     bytes = round_up(bytes, std::max<int64_t>(std::bit_floor<std::uint64_t>(bytes) / 8, 4096));
-    shelf_->memory = allocate(bytes);
-    if (shelf_->memory != nullptr) retained += shelf_->bytes = bytes;
+    shelf->memory = allocate(bytes);
+    if (shelf->memory != nullptr) retained += shelf->bytes = bytes;
     trim_to(most_retained_scratch);
   }
-  memory_ = shelf_->memory;
+  return shelf->memory;
 }
 
-ScratchLease::~ScratchLease() {
-  if (shelf_ == nullptr) {
-    std::free(memory_);
-    return;
-  }
-  if (retained.load(std::memory_order_relaxed) > most_retained_scratch) empty(*shelf_);
-  shelf_->taken.store(false, std::memory_order_release);
+void return_scratch(char* memory, void* ticket) {
+  auto* const shelf = static_cast<Shelf*>(ticket);
+  if (shelf == nullptr) return std::free(memory);
+  if (retained.load(std::memory_order_relaxed) > most_retained_scratch) empty(*shelf);
+  shelf->taken.store(false, std::memory_order_release);
 }
+
+[[gnu::destructor]] void free_scratch() { trim_to(0); }
 
 }  // namespace stride0::runtime

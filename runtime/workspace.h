@@ -35,20 +35,10 @@ class BlockLease {
   struct Block* block_;
 };
 
-/// Memory from the heap, for the length of one call.
-class ScratchLease {
- public:
-  explicit ScratchLease(std::int64_t bytes);
-  ~ScratchLease();
-  ScratchLease(const ScratchLease&) = delete;
-  ScratchLease& operator=(const ScratchLease&) = delete;
-
-  /// Aligned to 256 bytes. Null if memory has run out, or none was asked for.
-  [[nodiscard]] char* memory() const { return memory_; }
-
- private:
-  struct Shelf* shelf_ = nullptr;  // null: the memory is not kept
-  char* memory_ = nullptr;
-};
+/// As in stride0_resources.
+char* take_scratch(std::int64_t bytes, void** ticket);
+void return_scratch(char* memory, void* ticket);
+/// Frees all that is kept and not in use.
+void free_scratch();
 
 }  // namespace stride0::runtime

@@ -14,6 +14,7 @@ namespace {
 
 /// Each takes some hundreds of megabytes.
 constexpr unsigned most_children = 16;
+unsigned allowed_children = most_children;
 
 [[noreturn]] void run_and_exit(const std::function<void()>& job) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -27,8 +28,11 @@ constexpr unsigned most_children = 16;
 
 }  // namespace
 
+void allow_children(unsigned count) { allowed_children = std::max(count, 1U); }
+
 size_t children_at_once() {
-  return std::min(llvm::hardware_concurrency().compute_thread_count(), most_children);
+  return std::min(
+      {llvm::hardware_concurrency().compute_thread_count(), allowed_children, most_children});
 }
 
 std::vector<bool> try_in_children(const std::vector<std::function<void()>>& jobs) {

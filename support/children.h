@@ -12,5 +12,7 @@ void run_in_children(const std::vector<std::function<void()>>& jobs);
 /// Only in the children. Says which jobs succeeded.
 std::vector<bool> try_in_children(const std::vector<std::function<void()>>& jobs);
 size_t children_at_once();
+/// Lowers that, as a quota or the user asks.
+void allow_children(unsigned count);
 
 }  // namespace stride0

@@ -72,16 +72,23 @@ Value broadcasting(const Site& s) {
 Value broadcast_in_dim(const Site& s) {
   const Value x = s.only();
   const Axes axes = s.integers("broadcast_dimensions", "dims");
-  // A dynamic extent of the result can only be the operand's.
-  const Shape declared = s.result_type().extents.value_or(Shape{});
+  const int rank = s.result_rank();
+  const llvm::ArrayRef<int64_t> given = written_extents(s.op->getOperand(0).getType());
+  const llvm::ArrayRef<int64_t> declared = written_extents(s.op->getResultTypes()[0]);
+  std::vector<AxisRule> rules(axes.size(), AxisRule::Either);
   Values extents;
-  for (int axis = 0; axis < s.result_rank(); ++axis) {
-    const auto from = std::ranges::find(axes, axis);
-    if (declared[axis] == dynamic_extent && from == axes.end()) return s.result_extents().front();
-    extents.push_back(declared[axis] == dynamic_extent ? s.b.extent(x, from - axes.begin())
-                                                       : s.b.integer(declared[axis]));
+  for (int axis = 0; axis < rank; ++axis) {
+    const size_t from = std::ranges::find(axes, axis) - axes.begin();
+    // A dynamic extent of the result can only be the operand's.
+    const bool is_dynamic = mlir::ShapedType::isDynamic(declared[axis]);
+    if (is_dynamic && from == axes.size()) return s.result_extents().front();
+    extents.push_back(is_dynamic ? s.b.extent(x, static_cast<int64_t>(from))
+                                 : s.translator.symbols.size(declared[axis]));
+    if (from < std::min(axes.size(), given.size()) && given[from] == declared[axis] &&
+        s.translator.symbols.is_marker(declared[axis]))
+      rules[from] = AxisRule::Keeps;
   }
-  return s.b.broadcast(x, s.b.vector(extents), s.result_rank(), axes, {});
+  return s.b.broadcast(x, s.b.vector(extents), rank, axes, rules);
 }
 
 Value dynamic_broadcast_in_dim(const Site& s) {
@@ -128,8 +135,13 @@ Value static_pad(const Site& s) {
   if (std::ssize(low) != s.b.rank(x) || high.size() != low.size() || interior.size() != low.size())
     s.b.fail("each list of paddings must have one entry for each of the operand's dimensions");
   std::vector<Padding> paddings(low.size());
-  for (size_t axis = 0; axis < low.size(); ++axis)
-    paddings[axis] = constant_padding(s.b, low[axis], high[axis], interior[axis]);
+  for (size_t axis = 0; axis < low.size(); ++axis) {
+    Padding& own = paddings[axis] = constant_padding(s.b, low[axis], high[axis], interior[axis]);
+    if (own.low == no_value) continue;
+    own.low = s.translator.symbols.size(low[axis]);
+    own.high = s.translator.symbols.size(high[axis]);
+    if (own.interior != no_value) own.interior = s.translator.symbols.size(interior[axis]);
+  }
   return pad(s.b, x, s.operands[1], paddings);
 }
 
@@ -230,6 +242,15 @@ Values shape_assertion(const Site& s) {
   return {};
 }
 
+/// A scalar or a vector of integers, among which are markers (symbols.h).
+Value symbolic_constant(const Site& s) {
+  const Element type = s.result_type().element;
+  const Symbols& symbols = s.translator.symbols;
+  if (s.result_rank() != 0) return s.b.convert(s.shape("numbers"), type);
+  return s.b.convert(symbols.size(s.integer("numbers"), type == Element::I32 ? type : Element::I64),
+                     type);
+}
+
 Values custom_call(const Site& s) {
   const std::string target = s.text("call_target_name");
   const Rule rule = custom_call_rule(target);
@@ -321,9 +342,9 @@ const llvm::StringMap<Rule>& rules() {
       {"set_dimension_size", one(set_dimension_size)},
       {"sharding_constraint", pass_through},
       {"slice", one([](const Site& s) {
-         const Value starts = s.b.integers(s.integers("start_indices"));
-         const Value limits = s.b.integers(s.integers("limit_indices"));
-         return s.b.slice(s.only(), starts, limits, s.b.integers(s.integers("strides")));
+         const Value starts = s.shape("start_indices");
+         const Value limits = s.shape("limit_indices");
+         return s.b.slice(s.only(), starts, limits, s.shape("strides"));
        })},
       {"transpose", one([](const Site& s) {
          return transpose(s.b, s.only(), s.integers("permutation", "dims"));
@@ -356,6 +377,9 @@ Rule custom_call_rule(llvm::StringRef target) {
     return pass_through;
   if (target == "stablehlo.dynamic_reduce_window") return translate_dynamic_reduce_window;
   if (target == "shape_assertion") return shape_assertion;
+  if (target == "stride0.sizes") return one(symbolic_constant);
+  if (target == "stride0.argument")
+    return one([](const Site& s) { return s.translator.symbols.argument(s.integer("numbers")); });
   if ((target.consume_front("mhlo.") || target.consume_front("chlo.")) && is_elementwise(target))
     return
         [name = target.str()](const Site& s) { return Values{elementwise(s, name, s.operands)}; };

@@ -2,6 +2,7 @@
 #include "graph/indexing.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
+#include <mlir/Interfaces/FunctionInterfaces.h>
 
 #include "graph/movement.h"
 #include "importer/mlir/translator.h"
@@ -40,6 +41,22 @@ void require_equal_shapes(Builder& b, const Values& tensors) {
   }
 }
 
+/// JAX marks its modules so. Its gradients count on XLA's scatter, which is not the
+/// specification's.
+bool is_for_xla(mlir::Operation* op) {
+  const auto is_mark = [](mlir::NamedAttribute attribute) {
+    const llvm::StringRef name = attribute.getName();
+    return name.starts_with("jax.") || name == "mhlo.num_partitions";
+  };
+  while ((op = op->getParentOp()) != nullptr) {
+    if (llvm::any_of(op->getAttrs(), is_mark)) return true;
+    auto function = mlir::dyn_cast<mlir::FunctionOpInterface>(op);
+    if (function && function.getNumResults() > 0 && function.getResultAttr(0, "jax.result_info"))
+      return true;
+  }
+  return false;
+}
+
 /// The operands from `first` on: one start for each axis of operand 0.
 Values starts_from(const Site& s, size_t first) {
   s.exactly(first + (s.operands.empty() ? 0 : s.b.rank(s.operands[0])));
@@ -51,13 +68,12 @@ Values starts_from(const Site& s, size_t first) {
 Value translate_gather(const Site& s) {
   if (s.name == "dynamic_gather") return gather(s, s.exactly(3)[2]);
   s.exactly(2);
-  return gather(s, s.b.integers(s.integers("slice_sizes")));
+  return gather(s, s.shape("slice_sizes"));
 }
 
 Value translate_dynamic_slice(const Site& s) {
   const Values starts = starts_from(s, 1);
-  return dynamic_slice(s.b, s.operands[0], starts,
-                       s.b.integers(s.integers("slice_sizes", "sizes")));
+  return dynamic_slice(s.b, s.operands[0], starts, s.shape("slice_sizes", "sizes"));
 }
 
 Value translate_dynamic_update_slice(const Site& s) {
@@ -106,7 +122,7 @@ Values translate_scatter(const Site& s) {
       dimensions_of(s, "scatter_dimension_numbers",
                     {"update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims",
                      "index_vector_dim", "input_batching_dims", "scatter_indices_batching_dims"}),
-      unique && unique.getValue());
+      {.once = unique && unique.getValue(), .whole_windows = is_for_xla(s.op)});
 }
 
 }  // namespace stride0

@@ -98,9 +98,7 @@ Values window_attribute(const Site& s, llvm::StringRef key, size_t count,
   const Axes given = usual && !s.find(key) ? Axes(count, *usual) : s.integers(key);
   if (given.size() != count)
     s.b.fail("'", key.str(), "' must have ", counted(count, "value"), ", but has ", given.size());
-  Values values;
-  for (const int64_t value : given) values.push_back(s.b.integer(value));
-  return values;
+  return s.translator.symbols.sizes(given);
 }
 
 /// Of the sizes, strides, base dilations, window dilations and pairs of paddings.

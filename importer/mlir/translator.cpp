@@ -9,6 +9,7 @@
 
 #include <cstring>
 
+#include "graph/extent_arithmetic.h"
 #include "graph/movement.h"
 #include "importer/dialects/dialects.h"
 #include "support/limits.h"
@@ -55,7 +56,7 @@ std::uint64_t bits_in(const llvm::APFloat& number) {
 Graph Translator::translate_function(const Source& source, mlir::Operation* op) {
   auto function = mlir::cast<mlir::FunctionOpInterface>(op);
   Graph graph;
-  Translator translator(source, graph);
+  Translator translator(source, graph, op->hasAttr(has_symbols_attribute));
   Location location = source.locate(op);
   location.op = "@" + function.getName().str();
   translator.builder.locate(location);
@@ -75,6 +76,9 @@ Graph Translator::translate_function(const Source& source, mlir::Operation* op) 
   Values arguments;
   for (const TensorType& type : graph.signature.arguments)
     arguments.push_back(translator.builder.argument(static_cast<int>(arguments.size()), type));
+  if (translator.symbols.exist())
+    for (const auto [argument, type] : llvm::zip(arguments, function.getArgumentTypes()))
+      translator.symbols.add_argument(argument, written_extents(type));
   translator.call_stack_.push_back(op);
   graph.results = translator.inline_region(function.getFunctionBody(), arguments);
   if (graph.results.size() != graph.signature.results.size())
@@ -133,7 +137,12 @@ Values Translator::inline_region(mlir::Region& region, const Values& arguments) 
     }
     // Converted models keep constants whose values are elided.
     if (op.getName().stripDialect() == "constant" && op.use_empty()) continue;
+    const Value first_new = builder.next_value();
     Values results = translate(&op, operands);
+    // A module that was static computes as it did then.
+    if (!symbols.exist() && op.getNumRegions() == 0 && !mlir::isa<mlir::func::CallOp>(op))
+      for (const Value result : results)
+        if (result >= first_new) require_exact_extents(builder, result);
     std::vector<TensorType> declared = types_of(op.getResultTypes());
     if (results.size() != declared.size())
       builder.fail("it gives ", counted(results.size(), "result"), ", but declares ",
@@ -158,9 +167,9 @@ Values Translator::inline_elementwise(mlir::Region& region, const Values& argume
 
 mlir::Operation* Translator::find_function(mlir::Operation* caller, mlir::Attribute callee) {
   const auto symbol = mlir::dyn_cast_or_null<mlir::FlatSymbolRefAttr>(callee);
-  auto function = symbol
-                      ? symbols_.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(caller, symbol)
-                      : nullptr;
+  auto function =
+      symbol ? symbol_tables_.lookupNearestSymbolFrom<mlir::FunctionOpInterface>(caller, symbol)
+             : nullptr;
   if (!function || function.isExternal())
     builder.fail("the function that it calls is not defined in this module");
   return function;
@@ -233,7 +242,9 @@ TensorType Translator::type_of(mlir::Type type) const {
   Shape extents;
   if (tensor)
     for (const int64_t extent : tensor.getShape())
-      extents.push_back(mlir::ShapedType::isDynamic(extent) ? dynamic_extent : extent);
+      extents.push_back(mlir::ShapedType::isDynamic(extent) || symbols.is_marker(extent)
+                            ? dynamic_extent
+                            : extent);
   return {*element, extents};
 }
 
@@ -287,6 +298,11 @@ Value Translator::constant(mlir::Attribute attribute) {
              : builder.broadcast(value, builder.integers(shape), rank, {}, {});
 }
 
+llvm::ArrayRef<int64_t> written_extents(mlir::Type type) {
+  const auto ranked = mlir::dyn_cast<mlir::RankedTensorType>(type);
+  return ranked ? ranked.getShape() : llvm::ArrayRef<int64_t>();
+}
+
 std::string enumerator(llvm::StringRef text) {
   const llvm::StringRef words = text.trim("\" >");
   return words.substr(words.find_last_of(" <") + 1).str();
@@ -311,12 +327,11 @@ int Site::result_rank() const {
 
 Values Site::result_extents() const {
   const TensorType type = result_type();
-  if (!type.extents || llvm::is_contained(*type.extents, dynamic_extent))
+  const llvm::ArrayRef<int64_t> written = written_extents(op->getResultTypes()[0]);
+  if (!type.extents || mlir::ShapedType::isDynamicShape(written))
     b.fail("its result must have a static shape, but is ", to_string(type),
            "; use the op's dynamic form");
-  Values extents;
-  for (const int64_t extent : *type.extents) extents.push_back(b.integer(extent));
-  return extents;
+  return translator.symbols.sizes(written);
 }
 
 Values Site::result_extents_from(size_t first) const {

@@ -7,6 +7,7 @@
 
 #include "graph/builder.h"
 #include "importer/mlir/source.h"
+#include "importer/mlir/symbols.h"
 
 namespace mlir {
 class OpFoldResult;
@@ -19,6 +20,7 @@ class Translator {
   static Graph translate_function(const Source& source, mlir::Operation* function);
 
   Builder builder;
+  Symbols symbols;
 
   /// Of a value that is no tuple.
   [[nodiscard]] Value lookup(mlir::Value value) const;
@@ -42,7 +44,8 @@ class Translator {
   Value constant(mlir::Attribute attribute);
 
  private:
-  Translator(const Source& source, Graph& graph) : builder(graph), source_(source) {}
+  Translator(const Source& source, Graph& graph, bool has_symbols)
+      : builder(graph), symbols(builder, has_symbols), source_(source) {}
   Values translate(mlir::Operation* op, const Values& operands);
   [[nodiscard]] const Values& leaves_of(mlir::Value value) const;
   /// Shares the leaves out among the values.
@@ -50,7 +53,7 @@ class Translator {
   Tensor literal(mlir::ElementsAttr attribute, const TensorType& type);
 
   const Source& source_;
-  mlir::SymbolTableCollection symbols_;
+  mlir::SymbolTableCollection symbol_tables_;
   llvm::DenseMap<mlir::Value, Values> values_;
   std::vector<mlir::Operation*> call_stack_;
   std::optional<Values> domain_;
@@ -87,6 +90,10 @@ struct Site {
   [[nodiscard]] Axes optional_integers(llvm::StringRef key) const {
     return find(key) ? integers(key) : Axes{};
   }
+  /// An attribute that lists sizes or positions, as a vector.
+  [[nodiscard]] Value shape(llvm::StringRef key, llvm::StringRef printed = "") const {
+    return translator.symbols.shape(integers(key, printed));
+  }
   [[nodiscard]] int64_t integer(llvm::StringRef key, llvm::StringRef printed = "") const;
   /// Empty if absent.
   [[nodiscard]] std::string text(llvm::StringRef key) const;
@@ -94,6 +101,9 @@ struct Site {
 
 /// Among an op's properties or its other attributes. Null if absent.
 mlir::Attribute find_attribute(mlir::Operation* op, llvm::StringRef key);
+
+/// With markers for symbols, and MLIR's number for a dynamic extent. Empty unless it is ranked.
+llvm::ArrayRef<int64_t> written_extents(mlir::Type type);
 
 /// How far `count` elements reach that lie `step` apart.
 Value strided_length(Builder& builder, Value count, Value step);

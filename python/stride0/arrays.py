@@ -106,7 +106,7 @@ def _loses_a_gradient(tensor: Any) -> bool:
 @cache
 def _share_torchs_threads() -> None:
     torch = sys.modules["torch"]
-    use_openmp_for(torch.Tensor, ctypes.CDLL(torch._C.__file__)._handle)
+    use_openmp_for(torch.Tensor, ctypes.CDLL(torch._C.__file__)._handle, torch.get_num_threads)
 
 
 def _torch_exporter(tensor: Any, element: str, writes: bool, watches_gradients: bool) -> object:

@@ -4,27 +4,36 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stride0._call import Function
+from stride0._call import Function, add_xla_target
 from stride0.arrays import Adapter, is_a
+from stride0.loaded_code import Code
 from stride0.stored import Exported
 
 OPTIONS = ("out", "threads", "stream")
 
 
 class Binding(Adapter):
-    def __init__(self, description: Mapping[str, Any], target: str, name: str) -> None:
-        """`description` is the function's in the library's JSON. `name` is unique to its code."""
+    def __init__(self, description: Mapping[str, Any], target: str, code: Code) -> None:
+        """`description` is the function's in the library's JSON."""
         self.arguments: list[dict[str, Any]] = description["arguments"]
         self.results: list[dict[str, Any]] = description["results"]
         super().__init__(*([t["element"] for t in side] for side in (self.arguments, self.results)))
         self.target = target
-        self.name = name
+        self.name = f"{description['name']} in {code.digest}"  # unique to its first code
         self.id: str | None = description.get("id")  # as files of calls have it
         self.recipe: Any = None  # if `compile` made it
-        self.entries: tuple[int, int] | None = None  # F_call and last_error, unless it is too old
+        self.entries = code.address(description["symbols"]["call"]), code.last_error
+        self.codes = [code]  # a call may still be running in one that tuning has replaced
+        self.is_with_xla = False
         self.exported: Exported | None = None
         self.settings: dict[str, Any] = {}  # for compiling its derivative
         self.derivative: Function | None = None
+
+    def offer_to_xla(self) -> None:
+        """Under its name. XLA does not say when it has made its last call."""
+        self.is_with_xla = True
+        self.codes[-1].keep_for_good()
+        add_xla_target(self.name, *self.entries)
 
     @property
     def given(self) -> int:

@@ -1,30 +1,28 @@
 """Compiling and tuning. Both run the `stride0` command, so a fault there cannot harm the caller."""
 
-import hashlib
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
 from stride0 import stored
 from stride0._call import Function
+from stride0.cache import LIBRARY_NAME, cached_library
 from stride0.command import EXECUTABLE
 from stride0.errors import CompileError, Error
-from stride0.library import load
 from stride0.stored import Exported
+from stride0.threads import compiling_threads
 
 FilePath = str | os.PathLike[str]
 Module = FilePath | bytes | bytearray | Exported
 Shapes = str | Sequence[Sequence[int]]
-_LOADED_FILES = ("lib/libkernels.so", "share/stride0/kernels.json")
 
 
 def _source(module: Module) -> tuple[str, bytes, Exported | None]:
@@ -71,19 +69,6 @@ def _check(status: int, message: str) -> None:
     sys.stderr.write(message)
 
 
-def _cache_folder() -> Path:
-    if folder := os.environ.get("STRIDE0_CACHE"):
-        return Path(folder)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "stride0")
-
-
-def _identity() -> str:
-    """This compiler and this processor, since a home folder may be shared between machines."""
-    facts = Path("/proc/cpuinfo").read_text().split("\n\n")[0].splitlines()
-    model = [fact for fact in facts if fact.startswith(("model", "flags", "Features", "CPU part"))]
-    return f"{EXECUTABLE.stat().st_mtime_ns} {EXECUTABLE.stat().st_size} {model}"
-
-
 @dataclass(frozen=True)
 class Recipe:
     """What a function is built from, beside a database and recorded calls."""
@@ -99,42 +84,67 @@ class Recipe:
 compiled_functions: WeakSet[Function] = WeakSet()
 
 
-def build(recipe: Recipe, db: FilePath | None, calls: FilePath | None) -> Function:
+def build(
+    recipe: Recipe, db: FilePath | None, calls: FilePath | None, jobs: int | None = None
+) -> Function:
     argument, text = recipe.argument, recipe.text
     if argument != "-" and not (os.path.isfile(argument) and Path(argument).read_bytes() == text):
         argument = "-"  # the file has changed since
-    named = _options((), function=recipe.function, target=recipe.target, db=db, calls=calls)
-    options = [*recipe.options, *named]
-    files = [Path(file).read_bytes() for file in (db, calls) if file]
-    key = repr((_identity(), os.path.basename(argument), options, text, files))
-    folder = _cache_folder() / hashlib.sha256(key.encode()).hexdigest()[:32]
-    if folder.exists() and not all((folder / file).exists() for file in _LOADED_FILES):
-        shutil.rmtree(folder, ignore_errors=True)  # a cleaner has removed old files
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            built = Path(scratch, "library")
-            done = subprocess.run(
-                [
-                    str(EXECUTABLE),
-                    "compile",
-                    argument,
-                    "--name=kernels",
-                    "--one-function",
-                    f"--output={built}",
-                    *options,
-                ],
-                input=text,
-                capture_output=True,
-                check=False,
-            )
-            _check(done.returncode, done.stderr.decode(errors="replace"))
-            try:
-                built.rename(folder)
-            except OSError:
-                if not folder.exists():  # else another process has built the same
-                    raise
-    return load(folder).default
+    options = [*recipe.options, *_options((), function=recipe.function, target=recipe.target)]
+    files = [Path(file).read_bytes() if file else b"" for file in (db, calls)]
+
+    def write(folder: Path) -> None:
+        places = _options((), name=LIBRARY_NAME, output=folder, db=db, calls=calls)
+        command = [str(EXECUTABLE), "compile", argument, "--one-function", *options, *places]
+        command.append(f"--jobs={jobs or compiling_threads()}")
+        done = subprocess.run(command, input=text, capture_output=True, check=False)
+        _check(done.returncode, done.stderr.decode(errors="replace"))
+
+    key = [repr((os.path.basename(argument), options)).encode(), text, *files]
+    return cached_library(key, write).default
+
+
+def _function_of(
+    recipe: Recipe,
+    located: Callable[[], str] | None,
+    db: FilePath | None,
+    calls: FilePath | None = None,
+    jobs: int | None = None,
+) -> Function:
+    """`located` gives the text with its Python lines. With them, any edit would miss the cache."""
+    try:
+        function = build(recipe, db or None, calls, jobs)
+    except CompileError:
+        if located is None:
+            raise
+        try:
+            function = build(replace(recipe, text=located().encode()), db or None, calls, jobs)
+        except CompileError as error:
+            raise error from None
+    function._adapter.recipe = recipe
+    function._adapter.settings = {"target": recipe.target, "db": db}
+    return function
+
+
+def _label(name: str) -> str:
+    return re.sub(r"\W", "_", name)[:64]
+
+
+def compile_for_a_front(
+    text: str,
+    name: str,
+    shapes: Iterable[Shapes],
+    *,
+    db: FilePath | None,
+    variants: int,
+    located: Callable[[], str] | None = None,
+    jobs: int | None = None,
+) -> Function:
+    options = tuple(_options(shapes, variants=variants))
+    recipe = Recipe("-", text.encode(), _label(name), None, "host", options)
+    function = _function_of(recipe, located, db, jobs=jobs)
+    compiled_functions.add(function)
+    return function
 
 
 def compile(
@@ -159,11 +169,11 @@ def compile(
     argument, text, exported = _source(module)
     name = getattr(exported, "fun_name", "module" if argument == "-" else Path(argument).stem)
     options = tuple(_options(shapes, variants=variants))
-    recipe = Recipe(argument, text, re.sub(r"\W", "_", name)[:64], function, target, options)
-    compiled = build(recipe, db or None, calls)
+    if exported is not None:
+        text = stored.text_without_lines(exported).encode()
+    recipe = Recipe(argument, text, _label(name), function, target, options)
+    compiled = _function_of(recipe, exported.mlir_module if exported else None, db, calls)
     compiled._adapter.exported = exported
-    compiled._adapter.recipe = recipe
-    compiled._adapter.settings = {"target": target, "db": db}
     if exported is not None and len(exported.module_kept_var_idx) < len(exported.in_avals):
         # JAX leaves unused arguments out of the module.
         compiled = compiled._keeping(list(exported.module_kept_var_idx), len(exported.in_avals))

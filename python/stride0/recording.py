@@ -1,21 +1,22 @@
 """Recording the calls that libraries get."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from weakref import WeakSet
 
 from stride0.errors import Error
+from stride0.loaded_code import Code
 
-Recorder = Callable[[bytes | None], None]
-
-_recorders: list[Recorder] = []
+_libraries: WeakSet[Code] = WeakSet()
 _file: bytes | None = None
 
 
-def add_library(recorder: Recorder) -> None:
-    _recorders.append(recorder)
-    if _file is not None:
-        recorder(_file)
+def add_library(code: Code) -> None:
+    if code not in _libraries:
+        _libraries.add(code)
+        if _file is not None:
+            code.record_to(_file)
 
 
 def _switch_to(file: bytes | None) -> None:
@@ -23,9 +24,9 @@ def _switch_to(file: bytes | None) -> None:
     global _file
     _file = file
     errors = []
-    for recorder in _recorders:
+    for code in list(_libraries):
         try:
-            recorder(file)
+            code.record_to(file)
         except Error as error:
             errors.append(error)
     if errors:

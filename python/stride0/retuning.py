@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stride0._call import Function, add_xla_target
+from stride0._call import Function
 from stride0.compiler import FilePath, Recipe, build, compiled_functions, run_tuner
 from stride0.recording import record
 
@@ -27,8 +27,9 @@ def _take_over(function: Function, tuned: Function, db: FilePath) -> None:
     binding = function._adapter
     binding.entries = tuned._adapter.entries
     binding.settings["db"] = db
-    # What jax.jit has compiled already knows it by this name.
-    add_xla_target(binding.name, *binding.entries)
+    binding.codes.append(tuned._adapter.codes[-1])
+    if binding.is_with_xla:  # what jax.jit has compiled already takes the new code too
+        binding.offer_to_xla()
 
 
 @contextmanager

@@ -19,6 +19,8 @@ class Exported(Protocol):
     def in_avals(self) -> Sequence[object]: ...
     @property
     def module_kept_var_idx(self) -> Sequence[int]: ...
+    @property
+    def mlir_module_serialized(self) -> bytes: ...
     def mlir_module(self) -> str: ...
 
 
@@ -50,7 +52,11 @@ def read_export(contents: bytes, name: str) -> tuple[str, Exported]:
         return exported.mlir_module(), exported
 
 
-def read_bytecode(contents: bytes, name: str) -> str:
+def text_without_lines(exported: Exported) -> str:
+    return read_bytecode(exported.mlir_module_serialized, "<export>", with_lines=False)
+
+
+def read_bytecode(contents: bytes, name: str, with_lines: bool = True) -> str:
     """The text of a portable artifact or of other MLIR bytecode, with its Python lines."""
     with _reading(name, "StableHLO bytecode"):
         from jax.extend.mlir import deserialize_portable_artifact
@@ -58,4 +64,4 @@ def read_bytecode(contents: bytes, name: str) -> str:
 
         with make_ir_context():
             module = deserialize_portable_artifact(contents)
-            return str(module.operation.get_asm(enable_debug_info=True))
+            return str(module.operation.get_asm(enable_debug_info=with_lines))

@@ -7,9 +7,9 @@
 #include "runtime/gpu/geometry.h"
 #include "runtime/gpu/resident.h"
 #include "runtime/integers.h"
+#include "runtime/resources.h"
 #include "runtime/steering.h"
 #include "runtime/tensors.h"
-#include "runtime/workspace.h"
 
 namespace stride0::runtime {
 namespace {

@@ -10,6 +10,7 @@
 #include "autotune/problem.h"
 #include "runtime/gpu/device.h"
 #include "runtime/plan_cache.h"
+#include "runtime/resources.h"
 #include "runtime/workspace.h"
 #include "tests/support.h"
 

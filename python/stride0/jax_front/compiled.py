@@ -11,7 +11,14 @@ from stride0.arrays import TYPE_NAMES, numpy_type
 from stride0.binding import OPTIONS
 from stride0.compiler import compile
 from stride0.errors import Error
-from stride0.jax_front.operation import Arrays, Operation, is_traced, result_types, stand_in_for
+from stride0.jax_front.operation import (
+    Arrays,
+    Call,
+    Operation,
+    is_traced,
+    result_types,
+    stand_in_for,
+)
 
 
 class Compiled(Operation):
@@ -34,7 +41,7 @@ class Compiled(Operation):
             for array, dtype in zip(arrays, types, strict=True)
         ]
 
-    def compiled_for(self, arrays: Arrays) -> tuple[Function, Sequence[Any]]:
+    def call_for(self, arrays: Arrays) -> Call:
         binding = self._binding
         # The shapes of an export's results follow from those of its arguments alone.
         if not binding.exported and any(set("?*") & set(t["type"]) for t in binding.results):
@@ -45,7 +52,13 @@ class Compiled(Operation):
                         "traces; make it a NumPy array or a static argument"
                     )
         known = [stand_in_for(array) if is_traced([array]) else array for array in arrays]
-        return self._function, result_types(self._function, known)
+        types = result_types(self._function, known)
+        if binding.exported:
+            types = [
+                own.update(weak_type=like.weak_type)
+                for own, like in zip(types, binding.exported.out_avals, strict=True)
+            ]
+        return Call(self._function, (), types)
 
     def batched(self, arrays: Arrays, axes: tuple[int | None, ...]) -> Arrays:
         """A module has no rule for batches, so it runs once for each member."""
@@ -84,7 +97,7 @@ class Compiled(Operation):
             else given
             for given, like, aval in zip(
                 cotangents,
-                self.compiled_for(arrays)[1],
+                self.call_for(arrays).types,
                 exported.in_avals[len(arrays) :],
                 strict=True,
             )

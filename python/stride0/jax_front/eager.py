@@ -4,13 +4,11 @@ Taking such arrays in and out costs over 100 µs. XLA's own dispatch costs a ten
 to be compiled for each shape, so only a shape that keeps coming back goes that way.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 
-from stride0._call import Function
-from stride0.jax_front.operation import Arrays, Operation, into_jax_arrays, obstacle_to_jit
+from stride0.jax_front.operation import Arrays, Call, Operation, obstacle_to_jit
 
 # These lose about as much time as the compiling takes.
 DIRECT_CALLS = 200
@@ -19,12 +17,12 @@ _DISPATCHED = (jax.Array, bool, int, float, complex)
 
 
 class EagerCall:
-    """For arguments of one set of shapes and types."""
+    """For arguments of one set of shapes and types, on one device."""
 
-    def __init__(self, operation: Operation, function: Function, results: Sequence[Any]) -> None:
+    def __init__(self, operation: Operation, call: Call, constants: Arrays) -> None:
         self._operation = operation
-        self._function = function
-        self._results = results
+        self._call = call
+        self._constants = constants
         self._calls = 0
         self._dispatch: Any = None
 
@@ -34,11 +32,11 @@ class EagerCall:
             with jax.core.eval_context():
                 return self._dispatch(*arrays)
         self._calls += 1
+        operation, constants = self._operation, self._constants
         if (
             self._calls == DIRECT_CALLS
             and jax.default_backend() == "cpu"
-            and jax.device_count() == 1
-            and not obstacle_to_jit(self._function)
+            and not obstacle_to_jit(self._call.function)
         ):
-            self._dispatch = jax.jit(self._operation)
-        return into_jax_arrays(self._function, arrays, self._results)
+            self._dispatch = jax.jit(lambda *own: operation(*own, *constants))
+        return self._call.into_jax_arrays([*arrays, *constants])

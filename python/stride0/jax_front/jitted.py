@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial, update_wrapper
+from functools import update_wrapper
 from types import MethodType
 from typing import Any
 
@@ -12,53 +12,51 @@ import jax
 import numpy as np
 
 from stride0.arrays import is_a
+from stride0.jax_front.builds import Builds
 from stride0.jax_front.eager import EagerCall
-from stride0.jax_front.generalised import Generalised, Static
-from stride0.jax_front.operation import Arrays, is_traced
-from stride0.jax_front.tracing import is_exporting
+from stride0.jax_front.internals import trace_settings, with_weak_type
+from stride0.jax_front.operation import Arrays, is_inlining, is_traced, plain_type, varying_axes
+from stride0.jax_front.spelled import Spelled, spellings_of, symbolic_types
+from stride0.jax_front.traced import Traced
+from stride0.jax_front.trees import Flattened, Static, flatten
 
 _NUMBERS = (bool, int, float, complex)
 _REMEMBERED_CALLS = 4096
 
-
-@dataclass
-class _KeyData:
-    """A random key as the integers that it holds. Its tree gives the key back."""
-
-    key: Any
-
-
-jax.tree_util.register_pytree_node(
-    _KeyData,
-    lambda own: ([jax.random.key_data(own.key)], jax.random.key_impl(own.key)),
-    lambda impl, data: jax.random.wrap_key_data(data[0], impl=impl),
-)
-
-
-def _is_key(leaf: Any) -> bool:
-    dtype = getattr(leaf, "dtype", None)
-    return not isinstance(dtype, np.dtype) and isinstance(leaf, jax.Array)
-
-
-def _flatten(tree: Any) -> tuple[list[Any], Any]:
-    leaves, structure = jax.tree_util.tree_flatten(tree)
-    if any(map(_is_key, leaves)):
-        tree = structure.unflatten(_KeyData(leaf) if _is_key(leaf) else leaf for leaf in leaves)
-        leaves, structure = jax.tree_util.tree_flatten(tree)
-    return leaves, structure
+# From a call's leaves to its results. None leaves the call to jax.jit.
+Plan = Callable[[list[Any]], Any] | None
 
 
 def _described(leaf: Any) -> tuple[Any, ...]:
-    """Its shape, its type in its own framework, and whether that gives way to other types."""
-    if type(leaf) in _NUMBERS:
-        return (), type(leaf).__name__, type(leaf) is not bool
+    """Its class, and all else about it that a plan depends on."""
+    kind = type(leaf)
+    if kind is np.ndarray:
+        return kind, leaf.shape, leaf.dtype
+    if kind in _NUMBERS:
+        return (kind,)
+    if isinstance(leaf, jax.core.Tracer):
+        return jax.core.Tracer, jax.typeof(leaf)
+    if isinstance(leaf, jax.Array):
+        return kind, leaf.shape, leaf.dtype, leaf.weak_type, leaf.committed and leaf.sharding
+    if isinstance(leaf, _NUMBERS):
+        return (kind,)
     try:
-        return leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
+        return kind, leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
     except AttributeError:
         raise TypeError(
-            f"a {type(leaf).__name__} is neither an array nor a number; "
+            f"a {kind.__name__} is neither an array nor a number; "
             "list its argument in static_argnums or static_argnames"
         ) from None
+
+
+def _own_dtype(leaf: Any) -> Any:
+    return jax.numpy.dtype(str(leaf.dtype).removeprefix("torch."))
+
+
+def _type_of(leaf: Any) -> Any:
+    if isinstance(leaf, (*_NUMBERS, jax.Array, np.ndarray, np.generic)):
+        return plain_type(leaf)
+    return jax.core.ShapedArray(tuple(leaf.shape), jax.dtypes.canonicalize_dtype(_own_dtype(leaf)))
 
 
 def _converted(leaf: Any, dtype: np.dtype[Any]) -> Any:
@@ -67,8 +65,38 @@ def _converted(leaf: Any, dtype: np.dtype[Any]) -> Any:
     return leaf.astype(dtype)
 
 
+def _is_for_xla(leaves: Arrays) -> bool:
+    """Whether they are on an accelerator or on several devices, or have symbols for extents."""
+    devices = set()
+    for leaf in leaves:
+        if isinstance(leaf, jax.core.Tracer):
+            like = jax.typeof(leaf)
+            if any(like.sharding.spec) or not all(isinstance(n, int) for n in like.shape):
+                return True
+        elif isinstance(leaf, jax.Array) and leaf.committed:
+            devices |= leaf.devices()
+    return len(devices) > 1 or any(device.platform != "cpu" for device in devices)
+
+
+def _keeps_variance(flat: Flattened, leaves: Arrays) -> bool:
+    """Under shard_map, whether each result differs between shards wherever any argument does."""
+    closed = jax.make_jaxpr(lambda *arrays: flat(*arrays))(*leaves)
+    axes = varying_axes(leaves)
+    return (
+        not closed.effects
+        and not is_traced(closed.consts)
+        and all(like.manual_axis_type.varying == axes for like in closed.out_avals)
+    )
+
+
 def _as_set(items: Any) -> set[Any]:
     return {items} if isinstance(items, int | str) else set(items)
+
+
+@dataclass
+class _Export:
+    operation: Spelled
+    flat: Flattened
 
 
 class Jitted:
@@ -82,107 +110,117 @@ class Jitted:
     ) -> None:
         update_wrapper(self, function)
         self._function = function
+        self._name = getattr(function, "__name__", "function")
         self._shapes = shapes
-        self._settings = settings
         self._static = _as_set(static_argnums) | _as_set(static_argnames)
         if self._static:
             # Such an argument may come by position or by name.
             for index, (name, own) in enumerate(inspect.signature(function).parameters.items()):
                 if own.kind is own.POSITIONAL_OR_KEYWORD and self._static & {index, name}:
                     self._static |= {index, name}
-        self._by_structure: dict[Hashable, Generalised] = {}
-        self._plan = lru_cache(_REMEMBERED_CALLS)(self._make_plan)
+        self._builds = Builds(settings)
+        self._plans: dict[Hashable, Plan] = {}
+        self._exports: dict[Hashable, _Export] = {}
+        self._in_jax = jax.jit(Flattened.unhiding(function))
 
     @property
     def compilations(self) -> int:
         """How many modules it has needed so far, with those for vmap and grad."""
-        return sum(own.compilations for own in self._by_structure.values())
+        return self._builds.count
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        original = partial(self._function, *arguments, **keywords)
-        if is_exporting.get():  # it becomes a part of its caller's module
-            return original()
         if self._static:
             arguments = tuple(
                 self._hidden(value, index, index - len(arguments))
                 for index, value in enumerate(arguments)
             )
             keywords = {name: self._hidden(value, name) for name, value in keywords.items()}
-        leaves, structure = _flatten((arguments, keywords))
-        traced = is_traced(leaves)
-        if traced and not all(isinstance(n, int) for leaf in leaves for n in np.shape(leaf)):
-            return original()  # for jax.export with symbolic shapes
-        described = tuple(map(_described, leaves))
-        operation, build, types, conversions, eager = self._plan(
-            structure, described, jax.config.jax_enable_x64
-        )
-        for index, dtype in conversions:
-            leaves[index] = _converted(leaves[index], dtype)
-        if traced:
-            results = operation(*leaves)
-        elif not types:
-            results = []
-        elif any(isinstance(leaf, jax.Array) for leaf in leaves):
-            results = eager(leaves)
-        else:
-            results = build.function(*leaves)
-            results = [results] if len(types) == 1 else results
-        return build.remark.unflatten(results)
+        if is_inlining.get():  # it becomes a part of its caller's module
+            return self._in_jax(*arguments, **keywords)
+        leaves, structure = flatten((arguments, keywords))
+        key = trace_settings(), structure, *map(_described, leaves)
+        try:
+            plan = self._plans[key]
+        except KeyError:
+            plan = self._plan(key, structure, leaves)
+        return plan(leaves) if plan else self._in_jax(*arguments, **keywords)
 
     def _hidden(self, value: Any, *places: int | str) -> Any:
         return value if self._static.isdisjoint(places) else Static(value, type(value))
 
-    def _flat(self, structure: Any, *arrays: Any) -> tuple[Arrays, Static]:
-        def shown(value: Any) -> Any:
-            return value.value if isinstance(value, Static) else value
+    def _trace(self, structure: Any, types: Sequence[Any]) -> tuple[Traced | Spelled, Flattened]:
+        flat = Flattened(self._function, structure)
+        if self._shapes is not None:
+            symbolic = symbolic_types(spellings_of(self._shapes, structure), types)
+            key = trace_settings(), structure, *((str(t), t.weak_type) for t in symbolic)
+            if (export := self._exports.get(key)) is None:
+                export = _Export(Spelled(flat, symbolic, self._name, self._builds), flat)
+            if export.operation.can_be_exported:
+                self._exports[key] = export
+                return export.operation, export.flat
+        return Traced(flat, types, self._name, self._builds), flat
 
-        arguments, keywords = structure.unflatten(arrays)
-        results = self._function(
-            *map(shown, arguments), **{k: shown(v) for k, v in keywords.items()}
-        )
-        leaves, result_structure = _flatten(results)
-        return leaves, Static(result_structure)
+    def _plan(self, key: Hashable, structure: Any, leaves: list[Any]) -> Plan:
+        if jax.config.jax_disable_jit or _is_for_xla(leaves):
+            return None
+        if jax.sharding.get_abstract_mesh().manual_axes and not _keeps_variance(
+            Flattened(self._function, structure), leaves
+        ):
+            return None
+        types = list(map(_type_of, leaves))
+        operation, flat = self._trace(structure, types)
+        plan = _plan_for(operation, flat.results, leaves, types) if operation.is_ours else None
+        # A traced value that the function closes over is another one next time.
+        if not is_traced(operation.constants):
+            if len(self._plans) >= _REMEMBERED_CALLS:
+                self._plans.pop(next(iter(self._plans)), None)
+            self._plans[key] = plan
+        return plan
 
-    def _spelled(self, structure: Any) -> Sequence[str | None]:
-        """A shape for each leaf. `shapes` is a prefix of the positional arguments' tree."""
-        if self._shapes is None:
-            return ()
-        arguments, keywords = structure.children()
-        given = (
-            [self._shapes] * len(arguments.children())
-            if isinstance(self._shapes, str)
-            else self._shapes
-        )
-        if len(given) != len(arguments.children()):
-            raise TypeError(
-                f"shapes has {len(given)} entries, but the call has "
-                f"{len(arguments.children())} positional arguments"
-            )
-        texts, prefix = jax.tree.flatten(tuple(given), is_leaf=lambda text: text is None)
-        parts = prefix.flatten_up_to(
-            arguments.unflatten([np.zeros(2, np.uint32)] * arguments.num_leaves)
-        )
-        each = [
-            text for text, part in zip(texts, parts, strict=True) for _ in jax.tree.leaves(part)
-        ]
-        return each + [None] * keywords.num_leaves
 
-    def _make_plan(self, structure: Any, described: Sequence[Any], has_64_bits: bool) -> Any:
-        types, conversions = [], []
-        for index, (shape, dtype, is_weak) in enumerate(described):
-            own = jax.numpy.dtype(str(dtype).removeprefix("torch."))
-            types.append(
-                jax.core.ShapedArray(tuple(shape), jax.dtypes.canonicalize_dtype(own), is_weak)
-            )
-            if types[-1].dtype != own and not isinstance(dtype, str):
-                conversions.append((index, types[-1].dtype))
-        key = structure, has_64_bits
-        if key not in self._by_structure:
-            flat = partial(self._flat, structure)
-            self._by_structure[key] = Generalised(flat, self._settings, self._spelled(structure))
-        operation = self._by_structure[key]
-        build, results = operation.build_for(tuple(types))
-        return operation, build, results, conversions, EagerCall(operation, build.function, results)
+def _plan_for(operation: Traced | Spelled, tree: Any, leaves: Arrays, types: Arrays) -> Plan:
+    run = _runner_for(operation, leaves, types)
+    conversions = [
+        (index, like.dtype)
+        for index, (leaf, like) in enumerate(zip(leaves, types, strict=True))
+        if hasattr(leaf, "dtype") and _own_dtype(leaf) != like.dtype
+    ]
+
+    def plan(leaves: list[Any]) -> Any:
+        for index, dtype in conversions:
+            leaves[index] = _converted(leaves[index], dtype)
+        return tree.unflatten(run(leaves))
+
+    return plan
+
+
+def _runner_for(
+    operation: Traced | Spelled, leaves: Arrays, types: Arrays
+) -> Callable[[Arrays], Arrays]:
+    """Its results are of the leaves' framework."""
+    constants = operation.constants
+    if not operation.result_types:
+        return lambda _: ()
+    if is_traced([*leaves, *constants]):
+        return lambda own: operation(*own, *constants)
+    call = operation.call_for(types)
+    if any(isinstance(leaf, jax.Array) for leaf in leaves):
+        return EagerCall(operation, call, constants)
+    function, rest = call.function, (*constants, *call.extra)
+    if any(is_a(leaf, "torch", "Tensor") for leaf in leaves):
+        if len(call.types) == 1:
+            return lambda own: (function(*own, *rest),)
+        return lambda own: function(*own, *rest)
+    layouts = [(like.shape, like.dtype) for like in call.types]
+    weak = [(index, like) for index, like in enumerate(call.types) if like.weak_type]
+
+    def into_numpy_arrays(own: Arrays) -> Arrays:
+        results: list[Any] = function(*own, *rest, out=[np.empty(*layout) for layout in layouts])
+        for index, like in weak:
+            results[index] = with_weak_type(results[index], like)
+        return results
+
+    return into_numpy_arrays

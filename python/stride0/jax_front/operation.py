@@ -1,7 +1,9 @@
 """A compiled function as an operation that JAX can jit, vectorise and differentiate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -11,13 +13,16 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from stride0._call import Function, add_xla_target, xla_handler
+from stride0._call import Function, xla_handler
 from stride0.arrays import TYPE_NAMES, numpy_type
 from stride0.errors import Error
+from stride0.jax_front.internals import with_weak_type
 
 Arrays = Sequence[Any]
 # XLA shares memory that starts at a multiple of this, and copies any other.
 _ALIGNMENT = 64
+# Whether what JAX traces or lowers now is for one of our modules.
+is_inlining = ContextVar("is_inlining", default=False)
 
 
 def is_traced(arrays: Arrays) -> bool:
@@ -35,23 +40,54 @@ def result_types(function: Function, arrays: Arrays) -> list[Any]:
     return list(map(jax.core.ShapedArray, map(tuple, function.shapes(*arrays)), types))
 
 
+def plain_type(array: Any) -> Any:
+    """Without what JAX notes of devices."""
+    like = jax.typeof(array)
+    return jax.core.ShapedArray(like.shape, like.dtype, like.weak_type)
+
+
+def varying_axes(arrays: Arrays) -> frozenset[Any]:
+    """Under shard_map, those of the mesh along which any of them differs between shards."""
+    return frozenset().union(*(jax.typeof(array).manual_axis_type.varying for array in arrays))
+
+
+def _varying_alike(arrays: Arrays) -> Arrays:
+    """The gradient of such a cast sums over the shards."""
+    if not (axes := varying_axes(arrays)):
+        return arrays
+    return [jax.lax.pcast(own, tuple(axes - varying_axes([own])), to="varying") for own in arrays]
+
+
 def _shareable(like: Any) -> Any:
     size = like.size * like.dtype.itemsize
     memory = np.empty(size + _ALIGNMENT, np.uint8)
-    return np.ndarray(like.shape, like.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    array: Any = np.ndarray(like.shape, like.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    return with_weak_type(array, like) if like.weak_type else array
 
 
-def into_jax_arrays(function: Function, arrays: Arrays, types: Sequence[Any]) -> list[Any]:
-    results = function(*arrays, out=[_shareable(like) for like in types])
-    return list(jax.device_put(results, may_alias=True))
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A function for arguments of given shapes."""
+
+    function: Function
+    extra: Arrays  # the arguments that it takes after those
+    types: Sequence[Any]  # of its results
+
+    def into_jax_arrays(self, arrays: Arrays) -> list[Any]:
+        results = self.function(*arrays, *self.extra, out=list(map(_shareable, self.types)))
+        committed = (own for own in arrays if isinstance(own, jax.Array) and own.committed)
+        device = next((device for own in committed for device in own.devices()), None)
+        with jax.core.eval_context():
+            return list(jax.device_put(results, device, may_alias=True))
 
 
 class Operation(ABC):
     """From a list of arrays to a list of arrays."""
 
+    flat: Callable[..., Arrays] | None = None  # the same in JAX's own ops, if that is known
+
     @abstractmethod
-    def compiled_for(self, arrays: Arrays) -> tuple[Function, Sequence[Any]]:
-        """The function, and the types of its results."""
+    def call_for(self, arrays: Arrays) -> Call: ...
 
     @abstractmethod
     def batched(self, arrays: Arrays, axes: tuple[int | None, ...]) -> Arrays:
@@ -62,14 +98,12 @@ class Operation(ABC):
         """Those of the wanted arguments. None stands for a cotangent that is zero."""
 
     def __call__(self, *arrays: Any) -> Arrays:
-        function, types = self.compiled_for(arrays)
+        call = self.call_for(arrays)
         if not is_traced(arrays):
-            return into_jax_arrays(function, arrays, types)
+            return call.into_jax_arrays(arrays)
 
         def bind(*arrays: Any) -> Arrays:
-            results: Arrays = _primitive.bind(
-                *arrays, operation=self, function=function, types=tuple(types)
-            )
+            results: Arrays = _primitive.bind(*arrays, operation=self, call=call)
             return results
 
         def forward(*primals: Any) -> tuple[Arrays, Any]:
@@ -92,7 +126,7 @@ class Operation(ABC):
 
         differentiable = jax.custom_vjp(bind)
         differentiable.defvjp(forward, backward, symbolic_zeros=True)
-        results: Arrays = differentiable(*arrays)
+        results: Arrays = differentiable(*_varying_alike(arrays))
         return results
 
 
@@ -105,22 +139,33 @@ def obstacle_to_jit(function: Function) -> str | None:
     binding = function._adapter
     if "cuda" in binding.target:
         return "a function for CUDA cannot run under jax.jit; call it outside"
-    if binding.entries is None:
-        return "this library is too old to run under jax.jit; compile it again"
     if any(t["element"] in ("i4", "ui4") for t in binding.arguments + binding.results):
         return "XLA packs 4-bit integers, so this function cannot run under jax.jit"
     return None
 
 
-def _custom_call(*arrays: Any, operation: Operation, function: Function, types: Arrays) -> Any:
-    if obstacle := obstacle_to_jit(function):
+def _custom_call(*arrays: Any, operation: Operation, call: Call) -> Any:
+    if is_inlining.get() and operation.flat:  # jax.jit had traced it before
+        return operation.flat(*arrays)
+    if obstacle := obstacle_to_jit(call.function):
         raise Error(obstacle)
-    binding = function._adapter
+    binding = call.function._adapter
     _register_handler()
-    add_xla_target(binding.name, *binding.entries)
+    binding.offer_to_xla()
+    arrays = (*arrays, *call.extra)
     kept = binding.exported.module_kept_var_idx if binding.exported else range(len(arrays))
-    shapes = [jax.ShapeDtypeStruct(like.shape, like.dtype) for like in types]
+    shapes = [jax.ShapeDtypeStruct(like.shape, like.dtype) for like in call.types]
     return jax.ffi.ffi_call("stride0", shapes)(*(arrays[i] for i in kept), function=binding.name)
+
+
+def _result_types(*given: Any, operation: Operation, call: Call) -> Sequence[Any]:
+    varying = next((like for like in given if like.manual_axis_type.varying), None)
+    if varying is None:
+        return call.types
+    mesh = jax.sharding.NamedSharding(varying.sharding.mesh, jax.P())
+    return [
+        like.update(sharding=mesh, manual_axis_type=varying.manual_axis_type) for like in call.types
+    ]
 
 
 def _batched(arrays: Arrays, axes: Any, *, operation: Operation, **_: Any) -> Any:
@@ -130,9 +175,7 @@ def _batched(arrays: Arrays, axes: Any, *, operation: Operation, **_: Any) -> An
 
 _primitive = Primitive("stride0")
 _primitive.multiple_results = True
-_primitive.def_impl(
-    lambda *arrays, operation, function, types: into_jax_arrays(function, arrays, types)
-)
-_primitive.def_abstract_eval(lambda *arrays, operation, function, types: types)
+_primitive.def_impl(lambda *arrays, operation, call: call.into_jax_arrays(arrays))
+_primitive.def_abstract_eval(_result_types)
 mlir.register_lowering(_primitive, mlir.lower_fun(_custom_call), platform="cpu")
 batching.primitive_batchers[_primitive] = _batched

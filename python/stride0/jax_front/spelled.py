@@ -1,0 +1,64 @@
+"""A JAX function whose shapes the user has spelled with symbols. One trace serves all sizes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from stride0.jax_front.builds import Builds
+from stride0.jax_front.compiled import Compiled
+from stride0.jax_front.operation import Arrays, Call, is_traced, stand_in_for
+from stride0.jax_front.traced import Derivable, Flat, tracing_for_a_module
+
+
+def spellings_of(shapes: Any, structure: Any) -> list[str | None]:
+    """A shape for each leaf of a call. `shapes` is a prefix of its positional arguments' tree."""
+    arguments, keywords = structure.children()
+    count = len(arguments.children())
+    given = [shapes] * count if isinstance(shapes, str) else shapes
+    if len(given) != count:
+        raise TypeError(
+            f"shapes has {len(given)} entries, but the call has {count} positional arguments"
+        )
+    texts, prefix = jax.tree.flatten(tuple(given), is_leaf=lambda text: text is None)
+    leaves = [np.zeros(2, np.uint32)] * arguments.num_leaves  # as a key's data may be
+    parts = prefix.flatten_up_to(arguments.unflatten(leaves))
+    each = [text for text, part in zip(texts, parts, strict=True) for _ in jax.tree.leaves(part)]
+    return [*each, *[None] * keywords.num_leaves]
+
+
+def symbolic_types(spellings: Sequence[str | None], types: Sequence[Any]) -> list[Any]:
+    scope = jax.export.SymbolicScope()
+    return [
+        jax.ShapeDtypeStruct(
+            jax.export.symbolic_shape(text, scope=scope, like=like.shape),
+            like.dtype,
+            weak_type=like.weak_type,
+        )
+        for text, like in zip(spellings, types, strict=True)
+    ]
+
+
+class Spelled(Derivable):
+    constants: Arrays = ()
+
+    def __init__(self, function: Flat, types: Sequence[Any], name: str, builds: Builds) -> None:
+        """Its `types` have symbols."""
+        super().__init__(name, builds)
+        self.flat = function
+        self._types = types
+        self._jitted = jax.jit(lambda *arrays: function(*arrays), keep_unused=True)
+        self._function: Any = None
+        with tracing_for_a_module():
+            closed = jax.make_jaxpr(self._jitted)(*types)
+        self.result_types = list(closed.out_avals)
+        self.can_be_exported = not closed.effects and not is_traced(closed.consts)
+        self.is_ours = True
+
+    def call_for(self, arrays: Arrays) -> Call:
+        if self._function is None:
+            with tracing_for_a_module():
+                exported = jax.export.export(self._jitted, platforms=["cpu"])(*self._types)
+            self._function = self.builds.for_export(exported, arrays)
+        return Compiled(self._function).call_for(list(map(stand_in_for, arrays)))

@@ -1,0 +1,140 @@
+"""A JAX function of a list of arrays, traced for one call's shapes as jax.jit would trace it."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from stride0.jax_front.builds import Builds
+from stride0.jax_front.internals import trace_settings
+from stride0.jax_front.operation import Arrays, Call, Operation, is_inlining, is_traced, plain_type
+
+Flat = Callable[..., Arrays]
+_REMEMBERED_DERIVATIONS = 256
+# Indices this short stay in the module, where the compiler can make views of them.
+_LONGEST_BUILT_IN = 16
+# A function can have only so many arguments.
+_MOST_PASSED_CONSTANTS = 512
+_NO_MESH = jax.sharding.AbstractMesh((), ())
+
+
+@contextmanager
+def tracing_for_a_module() -> Iterator[None]:
+    """The module is for one device, and has the functions that it calls as its parts."""
+    token = is_inlining.set(True)
+    try:
+        with jax.sharding.use_abstract_mesh(_NO_MESH):
+            yield
+    finally:
+        is_inlining.reset(token)
+
+
+def is_key(array: Any) -> bool:
+    return isinstance(array, jax.Array) and not isinstance(array.dtype, np.dtype)
+
+
+def _is_built_in(constant: Any) -> bool:
+    return constant.size <= _LONGEST_BUILT_IN and constant.dtype.kind in "biu"
+
+
+def _captured(constant: Any) -> Any:
+    """jax.jit does not see later changes to an array either."""
+    if is_traced([constant]):
+        return constant
+    return np.asarray(constant) if isinstance(constant, jax.Array) else np.array(constant)
+
+
+class Derivable(Operation):
+    """Its batches and gradients are traces of its `flat` function, and so are compiled whole."""
+
+    flat: Flat
+
+    def __init__(self, name: str, builds: Builds) -> None:
+        self.name = name
+        self.builds = builds
+        self._derivations: dict[Hashable, Traced] = {}
+
+    def _derived(self, key: Hashable, flat: Flat, arrays: Arrays) -> Arrays:
+        types = tuple(map(plain_type, arrays))
+        key = key, types, trace_settings()
+        if (derived := self._derivations.get(key)) is None:
+            derived = Traced(flat, types, self.name, self.builds)
+            if not derived.is_ours:
+                return flat(*arrays)
+            if len(self._derivations) >= _REMEMBERED_DERIVATIONS:
+                self._derivations.clear()
+            if not is_traced(derived.constants):
+                self._derivations[key] = derived
+        return derived(*arrays, *derived.constants)
+
+    def batched(self, arrays: Arrays, axes: tuple[int | None, ...]) -> Arrays:
+        return self._derived(axes, jax.vmap(self.flat, axes), arrays)
+
+    def pull_back(self, arrays: Arrays, wanted: tuple[bool, ...], cotangents: Arrays) -> Arrays:
+        """It computes the forward pass again, which is cheaper than storing what lies between."""
+        places = [index for index, is_wanted in enumerate(wanted) if is_wanted]
+        seeded = tuple(index for index, own in enumerate(cotangents) if own is not None)
+        flat = self.flat
+
+        def backward(*given: Any) -> Arrays:
+            def forward(varied: dict[int, Any]) -> Arrays:
+                results = flat(*(varied.get(i, given[i]) for i in range(len(wanted))))
+                return [results[index] for index in seeded]
+
+            _, pull = jax.vjp(forward, {index: given[index] for index in places})
+            (found,) = pull(list(given[len(wanted) :]))
+            return [found[index] for index in places]
+
+        given = [*arrays, *(cotangents[index] for index in seeded)]
+        return self._derived((wanted, seeded), backward, given)
+
+
+class Traced(Derivable):
+    """It takes the function's arrays, and then its `constants`: the arrays that it closes over."""
+
+    def __init__(self, function: Flat, types: Sequence[Any], name: str, builds: Builds) -> None:
+        super().__init__(name, builds)
+        with tracing_for_a_module():
+            # A new function, since JAX would hold this one's traces for as long as it lives.
+            closed = jax.make_jaxpr(lambda *arrays: function(*arrays))(*types)
+        # Printing, collectives and mutable arrays are for XLA.
+        self.is_ours = not closed.effects
+        self.result_types = list(closed.out_avals)
+        known = list(closed.consts) if self.is_ours else []
+        passed = [i for i, own in enumerate(known) if is_key(own) or not _is_built_in(own)]
+        passed = sorted(
+            {*passed[:_MOST_PASSED_CONSTANTS], *(i for i, c in enumerate(known) if is_traced([c]))}
+        )
+        keys = {i: jax.random.key_impl(known[i]) for i in passed if is_key(known[i])}
+        given = [jax.random.key_data(known[i]) if i in keys else known[i] for i in passed]
+        self.constants = list(map(_captured, given))
+        self._types = [*types, *map(plain_type, given)]
+        jaxpr, count = closed.jaxpr, len(types)
+
+        def flat(*arrays: Any) -> Arrays:
+            constants = list(known)
+            for i, array in zip(passed, arrays[count:], strict=True):
+                constants[i] = jax.random.wrap_key_data(array, impl=keys[i]) if i in keys else array
+            results: Arrays = jax.core.eval_jaxpr(jaxpr, constants, *arrays[:count])
+            return results
+
+        self.flat = flat
+
+    @cached_property
+    def _call(self) -> Call:
+        with tracing_for_a_module():
+            traced = jax.jit(lambda *arrays: self.flat(*arrays), keep_unused=True).trace(
+                *self._types
+            )
+            lowered = traced.lower(lowering_platforms=("cpu",))
+        steady = {extent for constant in self.constants for extent in constant.shape}
+        # The data of a random key.
+        steady |= {like.shape[-1] for like in self._types if like.dtype == np.uint32 and like.shape}
+        function, extra = self.builds.for_module(lowered, self.name, self._types, steady)
+        return Call(function, extra, self.result_types)
+
+    def call_for(self, arrays: Arrays) -> Call:
+        return self._call

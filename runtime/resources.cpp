@@ -1,0 +1,14 @@
+#include "runtime/resources.h"
+
+#include "runtime/pool.h"
+#include "runtime/workspace.h"
+
+namespace stride0::runtime {
+
+constinit const stride0_resources own_resources = {
+    [](void (*task)(void*, int64_t), void* closure, int64_t count, int32_t threads, bool brief) {
+      run_on_pool({task, closure, count, threads, brief});
+    },
+    take_scratch, return_scratch};
+
+}  // namespace stride0::runtime
