@@ -19,10 +19,11 @@ _DISPATCHED = (jax.Array, bool, int, float, complex)
 class EagerCall:
     """For arguments of one set of shapes and types, on one device."""
 
-    def __init__(self, operation: Operation, call: Call, constants: Arrays) -> None:
+    def __init__(self, operation: Operation, call: Call, constants: Arrays, device: Any) -> None:
         self._operation = operation
         self._call = call
         self._constants = constants
+        self._device = device
         self._calls = 0
         self._dispatch: Any = None
 
@@ -39,4 +40,4 @@ class EagerCall:
             and not obstacle_to_jit(self._call.function)
         ):
             self._dispatch = jax.jit(lambda *own: operation(*own, *constants))
-        return self._call.into_jax_arrays([*arrays, *constants])
+        return self._call.into_jax_arrays([*arrays, *constants], self._device)

@@ -26,11 +26,13 @@ _SMALL_TRIP_COUNT = 8
 _MOST_FLOATS = 8
 # Kernels have shorter code for these.
 _PLAIN_FLOATS = (0, 0.5, 1, 2, math.inf)
+# A constant this short stays in the module, where the compiler can make views of its indices.
+LONGEST_BUILT_IN = 16
 _MORE_ARGUMENTS = "\0"
 
 
 class Role(Enum):
-    """Of an integer. That of a float is its type's name."""
+    """Of an integer that may be a size. That of any other constant is its element type."""
 
     ARGUMENT_EXTENT = auto()
     EXTENT = auto()
@@ -47,8 +49,9 @@ Visit = Callable[[Role | str, str], str]
 # In MLIR's generic form. What matches no named group is passed over.
 _PLACES = re.compile(
     r"""
-    "stablehlo\.constant"\(\)\ <\{value\ =\ dense<(?P<value>[^>"]{1,200})>\ :\ tensor<(?:
-        (?P<float>b?f16|f32|f64) | (?P<length>[1-8]x)?(?P<integer>i32|i64) | (?P<unsigned>ui64)
+    "stablehlo\.constant"\(\)\ <\{value\ =\ dense<(?:
+        (?P<integers>[^>"]+)>\ :\ tensor<(?:(?P<length>[1-8]x)?i(?:32|64)|(?P<unsigned>ui32|ui64))
+      | (?P<data>[^>]+>\ :\ tensor<(?:\d+x)*)(?P<element>b?f\d\d|u?i(?:8|16|32|64)|complex<f\d\d>)
       )>\}>(?P<ends_loop>(?=.*\n.*"stablehlo\.compare".*\n\s*"stablehlo\.return"))?
     | padding\ =\ dense<(?P<padding>[^>]*)>(?P<between>[^{}\n]*?window_dimensions\ =\ array<i64:\ )
       (?P<window>[^>]*)
@@ -85,10 +88,10 @@ def _rewritten(text: str, visit: Visit, extent_role: Role = Role.EXTENT) -> str:
         return _DIGITS.sub(lambda number: visit(role, number[0]), numbers)
 
     def constant(place: re.Match[str]) -> str:
-        value = place["value"]
-        if place["float"]:
-            new = visit(place["float"], value)
-            return place[0] if new == value else _custom_call("argument", new)
+        if data := place["data"]:
+            new = visit(place["element"], data)
+            return place[0] if new == data else _custom_call("argument", new)
+        value = place["integers"]
         role = Role.TRIP_COUNT if place["ends_loop"] is not None else Role.SIGNED
         if not value.startswith("["):  # all are equal
             value = ", ".join([value] * int((place["length"] or "1")[0]))
@@ -98,7 +101,7 @@ def _rewritten(text: str, visit: Visit, extent_role: Role = Role.EXTENT) -> str:
     def replace(place: re.Match[str]) -> str:
         if extents := place["extents"]:
             return "tensor<" + "".join(visit(extent_role, n) + "x" for n in extents.split("x")[:-1])
-        if place["value"]:
+        if place["data"] or place["integers"]:
             return constant(place)
         if numbers := place["list"]:
             role = Role.EXTENT if place["limits"] else Role.POSITION
@@ -157,11 +160,25 @@ class Outline:
         )
 
 
-def _float_of(element: str, text: str) -> Any:
-    dtype = numpy_type(TYPE_NAMES[element])
-    if text.startswith("0x"):
-        return np.array(int(text, 16), f"u{dtype.itemsize}").view(dtype)
-    return np.array(float(text), dtype)
+def _shape_of(data: str) -> list[int]:
+    return list(map(int, _DIGITS.findall(data[data.rindex("<") :])))
+
+
+def _array_of(element: str, data: str) -> Any:
+    """From `1.5> : tensor<2x`, say."""
+    dtype, shape = numpy_type(TYPE_NAMES[element]), _shape_of(data)
+    part = np.empty(0, dtype).real.dtype
+    values = data[: data.rindex(">")]
+    if values.startswith('"'):
+        return np.frombuffer(bytes.fromhex(values[3:-1]), dtype).reshape(shape)
+
+    def number(text: str) -> Any:
+        if text.startswith("0x"):
+            return np.array(int(text, 16), f"u{part.itemsize}").view(part)
+        return np.array(int(text) if part.kind in "iu" else float(text), part)
+
+    flat = np.array(list(map(number, re.findall(r"[^][(), ]+", values))), part).view(dtype)
+    return np.full(shape, flat[0]) if flat.size == 1 else flat.reshape(shape)
 
 
 def _shapes_in(pattern: re.Pattern[str], text: str) -> Iterable[list[int]]:
@@ -181,15 +198,21 @@ class _Guess:
             spans = (shape[i:j] for j in range(len(shape) + 1) for i in range(j))
             self._counts |= {count for count in map(math.prod, spans) if count > _SMALL}
 
-        floats = {(role, x): float(_float_of(role, x)) for role, x in places if isinstance(role, str)}
-        odd = [own for own, x in floats.items() if abs(x) not in _PLAIN_FLOATS and x == x]
-        self._floats = set(odd)
+        constants = {(role, data) for role, data in places if isinstance(role, str)}
+        sizes = {own: math.prod(_shape_of(own[1])) for own in constants}
+        floats = {
+            own: abs(complex(_array_of(*own).item()))
+            for own in constants
+            if sizes[own] == 1 and "f" in own[0]
+        }
+        odd = {own for own, x in floats.items() if x not in _PLAIN_FLOATS and not math.isnan(x)}
         if len(odd) > _MOST_FLOATS:
-            self._floats = {own for own in odd if floats[own] in self._counts}
+            odd = {own for own in odd if floats[own] in self._counts}
+        self._constants = odd | {own for own in constants if sizes[own] > LONGEST_BUILT_IN}
 
     def varies(self, role: Role | str, text: str) -> bool:
         if isinstance(role, str):
-            return (role, text) in self._floats
+            return (role, text) in self._constants
         number = int(text)
         if number < 2:
             return False
@@ -204,14 +227,25 @@ class _Guess:
             Role.RUNNING_WINDOW: is_count or number + 1 in self._counts,
             Role.TRIP_COUNT: is_count and number > _SMALL_TRIP_COUNT,
             Role.SIGNED: is_count or (number > _SMALL and number + 1 in self._counts),
-            Role.UNSIGNED: is_count,
+            Role.UNSIGNED: is_count and number > _SMALL,
         }[role]
 
 
 @dataclass(eq=False)
 class _Symbol:
-    marker: int  # of a float: the number of its argument
-    element: str | None = None  # of a float
+    """A size, unless it has an `element`."""
+
+    marker: int  # of a constant: the number of its argument
+    element: str | None = None
+    rank: int = 0
+
+    @property
+    def type(self) -> str:
+        """A size is the extent of an empty array."""
+        return "?x" * self.rank + self.element if self.element else f"0x{self.marker}xi1"
+
+    def argument(self, value: Any) -> Any:
+        return _array_of(self.element, value) if self.element else np.empty((0, value), bool)
 
 
 class Template:
@@ -234,10 +268,7 @@ class Template:
             self._places.append(self._place_for(role, history) if varies else history[0])
 
         spelled = iter(map(self._spelling, self._places))
-        extra = [
-            f"%extra{index}: tensor<{own.element or f'0x{own.marker}xi1'}>"
-            for index, own in enumerate(self._extra)
-        ]
+        extra = [f"%extra{index}: tensor<{own.type}>" for index, own in enumerate(self._extra)]
         self.text = outline.text(lambda *_: next(spelled)).replace(
             _MORE_ARGUMENTS, ", ".join([""] * bool(self._given) + extra)
         )
@@ -252,7 +283,8 @@ class Template:
 
     def _new_place(self, role: Role | str, history: tuple[str, ...]) -> tuple[_Symbol, int]:
         if isinstance(role, str):
-            self._extra.append(_Symbol(self._given + len(self._extra), role))
+            rank = len(_shape_of(history[0]))
+            self._extra.append(_Symbol(self._given + len(self._extra), role, rank))
             return self._extra[-1], 0
         values = tuple(map(int, history))
         symbol = _Symbol(_FIRST_MARKER + _MARKER_SPACING * len(self._symbols))
@@ -283,8 +315,4 @@ class Template:
                 return None
         if any(not own.element and values[own] >= 2**63 for own in self._extra):
             return None
-        # A size is the extent of an empty array.
-        return [
-            _float_of(own.element, values[own]) if own.element else np.empty((0, values[own]), bool)
-            for own in self._extra
-        ]
+        return [own.argument(values[own]) for own in self._extra]

@@ -4,7 +4,8 @@ import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import update_wrapper
+from functools import cache, update_wrapper
+from operator import attrgetter
 from types import MethodType
 from typing import Any
 
@@ -15,7 +16,7 @@ from stride0.arrays import is_a
 from stride0.jax_front.builds import Builds
 from stride0.jax_front.eager import EagerCall
 from stride0.jax_front.internals import trace_settings, with_weak_type
-from stride0.jax_front.operation import Arrays, is_inlining, is_traced, plain_type, varying_axes
+from stride0.jax_front.operation import Arrays, device_of, is_inlining, is_traced, plain_type, varying_axes
 from stride0.jax_front.spelled import Spelled, spellings_of, symbolic_types
 from stride0.jax_front.traced import Traced
 from stride0.jax_front.trees import Flattened, Static, flatten
@@ -27,26 +28,23 @@ _REMEMBERED_CALLS = 4096
 Plan = Callable[[list[Any]], Any] | None
 
 
-def _described(leaf: Any) -> tuple[Any, ...]:
-    """Its class, and all else about it that a plan depends on."""
-    kind = type(leaf)
-    if kind is np.ndarray:
-        return kind, leaf.shape, leaf.dtype
-    if kind in _NUMBERS:
-        return (kind,)
-    if isinstance(leaf, jax.core.Tracer):
-        return jax.core.Tracer, jax.typeof(leaf)
-    if isinstance(leaf, jax.Array):
-        return kind, leaf.shape, leaf.dtype, leaf.weak_type, leaf.committed and leaf.sharding
-    if isinstance(leaf, _NUMBERS):
-        return (kind,)
-    try:
-        return kind, leaf.shape, leaf.dtype, getattr(leaf, "weak_type", False)
-    except AttributeError:
-        raise TypeError(
-            f"a {kind.__name__} is neither an array nor a number; "
-            "list its argument in static_argnums or static_argnames"
-        ) from None
+@cache
+def _describer(kind: type) -> Callable[[Any], Hashable]:
+    """It gives all else that a plan depends on in a leaf of this class."""
+    if issubclass(kind, jax.core.Tracer):
+        return jax.typeof  # type: ignore[no-any-return]
+    if issubclass(kind, jax.Array):
+        return lambda own: (own.aval, own.committed and own.sharding)
+    if issubclass(kind, np.ndarray):
+        return lambda own: (own.shape, own.dtype, getattr(own, "weak_type", False))
+    if issubclass(kind, _NUMBERS):
+        return type
+    if hasattr(kind, "shape") and hasattr(kind, "dtype"):
+        return attrgetter("shape", "dtype")
+    raise TypeError(
+        f"a {kind.__name__} is neither an array nor a number; "
+        "list its argument in static_argnums or static_argnames"
+    )
 
 
 def _own_dtype(leaf: Any) -> Any:
@@ -140,8 +138,9 @@ class Jitted:
             keywords = {name: self._hidden(value, name) for name, value in keywords.items()}
         if is_inlining.get():  # it becomes a part of its caller's module
             return self._in_jax(*arguments, **keywords)
-        leaves, structure = flatten((arguments, keywords))
-        key = trace_settings(), structure, *map(_described, leaves)
+        leaves, structure = jax.tree_util.tree_flatten((arguments, keywords))
+        described = [(kind := type(leaf), _describer(kind)(leaf)) for leaf in leaves]
+        key = trace_settings(), structure, *described
         try:
             plan = self._plans[key]
         except KeyError:
@@ -163,9 +162,10 @@ class Jitted:
                 return export.operation, export.flat
         return Traced(flat, types, self._name, self._builds), flat
 
-    def _plan(self, key: Hashable, structure: Any, leaves: list[Any]) -> Plan:
+    def _plan(self, key: Hashable, given: Any, leaves: list[Any]) -> Plan:
         if jax.config.jax_disable_jit or _is_for_xla(leaves):
             return None
+        leaves, structure = flatten(given.unflatten(leaves))
         if jax.sharding.get_abstract_mesh().manual_axes and not _keeps_variance(
             Flattened(self._function, structure), leaves
         ):
@@ -173,12 +173,18 @@ class Jitted:
         types = list(map(_type_of, leaves))
         operation, flat = self._trace(structure, types)
         plan = _plan_for(operation, flat.results, leaves, types) if operation.is_ours else None
+        if plan and structure != given:
+            plan = _on_plain_arrays(plan, given)
         # A traced value that the function closes over is another one next time.
         if not is_traced(operation.constants):
             if len(self._plans) >= _REMEMBERED_CALLS:
                 self._plans.pop(next(iter(self._plans)), None)
             self._plans[key] = plan
         return plan
+
+
+def _on_plain_arrays(plan: Callable[[list[Any]], Any], structure: Any) -> Plan:
+    return lambda leaves: plan(flatten(structure.unflatten(leaves))[0])
 
 
 def _plan_for(operation: Traced | Spelled, tree: Any, leaves: Arrays, types: Arrays) -> Plan:
@@ -208,7 +214,7 @@ def _runner_for(
         return lambda own: operation(*own, *constants)
     call = operation.call_for(types)
     if any(isinstance(leaf, jax.Array) for leaf in leaves):
-        return EagerCall(operation, call, constants)
+        return EagerCall(operation, call, constants, device_of(leaves))
     function, rest = call.function, (*constants, *call.extra)
     if any(is_a(leaf, "torch", "Tensor") for leaf in leaves):
         if len(call.types) == 1:

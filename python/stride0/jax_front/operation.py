@@ -46,6 +46,12 @@ def plain_type(array: Any) -> Any:
     return jax.core.ShapedArray(like.shape, like.dtype, like.weak_type)
 
 
+def device_of(arrays: Arrays) -> Any:
+    """The one that they are committed to, if any is."""
+    committed = (own for own in arrays if isinstance(own, jax.Array) and own.committed)
+    return next((device for own in committed for device in own.devices()), None)
+
+
 def varying_axes(arrays: Arrays) -> frozenset[Any]:
     """Under shard_map, those of the mesh along which any of them differs between shards."""
     return frozenset().union(*(jax.typeof(array).manual_axis_type.varying for array in arrays))
@@ -73,12 +79,9 @@ class Call:
     extra: Arrays  # the arguments that it takes after those
     types: Sequence[Any]  # of its results
 
-    def into_jax_arrays(self, arrays: Arrays) -> list[Any]:
+    def into_jax_arrays(self, arrays: Arrays, device: Any) -> list[Any]:
         results = self.function(*arrays, *self.extra, out=list(map(_shareable, self.types)))
-        committed = (own for own in arrays if isinstance(own, jax.Array) and own.committed)
-        device = next((device for own in committed for device in own.devices()), None)
-        with jax.core.eval_context():
-            return list(jax.device_put(results, device, may_alias=True))
+        return list(jax.device_put(results, device, may_alias=True))
 
 
 class Operation(ABC):
@@ -100,7 +103,7 @@ class Operation(ABC):
     def __call__(self, *arrays: Any) -> Arrays:
         call = self.call_for(arrays)
         if not is_traced(arrays):
-            return call.into_jax_arrays(arrays)
+            return call.into_jax_arrays(arrays, device_of(arrays))
 
         def bind(*arrays: Any) -> Arrays:
             results: Arrays = _primitive.bind(*arrays, operation=self, call=call)
@@ -175,7 +178,7 @@ def _batched(arrays: Arrays, axes: Any, *, operation: Operation, **_: Any) -> An
 
 _primitive = Primitive("stride0")
 _primitive.multiple_results = True
-_primitive.def_impl(lambda *arrays, operation, call: call.into_jax_arrays(arrays))
+_primitive.def_impl(lambda *arrays, operation, call: call.into_jax_arrays(arrays, device_of(arrays)))
 _primitive.def_abstract_eval(_result_types)
 mlir.register_lowering(_primitive, mlir.lower_fun(_custom_call), platform="cpu")
 batching.primitive_batchers[_primitive] = _batched

@@ -9,13 +9,12 @@ import jax
 import numpy as np
 
 from stride0.jax_front.builds import Builds
+from stride0.jax_front.generalising import LONGEST_BUILT_IN
 from stride0.jax_front.internals import trace_settings
 from stride0.jax_front.operation import Arrays, Call, Operation, is_inlining, is_traced, plain_type
 
 Flat = Callable[..., Arrays]
 _REMEMBERED_DERIVATIONS = 256
-# Indices this short stay in the module, where the compiler can make views of them.
-_LONGEST_BUILT_IN = 16
 # A function can have only so many arguments.
 _MOST_PASSED_CONSTANTS = 512
 _NO_MESH = jax.sharding.AbstractMesh((), ())
@@ -37,7 +36,7 @@ def is_key(array: Any) -> bool:
 
 
 def _is_built_in(constant: Any) -> bool:
-    return constant.size <= _LONGEST_BUILT_IN and constant.dtype.kind in "biu"
+    return constant.size <= LONGEST_BUILT_IN and constant.dtype.kind in "biu"
 
 
 def _captured(constant: Any) -> Any:
@@ -92,44 +91,63 @@ class Derivable(Operation):
         return self._derived((wanted, seeded), backward, given)
 
 
+class Closure:
+    """The arrays that a trace closes over. Most become arguments, so that the code fits any."""
+
+    def __init__(self, constants: Arrays) -> None:
+        self._all = list(constants)
+        long = [i for i, own in enumerate(constants) if is_key(own) or not _is_built_in(own)]
+        traced = [i for i, own in enumerate(constants) if is_traced([own])]
+        self._passed = sorted({*long[:_MOST_PASSED_CONSTANTS], *traced})
+        self._keys = {
+            i: jax.random.key_impl(constants[i]) for i in self._passed if is_key(constants[i])
+        }
+        self.arguments = [
+            _captured(jax.random.key_data(constants[i]) if i in self._keys else constants[i])
+            for i in self._passed
+        ]
+
+    def constants_from(self, arguments: Arrays) -> Arrays:
+        constants = list(self._all)
+        for i, own in zip(self._passed, arguments, strict=True):
+            is_data = i in self._keys
+            constants[i] = jax.random.wrap_key_data(own, impl=self._keys[i]) if is_data else own
+        return constants
+
+
 class Traced(Derivable):
-    """It takes the function's arrays, and then its `constants`: the arrays that it closes over."""
+    """It takes the function's arrays, and then its `constants`: arrays that it closes over."""
 
     def __init__(self, function: Flat, types: Sequence[Any], name: str, builds: Builds) -> None:
         super().__init__(name, builds)
+
+        # A new function, since JAX holds a function's traces for as long as that lives.
+        def fresh(*arrays: Any) -> Arrays:
+            return function(*arrays)
+
+        count = len(types)
         with tracing_for_a_module():
-            # A new function, since JAX would hold this one's traces for as long as it lives.
-            closed = jax.make_jaxpr(lambda *arrays: function(*arrays))(*types)
+            self._traced = jax.jit(fresh, keep_unused=True).trace(*types)
+            closed = self._traced.jaxpr
+            if closed.consts or len(closed.in_avals) > count:
+                # This shows traced constants too, and finds the trace in JAX's cache.
+                closed, self._traced = jax.make_jaxpr(fresh)(*types), None
         # Printing, collectives and mutable arrays are for XLA.
         self.is_ours = not closed.effects
         self.result_types = list(closed.out_avals)
-        known = list(closed.consts) if self.is_ours else []
-        passed = [i for i, own in enumerate(known) if is_key(own) or not _is_built_in(own)]
-        passed = sorted(
-            {*passed[:_MOST_PASSED_CONSTANTS], *(i for i, c in enumerate(known) if is_traced([c]))}
+        closure, jaxpr = Closure(closed.consts if self.is_ours else ()), closed.jaxpr
+        self.constants = closure.arguments
+        self._types = [*types, *map(plain_type, self.constants)]
+        self.flat = lambda *arrays: jax.core.eval_jaxpr(
+            jaxpr, closure.constants_from(arrays[count:]), *arrays[:count]
         )
-        keys = {i: jax.random.key_impl(known[i]) for i in passed if is_key(known[i])}
-        given = [jax.random.key_data(known[i]) if i in keys else known[i] for i in passed]
-        self.constants = list(map(_captured, given))
-        self._types = [*types, *map(plain_type, given)]
-        jaxpr, count = closed.jaxpr, len(types)
-
-        def flat(*arrays: Any) -> Arrays:
-            constants = list(known)
-            for i, array in zip(passed, arrays[count:], strict=True):
-                constants[i] = jax.random.wrap_key_data(array, impl=keys[i]) if i in keys else array
-            results: Arrays = jax.core.eval_jaxpr(jaxpr, constants, *arrays[:count])
-            return results
-
-        self.flat = flat
 
     @cached_property
     def _call(self) -> Call:
         with tracing_for_a_module():
-            traced = jax.jit(lambda *arrays: self.flat(*arrays), keep_unused=True).trace(
-                *self._types
-            )
+            traced = self._traced or jax.jit(self.flat, keep_unused=True).trace(*self._types)
             lowered = traced.lower(lowering_platforms=("cpu",))
+        self._traced = None
         steady = {extent for constant in self.constants for extent in constant.shape}
         # The data of a random key.
         steady |= {like.shape[-1] for like in self._types if like.dtype == np.uint32 and like.shape}
