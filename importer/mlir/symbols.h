@@ -1,5 +1,5 @@
 // stride0.jit turns a static module into one for all sizes by writing a marker in place of each
-// size (python/stride0/jax_front/generalising.py). A marker is a huge number, so the module still
+// size (python/stride0/jax_front/template.py). A marker is a huge number, so the module still
 // parses: symbol k is 10^15 + 1000 k, and a marker near it is that much more or less than the
 // symbol. A symbol's value is the extent of the first argument whose type has it.
 #pragma once

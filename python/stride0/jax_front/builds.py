@@ -1,16 +1,24 @@
 """Finds machine code for a trace, and compiles only for a structure that it has not seen."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from threading import Lock
 from typing import Any
 
+from jax.extend import mlir
+from jax.extend.mlir.dialects import stablehlo
+
 from stride0._call import Function
 from stride0.compiler import compile, compile_for_a_front
 from stride0.errors import CallError, CompileError
-from stride0.jax_front.generalising import Outline, Template
 from stride0.jax_front.operation import stand_in_for
+from stride0.jax_front.outline import Outline
+from stride0.jax_front.template import Template
+
+# Our own forms of these are more accurate than XLA's, but up to a thousand times slower.
+_BETTER_EXPANDED = re.compile(r"complex<|chlo\.(zeta|polygamma|digamma|bessel_i1e)")
 
 
 def _spelling(arrays: Iterable[Any]) -> list[str]:
@@ -20,6 +28,16 @@ def _spelling(arrays: Iterable[Any]) -> list[str]:
         for like in arrays
     )
     return [call] if call else []
+
+
+def _outline_of(module: Any) -> Outline:
+    outline = Outline(module)
+    if not _BETTER_EXPANDED.search(outline.structure):
+        return outline
+    # Storing a module expands such ops as XLA does.
+    stored = mlir.serialize_portable_artifact(module, stablehlo.get_current_version(), True)
+    with module.context:
+        return Outline(mlir.deserialize_portable_artifact(stored))
 
 
 class Builds:
@@ -35,7 +53,7 @@ class Builds:
         self, lowered: Any, name: str, types: Sequence[Any], steady: Iterable[int]
     ) -> tuple[Function, list[Any]]:
         """The function, and the arguments that it takes after the module's."""
-        outline = Outline(lowered.compiler_ir())
+        outline = _outline_of(lowered.compiler_ir())
         arrays = list(map(stand_in_for, types))
         with self._lock:
             builds = self._by_structure[outline.structure]

@@ -16,7 +16,14 @@ from stride0.arrays import is_a
 from stride0.jax_front.builds import Builds
 from stride0.jax_front.eager import EagerCall
 from stride0.jax_front.internals import trace_settings, with_weak_type
-from stride0.jax_front.operation import Arrays, device_of, is_inlining, is_traced, plain_type, varying_axes
+from stride0.jax_front.operation import (
+    Arrays,
+    device_of,
+    is_inlining,
+    is_traced,
+    plain_type,
+    varying_axes,
+)
 from stride0.jax_front.spelled import Spelled, spellings_of, symbolic_types
 from stride0.jax_front.traced import Traced
 from stride0.jax_front.trees import Flattened, Static, flatten
@@ -29,7 +36,7 @@ Plan = Callable[[list[Any]], Any] | None
 
 
 @cache
-def _describer(kind: type) -> Callable[[Any], Hashable]:
+def _describer(kind: Any) -> Callable[[Any], Hashable]:
     """It gives all else that a plan depends on in a leaf of this class."""
     if issubclass(kind, jax.core.Tracer):
         return jax.typeof  # type: ignore[no-any-return]
@@ -139,7 +146,7 @@ class Jitted:
         if is_inlining.get():  # it becomes a part of its caller's module
             return self._in_jax(*arguments, **keywords)
         leaves, structure = jax.tree_util.tree_flatten((arguments, keywords))
-        described = [(kind := type(leaf), _describer(kind)(leaf)) for leaf in leaves]
+        described = [(leaf.__class__, _describer(leaf.__class__)(leaf)) for leaf in leaves]
         key = trace_settings(), structure, *described
         try:
             plan = self._plans[key]

@@ -178,7 +178,9 @@ def _batched(arrays: Arrays, axes: Any, *, operation: Operation, **_: Any) -> An
 
 _primitive = Primitive("stride0")
 _primitive.multiple_results = True
-_primitive.def_impl(lambda *arrays, operation, call: call.into_jax_arrays(arrays, device_of(arrays)))
+_primitive.def_impl(
+    lambda *arrays, operation, call: call.into_jax_arrays(arrays, device_of(arrays))
+)
 _primitive.def_abstract_eval(_result_types)
 mlir.register_lowering(_primitive, mlir.lower_fun(_custom_call), platform="cpu")
 batching.primitive_batchers[_primitive] = _batched

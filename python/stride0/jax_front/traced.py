@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from stride0.jax_front.builds import Builds
-from stride0.jax_front.generalising import LONGEST_BUILT_IN
 from stride0.jax_front.internals import trace_settings
 from stride0.jax_front.operation import Arrays, Call, Operation, is_inlining, is_traced, plain_type
+from stride0.jax_front.template import LONGEST_BUILT_IN
 
 Flat = Callable[..., Arrays]
 _REMEMBERED_DERIVATIONS = 256
