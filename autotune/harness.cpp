@@ -79,6 +79,20 @@ void spread_the_threads() {
   }
 }
 
+/// A result may be all that is left of terms near 1 which cancel, unless many have one sign.
+double scale_of(Element element, const std::vector<Sample>& samples, size_t result) {
+  std::vector<Bits> values;
+  for (const Sample& sample : samples)
+    if (sample.result == static_cast<int>(result)) values.push_back(sample.value);
+  const auto all_have_sign = [&](int sign) {
+    return std::ranges::all_of(
+        values, [&](Bits value) { return sign * decode_float(element, value.real) > 0; });
+  };
+  const bool may_cancel =
+      !is(element, Floating) || values.size() < 32 || !(all_have_sign(1) || all_have_sign(-1));
+  return may_cancel ? 1 : usual_size(element, values);
+}
+
 }  // namespace
 
 Harness::Harness(const stride0_function& function, const CallShapes& shapes)
@@ -180,10 +194,13 @@ std::uint64_t Harness::run_on_poison(const stride0_function& function) {
 std::string Harness::compare(const std::vector<Sample>& samples, bool exact) const {
   std::string first;
   size_t differing = 0;
+  std::vector<std::optional<double>> scales(host_.size() - arguments_);
+  for (size_t i = 0; !exact && i < scales.size(); ++i)
+    scales[i] = scale_of(host_[arguments_ + i].element(), samples, i);
   for (const auto& [result, index, expected] : samples) {
     const Tensor& tensor = host_.at(arguments_ + result);
     const Bits found = tensor.at(Spacing(shapes_[arguments_ + result]).place_of(index));
-    if (agree(tensor.element(), found, expected, !exact) || differing++ > 0) continue;
+    if (agree(tensor.element(), found, expected, scales[result]) || differing++ > 0) continue;
     first = str("result ", result, " is ", describe(tensor.element(), found), " at ", index,
                 ", not ", describe(tensor.element(), expected));
   }

@@ -244,7 +244,7 @@ def check_agreement(who: str, results: Any, expected: tuple[Any, ...]) -> None:
         tolerance = {"bfloat16": 2e-2, "float16": 2e-3}.get(want.dtype.name, 1e-4)
         wanted = want.astype(common)
         # A sum's error goes with the size of its terms.
-        bound = tolerance * (1 + abs(wanted) + np.median(abs(wanted.ravel()[:9999])))
+        bound = tolerance * (abs(wanted) + abs(wanted.ravel()[:9999]).mean())
         # A rounding or a near tie may fall either way.
         allowed = want.size // 10_000 + 1 if want.dtype.kind in "iu" else 0
         if plain.shape != want.shape or (~(abs(plain - wanted) <= bound)).sum() > allowed:

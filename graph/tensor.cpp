@@ -77,19 +77,36 @@ std::string describe(Element element, Bits value) {
   return is(element, Signed) ? str(decode_integer(element, value.real)) : str(value.real);
 }
 
-bool agree(Element element, Bits a, Bits b, bool approximately) {
+bool agree(Element element, Bits a, Bits b, std::optional<double> scale) {
   if (a == b || is(element, Logical)) return a == b;
   const Element part = part_of(element);
   const auto parts_agree = [&](std::uint64_t first, std::uint64_t second) {
     const long double x = decode_float(part, first);
     const long double y = decode_float(part, second);
     if (first == second || (std::isnan(x) && std::isnan(y))) return true;
+    if (!scale || !std::isfinite(y)) return false;
     const long double steps = bits_of(part) == 8 ? 1 : (bits_of(part) == 16 ? 4 : 256);
-    const long double tolerance = std::ldexp(steps, -info(part).mantissa);
-    return approximately && std::isfinite(y) &&
-           std::fabs(x - y) <= tolerance * std::max(std::fabs(y), 1.0L);
+    const long double size = std::max<long double>(std::fabs(y), *scale);
+    // Among subnormal numbers, the steps get no smaller.
+    return std::fabs(x - y) <=
+           steps * std::max(std::ldexp(size, -info(part).mantissa), decode_float(part, 1));
   };
   return parts_agree(a.real, b.real) && parts_agree(a.imaginary, b.imaginary);
+}
+
+double usual_size(Element element, std::span<const Bits> values) {
+  if (is(element, Logical)) return 0;
+  std::vector<double> sizes;
+  for (const Bits value : values) {
+    const Element part = part_of(element);
+    const long double size =
+        std::hypot(decode_float(part, value.real), decode_float(part, value.imaginary));
+    if (std::isfinite(size) && size != 0) sizes.push_back(static_cast<double>(size));
+  }
+  if (sizes.empty()) return 0;
+  const auto middle = sizes.begin() + std::ssize(sizes) / 2;
+  std::ranges::nth_element(sizes, middle);
+  return *middle;
 }
 
 }  // namespace stride0

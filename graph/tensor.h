@@ -52,8 +52,11 @@ class Tensor {
 
 std::string describe(Element element, Bits value);
 
-/// Equal bits, any NaN being equal to any other. With `approximately`, floats may differ by what
-/// the errors of a few math functions can add up to.
-bool agree(Element element, Bits a, Bits b, bool approximately = false);
+/// Equal bits, any NaN being equal to any other. With a `scale`, floats may differ by what the
+/// errors of a few math functions can add up to in `b`, or in a number of that size if it is
+/// larger.
+bool agree(Element element, Bits a, Bits b, std::optional<double> scale = std::nullopt);
+/// The median size of those that are finite and not zero, as a scale for `agree`.
+double usual_size(Element element, std::span<const Bits> values);
 
 }  // namespace stride0

@@ -55,7 +55,7 @@ class Trial {
           combine(combine(combine(combine(start_, first), sample(5)), sample(3)), start_);
       const State right = combine(first, combine(sample(5), combine(sample(3), start_)));
       return std::ranges::all_of(axis_range(std::ssize(start_)), [&](int64_t i) {
-        return agree(kernel_.inputs[i], left[i], right[i], true);
+        return agree(kernel_.inputs[i], left[i], right[i], 0.0);
       });
     });
   }

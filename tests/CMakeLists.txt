@@ -39,11 +39,12 @@ set_target_properties(race_runtime PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_link_libraries(race_runtime PUBLIC stride0_warnings stride0_runtime_headers)
 target_compile_options(race_runtime PUBLIC -fsanitize=thread -O1 -g1)
 add_executable(race_test race_test.cpp)
-target_link_libraries(race_test PRIVATE race_runtime GTest::gtest_main)
+target_link_libraries(race_test PRIVATE race_runtime test_support GTest::gtest_main)
 target_link_options(race_test PRIVATE -fsanitize=thread)
 add_test(NAME races COMMAND race_test)
 
-foreach(part commands library tuning recording gpu gpu_check cuda_driver python jax_front torch_front
+foreach(part commands library tuning recording gpu gpu_check cuda_driver python resources jax_front
+             jax_answers jax_sizes jax_harnesses torch_front
              scans narrow_types complex)
   add_test(NAME ${part} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND
     "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider tests/end_to_end/test_${part}.py)

@@ -129,8 +129,14 @@ std::vector<double> values_of(const Tensor& tensor) {
 std::string difference(const Tensor& got, const Tensor& expected, bool approximately) {
   if (got.shape() != expected.shape())
     return str("the shape is ", to_string(got.shape()), ", not ", to_string(expected.shape()));
+  std::optional<double> scale;
+  if (approximately) {
+    std::vector<Bits> values(expected.count());
+    for (int64_t i = 0; i < expected.count(); ++i) values[i] = expected.at(i);
+    scale = usual_size(expected.element(), values);
+  }
   for (int64_t i = 0; i < got.count(); ++i)
-    if (!agree(got.element(), got.at(i), expected.at(i), approximately))
+    if (!agree(got.element(), got.at(i), expected.at(i), scale))
       return str("element ", i, " is ", describe(got.element(), got.at(i)), ", not ",
                  describe(got.element(), expected.at(i)));
   return "";

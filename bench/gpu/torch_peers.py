@@ -72,7 +72,7 @@ def agrees(got: Any, want: Any) -> bool:
     common = torch.complex64 if want.is_complex() else torch.float32
     sizes = want.to(common).abs()
     # A sum's error goes with the size of its terms.
-    bound = TOLERANCES.get(want.dtype, 1e-4) * (1 + sizes + sizes.mean())
+    bound = TOLERANCES.get(want.dtype, 1e-4) * (sizes + sizes.mean())
     near = int(((got.to(common) - want.to(common)).abs() <= bound).sum())
     # A rounding to an integer, or a near tie, may fall either way.
     allowed = 0 if want.is_floating_point() or want.is_complex() else want.numel() // 1000 + 1

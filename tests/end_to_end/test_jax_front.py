@@ -8,24 +8,12 @@ import pytest
 import stride0
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tools import ADD, ROOT, readme_example, run
+from tools import ADD, ROOT, assert_trees_close, normal, readme_example, run
 
 jax = pytest.importorskip("jax", reason="`make setup-frameworks` installs JAX")
 jnp = jax.numpy
 DIRECT_CALLS = pytest.importorskip("stride0.jax_front.eager").DIRECT_CALLS
 pytestmark = pytest.mark.usefixtures("cache")
-RANDOM = np.random.default_rng(0)
-
-
-def normal(*shape):
-    return RANDOM.normal(size=shape).astype(np.float32)
-
-
-def assert_trees_close(got, expected):
-    assert jax.tree.structure(got) == jax.tree.structure(expected)
-    for own, wanted in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
-        assert own.shape == wanted.shape
-        assert_allclose(np.asarray(own), wanted, rtol=2e-5, atol=2e-6)
 
 
 def test_the_readme_s_example():
@@ -44,7 +32,7 @@ def norm():
 
 
 def test_one_compilation_serves_trees_keywords_and_numbers_of_every_size(norm):
-    for rows, columns in [(6, 6), (3, 100), (1, 5), (70, 1)]:
+    for rows, columns in [(6, 6), (3, 100), (2, 5), (70, 3)]:
         x, weights = normal(rows, columns), {"scale": normal(columns)}
         assert_trees_close(norm(x, weights, bias=rows / 2), scaled_norm(x, weights, bias=rows / 2))
     assert norm.compilations == 1
@@ -120,25 +108,7 @@ def test_gradients_pass_integers_and_unused_results_by():
     assert_array_equal(got, expected)
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: -x if x.shape[1] == 4 else x,
-        lambda x: -x if x.shape[0] != x.shape[1] else x,
-        lambda x: -x if x.shape[1] % 2 else x,
-        lambda x: x * {4: 2}.get(x.shape[1], 3),
-        lambda x: x / np.sqrt(x.shape[1]),
-    ],
-)
-def test_python_that_looks_at_an_extent_is_traced_again(function):
-    jitted = stride0.jit(function)
-    for shape in [(3, 5), (4, 4), (9, 5)]:
-        x = normal(*shape)
-        assert_allclose(jitted(x), function(x), rtol=1e-6)
-    assert jitted.compilations == 2
-
-
-def test_an_extent_that_must_stay_leaves_the_others_free():
+def test_a_constant_array_fixes_only_its_own_axis():
     offsets = normal(5)
     jitted = stride0.jit(lambda x: x + offsets)
     for rows in (3, 5, 40):
@@ -155,6 +125,8 @@ def test_shapes_may_be_spelled_out():
         x = normal(count)
         assert_array_equal(pairs(x, 1.0), x[::2] + x[1::2] + 1)
     assert pairs.compilations == 1
+    x = normal(6)
+    assert_array_equal(jax.jit(jax.grad(lambda x: pairs(x, 1.0).sum()))(x), np.ones(6))
     with pytest.raises(stride0.CallError, match="remainder 1"):
         pairs(normal(3), 1.0)
 

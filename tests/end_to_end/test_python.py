@@ -141,19 +141,14 @@ def test_load_finds_entries_that_gave_way_to_a_function(tmp_path):
     assert (library.main_call(A, B) == A - B).all()
 
 
-def test_load_calls_a_library_that_has_no_entries_with_arrays(tmp_path):
+def test_load_refuses_a_library_that_lists_no_symbols(tmp_path):
     command("compile", ADD, "-o", tmp_path, "--variants=0")
     path = tmp_path / "share/stride0/add.json"
     manifest = json.loads(path.read_text())
     del manifest["functions"][0]["symbols"]
     path.write_text(json.dumps(manifest))
-    add = stride0.load(tmp_path).main
-    assert (add(A, B) == A + B).all()
-    assert add.shapes(B, A[:1]) == [[2, 3]]
-    with pytest.raises(stride0.CallError, match="do not broadcast"):
-        add(A, A.T)
-    with pytest.raises(stride0.CallError, match="threads is -1"):
-        add(A, B, threads=-1)
+    with pytest.raises(stride0.Error, match="compile the library again"):
+        stride0.load(tmp_path)
 
 
 def test_a_call_releases_the_gil(add):

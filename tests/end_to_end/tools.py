@@ -20,6 +20,31 @@ BASELINE = "x86-64-linux" if platform.machine() == "x86_64" else "arm-64-linux"
 ADD_OUTPUT = "11 12 13\n21 22 23\n"
 
 
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def assert_trees_close(got, expected, tolerance=2e-5):
+    """Of JAX's trees. An error counts beside its value, or the usual value if that is larger."""
+    import jax
+
+    assert jax.tree.structure(got) == jax.tree.structure(expected)
+    for own, wanted in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
+        own, wanted = np.asarray(own), np.asarray(wanted)
+        assert (own.shape, own.dtype) == (wanted.shape, wanted.dtype)
+        if not jax.numpy.issubdtype(wanted.dtype, np.inexact):
+            np.testing.assert_array_equal(own, wanted)
+            continue
+        own, wanted = (x.astype(complex if x.dtype.kind == "c" else float) for x in (own, wanted))
+        sizes = abs(wanted[np.isfinite(wanted) & (wanted != 0)])
+        np.testing.assert_allclose(
+            own, wanted, tolerance, tolerance * np.median(sizes if sizes.size else 0)
+        )
+
+
 def run(*command, status=0, limits=(), **options):
     """Asserts the exit status. `limits` holds pairs for setrlimit."""
 

@@ -1,7 +1,10 @@
 // Calls too large for the cache, whose loops fetch and stream on the side.
+#include "runtime/errands.h"
+
 #include <cstring>
 
 #include "autotune/problem.h"
+#include "runtime/copy.h"
 #include "tests/support.h"
 
 namespace stride0 {
@@ -61,6 +64,65 @@ TEST_P(Errands, GiveTheBitsOfACallWithinTheCache) {
               0)
         << "result " << i;
   }
+}
+
+/// Stands between the runtime and each variant's code, and counts the errands that the code runs.
+class Watch {
+ public:
+  explicit Watch(const stride0_function& function) {
+    current = this;
+    [&]<size_t... Number>(std::index_sequence<Number...>) {
+      const KernelCode stand_ins[] = {[](void** call) { return current->run(Number, call); }...};
+      for (const stride0_kernel& kernel : std::span(function.kernels, function.kernel_count))
+        for (const stride0_variant& variant : std::span(kernel.variants, kernel.variant_count))
+          if (variant.code != nullptr)
+            codes_.emplace_back(&kernel, std::exchange(const_cast<KernelCode&>(variant.code),
+                                                       stand_ins[codes_.size()]));
+    }(std::make_index_sequence<16>());
+  }
+
+  int64_t fetched = 0;  // bytes
+  int64_t streamed = 0;
+
+ private:
+  int run(size_t number, void** call) {
+    const auto [kernel, code] = codes_[number];
+    void* const holder = kernel->folding != runtime::Folding::None
+                             ? static_cast<void*>(call)
+                             : call[kernel->inputs + kernel->outputs - 1];
+    const runtime::Errands* const errands =
+        *reinterpret_cast<runtime::Errands**>(static_cast<char*>(holder) + runtime::errands_offset);
+    if (errands == nullptr) return code(call);
+    const auto done = [](const runtime::ErrandQueue& own) {
+      return std::min(own.taken, own.count);
+    };
+    const runtime::Errands before = *errands;
+    const int status = code(call);
+    fetched += (done(errands->fetches) - done(before.fetches)) * runtime::errand_bytes;
+    for (int64_t i = done(before.stores); i < done(errands->stores); ++i) {
+      const auto [from, to] = static_cast<const runtime::StoreErrand*>(errands->stores.list)[i];
+      if (std::memcmp(from, to, runtime::errand_bytes) == 0) streamed += runtime::errand_bytes;
+    }
+    return status;
+  }
+
+  static inline Watch* current = nullptr;
+  std::vector<std::pair<const stride0_kernel*, KernelCode>> codes_;
+};
+
+TEST(ErrandList, IsWorkedThroughByTheKernels) {
+  const auto executable =
+      compile_text(workload_text("softmax", "reduce"), {.schedule = "rows stream=on"});
+  executable->threads = 1;
+  const int64_t rows = runtime::machine().cache_bytes / 4096;
+  const std::vector arguments =
+      make_arguments(executable->function(), parse_shapes(str(rows, "x1024")));
+  executable->run(arguments);  // which compiles the variants
+  Watch watch(executable->function());
+  executable->run(arguments);
+  const int64_t half = std::ssize(arguments[0].bytes()) / 2;
+  EXPECT_GT(watch.fetched, half);
+  if (runtime::can_stream) EXPECT_GT(watch.streamed, half);
 }
 
 TEST(ErrandList, IsFoundThoughTheKernelNeverReadsItsFirstInput) {

@@ -194,7 +194,7 @@ TEST(Scatter, AppliesUpdatesInOrderAndDropsThoseOutside) {
         << target;
 }
 
-TEST(Scatter, DropsOnlyThePartOfAWindowThatSticksOut) {
+TEST(Scatter, DropsThePartOfAWindowThatSticksOutOrForJaxAllOfIt) {
   const std::string text = str(
       "func.func @main(%x: T<5xf32>, %i: T<1xi32>, %u: T<3xf32>) -> T<5xf32> {\n"
       "%c = stablehlo.constant dense<START> : T<1xi32>\n%0 = \"stablehlo.scatter\"(%x, INDEX, %u) ",
@@ -210,12 +210,14 @@ TEST(Scatter, DropsOnlyThePartOfAWindowThatSticksOut) {
   for (const auto& [start, expected] : results) {
     const std::vector arguments = {counting(F32, {5}), list(I32, {static_cast<long double>(start)}),
                                    list(F32, {10, 20, 30})};
-    for (const char* const index : {"%c", "%i"})
-      EXPECT_EQ(
-          values_of(
-              built(with(with(text, "START", str(start)), "INDEX", index))->run(arguments)[0]),
-          expected)
+    for (const char* const index : {"%c", "%i"}) {
+      const std::string own = with(with(text, "START", str(start)), "INDEX", index);
+      EXPECT_EQ(values_of(built(own)->run(arguments)[0]), expected) << start << index;
+      const std::string from_jax =
+          str("module attributes {jax.uses_shape_polymorphism = false} {", own, "}");
+      EXPECT_EQ(values_of(built(from_jax)->run(arguments)[0]), results.at(start == 1 ? 1 : 5))
           << start << index;
+    }
   }
 }
 

@@ -35,7 +35,7 @@ bool is_close(Op op, Element type, Element result, Bits got, Bits expected) {
   if (is(type, Floating) && op < Op::ErfInv)
     return ulp_error(result, decode_float(result, got.real), decode_float(result, expected.real)) <=
            3;
-  return agree(result, got, expected, true);
+  return agree(result, got, expected, 1.0);
 }
 
 bool needs_the_cpu(Op op, Element type) {

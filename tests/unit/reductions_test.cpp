@@ -50,6 +50,12 @@ TEST(SharedWork, WhatSeveralFoldsNeedIsComputedOnce) {
             1);
 }
 
+TEST(Tolerance, FollowsTheSizeOfTheValues) {
+  const auto filled = [](long double value) { return tensor_of(F32, {3}, {value, value, value}); };
+  EXPECT_EQ(difference(filled(1.00001e-5), filled(1e-5), true), "");
+  EXPECT_THAT(difference(filled(1.001e-5), filled(1e-5), true), HasSubstr("element 0"));
+}
+
 TEST(SameBits, EveryLengthOfARowOrColumnFollowsTheOrder) {
   Random random(1);
   for (const int axis : {0, 1}) {

@@ -42,7 +42,7 @@ def result_types(function: Function, arrays: Arrays) -> list[Any]:
 
 def plain_type(array: Any) -> Any:
     """Without what JAX notes of devices."""
-    like = jax.typeof(array)
+    like = array if isinstance(array, jax.core.ShapedArray) else jax.typeof(array)
     return jax.core.ShapedArray(like.shape, like.dtype, like.weak_type)
 
 

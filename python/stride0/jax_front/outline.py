@@ -49,6 +49,16 @@ _PLACES = re.compile(
     """,
     re.VERBOSE,
 )
+# A tensor whose elements are all equal. A short vector of indices may be so by chance.
+_SPLAT = re.compile(
+    r'%(\w+) = "stablehlo\.constant"\(\) <\{value = dense<([^["][^>]*)> : '
+    r"tensor<(?![1-8]xi(?:32|64)>)(?:\d+x)+(\w+(?:<\w+>)?)>\}> : \(\)"
+)
+_FILL = (
+    r'%fill\1 = "stablehlo.constant"() <{value = dense<\2> : tensor<\3>}> : () -> tensor<\3>\n'
+    r'%\1 = "stablehlo.broadcast_in_dim"(%fill\1) <{broadcast_dimensions = array<i64>}> : '
+    r"(tensor<\3>)"
+)
 _DIGITS = re.compile(r"\d+")
 
 
@@ -174,6 +184,6 @@ func.func @main({declared}{MORE_ARGUMENTS}) -> ({results}) attributes {{stride0.
     : ({", ".join(inputs)}) -> ({results})
   return {", ".join(f"%r#{index}" for index in range(len(outputs)))} : {results}
 }}
-{functions}
+{_SPLAT.sub(_FILL, functions)}
 }}
 """

@@ -8,7 +8,7 @@ import numpy as np
 
 from stride0.jax_front.builds import Builds
 from stride0.jax_front.compiled import Compiled
-from stride0.jax_front.operation import Arrays, Call, is_traced, stand_in_for
+from stride0.jax_front.operation import Arrays, Call, is_traced, plain_type, stand_in_for
 from stride0.jax_front.traced import Derivable, Flat, tracing_for_a_module
 
 
@@ -57,8 +57,9 @@ class Spelled(Derivable):
         self.is_ours = True
 
     def call_for(self, arrays: Arrays) -> Call:
+        types = list(map(plain_type, arrays))
         if self._function is None:
             with tracing_for_a_module():
                 exported = jax.export.export(self._jitted, platforms=["cpu"])(*self._types)
-            self._function = self.builds.for_export(exported, arrays)
-        return Compiled(self._function).call_for(list(map(stand_in_for, arrays)))
+            self._function = self.builds.for_export(exported, types)
+        return Compiled(self._function).call_for(list(map(stand_in_for, types)))
