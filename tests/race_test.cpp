@@ -32,16 +32,18 @@ std::vector<Bits> outputs_of(const Kernel& kernel, std::vector<Bits> inputs) {
 }
 
 /// It has one output, which it may scatter.
-void interpret_map(const Kernel& kernel, void** buffers) {
+void interpret_map(const Kernel& kernel, const Layout& layout, void** buffers) {
   const auto buffer = [&](size_t i) { return static_cast<const halide_buffer_t*>(buffers[i]); };
   const halide_buffer_t& output = *buffer(kernel.inputs.size());
   const Element type = kernel.results()[0];
-  for (size_t position = 0; position < output.number_of_elements(); ++position) {
+  int64_t count = 1;
+  for (int axis = 0; axis < layout.rank; ++axis) count *= output.dim[axis].extent;
+  for (int64_t position = 0; position < count; ++position) {
     const auto address = [&](const halide_buffer_t& own, Element element) {
       int64_t offset = 0;
-      for (int64_t axis = 0, rest = static_cast<int64_t>(position); axis < output.dimensions;
-           rest /= output.dim[axis++].extent)
+      for (int64_t axis = 0, rest = position; axis < layout.rank; rest /= output.dim[axis++].extent)
         offset += rest % output.dim[axis].extent * own.dim[axis].stride;
+      if (layout.path == runtime::Blocks) offset = position;  // which are dense
       return reinterpret_cast<char*>(own.host) + offset * bytes_of(element);
     };
     std::vector<Bits> inputs;
@@ -91,7 +93,7 @@ class Interpreted {
  public:
   explicit Interpreted(const std::string& text)
       : graph_(import_text(text)), program_(lower(graph_)), tables_(program_) {
-    current = &program_;
+    current = this;
     const auto codes = []<size_t... Number>(std::index_sequence<Number...>) {
       return std::array<KernelCode, sizeof...(Number)>{interpret<Number>...};
     }(std::make_index_sequence<16>());
@@ -129,9 +131,9 @@ class Interpreted {
  private:
   template <size_t Number>
   static int interpret(void** call) {
-    const Kernel& kernel = current->kernels[Number];
+    const Kernel& kernel = current->program_.kernels[Number];
     kernel.fold ? interpret_fold(kernel, *reinterpret_cast<runtime::FoldCall*>(call))
-                : interpret_map(kernel, call);
+                : interpret_map(kernel, current->variants_[Number].layout, call);
     return 0;
   }
 
@@ -143,7 +145,7 @@ class Interpreted {
     for (int64_t i = 0; i < count; ++i) threads[i] = std::jthread(task, closure, i);
   }
 
-  static inline const Program* current = nullptr;
+  static inline const Interpreted* current = nullptr;
   Graph graph_;
   Program program_;
   Tables tables_;

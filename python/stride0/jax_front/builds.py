@@ -30,14 +30,25 @@ def _spelling(arrays: Iterable[Any]) -> list[str]:
     return [call] if call else []
 
 
-def _outline_of(module: Any) -> Outline:
-    outline = Outline(module)
-    if not _BETTER_EXPANDED.search(outline.structure):
-        return outline
-    # Storing a module expands such ops as XLA does.
-    stored = mlir.serialize_portable_artifact(module, stablehlo.get_current_version(), True)
+def _expanded(module: Any) -> Outline:
+    """As an export stores it: with XLA's expansions of special functions, and of the newest ops."""
+    weeks = stablehlo.StablehloCompatibilityRequirement.WEEK_4
+    version = stablehlo.get_version_from_compatibility_requirement(weeks)
+    stored = mlir.serialize_portable_artifact(module, version, True)
     with module.context:
         return Outline(mlir.deserialize_portable_artifact(stored))
+
+
+def _if_it_accepts(
+    function: Function | None, arrays: list[Any], extra: list[Any]
+) -> tuple[Function, list[Any]] | None:
+    if function is None:
+        return None
+    try:
+        function.shapes(*arrays, *extra)
+    except CallError:
+        return None
+    return function, extra
 
 
 class Builds:
@@ -47,24 +58,21 @@ class Builds:
         self.count = 0
         self._settings = settings
         self._lock = Lock()
-        self._by_structure: dict[str, list[tuple[Template, Function]]] = defaultdict(list)
+        self._by_structure: dict[str, list[tuple[Template, Function | None]]] = defaultdict(list)
 
     def for_module(
         self, lowered: Any, name: str, types: Sequence[Any], steady: Iterable[int]
     ) -> tuple[Function, list[Any]]:
         """The function, and the arguments that it takes after the module's."""
-        outline = _outline_of(lowered.compiler_ir())
-        arrays = list(map(stand_in_for, types))
+        module, arrays = lowered.compiler_ir(), list(map(stand_in_for, types))
         with self._lock:
-            builds = self._by_structure[outline.structure]
-            try:
-                function, extra = self._find(builds, outline) or self._add(
-                    builds, outline, name, arrays, steady
-                )
-                function.shapes(*arrays, *extra)
-                return function, extra
-            except (CompileError, CallError, OverflowError):
-                pass  # an op needs a number that we have hidden, or the module itself is refused
+            outline = Outline(module)
+            found = None
+            if not _BETTER_EXPANDED.search(outline.structure):
+                found = self._generalised(outline, name, arrays, steady)
+            if found := found or self._generalised(_expanded(module), name, arrays, steady):
+                return found
+            # An op needs a number that a template hides, or the module itself is refused.
             located = partial(lowered.as_text, debug_info=True)
             function = compile_for_a_front(
                 lowered.as_text(), name, _spelling(arrays), located=located, **self._settings
@@ -72,32 +80,25 @@ class Builds:
             self.count += 1
             return function, []
 
-    @staticmethod
-    def _find(
-        builds: list[tuple[Template, Function]], outline: Outline
+    def _generalised(
+        self, outline: Outline, name: str, arrays: list[Any], steady: Iterable[int]
     ) -> tuple[Function, list[Any]] | None:
+        builds = self._by_structure[outline.structure]
         for template, function in builds:
             if (extra := template.extra_arguments(outline)) is not None:
-                return function, extra
-        return None
-
-    def _add(
-        self,
-        builds: list[tuple[Template, Function]],
-        outline: Outline,
-        name: str,
-        arrays: list[Any],
-        steady: Iterable[int],
-    ) -> tuple[Function, list[Any]]:
-        template = Template(outline, [template for template, _ in builds], steady)
-        extra = template.extra_arguments(outline)
-        if extra is None:
-            raise OverflowError("a constant is too large for an extent")
-        shapes = _spelling(arrays + extra)
-        function = compile_for_a_front(template.text, name, shapes, **self._settings)
+                return _if_it_accepts(function, arrays, extra)
+        template = Template(outline, [own for own, _ in builds], steady)
+        if (extra := template.extra_arguments(outline)) is None:
+            return None
+        try:
+            function = compile_for_a_front(
+                template.text, name, _spelling(arrays + extra), **self._settings
+            )
+            self.count += 1
+        except CompileError:
+            function = None
         builds.append((template, function))
-        self.count += 1
-        return function, extra
+        return _if_it_accepts(function, arrays, extra)
 
     def for_export(self, exported: Any, types: Sequence[Any]) -> Function:
         try:
