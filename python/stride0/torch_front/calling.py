@@ -10,35 +10,29 @@ from stride0.arrays import strides_for, tensor_maker
 from stride0.errors import CallError
 from stride0.torch_front.layouts import order_of
 from stride0.torch_front.module import shape_of
+from stride0.torch_front.nodes import Node, is_reshape, name_of, readers_of
 from stride0.torch_front.partition import Region
+from stride0.torch_front.rewriting import Call, in_pytorch
 from stride0.torch_front.rules import example
-from stride0.torch_front.symbols import Node
-from stride0.torch_front.translation import is_reshape, is_view, name_of
 
 _REMEMBERED_SHAPES = 1024
 _GIVE_NEW_MEMORY = {"mm", "addmm", "bmm", "baddbmm", "convolution"}
 
 
-def is_misaligned(own: Any) -> bool:
-    return isinstance(own, torch.Tensor) and own.data_ptr() % own.element_size() != 0
+class _IndexOutOfRangeError(CallError, IndexError):
+    """Code that catches eager's error catches this too."""
 
 
 def _has_its_memory_alone(node: Node) -> bool:
-    if is_reshape(node):
-        return len(node.args[0].users) == 1 and _has_its_memory_alone(node.args[0])
+    while is_reshape(node) and len(node.args[0].users) == 1:
+        node = node.args[0]
     return name_of(node) in _GIVE_NEW_MEMORY
-
-
-def _leaves_the_graph(node: Node) -> bool:
-    return any(
-        user.op == "output" or (is_view(user) and _leaves_the_graph(user)) for user in node.users
-    )
 
 
 def _donor_among(inputs: Sequence[Node], region: Region) -> int | None:
     """An input that nothing else reads can take the result. It is still in the cache."""
     # Autograd would forbid the caller to change a result that is a view.
-    if len(region.outputs) > 1 or _leaves_the_graph(region.outputs[0]):
+    if len(region.outputs) > 1 or any(own.op == "output" for own in readers_of(region.outputs[0])):
         return None
     result = example(region.outputs[0])
     for index, node in enumerate(inputs):
@@ -51,7 +45,10 @@ def _donor_among(inputs: Sequence[Node], region: Region) -> int | None:
     return None
 
 
-def caller(function: Function, inputs: Sequence[Node], region: Region) -> Callable[..., Any]:
+def caller(
+    function: Function, inputs: Sequence[Node], region: Region, note: Callable[[Exception], None]
+) -> Call:
+    """`inputs` are the function's. PyTorch runs a call that it refuses, and `note` hears why."""
     function._adapter.watches_gradients = False  # PyTorch records them around the whole graph
     tensors = list(map(example, region.outputs))
     orders = list(map(order_of, tensors))
@@ -67,7 +64,12 @@ def caller(function: Function, inputs: Sequence[Node], region: Region) -> Callab
     # For each call's shapes, the first result's strides and what makes each result.
     layouts: dict[Any, tuple[tuple[int, ...], list[Callable[[], Any]]]] = {}
 
-    def run_region(*arguments: Any) -> Any:
+    count = len(inputs)
+    all_inputs = list(dict.fromkeys([*inputs, *region.inputs]))
+    run_in_pytorch = in_pytorch(region, all_inputs)
+
+    def run_region(*all_arguments: Any) -> Any:
+        arguments = all_arguments[:count]
         key = (*[arguments[i].shape for i in varying], *[arguments[i] for i in numbers])
         try:
             if (layout := layouts.get(key)) is None:
@@ -80,9 +82,11 @@ def caller(function: Function, inputs: Sequence[Node], region: Region) -> Callab
             if donor is not None and arguments[donor].stride() == strides:
                 return function(*arguments, out=[arguments[donor]])
             return function(*arguments, out=[make() for make in makers])
-        except CallError:
-            if not any(map(is_misaligned, arguments)):
-                raise
-            return run_region(*(own.clone() if is_misaligned(own) else own for own in arguments))
+        except Exception as refusal:  # which leaves the donor as it was
+            note(refusal)
+            try:
+                return run_in_pytorch(*all_arguments)
+            except IndexError as error:
+                raise _IndexOutOfRangeError(f"{error}: {refusal}") from None
 
-    return run_region
+    return Call(run_region, all_inputs)

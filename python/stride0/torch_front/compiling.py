@@ -1,5 +1,6 @@
 """Compiles a graph's regions, and puts calls of them in their places."""
 
+import logging
 import operator
 import os
 import sys
@@ -10,23 +11,32 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch._inductor.config
 from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
-from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import RestartAnalysis
 
 from stride0.compiler import compile
 from stride0.errors import CompileError
-from stride0.torch_front.calling import caller, is_misaligned
+from stride0.torch_front.calling import caller
+from stride0.torch_front.classifying import Kinds, reason_for
+from stride0.torch_front.decomposing import decompositions
 from stride0.torch_front.layouts import hint
 from stride0.torch_front.module import UnsupportedError
+from stride0.torch_front.nodes import Node, name_of
 from stride0.torch_front.partition import Partition, Region
-from stride0.torch_front.rules import DECOMPOSED, example
-from stride0.torch_front.simplifying import call_directly, simplify
-from stride0.torch_front.symbols import Node, Symbols
-from stride0.torch_front.translation import Translation, name_of
+from stride0.torch_front.rewriting import Call, rewritten
+from stride0.torch_front.rules import example
+from stride0.torch_front.simplifying import merge_repeats, simplify
+from stride0.torch_front.symbols import Symbols
+from stride0.torch_front.translation import Translation
 
+_log = logging.getLogger("stride0")
 # PyTorch compiles again where an extent becomes 1, so few other patterns can come.
 _OTHER_VARIANTS = 2
+
+# Tracing would drop an assertion that has no message.
+torch.fx.node.has_side_effect(torch.ops.aten._assert_async.default)
 
 
 def _shapes_of(inputs: Iterable[Node], outputs: Iterable[Node]) -> str:
@@ -44,23 +54,30 @@ def _shapes_of(inputs: Iterable[Node], outputs: Iterable[Node]) -> str:
     return ",".join([*(spell(example(node)) for node in inputs), *results])
 
 
+def _note_a_refusal(explain: Callable[[str], None], error: Exception) -> None:
+    explain(f"stride0 left a call of a region to PyTorch: {reason_for(error)}")
+
+
 class GraphCompiler:
-    def __init__(self, module: Any, db: Any) -> None:
+    def __init__(self, module: Any, db: Any, explain: Callable[[str], None]) -> None:
         self._module = module
+        self._explain = explain
         simplify(module.graph)
         self._symbols = Symbols(module.graph)
-        self._partition = Partition(module.graph, self._symbols)
-        self._calls: dict[Region, tuple[Callable[..., Any], list[Node]]] = {}
-        self._compile(db)
+        self._kinds = Kinds(module.graph, self._symbols)
+        self._calls: dict[Region, Call] = {}
+        self._compile(Partition(module.graph, self._kinds).regions, db)
 
     def _leave(self, region: Region, error: Exception) -> None:
-        reason = f"its region was refused: {str(error).splitlines()[0]}"
-        self._partition.reasons.update(dict.fromkeys(region.nodes, reason))
+        if not isinstance(error, UnsupportedError | CompileError):  # such as a full disk
+            _log.warning("stride0 leaves a region to PyTorch: %s", reason_for(error))
+        reason = f"its region was refused: {reason_for(error)}"
+        self._kinds.reasons.update(dict.fromkeys(region.nodes, reason))
 
-    def _compile(self, db: Any) -> None:
+    def _compile(self, regions: Iterable[Region], db: Any) -> None:
         modules = {}
-        for region in self._partition.regions:
-            translate = partial(Translation, region.nodes, region.inlined, self._symbols)
+        for region in regions:
+            translate = partial(Translation, region.all_nodes, self._symbols)
             try:
                 # The first pass finds the tensors, whose shapes the second can then read.
                 own = translate(
@@ -68,7 +85,7 @@ class GraphCompiler:
                 )
                 text = own.text(region.outputs)
                 modules[region] = text, own.inputs, _shapes_of(own.inputs, region.outputs)
-            except UnsupportedError as error:
+            except Exception as error:
                 self._leave(region, error)
         # Equal layers share a library.
         calls = {text: shapes for text, _, shapes in modules.values()}
@@ -83,42 +100,15 @@ class GraphCompiler:
                 )
                 for text, shapes in calls.items()
             }
+        note = partial(_note_a_refusal, self._explain)
         for region, (text, inputs, _) in modules.items():
             try:
-                self._calls[region] = caller(builds[text].result(), inputs, region), inputs
-            except CompileError as error:
+                self._calls[region] = caller(builds[text].result(), inputs, region, note)
+            except Exception as error:
                 self._leave(region, error)
 
-    def rewritten(self) -> Any:
-        old, new = self._module.graph, torch.fx.Graph()
-        region_of = {node: region for region in self._calls for node in region.nodes}
-        copies: dict[Node, Node] = {}
-
-        def copy(node: Node) -> Node:
-            if node in copies:
-                return copies[node]
-            if region := region_of.get(node):
-                call, inputs = self._calls[region]
-                results = new.call_function(call, tuple(map(copy, inputs)))
-                for index, output in enumerate(region.outputs):
-                    copies[output] = new.call_function(operator.getitem, (results, index))
-            else:
-                copies[node] = new.node_copy(node, copy)
-            return copies[node]
-
-        for node in old.find_nodes(op="placeholder"):
-            copy(node)
-        # Views are copied only if something reads them. By level, no op waits for a long chain.
-        outputs = {node for region in self._calls for node in region.outputs}
-        for node in sorted(
-            old.nodes, key=lambda node: (node.op == "output", self._partition.levels[node])
-        ):
-            if node in outputs or (
-                node not in region_of and (node.is_impure() or node in self._partition.reasons)
-            ):
-                copy(node)
-        call_directly(new)
-        return torch.fx.GraphModule(self._module, new)
+    def rewritten(self) -> Callable[[list[Any]], Any]:
+        return rewritten(self._module, self._calls, self._kinds.light | self._symbols.nodes)
 
     def report(self) -> str:
         def listed(nodes: Iterable[Node]) -> str:
@@ -129,7 +119,7 @@ class GraphCompiler:
 
         taken = Counter(listed(region.nodes) for region in self._calls)
         left: dict[str, list[Node]] = {}
-        for node, reason in self._partition.reasons.items():
+        for node, reason in self._kinds.reasons.items():
             left.setdefault(reason, []).append(node)
         return "\n".join(
             [
@@ -139,26 +129,65 @@ class GraphCompiler:
         )
 
 
-def backend(module: Any, inputs: Sequence[Any], *, options: dict[str, Any] | None = None) -> Any:
-    """`options` may have `explain`, to print what was taken and left, and a database `db`."""
+def _is_misaligned_parameter(own: Any) -> bool:
+    is_plain = type(own) is torch.nn.Parameter and own.layout == torch.strided
+    return is_plain and own.data_ptr() % own.element_size() != 0
+
+
+def _split_joint_graph(joint: Any, *arguments: Any, **options: Any) -> Any:
+    merge_repeats(joint.graph)
+    with torch._functorch.config.patch(cse=False):
+        return min_cut_rematerialization_partition(joint, *arguments, **options)
+
+
+def backend(
+    module: Any,
+    inputs: Sequence[Any],
+    *,
+    options: dict[str, Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """`options` may have `explain`, to print what was taken and left, and a database `db`.
+
+    `mode` and `name` are Inductor's, and change nothing here.
+    """
     options = options or {}
     if unknown := options.keys() - {"explain", "db"}:
         raise ValueError(f"stride0 has the options 'explain' and 'db', but not {sorted(unknown)}")
+    if (db := options.get("db")) and not os.path.isfile(db):
+        raise FileNotFoundError(f"stride0 finds no database at {db}")
 
-    # Weights that are mapped from a file may start at any byte. This saves a copy in each call.
+    # Weights that are mapped from a file may start at any byte, where no region can read them.
     for own in inputs:
-        if type(own) is torch.nn.Parameter and is_misaligned(own):
+        if _is_misaligned_parameter(own):
             own.data = own.data.clone()
 
-    def compile_graph(title: str, graph: Any, _: Sequence[Any]) -> Any:
-        compiler = GraphCompiler(graph, options.get("db"))
+    def explain(text: str) -> None:
         if options.get("explain"):
-            print(f"stride0, in the {title} graph:\n{compiler.report()}", file=sys.stderr)
-        return make_boxed_func(compiler.rewritten().forward)
+            print(text, file=sys.stderr)
 
-    return aot_autograd(
+    def compile_graph(title: str, graph: Any, _: Sequence[Any]) -> Any:
+        try:
+            compiler = GraphCompiler(graph, db, explain)
+            explain(f"stride0, in the {title} graph:\n{compiler.report()}")
+            return compiler.rewritten()
+        except Exception as error:
+            _log.warning("stride0 leaves the %s graph to PyTorch: %s", title, reason_for(error))
+            return make_boxed_func(graph.forward)
+
+    compile_all = aot_autograd(
         fw_compiler=partial(compile_graph, "forward"),
         bw_compiler=partial(compile_graph, "backward"),
-        decompositions=get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED]),
-        partition_fn=min_cut_rematerialization_partition,
-    )(module, inputs)
+        decompositions=decompositions(),
+        partition_fn=_split_joint_graph,
+    )
+    try:
+        # Or else tracing drops a draw that nothing reads, and all later draws change.
+        with torch._inductor.config.patch(fallback_random=True):
+            return compile_all(module, inputs)
+    except RestartAnalysis:
+        raise  # PyTorch traces again, with a float as a constant
+    except Exception as error:
+        _log.warning("stride0 leaves a graph to PyTorch: %s", reason_for(error))
+        return module.forward

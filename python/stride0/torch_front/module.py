@@ -23,6 +23,15 @@ class UnsupportedError(Exception):
     """Says why an op is left to PyTorch."""
 
 
+def check_tensor(tensor: Any) -> None:
+    if not isinstance(tensor, torch.Tensor):
+        raise UnsupportedError(f"it takes or gives a {type(tensor).__name__}")
+    if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
+        raise UnsupportedError("it is not on dense tensors on the CPU")
+    if tensor.dtype not in ELEMENTS or tensor.is_neg():
+        raise UnsupportedError(f"it is on {tensor.dtype}")
+
+
 def extent_of(size: Any) -> Extent:
     expression = size.node.expr if isinstance(size, torch.SymInt) else size
     return int(expression) if isinstance(expression, sympy.Integer) else expression
@@ -93,7 +102,7 @@ class Module:
         return self._known[text, shape]
 
     def constant(self, number: Any, dtype: Any) -> Value:
-        """Rounded or wrapped as PyTorch does."""
+        """Rounded as PyTorch does."""
         with torch._subclasses.fake_tensor.unset_fake_temporarily():
             wide = torch.tensor(
                 [number],
@@ -108,9 +117,10 @@ class Module:
         )
 
     def require(self, condition: Value, message: str) -> None:
-        everywhere = self.reduce("and", condition, True, range(len(condition.shape)))
+        if condition.shape:
+            condition = self.reduce("and", condition, True, range(len(condition.shape)))
         self._lines.append(
-            f"stablehlo.custom_call @shape_assertion({everywhere.name}) "
+            f"stablehlo.custom_call @shape_assertion({condition.name}) "
             f'{{error_message = "{message}"}} : (tensor<i1>) -> ()'
         )
 

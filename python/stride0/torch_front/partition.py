@@ -1,132 +1,205 @@
-"""Finds regions: the largest connected sets of supported ops that can each run as one call."""
+"""Finds regions: connected sets of supported ops that can each run as one call.
+
+PyTorch's ops stay where they are. A region runs where its last op stood, so its other ops wait
+until then. They wait only where no effect shows it, and where it costs little memory.
+"""
 
 import operator
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
-import torch
-from networkx.utils import UnionFind
+from stride0.torch_front.classifying import Kinds, is_heavy_work
+from stride0.torch_front.nodes import Node, bytes_of, name_of, tensors_of, writes_in_place
+from stride0.torch_front.rules import HEAVY, RAISING
 
-from stride0.torch_front.layouts import order_of
-from stride0.torch_front.module import UnsupportedError
-from stride0.torch_front.rules import HEAVY
-from stride0.torch_front.symbols import Node, Symbols
-from stride0.torch_front.translation import Translation, is_fill, is_view, name_of
-
-_HEAVY_WORK = ("mm", "addmm", "bmm", "baddbmm", "convolution", "_scaled_dot_product")
+# Of a region's ops and their operands. It bounds the parameters, and the time to compile.
+_MOST_WEIGHT = 1000
+# A group that holds more memory than it saves waits for no more of PyTorch's ops than this.
+_SHORT_WAIT = 2
 
 
 @dataclass(eq=False)
 class Region:
     nodes: list[Node]
-    inlined: set[Node] = field(default_factory=set)  # views and fills, which others may use too
-    outputs: list[Node] = field(default_factory=list)
+    all_nodes: list[Node]  # with the views and fills that it computes, which others may use too
+    inputs: list[Node]
+    outputs: list[Node]
+    anchor: Node  # it runs where this one stood
+
+
+@dataclass(eq=False)
+class _Group:
+    nodes: list[Node]
+    place: int
+    weight: int
+    raises: bool
+    is_open: bool = True  # until something else reads it
+    advanced_bytes: int = 0  # what it adds by running ops before their time
 
 
 class Partition:
-    """A node's *level* counts the ops of PyTorch's that must run before it, one after another."""
+    """A *place* is a position in the graph."""
 
-    def __init__(self, graph: Any, symbols: Symbols) -> None:
-        self.reasons: dict[Node, str] = {}  # for the ops that are left to PyTorch
+    def __init__(self, graph: Any, kinds: Kinds) -> None:
+        self._kinds = kinds
         self._nodes = list(graph.nodes)
-        self._work: set[Node] = set()
-        self._light: set[Node] = set()
+        self._places = {node: place for place, node in enumerate(self._nodes)}
+        self._readers: dict[Node, list[Node]] = {node: [] for node in self._nodes}
+        self._earliest = dict(self._places)  # a view may be taken as soon as its base is there
         for node in self._nodes:
-            self._classify(node, symbols)
-        self.levels: dict[Node, int] = defaultdict(int)
-        for node in self._nodes:
-            is_ours = node in self._work or node in self._light
-            # What needs only numbers, such as a product of extents, waits for nothing new.
-            waits = not is_ours and any(
-                _holds_tensors(own) and own.op != "placeholder" for own in node.all_input_nodes
-            )
-            self.levels[node] = (
-                max((self.levels[own] for own in node.all_input_nodes), default=0) + waits
-            )
-        for group in sorted(self._groups(), key=lambda own: -self.levels[own[0]]):
-            self._postpone(group)
-        self.regions = [
-            self._region_of(group) for group in self._groups() if self._is_worth_a_call(group)
-        ]
+            if node in kinds.light and node not in kinds.filled:
+                self._earliest[node] = max(map(self._earliest.__getitem__, node.all_input_nodes))
+            elif node not in kinds.light:
+                for source in kinds.sources_of(node):
+                    self._readers[source].append(node)
+        self._group_of: dict[Node, _Group] = {}
+        self._last_write = self._last_effect = -1
+        self._writes_before: list[int] = []
+        self._allocations = deque([-1] * (_SHORT_WAIT + 1), _SHORT_WAIT + 1)
+        for place, node in enumerate(self._nodes):
+            self._writes_before.append(self._last_write)
+            if node in kinds.work:
+                self._take(node, place)
+            elif node not in kinds.light:
+                self._pass(node, place)
+        for group in self._groups():
+            self._advance(group)
+        self.regions: list[Region] = []
+        for group in self._groups():
+            if len(group.nodes) > 1 or name_of(group.nodes[0]) in HEAVY:
+                self.regions.append(self._region_of(group))
+            else:
+                kinds.reasons[group.nodes[0]] = "there is nothing beside it to fuse it with"
 
-    def _classify(self, node: Node, symbols: Symbols) -> None:
-        if node.op != "call_function" or not _holds_tensors(node):
+    def _groups(self) -> list[_Group]:
+        return sorted(set(self._group_of.values()), key=lambda group: group.place)
+
+    def _groups_read_by(self, nodes: Iterable[Node]) -> list[_Group]:
+        sources = (own for node in nodes for own in self._kinds.sources_of(node))
+        return list(dict.fromkeys(self._group_of[own] for own in sources if own in self._group_of))
+
+    def _merge(self, part: _Group, whole: _Group) -> None:
+        whole.nodes += part.nodes
+        whole.weight += part.weight
+        whole.raises |= part.raises
+        self._group_of.update(dict.fromkeys(part.nodes, whole))
+
+    def _pass(self, node: Node, place: int) -> None:
+        """Notes an op of PyTorch's."""
+        for group in self._groups_read_by([node]):
+            group.is_open = False
+        if node.op != "call_function" or node.target is operator.getitem:
             return
-        if node.target is operator.getitem:
-            for kind in (self._work, self._light):
-                if node.args[0] in kind:
-                    kind.add(node)
+        if writes_in_place(node):
+            self._last_write = place
+        if node.is_impure() or (tensors_of(node) and not is_heavy_work(node)):
+            self._last_effect = place  # it may draw numbers, or raise an error of its own
+        if tensors_of(node):
+            self._allocations.append(place)
+
+    def _take(self, node: Node, place: int) -> None:
+        if node in self._group_of:
             return
-        try:
-            if name_of(node).startswith(_HEAVY_WORK):
-                raise UnsupportedError("it is a matrix product, a convolution or attention")
-            Translation([node], (), symbols)
-            for tensor in () if is_view(node) else _tensors_of(node):
-                order_of(tensor)
-        except UnsupportedError as error:
-            self.reasons[node] = str(error)
-            return
-        (self._light if is_view(node) or is_fill(node) else self._work).add(node)
+        nodes = [node, *(user for user in node.users if user.target is operator.getitem)]
+        own = _Group(nodes, place, len(nodes) + len(node.all_input_nodes), name_of(node) in RAISING)
+        self._group_of.update(dict.fromkeys(nodes, own))
+        sources = [group for group in self._groups_read_by([node]) if group.is_open]
+        for group in sources:
+            if own.weight + group.weight <= _MOST_WEIGHT and self._can_wait(group):
+                part, own = sorted((own, group), key=lambda either: either.weight)
+                self._merge(part, own)
+                own.place = place
+            else:
+                group.is_open = False
+        if not all(group.is_open for group in sources):
+            self._allocations.append(place - 1)
 
-    def _base_of(self, node: Node) -> Node:
-        while node in self._light and is_view(node):
-            node = node.args[0]
-        return node
+    def _bytes_freed_by(self, group: _Group, place: int) -> int:
+        """Of the results of other ops, those that only this group needs after `place`."""
 
-    def _users_of(self, node: Node) -> list[Node]:
-        """Through its views."""
-        return [
-            last
-            for user in node.users
-            for last in (self._users_of(user) if user in self._light and is_view(user) else [user])
-        ]
+        def is_needed_later(node: Node) -> bool:
+            others = (own for own in reversed(self._readers[node]) if own not in members)
+            return self._places.get(next(others, None), -1) > place
 
-    def _groups(self) -> list[list[Node]]:
-        sets = UnionFind()
-        work = [node for node in self._nodes if node in self._work]
-        for node in work:
-            for source in map(self._base_of, node.all_input_nodes):
-                if source in self._work and self.levels[source] == self.levels[node]:
-                    sets.union(source, node)
-        groups = defaultdict(list)
-        for node in work:
-            groups[sets[node]].append(node)
-        return list(groups.values())
+        members = set(group.nodes)
+        sources = {own for node in members for own in self._kinds.sources_of(node)} - members
+        return sum(
+            bytes_of(own)
+            for own in sources
+            if own.op == "call_function" and not is_needed_later(own)
+        )
 
-    def _postpone(self, group: list[Node]) -> None:
-        """A group that only later ones read joins the first of them, which saves storing it."""
-        users = {user for node in group for user in self._users_of(node)} - set(group)
-        if users and users <= self._work:
-            self.levels.update(dict.fromkeys(group, min(self.levels[user] for user in users)))
-
-    def _is_worth_a_call(self, group: list[Node]) -> bool:
-        if len(group) > 1 or name_of(group[0]) in HEAVY:
+    def _can_wait(self, group: _Group) -> bool:
+        if group.place < self._last_write or (group.raises and group.place < self._last_effect):
+            return False
+        latest = self._allocations[-1]
+        if latest <= group.place:
             return True
-        self.reasons[group[0]] = "there is nothing beside it to fuse it with"
-        return False
 
-    def _region_of(self, group: list[Node]) -> Region:
-        members = set(group)
-        region = Region(group)
-        for node in self._light:
-            base = self._base_of(node)
-            if base in members or (base in self._light and is_fill(base)):
-                region.inlined.add(node)
-        region.outputs = [
-            node for node in group if any(user not in members for user in self._users_of(node))
+        # Eager would have freed the inputs that are held, and would hold the results instead.
+        held = self._bytes_freed_by(group, latest)
+        saved = sum(
+            bytes_of(node)
+            for node in group.nodes
+            if any(self._places[reader] > latest for reader in self._readers[node][-1:])
+        )
+        return held <= saved * (2 if self._allocations[0] < group.place else 1)
+
+    def _advance(self, group: _Group) -> None:
+        """A group joins the last one that it reads, if it can run there and adds little memory."""
+        others = [own for own in self._groups_read_by(group.nodes) if own is not group]
+        if group.raises or not others:
+            return
+        host = max(others, key=lambda own: own.place)
+        if (
+            host.weight + group.weight > _MOST_WEIGHT
+            or self._writes_before[group.place] > host.place
+        ):
+            return
+
+        def is_member(node: Node) -> bool:
+            return self._group_of.get(node) in (group, host)
+
+        advanced = host.advanced_bytes + sum(map(bytes_of, self._outputs_of(group)))
+        advanced -= self._bytes_freed_by(group, host.place)
+        _, inputs = self._surroundings(group.nodes, is_member)
+        if 2 * advanced <= max(map(bytes_of, host.nodes)) and all(
+            self._earliest[own] < host.place for own in inputs
+        ):
+            host.advanced_bytes = advanced
+            self._merge(group, host)
+
+    def _outputs_of(self, group: _Group) -> list[Node]:
+        return [
+            node
+            for node in group.nodes
+            if any(self._group_of.get(reader) is not group for reader in self._readers[node])
         ]
-        return region
 
+    def _surroundings(
+        self, nodes: list[Node], is_member: Callable[[Node], bool]
+    ) -> tuple[list[Node], list[Node]]:
+        """The views and fills that are computed with `nodes`, and the inputs of all these."""
+        inlined, inputs, seen, waiting = [], [], set(nodes), list(nodes)
+        while waiting:
+            for own in waiting.pop().all_input_nodes:
+                if own in seen or is_member(own):
+                    continue
+                seen.add(own)
+                if own in self._kinds.filled or is_member(self._kinds.origins.get(own)):
+                    inlined.append(own)
+                    waiting.append(own)
+                else:
+                    inputs.append(own)
+        return inlined, inputs
 
-def _tensors_of(node: Node) -> list[Any]:
-    own = node.meta.get("val")
-    return [
-        part
-        for part in (own if isinstance(own, tuple | list) else [own])
-        if isinstance(part, torch.Tensor)
-    ]
-
-
-def _holds_tensors(node: Node) -> bool:
-    return bool(_tensors_of(node))
+    def _region_of(self, group: _Group) -> Region:
+        place_of = self._places.__getitem__
+        group.nodes.sort(key=place_of)
+        inlined, inputs = self._surroundings(group.nodes, set(group.nodes).__contains__)
+        all_nodes = sorted([*group.nodes, *inlined], key=place_of)
+        return Region(
+            group.nodes, all_nodes, inputs, self._outputs_of(group), self._nodes[group.place]
+        )

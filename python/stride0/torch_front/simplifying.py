@@ -1,19 +1,27 @@
 """Rewrites of a graph that leave less to do between its matrix products."""
 
-import operator
+import math
 from typing import Any
 
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from stride0.torch_front.module import shape_of
+from stride0.torch_front.nodes import (
+    Node,
+    bytes_of,
+    is_fill,
+    is_reshape,
+    is_view,
+    name_of,
+    readers_of,
+    writes_in_place,
+)
 from stride0.torch_front.rules import RULES, example
-from stride0.torch_front.symbols import Node
-from stride0.torch_front.translation import is_reshape, is_view, name_of
 
 aten = torch.ops.aten
-# A tensor's methods of these names take the ops' arguments, and a third of their time to call.
-_METHODS = {"view", "expand", "t", "transpose.int", "permute", "unsqueeze", "addmm", "mm", "bmm"}
+# So few nodes apart, a value is seldom stored for its repeat.
+_NEAR = 32
 
 
 def _storage_of(node: Node) -> Any:
@@ -22,31 +30,42 @@ def _storage_of(node: Node) -> Any:
     return StorageWeakRef(own.untyped_storage()) if is_dense else None
 
 
-def _merge_repeats(graph: Any) -> None:
-    """PyTorch's own pass for this takes -0.0 for 0.0."""
+def merge_repeats(graph: Any, spare_bytes: float = math.inf) -> None:
+    """PyTorch's own pass for this takes -0.0 for 0.0, and one random draw for another.
+
+    The values that are kept for distant repeats take at most `spare_bytes` together.
+    """
+    if any(map(writes_in_place, graph.nodes)):
+        return
     # The caller may write to a result, so each keeps its own memory.
     kept = {None, *map(_storage_of, graph.output_node().all_input_nodes)}
-    firsts: dict[str, Node] = {}
-    for node in list(graph.nodes):
-        if name_of(node) in RULES and _storage_of(node) not in kept:
-            first = firsts.setdefault(repr((node.target, node.args, node.kwargs)), node)
-            if first is not node:
-                node.replace_all_uses_with(first)
-                graph.erase_node(node)
+    firsts: dict[str, tuple[Node, int]] = {}
+    paid_for = set()
+    for place, node in enumerate(list(graph.nodes)):
+        if name_of(node) not in RULES or _storage_of(node) in kept:
+            continue
+        key = repr((node.target, node.args, node.kwargs))
+        first, first_place = firsts.setdefault(key, (node, place))
+        if first is node:
+            continue
+        if not (
+            is_view(node) or is_fill(node) or place - first_place <= _NEAR or first in paid_for
+        ):
+            if bytes_of(node) > spare_bytes:
+                firsts[key] = node, place
+                continue
+            spare_bytes -= bytes_of(node)
+            paid_for.add(first)
+        node.replace_all_uses_with(first)
+        graph.erase_node(node)
 
 
 def _shorten_reshapes(graph: Any) -> None:
     for node in graph.nodes:
-        if node.target is aten.view.default and is_reshape(node.args[0]):
-            node.update_arg(0, node.args[0].args[0])
-    graph.eliminate_dead_code()
-
-
-def _is_read_only_by_our_ops(node: Node) -> bool:
-    return all(
-        name_of(user) in RULES and (not is_view(user) or _is_read_only_by_our_ops(user))
-        for user in node.users
-    )
+        if node.target is aten.view.default and is_reshape(inner := node.args[0]):
+            node.update_arg(0, inner.args[0])
+            if not inner.users:
+                graph.erase_node(inner)
 
 
 def _take_bias(graph: Any, product: Node) -> None:
@@ -61,7 +80,7 @@ def _take_bias(graph: Any, product: Node) -> None:
         or result.device.type != "cpu"
         or example(bias).ndim != 1
         or shape_of(example(last))[-1:] != shape_of(result)[-1:]
-        or not _is_read_only_by_our_ops(last)
+        or any(name_of(reader) not in RULES for reader in readers_of(last))
     ):
         return
     product.target, product.args = aten.mm.default, tuple(factors)
@@ -71,21 +90,11 @@ def _take_bias(graph: Any, product: Node) -> None:
     last.replace_all_uses_with(total, lambda user: user is not total)
 
 
-def _writes_in_place(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-
-
 def simplify(graph: Any) -> None:
-    graph.eliminate_dead_code()
-    if any(_writes_in_place(node) for node in graph.nodes):
+    # A program may repeat work in order to save memory.
+    merge_repeats(graph, spare_bytes=max(map(bytes_of, graph.nodes)))
+    if any(map(writes_in_place, graph.nodes)):
         return
-    _merge_repeats(graph)
     _shorten_reshapes(graph)
     for product in graph.find_nodes(op="call_function", target=aten.addmm.default):
         _take_bias(graph, product)
-
-
-def call_directly(graph: Any) -> None:
-    for node in graph.nodes:
-        if node.target is not operator.getitem and (name := name_of(node)) in _METHODS:
-            node.op, node.target = "call_method", name.split(".")[0]

@@ -10,9 +10,14 @@ import torch
 from torch.utils._sympy.functions import FloorDiv
 
 from stride0.torch_front.module import Extent, UnsupportedError, extent_of
+from stride0.torch_front.nodes import Node
 
-Node = Any
 _OPERATORS = {sympy.Add: operator.add, sympy.Mul: operator.mul, FloorDiv: operator.floordiv}
+
+
+def _computes_an_integer(node: Node) -> bool:
+    targets = torch.ops.aten.sym_size.int, *_OPERATORS.values()
+    return node.target in targets and isinstance(node.meta.get("val"), torch.SymInt)
 
 
 class Symbols:
@@ -21,7 +26,8 @@ class Symbols:
         self._inputs = graph.find_nodes(op="placeholder")
         self._last = self._inputs[-1] if self._inputs else None
         self._nodes: dict[Extent, Node] = {}
-        for node in graph.find_nodes(op="call_function", target=torch.ops.aten.sym_size.int):
+        self.nodes: set[Node] = set()  # those that it has added, which stand before all ops
+        for node in [node for node in graph.nodes if _computes_an_integer(node)]:
             with suppress(UnsupportedError):
                 node.replace_all_uses_with(self.node_for(extent_of(node.meta["val"])))
                 graph.erase_node(node)
@@ -37,6 +43,7 @@ class Symbols:
         with self._graph.inserting_after(self._last):
             node = self._last = self._graph.call_function(target, arguments)
         node.meta["val"] = value
+        self.nodes.add(node)
         return node
 
     def _find(self, extent: Extent) -> Node:

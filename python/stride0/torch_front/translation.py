@@ -1,14 +1,24 @@
 """Turns some nodes of a graph into a module."""
 
 import operator
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
 
-from stride0.torch_front.module import ELEMENTS, Extent, Module, UnsupportedError, Value, shape_of
-from stride0.torch_front.rules import FILLS, RULES, VIEWS, Site, example
-from stride0.torch_front.symbols import Node, Symbols
+from stride0.torch_front.conversions import cast
+from stride0.torch_front.layouts import hint
+from stride0.torch_front.module import (
+    Extent,
+    Module,
+    UnsupportedError,
+    Value,
+    check_tensor,
+    shape_of,
+)
+from stride0.torch_front.nodes import Node, name_of
+from stride0.torch_front.rules import RULES, Site, arguments_of, example
+from stride0.torch_front.symbols import Symbols
 
 _NUMBERS = {
     torch.SymInt: torch.int64,
@@ -18,57 +28,14 @@ _NUMBERS = {
 }
 
 
-def name_of(node: Node) -> str:
-    """Such as `add.Tensor`. A part of an op's result has the op's name."""
-    if node.target is operator.getitem:
-        return name_of(node.args[0])
-    if node.op != "call_function":
-        return ""
-    return str(node.target).removeprefix("aten.").removesuffix(".default")
-
-
-def is_view(node: Node) -> bool:
-    return name_of(node) in VIEWS
-
-
-def is_reshape(node: Node) -> bool:
-    return name_of(node) in ("view", "_unsafe_view")
-
-
-def is_fill(node: Node) -> bool:
-    return name_of(node) in FILLS
-
-
-def _check(tensor: Any) -> None:
-    if not isinstance(tensor, torch.Tensor):
-        raise UnsupportedError(f"it takes or gives a {type(tensor).__name__}")
-    if tensor.device.type != "cpu" or tensor.layout != torch.strided:
-        raise UnsupportedError("it is not on dense tensors on the CPU")
-    if tensor.dtype not in ELEMENTS or tensor.is_neg():
-        raise UnsupportedError(f"it is on {tensor.dtype}")
-
-
-def _arguments_of(node: Node) -> list[Any]:
-    """In the schema's order, with its defaults."""
-    return [
-        node.args[index] if index < len(node.args) else node.kwargs.get(own.name, own.default_value)
-        for index, own in enumerate(node.target._schema.arguments)
-    ]
-
-
 class Translation:
     def __init__(
-        self,
-        nodes: Sequence[Node],
-        inlined: Collection[Node],
-        symbols: Symbols,
-        inputs: Iterable[Node] = (),
+        self, nodes: Sequence[Node], symbols: Symbols, inputs: Iterable[Node] = ()
     ) -> None:
-        """Computes `nodes`, and those of `inlined` that they need. Any other becomes an input.
+        """Computes `nodes`, which are in the graph's order. Any other becomes an input.
 
         Extents are read from the shapes of `inputs` where they can be.
         """
-        self._inlined = inlined
         self._symbols = symbols
         self._module = Module(self._extent)
         self._values: dict[Node, Any] = {}
@@ -83,9 +50,7 @@ class Translation:
 
     def value(self, node: Node) -> Any:
         if node not in self._values:
-            self._values[node] = (
-                self._computed(node) if node in self._inlined else self._input(node)
-            )
+            self._values[node] = self._input(node)
         return self._values[node]
 
     def _extent(self, extent: Extent) -> Value:
@@ -97,7 +62,9 @@ class Translation:
         self.inputs.append(node)
         if dtype := _NUMBERS.get(type(own)):
             return self._module.argument((), dtype)
-        _check(own)
+        check_tensor(own)
+        for size in own.shape:
+            hint(size)
         return self._module.argument(shape_of(own), own.dtype)
 
     def _computed(self, node: Node) -> Any:
@@ -109,14 +76,16 @@ class Translation:
         several = isinstance(result, tuple | list)
         parts = result if several else [result]
         for part in parts:
-            _check(part)
+            check_tensor(part)
         site = Site(self._module, parts[0], self.value)
-        values = RULES[name_of(node)](site, *_arguments_of(node))
+        values = RULES[name_of(node)](
+            site, *arguments_of(node.target, node.args, node.kwargs).values()
+        )
         if not several:
-            return self._module.convert(values, result.dtype)
+            return cast(self._module, values, result.dtype)
         if any(user.users and values[user.args[1]] is None for user in node.users):
             raise UnsupportedError("its indices are needed")
         return [
-            own and self._module.convert(own, part.dtype)
+            own and cast(self._module, own, part.dtype)
             for own, part in zip(values, parts, strict=True)
         ]

@@ -1,15 +1,26 @@
 """PyTorch's ops in StableHLO. Each module here adds its rules to RULES."""
 
 from stride0.torch_front.rules import elementwise, movement, reductions
-from stride0.torch_front.rules.site import FILLS, HEAVY, RULES, VIEWS, Site, example
+from stride0.torch_front.rules.site import (
+    FILLS,
+    HEAVY,
+    RAISING,
+    RULES,
+    VIEWS,
+    Site,
+    arguments_of,
+    example,
+)
 
 __all__ = [
     "DECOMPOSED",
     "FILLS",
     "HEAVY",
+    "RAISING",
     "RULES",
     "VIEWS",
     "Site",
+    "arguments_of",
     "elementwise",
     "example",
     "movement",

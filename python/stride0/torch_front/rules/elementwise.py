@@ -8,6 +8,7 @@ import torch
 from stride0.torch_front.module import (
     UnsupportedError,
     Value,
+    extent_of,
 )
 from stride0.torch_front.rules.site import (
     RULES,
@@ -38,8 +39,6 @@ for _own, _name in {
     },
     **{name: f"chlo.{name}" for name in ("erf", "erfc", "sinh", "cosh", "asin", "acos", "atan")},
     **{form: name for name in ("and", "or", "xor") for form in _with_forms(f"bitwise_{name}")},
-    **dict.fromkeys(_with_forms("mul"), "multiply"),
-    **dict.fromkeys(_with_forms("div"), "divide"),
     **dict.fromkeys(["clamp_min", "clamp_min.Tensor"], "maximum"),
     **dict.fromkeys(["clamp_max", "clamp_max.Tensor"], "minimum"),
     "neg": "negate",
@@ -66,6 +65,14 @@ def _sum_or_difference(name: str) -> Rule:
     return lambda s, a, b, alpha: s.map(name, a, b if alpha == 1 else s.map("multiply", b, alpha))
 
 
+def _product_or_quotient(name: str) -> Rule:
+    def apply(s: Site, a: Any, b: Any) -> Value:
+        is_single = all(extent_of(size) == 1 for size in getattr(example(b), "shape", ()))
+        return s.map(name, a, s.unrounded(b) if is_single else b)
+
+    return apply
+
+
 def _comparison(direction: str) -> Rule:
     def apply(s: Site, *sides: Any) -> Value:
         # A symbolic number counts as any other of its kind.
@@ -74,13 +81,6 @@ def _comparison(direction: str) -> Rule:
             for v in map(example, sides)
         ]
         common = torch.result_type(*kinds)
-        if common == torch.bool:
-            common = torch.uint8
-        if not common.is_floating_point and any(
-            isinstance(n, int) and not torch.iinfo(common).min <= n <= torch.iinfo(common).max
-            for n in sides
-        ):
-            raise UnsupportedError("it compares with a number that its type cannot hold")
         return s.m.compare(direction, *(s.operand(side, common) for side in sides))
 
     return apply
@@ -92,6 +92,8 @@ def _logical(name: str) -> Rule:
 
 rule(*_with_forms("add"))(_sum_or_difference("add"))
 rule(*_with_forms("sub"))(_sum_or_difference("subtract"))
+rule(*_with_forms("mul"))(_product_or_quotient("multiply"))
+rule(*_with_forms("div"))(_product_or_quotient("divide"))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     rule(*_with_forms(_name))(_comparison(_name.upper()))
 for _name in ("and", "or", "xor", "not"):
@@ -138,12 +140,13 @@ _TAIL_END = 5.5
 def _single_gelu(s: Site, x: Value) -> Value:
     """max(x, 0) - |x| tail(|x|) is as accurate as PyTorch's, for half the arithmetic of `erf`."""
     size = s.map("abs", x)
-    size = s.map("select", s.m.compare("LT", size, s.operand(_TAIL_END)), size, 0)
+    size = s.map("select", s.m.compare("LT", size, s.unrounded(_TAIL_END)), size, 0)
     square = s.map("multiply", size, size)
     # Two terms a step, which shortens the chain of ops that wait for each other.
-    tail = s.operand(_TAIL_ROOT[-1])
+    terms = list(map(s.unrounded, _TAIL_ROOT))
+    tail = terms[-1]
     for power in (6, 4, 2, 0):
-        pair = s.map("add", s.map("multiply", size, _TAIL_ROOT[power + 1]), _TAIL_ROOT[power])
+        pair = s.map("add", s.map("multiply", size, terms[power + 1]), terms[power])
         tail = s.map("add", s.map("multiply", tail, square), pair)
     for _ in range(2):
         tail = s.map("multiply", tail, tail)
@@ -155,8 +158,9 @@ def _single_gelu(s: Site, x: Value) -> Value:
 def _gelu(s: Site, argument: Any, approximate: str) -> Value:
     x = s.operand(argument)
     if approximate == "tanh":
-        cube = s.map("multiply", _power(s, argument, 3), 0.044715)
-        step = s.map("tanh", s.map("multiply", s.map("add", x, cube), math.sqrt(2 / math.pi)))
+        cube = s.map("multiply", _power(s, argument, 3), s.unrounded(0.044715))
+        scale = s.unrounded(math.sqrt(2 / math.pi))
+        step = s.map("tanh", s.map("multiply", s.map("add", x, cube), scale))
     elif s.wide == torch.float32:
         return _single_gelu(s, x)
     else:

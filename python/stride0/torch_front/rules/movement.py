@@ -93,7 +93,7 @@ def _split(s: Site, x: Any, sizes: Any, axis: int) -> list[Value]:
 
 @rule("cat")
 def _concatenate(s: Site, parts: Sequence[Any], axis: int) -> Value:
-    values = [s.m.convert(s.value(part), s.result.dtype) for part in parts]
+    values = [s.cast(part, s.result.dtype) for part in parts]
     # An empty vector goes with any shape.
     values = [value for value in values if len(value.shape) == len(s.shape)]
     return s.m.concatenate(values, axis % len(s.shape), s.shape)

@@ -41,9 +41,24 @@ def _mean_of(m: Module, value: Value, axes: Sequence[int], less: Any = 0) -> Val
     return m.map("divide", total, m.expand(_count(m, value, axes, less), total.shape))
 
 
+def _centred(m: Module, value: Value, mean: Value, axes: Sequence[int]) -> Value:
+    ones = tuple(1 if axis in axes else n for axis, n in enumerate(value.shape))
+    return m.map("subtract", value, m.expand(m.reshape(mean, ones), value.shape))
+
+
+def _exact_mean_of(m: Module, value: Value, axes: Sequence[int]) -> Value:
+    """Of equal numbers, it is that number. A norm would magnify any error in it."""
+    mean = _mean_of(m, m.convert(value, torch.float64), axes)
+    if value.dtype != torch.float64:
+        return m.convert(mean, value.dtype)
+    error = _mean_of(m, _centred(m, value, mean, axes), axes)
+    is_finite = m.map("is_finite", error, dtype=torch.bool)
+    return m.map("select", is_finite, m.map("add", mean, error), mean)
+
+
 def _reduction(name: str, start_for: Callable[[Any], Any]) -> Rule:
     def apply(s: Site, x: Any, axes: Any = None, *_: Any) -> Value:
-        value = s.m.convert(s.m.convert(s.value(x), s.result.dtype), s.wide)
+        value = s.m.convert(s.cast(x, s.result.dtype), s.wide)
         axes = _axes_of(value, None if isinstance(axes, torch.dtype) else axes)
         if name == "mean":
             return s.m.reshape(_mean_of(s.m, value, axes), s.shape)
@@ -80,9 +95,8 @@ def _variance_and_mean(s: Site, x: Any, axes: Any, correction: Any, keep: bool) 
         raise UnsupportedError("its correction is symbolic")
     m, value = s.m, s.m.convert(s.value(x), s.wide)
     axes = _axes_of(value, axes)
-    mean = _mean_of(m, value, axes)
-    ones = tuple(1 if axis in axes else n for axis, n in enumerate(value.shape))
-    centred = m.map("subtract", value, m.expand(m.reshape(mean, ones), value.shape))
+    mean = _exact_mean_of(m, value, axes)
+    centred = _centred(m, value, mean, axes)
     variance = _mean_of(
         m, m.map("multiply", centred, centred), axes, 1 if correction is None else correction
     )

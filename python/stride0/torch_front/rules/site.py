@@ -1,11 +1,12 @@
 """What a rule works with. It takes a Site, and then the op's arguments in their order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from stride0.torch_front.conversions import NARROW_FLOATS, cast, holds, require_to_hold
 from stride0.torch_front.module import (
     Extent,
     Module,
@@ -34,17 +35,28 @@ class Site:
         """The type that PyTorch computes the result in."""
         return widened(self.result.dtype)
 
+    def cast(self, argument: Any, dtype: Any) -> Value:
+        """In its own shape. Only PyTorch knows what to do with a number that is out of range."""
+        own = example(argument)
+        if isinstance(own, torch.Tensor):
+            return cast(self.m, self.value(argument), dtype)
+        is_held = holds(dtype, own)
+        if not isinstance(own, torch.SymInt | torch.SymFloat):
+            if not is_held:
+                raise UnsupportedError(f"{dtype} does not hold its number {own}")
+            return self.m.constant(own, dtype)
+        if not is_held and dtype != torch.bool:
+            require_to_hold(self.m, dtype, self.value(argument))
+        return cast(self.m, self.value(argument), dtype)
+
     def operand(self, argument: Any, dtype: Any = None) -> Value:
-        """In the result's shape."""
-        dtype = dtype or self.wide
-        if not isinstance(argument, torch.fx.Node):
-            if not isinstance(argument, int | float):
-                raise UnsupportedError(f"it has an operand of type {type(argument).__name__}")
-            return self.m.expand(self.m.constant(argument, dtype), self.shape)
-        value = self.value(argument)
-        if value.shape and dtype == self.wide:  # a tensor first takes the result's type
-            value = self.m.convert(value, self.result.dtype)
-        return self.m.expand(self.m.convert(value, dtype), self.shape)
+        """In the result's shape. Without `dtype`, it is rounded to the result's, and widened."""
+        value = self.cast(argument, dtype or self.result.dtype)
+        return self.m.expand(self.m.convert(value, dtype or self.wide), self.shape)
+
+    def unrounded(self, argument: Any) -> Value:
+        """As an operand, for a number that eager takes straight to the type that it computes in."""
+        return self.operand(argument, self.wide)
 
     def map(self, name: str, *arguments: Any) -> Value:
         return self.m.map(
@@ -59,6 +71,8 @@ VIEWS: set[str] = set()
 FILLS: set[str] = set()
 # Worth a call even where nothing else is beside them.
 HEAVY = {"gelu", "max_pool2d_with_indices", "var_mean.correction"}
+# These raise an error for some data.
+RAISING = {"embedding"}
 
 
 def rule(*names: str, kind: set[str] | None = None) -> Callable[[Rule], Rule]:
@@ -72,7 +86,15 @@ def rule(*names: str, kind: set[str] | None = None) -> Callable[[Rule], Rule]:
 
 
 def widened(dtype: Any) -> Any:
-    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+    return torch.float32 if dtype in NARROW_FLOATS else dtype
+
+
+def arguments_of(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    """By name, in the schema's order, with its defaults."""
+    return {
+        own.name: positional[i] if i < len(positional) else named.get(own.name, own.default_value)
+        for i, own in enumerate(op._schema.arguments)
+    }
 
 
 def example(argument: Any) -> Any:

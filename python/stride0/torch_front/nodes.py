@@ -1,0 +1,65 @@
+"""Questions about a node of a graph."""
+
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from stride0.torch_front.rules import FILLS, VIEWS
+
+Node = Any
+
+
+def name_of(node: Node) -> str:
+    """Such as `add.Tensor`. A part of an op's result has the op's name."""
+    if node.target is operator.getitem:
+        return name_of(node.args[0])
+    if node.op != "call_function":
+        return ""
+    return str(node.target).removeprefix("aten.").removesuffix(".default")
+
+
+def is_view(node: Node) -> bool:
+    return name_of(node) in VIEWS
+
+
+def is_reshape(node: Node) -> bool:
+    return name_of(node) in ("view", "_unsafe_view")
+
+
+def is_fill(node: Node) -> bool:
+    return name_of(node) in FILLS
+
+
+def writes_in_place(node: Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def tensors_of(node: Node) -> list[Any]:
+    own = node.meta.get("val")
+    return [
+        part
+        for part in (own if isinstance(own, tuple | list) else [own])
+        if isinstance(part, torch.Tensor)
+    ]
+
+
+def bytes_of(node: Node) -> int:
+    """In the call that is being compiled. An extent that depends on data counts as 1."""
+
+    def guess(size: Any) -> int:
+        return size if isinstance(size, int) else int(size.node.hint or 1)
+
+    return sum(math.prod(map(guess, own.shape)) * own.element_size() for own in tensors_of(node))
+
+
+def readers_of(node: Node) -> Iterator[Node]:
+    """Its users, through its views."""
+    waiting = list(node.users)
+    while waiting:
+        if is_view(user := waiting.pop()):
+            waiting.extend(user.users)
+        else:
+            yield user
