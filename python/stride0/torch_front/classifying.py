@@ -38,10 +38,15 @@ class Kinds:
         for node in list(graph.nodes):
             if node.op == "call_function" and tensors_of(node) and self._is_ours(node):
                 self._add(node)
+        # In the graph's order, through views and fills.
+        self.readers: dict[Node, list[Node]] = {node: [] for node in graph.nodes}
+        for node in graph.nodes:
+            for source in () if node in self.light else self.sources_of(node):
+                self.readers[source].append(node)
 
     def sources_of(self, node: Node) -> list[Node]:
         """Its inputs, through their views and fills."""
-        return [self.origins.get(own, own) for own in node.all_input_nodes]
+        return list(dict.fromkeys(self.origins.get(own, own) for own in node.all_input_nodes))
 
     def _add(self, node: Node) -> None:
         if not is_view(node) and not is_fill(node):
@@ -72,4 +77,6 @@ class Kinds:
         if not is_view(node):
             for tensor in tensors_of(node):
                 order_of(tensor)
-            try_in_eager(node.target, *torch.fx.map_arg((node.args, node.kwargs), example))
+            arguments = torch.fx.map_arg((node.args, node.kwargs), example)
+            if try_in_eager(node.target, *arguments) != [own.dtype for own in tensors_of(node)]:
+                raise UnsupportedError("eager gives another type than tracing does")

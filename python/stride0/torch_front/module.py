@@ -28,7 +28,9 @@ def check_tensor(tensor: Any) -> None:
         raise UnsupportedError(f"it takes or gives a {type(tensor).__name__}")
     if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
         raise UnsupportedError("it is not on dense tensors on the CPU")
-    if tensor.dtype not in ELEMENTS or tensor.is_neg():
+    if tensor.is_neg():
+        raise UnsupportedError("it is on a view that negates")
+    if tensor.dtype not in ELEMENTS:
         raise UnsupportedError(f"it is on {tensor.dtype}")
 
 

@@ -46,13 +46,17 @@ def tensors_of(node: Node) -> list[Any]:
     ]
 
 
-def bytes_of(node: Node) -> int:
+def _elements_in(tensor: Any) -> int:
     """In the call that is being compiled. An extent that depends on data counts as 1."""
+    return math.prod(n if isinstance(n, int) else int(n.node.hint or 1) for n in tensor.shape)
 
-    def guess(size: Any) -> int:
-        return size if isinstance(size, int) else int(size.node.hint or 1)
 
-    return sum(math.prod(map(guess, own.shape)) * own.element_size() for own in tensors_of(node))
+def elements_of(node: Node) -> int:
+    return max(map(_elements_in, tensors_of(node)), default=0)
+
+
+def bytes_of(node: Node) -> int:
+    return sum(_elements_in(own) * own.element_size() for own in tensors_of(node))
 
 
 def readers_of(node: Node) -> Iterator[Node]:

@@ -13,9 +13,12 @@ from typing import Any
 from stride0.torch_front.classifying import Kinds, is_heavy_work
 from stride0.torch_front.nodes import Node, bytes_of, name_of, tensors_of, writes_in_place
 from stride0.torch_front.rules import HEAVY, RAISING
+from stride0.torch_front.scratch import Scratch
 
 # Of a region's ops and their operands. It bounds the parameters, and the time to compile.
 _MOST_WEIGHT = 1000
+# How many of its largest tensor a region may store: one, and small values beside them.
+_MOST_STORED = 1.5
 # A group that holds more memory than it saves waits for no more of PyTorch's ops than this.
 _SHORT_WAIT = 2
 
@@ -35,6 +38,8 @@ class _Group:
     place: int
     weight: int
     raises: bool
+    stored: list[Node]
+    largest: int  # the bytes of its largest result
     is_open: bool = True  # until something else reads it
     advanced_bytes: int = 0  # what it adds by running ops before their time
 
@@ -46,14 +51,12 @@ class Partition:
         self._kinds = kinds
         self._nodes = list(graph.nodes)
         self._places = {node: place for place, node in enumerate(self._nodes)}
-        self._readers: dict[Node, list[Node]] = {node: [] for node in self._nodes}
+        self._readers = kinds.readers
+        self._scratch = Scratch(kinds, self._places)
         self._earliest = dict(self._places)  # a view may be taken as soon as its base is there
         for node in self._nodes:
             if node in kinds.light and node not in kinds.filled:
                 self._earliest[node] = max(map(self._earliest.__getitem__, node.all_input_nodes))
-            elif node not in kinds.light:
-                for source in kinds.sources_of(node):
-                    self._readers[source].append(node)
         self._group_of: dict[Node, _Group] = {}
         self._last_write = self._last_effect = -1
         self._writes_before: list[int] = []
@@ -80,9 +83,18 @@ class Partition:
         sources = (own for node in nodes for own in self._kinds.sources_of(node))
         return list(dict.fromkeys(self._group_of[own] for own in sources if own in self._group_of))
 
+    def _fit_together(self, earlier: _Group, later: _Group) -> bool:
+        if earlier.weight + later.weight > _MOST_WEIGHT:
+            return False
+        newest = self._nodes[later.place]
+        scratch = self._scratch.bytes_beyond_eager(earlier.stored, later.stored, newest)
+        return scratch <= _MOST_STORED * max(earlier.largest, later.largest)
+
     def _merge(self, part: _Group, whole: _Group) -> None:
         whole.nodes += part.nodes
         whole.weight += part.weight
+        whole.stored += part.stored
+        whole.largest = max(whole.largest, part.largest)
         whole.raises |= part.raises
         self._group_of.update(dict.fromkeys(part.nodes, whole))
 
@@ -103,11 +115,13 @@ class Partition:
         if node in self._group_of:
             return
         nodes = [node, *(user for user in node.users if user.target is operator.getitem)]
-        own = _Group(nodes, place, len(nodes) + len(node.all_input_nodes), name_of(node) in RAISING)
+        weight = len(nodes) + len(node.all_input_nodes)
+        stored = [own for own in nodes if own in self._scratch.stored]
+        own = _Group(nodes, place, weight, name_of(node) in RAISING, stored, bytes_of(node))
         self._group_of.update(dict.fromkeys(nodes, own))
         sources = [group for group in self._groups_read_by([node]) if group.is_open]
-        for group in sources:
-            if own.weight + group.weight <= _MOST_WEIGHT and self._can_wait(group):
+        for group in sorted(sources, key=lambda source: -source.place):
+            if self._fit_together(group, own) and self._can_wait(group):
                 part, own = sorted((own, group), key=lambda either: either.weight)
                 self._merge(part, own)
                 own.place = place
@@ -153,10 +167,7 @@ class Partition:
         if group.raises or not others:
             return
         host = max(others, key=lambda own: own.place)
-        if (
-            host.weight + group.weight > _MOST_WEIGHT
-            or self._writes_before[group.place] > host.place
-        ):
+        if not self._fit_together(host, group) or self._writes_before[group.place] > host.place:
             return
 
         def is_member(node: Node) -> bool:
@@ -165,9 +176,7 @@ class Partition:
         advanced = host.advanced_bytes + sum(map(bytes_of, self._outputs_of(group)))
         advanced -= self._bytes_freed_by(group, host.place)
         _, inputs = self._surroundings(group.nodes, is_member)
-        if 2 * advanced <= max(map(bytes_of, host.nodes)) and all(
-            self._earliest[own] < host.place for own in inputs
-        ):
+        if 2 * advanced <= host.largest and all(self._earliest[own] < host.place for own in inputs):
             host.advanced_bytes = advanced
             self._merge(group, host)
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._dispatch.python import no_python_dispatcher
 from torch.utils._python_dispatch import _disable_current_modes
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from stride0.torch_front.layouts import hint
 from stride0.torch_front.module import UnsupportedError
@@ -45,8 +45,8 @@ _FITTED: dict[str, Callable[[Mapping[str, Any]], Any]] = {
 }
 
 
-def try_in_eager(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> None:
-    """Raises UnsupportedError if eager raises. PyTorch then does so again at the call."""
+def try_in_eager(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    """Its results' types. Raises UnsupportedError if eager raises, as it will at the call."""
     with _disable_current_modes(), no_python_dispatcher(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tiny = {
@@ -54,6 +54,6 @@ def try_in_eager(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -
         }
         tiny |= {name: _FITTED[name](tiny) for name in tiny.keys() & _FITTED}
         try:
-            op(**tiny)
+            return [own.dtype for own in tree_leaves(op(**tiny))]
         except Exception as error:
             raise UnsupportedError(f"eager refuses it: {error}") from error

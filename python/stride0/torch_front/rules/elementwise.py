@@ -39,8 +39,6 @@ for _own, _name in {
     },
     **{name: f"chlo.{name}" for name in ("erf", "erfc", "sinh", "cosh", "asin", "acos", "atan")},
     **{form: name for name in ("and", "or", "xor") for form in _with_forms(f"bitwise_{name}")},
-    **dict.fromkeys(["clamp_min", "clamp_min.Tensor"], "maximum"),
-    **dict.fromkeys(["clamp_max", "clamp_max.Tensor"], "minimum"),
     "neg": "negate",
     "exp": "exponential",
     "expm1": "exponential_minus_one",
@@ -98,7 +96,6 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     rule(*_with_forms(_name))(_comparison(_name.upper()))
 for _name in ("and", "or", "xor", "not"):
     rule(f"logical_{_name}")(_logical(_name))
-rule("relu")(lambda s, x: s.map("maximum", x, 0))
 rule("reciprocal")(lambda s, x: s.map("divide", 1, x))
 rule("clone")(lambda s, x, memory_format: s.value(x))
 rule("copy")(lambda s, old, new, non_blocking: s.operand(new, s.result.dtype))
@@ -108,13 +105,25 @@ rule("where.self")(lambda s, pick, a, b: s.map("select", s.operand(pick, torch.b
 
 @rule("clamp", "clamp.Tensor")
 def _clamp(s: Site, x: Any, low: Any, high: Any) -> Value:
-    value = s.operand(x) if low is None else s.map("maximum", x, low)
-    return value if high is None else s.map("minimum", value, high)
+    value = s.operand(x)
+    for bound, name, beyond in ((low, "maximum", "LT"), (high, "minimum", "GT")):
+        if isinstance(bound, int | float) and not math.isnan(bound):  # a zero keeps its sign
+            value = s.map("select", s.m.compare(beyond, value, s.operand(bound)), bound, value)
+        elif bound is not None:
+            value = s.map(name, value, bound)
+    return value
+
+
+rule("clamp_min", "clamp_min.Tensor")(lambda s, x, low: _clamp(s, x, low, None))
+rule("clamp_max", "clamp_max.Tensor")(lambda s, x, high: _clamp(s, x, None, high))
+rule("relu")(lambda s, x: _clamp(s, x, 0, None))
 
 
 @rule("pow.Tensor_Scalar")
 def _power(s: Site, x: Any, exponent: Any) -> Value:
     """PyTorch has the same short cuts."""
+    if isinstance(example(exponent), torch.SymFloat):
+        raise UnsupportedError("its exponent is symbolic")
     if exponent in (1, 2, 3):
         value = s.operand(x)
         for _ in range(int(exponent) - 1):
@@ -124,7 +133,7 @@ def _power(s: Site, x: Any, exponent: Any) -> Value:
         raise UnsupportedError("it is on integers")
     if exponent in (-1, -2):
         return s.map("divide", 1, _power(s, x, -exponent))
-    if exponent in (0.5, -0.5):
+    if exponent in (0.5, -0.5) and s.result.dtype != torch.float16:
         return s.map("sqrt" if exponent > 0 else "rsqrt", x)
     return s.map("power", x, exponent)
 
@@ -150,7 +159,8 @@ def _single_gelu(s: Site, x: Value) -> Value:
         tail = s.map("add", s.map("multiply", tail, square), pair)
     for _ in range(2):
         tail = s.map("multiply", tail, tail)
-    positive = s.map("select", s.m.compare("LT", x, s.operand(0)), 0, x)
+    zero = s.map("multiply", x, 0)  # or NaN for -inf, as in eager
+    positive = s.map("select", s.m.compare("LT", x, s.operand(0)), zero, x)
     return s.map("subtract", positive, s.map("multiply", size, tail))
 
 

@@ -15,6 +15,7 @@ from stride0.torch_front.module import (
     is_static,
 )
 from stride0.torch_front.rules.site import (
+    REDUCTIONS,
     Rule,
     Site,
     rule,
@@ -58,7 +59,7 @@ def _exact_mean_of(m: Module, value: Value, axes: Sequence[int]) -> Value:
 
 def _reduction(name: str, start_for: Callable[[Any], Any]) -> Rule:
     def apply(s: Site, x: Any, axes: Any = None, *_: Any) -> Value:
-        value = s.m.convert(s.cast(x, s.result.dtype), s.wide)
+        value = s.m.convert(s.cast(x, s.wide if name == "mean" else s.result.dtype), s.wide)
         axes = _axes_of(value, None if isinstance(axes, torch.dtype) else axes)
         if name == "mean":
             return s.m.reshape(_mean_of(s.m, value, axes), s.shape)
@@ -81,18 +82,18 @@ def _quantifier(name: str, start: bool) -> Rule:
     return apply
 
 
-rule("sum", "sum.dim_IntList")(_reduction("add", lambda _: 0))
-rule("mean", "mean.dim")(_reduction("mean", lambda _: 0))
-rule("amax")(_reduction("maximum", lambda dtype: _extreme(dtype, -1)))
-rule("amin")(_reduction("minimum", lambda dtype: _extreme(dtype, 1)))
-rule("any", "any.dim")(_quantifier("or", False))
-rule("all", "all.dim")(_quantifier("and", True))
+rule("sum", "sum.dim_IntList", kind=REDUCTIONS)(_reduction("add", lambda _: 0))
+rule("mean", "mean.dim", kind=REDUCTIONS)(_reduction("mean", lambda _: 0))
+rule("amax", kind=REDUCTIONS)(_reduction("maximum", lambda dtype: _extreme(dtype, -1)))
+rule("amin", kind=REDUCTIONS)(_reduction("minimum", lambda dtype: _extreme(dtype, 1)))
+rule("any", "any.dim", kind=REDUCTIONS)(_quantifier("or", False))
+rule("all", "all.dim", kind=REDUCTIONS)(_quantifier("and", True))
 
 
-@rule("var_mean.correction")
+@rule("var_mean.correction", kind=REDUCTIONS)
 def _variance_and_mean(s: Site, x: Any, axes: Any, correction: Any, keep: bool) -> list[Value]:
-    if isinstance(correction, torch.fx.Node):
-        raise UnsupportedError("its correction is symbolic")
+    if isinstance(correction, torch.fx.Node) or not math.isfinite(correction or 0):
+        raise UnsupportedError("its correction is symbolic or not finite")
     m, value = s.m, s.m.convert(s.value(x), s.wide)
     axes = _axes_of(value, axes)
     mean = _exact_mean_of(m, value, axes)
@@ -103,7 +104,7 @@ def _variance_and_mean(s: Site, x: Any, axes: Any, correction: Any, keep: bool) 
     return [m.reshape(variance, s.shape), m.reshape(mean, s.shape)]
 
 
-rule("var.correction")(lambda *arguments: _variance_and_mean(*arguments)[0])
+rule("var.correction", kind=REDUCTIONS)(lambda *arguments: _variance_and_mean(*arguments)[0])
 
 
 @rule("max_pool2d_with_indices")

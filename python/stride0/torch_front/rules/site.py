@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from stride0.torch_front.conversions import NARROW_FLOATS, cast, holds, require_to_hold
+from stride0.torch_front.conversions import cast, holds, require_to_hold, widened
 from stride0.torch_front.module import (
     Extent,
     Module,
@@ -69,6 +69,7 @@ RULES: dict[str, Rule] = {}
 # These compute nothing: their results are views, or follow from shapes.
 VIEWS: set[str] = set()
 FILLS: set[str] = set()
+REDUCTIONS: set[str] = set()
 # Worth a call even where nothing else is beside them.
 HEAVY = {"gelu", "max_pool2d_with_indices", "var_mean.correction"}
 # These raise an error for some data.
@@ -83,10 +84,6 @@ def rule(*names: str, kind: set[str] | None = None) -> Callable[[Rule], Rule]:
         return function
 
     return register
-
-
-def widened(dtype: Any) -> Any:
-    return torch.float32 if dtype in NARROW_FLOATS else dtype
 
 
 def arguments_of(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
