@@ -9,7 +9,7 @@ import torch
 
 from stride0.torch_front.module import Module, Value
 
-_NARROW_FLOATS = (torch.float16, torch.bfloat16)
+_NARROW_FLOATS = {torch.float16, torch.bfloat16}
 _INT64 = torch.iinfo(torch.int64)
 # x86 gives the least integer for a NaN or a float that is out of range. Others saturate, as we do.
 _OVERFLOWS_TO_LEAST = platform.machine() == "x86_64"
@@ -62,7 +62,7 @@ def _truncated(m: Module, value: Value, dtype: Any) -> Value:
 def cast(m: Module, value: Value, dtype: Any) -> Value:
     if value.dtype == dtype:
         return value
-    if value.dtype in _NARROW_FLOATS or dtype in _NARROW_FLOATS:
+    if {value.dtype, dtype} & _NARROW_FLOATS and value.dtype != torch.float64:
         value = m.convert(value, torch.float32)
     if value.dtype.is_floating_point and not dtype.is_floating_point and dtype != torch.bool:
         return _truncated(m, value, dtype)

@@ -14,7 +14,6 @@ from stride0.torch_front.module import UnsupportedError, check_tensor, shape_of
 from stride0.torch_front.rules import DECOMPOSED, arguments_of
 from stride0.torch_front.trial import try_in_eager
 
-
 aten = torch.ops.aten
 # Eager compares their input with numbers that it has not rounded to a narrow float.
 _THRESHOLDS = {aten.threshold_backward, aten.hardtanh_backward}
@@ -37,8 +36,8 @@ def _check(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> None
     tensors = [own for own in tree_leaves(arguments) if isinstance(own, torch.Tensor)]
     for tensor in tensors:
         check_tensor(tensor)
-        if 0 in shape_of(tensor):
-            raise UnsupportedError("it is on an empty tensor")
+    if 0 in shape_of(tensors[0]):
+        raise UnsupportedError("it is on an empty tensor")
     dtype = tensors[0].dtype
     # A norm may have wider weights. For other ops, eager would first convert to a common type.
     if "_norm" not in op.name() and {own.dtype for own in tensors} - {dtype, torch.bool}:

@@ -119,8 +119,7 @@ class Module:
         )
 
     def require(self, condition: Value, message: str) -> None:
-        if condition.shape:
-            condition = self.reduce("and", condition, True, range(len(condition.shape)))
+        """The call is refused unless this scalar is true."""
         self._lines.append(
             f"stablehlo.custom_call @shape_assertion({condition.name}) "
             f'{{error_message = "{message}"}} : (tensor<i1>) -> ()'

@@ -17,8 +17,8 @@ from stride0.torch_front.scratch import Scratch
 
 # Of a region's ops and their operands. It bounds the parameters, and the time to compile.
 _MOST_WEIGHT = 1000
-# How many of its largest tensor a region may store: one, and small values beside them.
-_MOST_STORED = 1.5
+# How many of its largest tensor a region may store: two, and small values beside them.
+_MOST_STORED = 2.5
 # A group that holds more memory than it saves waits for no more of PyTorch's ops than this.
 _SHORT_WAIT = 2
 
@@ -60,6 +60,7 @@ class Partition:
         self._group_of: dict[Node, _Group] = {}
         self._last_write = self._last_effect = -1
         self._writes_before: list[int] = []
+        # The places of the latest ops and regions that made tensors.
         self._allocations = deque([-1] * (_SHORT_WAIT + 1), _SHORT_WAIT + 1)
         for place, node in enumerate(self._nodes):
             self._writes_before.append(self._last_write)
@@ -127,8 +128,7 @@ class Partition:
                 own.place = place
             else:
                 group.is_open = False
-        if not all(group.is_open for group in sources):
-            self._allocations.append(place - 1)
+                self._allocations.append(place - 1)
 
     def _bytes_freed_by(self, group: _Group, place: int) -> int:
         """Of the results of other ops, those that only this group needs after `place`."""

@@ -78,7 +78,7 @@ def _take_bias(graph: Any, product: Node) -> None:
         product.kwargs
         or result.dtype not in (torch.float32, torch.float64)  # others would round twice
         or result.device.type != "cpu"
-        or example(bias).ndim != 1
+        or (example(bias).ndim, example(bias).dtype) != (1, result.dtype)
         or shape_of(example(last))[-1:] != shape_of(result)[-1:]
         or any(name_of(reader) not in RULES for reader in readers_of(last))
     ):

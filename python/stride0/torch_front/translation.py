@@ -17,7 +17,7 @@ from stride0.torch_front.module import (
     shape_of,
 )
 from stride0.torch_front.nodes import Node, name_of
-from stride0.torch_front.rules import RULES, Site, arguments_of, example
+from stride0.torch_front.rules import DECOMPOSED, RULES, Site, arguments_of, example
 from stride0.torch_front.symbols import Symbols
 
 _NUMBERS = {
@@ -70,6 +70,8 @@ class Translation:
     def _computed(self, node: Node) -> Any:
         if node.target is operator.getitem:
             return self.value(node.args[0])[node.args[1]]
+        if name_of(node).split(".")[0] in DECOMPOSED:
+            raise UnsupportedError("with these types and numbers, its pieces may differ from eager")
         if name_of(node) not in RULES:
             raise UnsupportedError("stride0 has no rule for it")
         result = example(node)

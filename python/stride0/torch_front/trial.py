@@ -38,10 +38,9 @@ _FITTED: dict[str, Callable[[Mapping[str, Any]], Any]] = {
     "N": lambda own: _shrunk(own["N"]),
     "C": lambda own: _shrunk(own["C"]),
     "HxW": lambda own: math.prod(own["input"].shape[2:]),
-    "group": lambda own: 1,
+    "group": lambda own: _shrunk(own["group"]),
     "kernel_size": lambda own: [1],
     "padding": lambda own: [0],
-    "end": lambda own: own.get("start", 0),
 }
 
 
@@ -53,6 +52,8 @@ def try_in_eager(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -
             name: tree_map(_tiny, own) for name, own in arguments_of(op, positional, named).items()
         }
         tiny |= {name: _FITTED[name](tiny) for name in tiny.keys() & _FITTED}
+        if op.overloadpacket is torch.ops.aten.arange:
+            tiny["end"] = tiny.get("start", 0)
         try:
             return [own.dtype for own in tree_leaves(op(**tiny))]
         except Exception as error:

@@ -1,6 +1,7 @@
 """Fills, views, concatenations and embeddings."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import sympy
@@ -88,7 +89,8 @@ def _split(s: Site, x: Any, sizes: Any, axis: int) -> list[Value]:
         shape_of(part)[axis]
         for part in example(x).split(torch.fx.node.map_aggregate(sizes, example), axis)
     ]
-    return [s.m.narrow(value, axis, sum(lengths[:i]), length) for i, length in enumerate(lengths)]
+    starts = accumulate(lengths, initial=0)
+    return [s.m.narrow(value, axis, *part) for part in zip(starts, lengths, strict=False)]
 
 
 @rule("cat")
@@ -104,8 +106,10 @@ def _embedding(s: Site, table: Any, ids: Any, *_: Any) -> Value:
     m, rows, indices = s.m, s.value(table), s.m.convert(s.value(ids), torch.int64)
     low, high = (m.expand(m.extent(n), indices.shape) for n in (0, rows.shape[0]))
     within = m.map("and", m.compare("GE", indices, low), m.compare("LT", indices, high))
-    m.require(within, "an index of an embedding is out of range")
     rank = len(indices.shape)
+    m.require(
+        m.reduce("and", within, True, range(rank)), "an index of an embedding is out of range"
+    )
     numbers = (
         f"dimension_numbers = #stablehlo.gather<offset_dims = [{rank}], "
         f"collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = {rank}>"
