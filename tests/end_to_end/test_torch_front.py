@@ -96,7 +96,7 @@ def elementwise(x, y, i, b):
         *(positive**n for n in (2, 3, -1, -2, 0.5, -0.5, 1.7)),
         *(f(x, y) for f in (torch.atan2, torch.maximum, torch.minimum, torch.lt, torch.ge)),
         *(f(x) for f in (F.silu, F.softplus, F.elu, F.hardswish, F.leaky_relu, F.relu)),
-        *(torch.lerp(x.tanh(), y, 0.3), x.addcmul(x, y), F.hardtanh(x), F.mish(y)),
+        *(torch.lerp(x.tanh(), y, y), x.addcmul(x, y), F.hardtanh(x), F.mish(y)),
         *(2**x, positive**y, x.clamp(-0.5, 0.5), x.clamp(max=y), torch.sub(x, y, alpha=3), 1 - x),
         *(i / 2, i * 100, i + 0.5, ~i & 6 | i, i > 1.5, i == x, (i * 3).to(torch.uint8), b + b),
         *(b ^ (x > 0), b.logical_not(), i.logical_and(x), b > (x > 0), x.masked_fill(b, -1e9)),

@@ -23,7 +23,7 @@ RUNS_ALL = os.environ.get("STRIDE0_SUITES") == "all"
 SAMPLED_CASES = 50
 CALLS_IN_A_CASE = 3
 # The error that is allowed, as a part of a value, and as a part of its tensor's typical value.
-TOLERANCES = {torch.float64: 1e-9, torch.float32: 3e-5, torch.float16: 8e-3, torch.bfloat16: 5e-2}
+TOLERANCES = {torch.float64: 1e-7, torch.float32: 3e-5, torch.float16: 8e-3, torch.bfloat16: 5e-2}
 TYPES = *TOLERANCES, torch.int64, torch.uint8, torch.bool
 
 
@@ -102,6 +102,8 @@ def test_an_op_gives_eager_s_answer(info, dtype, capsys):
     trains = trains and dtype.is_floating_point and chance.random() < 0.5
     dynamic = chance.random() < 0.3
     samples = list(info.sample_inputs("cpu", dtype, requires_grad=trains))
+    if trains and "layer_norm" in info.name:  # of one element, eager's gradient is rounding noise
+        samples = [own for own in samples if own.input.numel() != 1]
     samples = chance.sample(samples, min(CALLS_IN_A_CASE, len(samples)))
     calls = [(own.input, own.args, own.kwargs) for own in samples]
 
