@@ -86,6 +86,17 @@ def test_convolutions_keep_their_layouts_and_statistics(layout, capsys):
     assert re.search(r"took 1 x: .*relu, max_pool2d", capsys.readouterr().err)
 
 
+@pytest.mark.parametrize("trains", [False, True])
+def test_norms_without_weights_are_taken_both_ways(trains, capsys):
+    norms = nn.BatchNorm1d(4, affine=False), nn.GroupNorm(2, 4, affine=False)
+    model = nn.Sequential(nn.PReLU(), *norms, nn.LayerNorm(6, bias=False), nn.Tanh()).train(trains)
+    own = copy.deepcopy(model)
+    assert_a_step_agrees(model, compiled(own), own, torch.randn(3, 4, 6))
+    report = capsys.readouterr().err
+    assert "var_mean" in report
+    assert "_norm" not in report
+
+
 def elementwise(x, y, i, b):
     positive = x.abs()
     return (

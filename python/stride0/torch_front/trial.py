@@ -55,6 +55,7 @@ def try_in_eager(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -
         if op.overloadpacket is torch.ops.aten.arange:
             tiny["end"] = tiny.get("start", 0)
         try:
-            return [own.dtype for own in tree_leaves(op(**tiny))]
+            results = tree_leaves(op(**tiny))
         except Exception as error:
             raise UnsupportedError(f"eager refuses it: {error}") from error
+    return [own.dtype for own in results if own is not None]
