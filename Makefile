@@ -9,9 +9,9 @@ PYTHON := PYTHONPATH=$(CURDIR)/build/python python
 # The peers' best case: an allocator that keeps its pages.
 KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
 
-.PHONY: all configure demo test test-sanitize test-large test-install fuzz ulp lint format \
-        bench bench-peers bench-tuner bench-random bench-stock bench-gpu gpu-check stock stock-tune \
-        package wheel clean
+.PHONY: all configure demo test test-sanitize test-large test-suites test-install fuzz ulp lint \
+        format bench bench-peers bench-tuner bench-random bench-stock bench-gpu gpu-check stock \
+        stock-tune package wheel clean
 
 all: configure
 	$(BUILD) stride0 stride0-generator
@@ -42,6 +42,11 @@ test-sanitize: setup-build setup-test
 test-large: configure
 	$(BUILD) large_tests
 	build/bin/large_tests
+
+# All of JAX's harnesses and of PyTorch's OpInfo database, of which `make test` runs a sample.
+test-suites: build/tests.stamp setup-frameworks
+	$(BUILD) all
+	STRIDE0_SUITES=all ctest --preset release --parallel 2 --timeout 0 -R 'jax_harnesses|torch_opinfo'
 
 test-install: build/tests.stamp
 	$(BUILD) all

@@ -75,13 +75,12 @@ void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Execu
   const Problem problem{executable.build().program.kernels[step.kernel_index],
                         Pattern::of(step, target.is_gpu()), target};
   const std::vector<Schedule> space = search_space(problem, step.pattern.size_class);
-  Schedule untuned = untuned_for(problem);
-  if (!target.is_gpu()) {
-    const Variant& built = executable.variant_for(step);
-    tuning.has_built_in_choice = &built != &executable.build().variants[step.kernel_index].back() &&
-                                 std::ranges::count(space, built.schedule) > 0;
-    if (tuning.has_built_in_choice) untuned = built.schedule;
-  }
+  const Variant& built = executable.variant_for(step);
+  const bool is_general = &built == &executable.build().variants[step.kernel_index].back();
+  const bool is_usual = std::ranges::count(space, built.schedule) > 0 && !is_general;
+  const Schedule untuned = is_usual ? built.schedule : untuned_for(problem);
+  // A bundle, which is how GPUs are tuned too, does not hold the usual variants.
+  tuning.has_built_in_choice = is_usual && !target.is_gpu();
 
   tuning.candidates = {{untuned.text(), true}};
   std::map<std::string, Schedule> starts;

@@ -84,7 +84,7 @@ std::vector<CallShapes> calls_of_other_lengths(const Program& program) {
   std::vector<CallShapes> calls;
   for (const std::optional<CallShapes>& call :
        {prober.solve({}, 12), prober.solve({}, runtime::longest_team_column + 128),
-        prober.solve(prober.with_innermost({}, 3 * runtime::longest_segment / 2), 24),
+        prober.solve(prober.with_innermost({}, 5 * runtime::longest_segment / 2), 24),
         prober.solve(prober.with_innermost({}, 192), 8)})
     if (call) calls.push_back(*call);
   return calls;

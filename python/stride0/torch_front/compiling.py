@@ -16,8 +16,9 @@ from functorch.compile import make_boxed_func, min_cut_rematerialization_partiti
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
 
-from stride0.compiler import compile
+from stride0.compiler import compile_for_a_front
 from stride0.errors import CompileError
+from stride0.threads import compiling_threads
 from stride0.torch_front.calling import caller
 from stride0.torch_front.classifying import Kinds, reason_for
 from stride0.torch_front.decomposing import decompositions
@@ -89,16 +90,12 @@ class GraphCompiler:
                 self._leave(region, error)
         # Equal layers share a library.
         calls = {text: shapes for text, _, shapes in modules.values()}
-        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        threads = compiling_threads()
+        jobs = max(1, threads // max(1, len(calls)))
+        build = partial(compile_for_a_front, db=db, variants=_OTHER_VARIANTS, jobs=jobs)
+        with ThreadPoolExecutor(threads) as pool:
             builds = {
-                text: pool.submit(
-                    compile,
-                    text,
-                    shapes=[shapes],
-                    db=db,
-                    variants=_OTHER_VARIANTS,
-                )
-                for text, shapes in calls.items()
+                text: pool.submit(build, text, "module", [shapes]) for text, shapes in calls.items()
             }
         note = partial(_note_a_refusal, self._explain)
         for region, (text, inputs, _) in modules.items():

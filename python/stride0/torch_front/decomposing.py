@@ -10,6 +10,7 @@ from torch._decomp import get_decompositions
 from torch.utils._pytree import tree_leaves
 
 from stride0.torch_front.conversions import holds, widened
+from stride0.torch_front.layouts import hint
 from stride0.torch_front.module import UnsupportedError, check_tensor, shape_of
 from stride0.torch_front.rules import DECOMPOSED, arguments_of
 from stride0.torch_front.trial import try_in_eager
@@ -38,6 +39,8 @@ def _check(op: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> None
         check_tensor(tensor)
     if 0 in shape_of(tensors[0]):
         raise UnsupportedError("it is on an empty tensor")
+    if {hint(extent) for extent in arguments.get("normalized_shape", ())} == {1}:
+        raise UnsupportedError("it normalises one element, so its gradient is rounding alone")
     dtype = tensors[0].dtype
     # A norm may have wider weights. For other ops, eager would first convert to a common type.
     if "_norm" not in op.name() and {own.dtype for own in tensors} - {dtype, torch.bool}:

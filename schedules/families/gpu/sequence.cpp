@@ -215,7 +215,9 @@ class Sequence final : public GpuFamily {
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    Schedule schedule{.family = "sequence", .unroll = problem.is_general() ? 2 : 8, .group = 128};
+    // A scan along rows has the general pattern too, and is common enough for the longer code.
+    const bool is_rare = problem.is_general() && !problem.kernel.fold->scans();
+    Schedule schedule{.family = "sequence", .unroll = is_rare ? 2 : 8, .group = 128};
     while (!allows(problem, schedule)) schedule.unroll /= 2;
     return schedule;
   }
