@@ -1,4 +1,4 @@
-"""Times `stride0.jit` over many lengths, and a direct call on PyTorch's tensors."""
+"""Times `stride0.jit` at new sizes, and a direct call on PyTorch's tensors."""
 
 import os
 import statistics
@@ -16,12 +16,38 @@ import torch
 from timing import alternate, print_header, print_row
 
 
+def softmax_and_norm(x: Any, scale: Any) -> Any:
+    return jax.nn.standardize(jax.nn.softmax(x)) * scale
+
+
+def decayed_rows(x: Any, scale: Any) -> Any:
+    return jax.lax.scan(lambda state, row: (0.9 * state + row, state), scale, x)[1]
+
+
+FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "softmax and norm": softmax_and_norm,
+    "gradient of a loss": jax.grad(lambda x, scale: jax.nn.log_softmax(x * scale)[:, 0].mean()),
+    "scan": decayed_rows,
+    "running sum": lambda x, scale: x.cumsum(1) * scale,
+    "one product": lambda x, scale: x * scale,
+}
+
+
+def milliseconds_at_a_new_size(function: Callable[[Any, Any], Any]) -> list[float]:
+    """Ours and jax.jit's. No size comes twice, or one would find the other's work in a cache."""
+    contenders = stride0.jit(function), jax.jit(function)
+    times: tuple[list[float], ...] = [], []
+    for turn in range(32):
+        rows, columns = 40 + 2 * turn, 300 + 4 * turn
+        arguments = np.ones((rows, columns), "f"), np.ones(columns, "f")
+        start = time.perf_counter()
+        jax.block_until_ready(contenders[turn % 2](*arguments))
+        times[turn % 2].append(time.perf_counter() - start)
+    return [1000 * statistics.median(own[1:]) for own in times]
+
+
 def seconds_for_many_lengths(jit: Callable[[Any], Any]) -> float:
     """Nothing is cached from an earlier round."""
-
-    def softmax_and_norm(x: Any, scale: Any) -> Any:
-        return jax.nn.standardize(jax.nn.softmax(x)) * scale
-
     calls = [(np.random.rand(32, n).astype("f"), np.ones(n, "f")) for n in range(100, 600, 10)]
     jax.clear_caches()
     with tempfile.TemporaryDirectory() as os.environ["STRIDE0_CACHE"]:
@@ -47,6 +73,11 @@ def main() -> None:
     )
     print_header("a direct call, µs", *times)
     print_row("8x64 + 1x64", *times.values())
+
+    print_header("a new size, ms", "stride0.jit", "jax.jit", "stride0.jit / jax.jit")
+    for name, function in FUNCTIONS.items():
+        ours, theirs = milliseconds_at_a_new_size(function)
+        print_row(name, ours, theirs, ours / theirs)
 
     rounds = [[seconds_for_many_lengths(jit) for jit in (stride0.jit, jax.jit)] for _ in range(3)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
