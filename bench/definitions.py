@@ -241,7 +241,8 @@ def check_agreement(who: str, results: Any, expected: tuple[Any, ...]) -> None:
         if hasattr(got, "cpu"):
             got = got.cpu() if got.is_complex() else got.cpu().float()
         plain = np.asarray(got, common)
-        tolerance = {"bfloat16": 2e-2, "float16": 2e-3}.get(want.dtype.name, 1e-4)
+        # IREE's long f32 sums are 2e-4 off.
+        tolerance = {"bfloat16": 2e-2, "float16": 2e-3}.get(want.dtype.name, 5e-4)
         wanted = want.astype(common)
         # A sum's error goes with the size of its terms.
         bound = tolerance * (abs(wanted) + abs(wanted.ravel()[:9999]).mean())

@@ -72,19 +72,22 @@ def check(name: str, model: Any, make: Callable[[int], dict[str, Any]], explain:
             for arguments in map(make, (32, 48, 77))
         )
     torch.compiler.reset()
-    arguments = make(32)
     own.train()
-    for function in (model.train(), compiled):
+
+    def gradients_of(function: Any, arguments: dict[str, Any]) -> list[Any]:
+        function.zero_grad()
         output = output_of(function, arguments)
         (output * torch.linspace(-1, 1, output.numel()).view_as(output).sin()).sum().backward()
-    # torch.compile gives zeros for a parameter that the output does not need.
-    got, expected = (
-        [torch.zeros_like(p) if p.grad is None else p.grad for p in m.parameters()]
-        for m in (own, model)
+        # torch.compile gives zeros for a parameter that the output does not need.
+        return [torch.zeros_like(p) if p.grad is None else p.grad for p in function.parameters()]
+
+    # For some inputs a last bit flips a ReLU, which moves eager's gradient by 1e-3 too.
+    gradients = statistics.median(
+        distance(gradients_of(compiled, arguments), gradients_of(model.train(), arguments))
+        for arguments in map(make, [32] * 7)
     )
-    gradients = distance(got, expected)
     print_row(name, f"{outputs:.1e}", f"{gradients:.1e}")
-    if not (outputs < 1e-5 and gradients < 1e-3):
+    if not (outputs < 1e-5 and gradients < 1e-4):
         raise SystemExit(f"{name} disagrees with eager PyTorch")
 
 
