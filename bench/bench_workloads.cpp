@@ -2,7 +2,7 @@
 #include <tuned.h>
 #include <untuned.h>
 
-#include "autotune/limit.h"
+#include "autotune/measure/limit.h"
 #include "bench/contest.h"
 
 namespace stride0 {

@@ -6,9 +6,9 @@
 #include <chrono>
 #include <functional>
 
-#include "autotune/harness.h"
+#include "autotune/measure/harness.h"
 #include "importer/module.h"
-#include "program/tables.h"
+#include "program/calls/tables.h"
 #include "support/text.h"
 
 namespace stride0 {

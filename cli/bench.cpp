@@ -5,11 +5,11 @@
 
 #include <iostream>
 
-#include "autotune/harness.h"
-#include "autotune/trial_calls.h"
+#include "autotune/measure/harness.h"
+#include "autotune/problems/trial_calls.h"
 #include "cli/inputs.h"
 #include "generators/executable.h"
-#include "graph/reference.h"
+#include "graph/reference/reference.h"
 #include "support/error.h"
 
 namespace stride0 {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "autotune/trial_calls.h"
+#include "autotune/problems/trial_calls.h"
 #include "cli/inputs.h"
 #include "generators/c_interface.h"
 #include "generators/library.h"

@@ -6,12 +6,12 @@
 #include <set>
 #include <utility>
 
-#include "autotune/trial_calls.h"
+#include "autotune/problems/trial_calls.h"
 #include "cli/inputs.h"
 #include "cli/slow_spots.h"
 #include "cli/stage_table.h"
 #include "generators/executable.h"
-#include "runtime/group.h"
+#include "runtime/plan/group.h"
 #include "support/error.h"
 
 namespace stride0 {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "autotune/trial_calls.h"
+#include "autotune/problems/trial_calls.h"
 #include "cli/recorded.h"
 #include "importer/module.h"
 #include "support/error.h"

@@ -3,7 +3,7 @@
 
 #include "cli/arguments.h"
 #include "generators/build.h"
-#include "program/recorded_calls.h"
+#include "program/calls/recorded_calls.h"
 
 namespace stride0 {
 

@@ -1,7 +1,7 @@
 // NumPy's .npy files.
 #pragma once
 
-#include "graph/tensor.h"
+#include "graph/ir/tensor.h"
 
 namespace stride0 {
 

@@ -3,7 +3,7 @@
 #include "cli/inputs.h"
 #include "cli/npy.h"
 #include "generators/executable.h"
-#include "graph/reference.h"
+#include "graph/reference/reference.h"
 #include "support/error.h"
 #include "support/limits.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/kernel_words.h"
-#include "runtime/group.h"
+#include "graph/ir/kernel_words.h"
+#include "runtime/plan/group.h"
 #include "support/text.h"
 
 namespace stride0 {

@@ -3,10 +3,10 @@
 #include <iostream>
 #include <set>
 
-#include "autotune/bundle.h"
-#include "autotune/report.h"
-#include "autotune/subjects.h"
-#include "autotune/sweep.h"
+#include "autotune/bundle/bundle.h"
+#include "autotune/report/report.h"
+#include "autotune/search/subjects.h"
+#include "autotune/search/sweep.h"
 #include "cli/inputs.h"
 #include "support/error.h"
 

@@ -6,7 +6,7 @@ if(STRIDE0_TARGET_FILES_ONLY)
   set(STRIDE0_FILES "${STRIDE0_PARENT_FILES}")
 else()
   # Copies, so that a cross compiler sees none of the host's headers.
-  configure_file(runtime/tables.h "${STRIDE0_FILES}/include/runtime/tables.h" COPYONLY)
+  configure_file(runtime/abi/tables.h "${STRIDE0_FILES}/include/runtime/abi/tables.h" COPYONLY)
   file(READ "${STRIDE0_DLPACK_HEADER}" dlpack)
   file(CONFIGURE OUTPUT "${STRIDE0_FILES}/include/dlpack/dlpack.h" @ONLY CONTENT [[@dlpack@
 /* Added by stride0, for programs that were written against DLPack 0.6. */
@@ -28,11 +28,12 @@ target_compile_options(stride0_shipped_runtime PRIVATE
   -O2 -g0 -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
 
 add_executable(stride0_sweep_runner
-  autotune/runner_main.cpp autotune/finals.cpp autotune/harness.cpp autotune/limit.cpp
-  autotune/made_up_data.cpp autotune/manifest.cpp autotune/problem_sweep.cpp autotune/progress.cpp
-  autotune/search.cpp autotune/sweep.cpp autotune/trials.cpp autotune/verdict.cpp
-  autotune/worker.cpp
-  graph/element.cpp graph/tensor.cpp program/call_shapes.cpp program/calls.cpp
+  autotune/bundle/manifest.cpp autotune/bundle/runner_main.cpp
+  autotune/measure/harness.cpp autotune/measure/limit.cpp autotune/measure/trials.cpp
+  autotune/measure/worker.cpp autotune/problems/made_up_data.cpp autotune/report/progress.cpp
+  autotune/search/finals.cpp autotune/search/problem_sweep.cpp autotune/search/search.cpp
+  autotune/search/sweep.cpp autotune/search/verdict.cpp
+  graph/ir/element.cpp graph/ir/tensor.cpp program/calls/call_shapes.cpp program/calls/calls.cpp
   schedules/database.cpp)
 stride0_export_runtime(stride0_sweep_runner stride0_shipped_runtime)
 target_link_options(stride0_sweep_runner PRIVATE -static-libstdc++ -static-libgcc -s)

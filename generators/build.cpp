@@ -5,8 +5,8 @@
 #include <climits>
 #include <set>
 
-#include "program/chains.h"
-#include "runtime/launch.h"
+#include "program/calls/chains.h"
+#include "runtime/plan/launch.h"
 #include "support/error.h"
 #include "support/system.h"
 

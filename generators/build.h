@@ -1,7 +1,7 @@
 // Chooses which variants of each kernel a function gets.
 #pragma once
 
-#include "program/probes.h"
+#include "program/calls/probes.h"
 #include "schedules/winners.h"
 
 namespace stride0 {

@@ -175,7 +175,7 @@ std::string function_tables(const Build& build, size_t n) {
 }  // namespace
 
 std::string c_tables(const std::vector<LibraryFunction>& functions) {
-  std::string text = "#include <runtime/tables.h>\n\n";
+  std::string text = "#include <runtime/abi/tables.h>\n\n";
   for (size_t n = 0; n < functions.size(); ++n) text += function_tables(functions[n].build, n);
   return text;
 }

@@ -1,4 +1,4 @@
-// Functions' tables (runtime/tables.h) as C. Text from a module is always escaped here.
+// Functions' tables (runtime/abi/tables.h) as C. Text from a module is always escaped here.
 #pragma once
 
 #include "generators/build.h"

@@ -3,9 +3,9 @@
 #include "generators/gpu/kernel_text.h"
 #include "generators/kernel_generator.h"
 #include "generators/object_code.h"
-#include "lowering/fold_code.h"
-#include "lowering/grid_code.h"
-#include "lowering/map_code.h"
+#include "lowering/emit/fold_code.h"
+#include "lowering/emit/grid_code.h"
+#include "lowering/emit/map_code.h"
 #include "schedules/passes.h"
 #include "support/text.h"
 

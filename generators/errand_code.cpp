@@ -8,7 +8,7 @@
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
-#include "runtime/errands.h"
+#include "runtime/abi/errands.h"
 
 namespace stride0 {
 namespace {

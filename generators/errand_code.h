@@ -1,4 +1,4 @@
-// Makes a kernel's loops run errands (runtime/errands.h). Halide has no non-temporal store, so
+// Makes a kernel's loops run errands (runtime/abi/errands.h). Halide has no non-temporal store, so
 // this works on its optimised LLVM code.
 #pragma once
 

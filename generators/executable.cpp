@@ -5,8 +5,8 @@
 #include <llvm/Support/TargetSelect.h>
 
 #include "generators/codegen.h"
-#include "runtime/dispatch.h"
 #include "runtime/machine.h"
+#include "runtime/plan/dispatch.h"
 #include "support/error.h"
 
 namespace stride0 {

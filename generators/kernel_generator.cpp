@@ -2,7 +2,7 @@
 
 #include "generators/build.h"
 #include "importer/module.h"
-#include "lowering/funcs.h"
+#include "lowering/emit/funcs.h"
 #include "schedules/gpu_pipeline.h"
 #include "schedules/passes.h"
 #include "support/error.h"

@@ -5,7 +5,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
-#include "lowering/statements.h"
+#include "lowering/emit/statements.h"
 
 namespace stride0 {
 

@@ -7,8 +7,8 @@ class Module;
 
 namespace stride0 {
 
-/// Gives each loop that calls again_function (lowering/statements.h) that call's condition. False
-/// if there is none.
+/// Gives each loop that calls again_function (lowering/emit/statements.h) that call's condition.
+/// False if there is none.
 bool open_loops(llvm::Module& module);
 
 }  // namespace stride0

@@ -3,7 +3,7 @@
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 
-#include "lowering/look_ups.h"
+#include "lowering/emit/look_ups.h"
 #include "schedules/passes.h"
 
 namespace stride0 {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 #include "support/system.h"
 
 namespace stride0 {

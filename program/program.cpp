@@ -1,6 +1,6 @@
 #include "program/program.h"
 
-#include "program/fusion.h"
+#include "program/fusion/fusion.h"
 #include "support/error.h"
 
 namespace stride0 {

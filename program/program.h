@@ -1,11 +1,11 @@
 // A function ready for code generation: a shape program for the host, and the kernels it launches.
 #pragma once
 
-#include "graph/graph.h"
-#include "graph/kernel.h"
-#include "program/fusion_knobs.h"
-#include "runtime/opcode.h"
-#include "runtime/stage.h"
+#include "graph/ir/graph.h"
+#include "graph/ir/kernel.h"
+#include "program/fusion/fusion_knobs.h"
+#include "runtime/abi/opcode.h"
+#include "runtime/abi/stage.h"
 
 namespace stride0 {
 

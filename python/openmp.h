@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "runtime/tables.h"
+#include "runtime/abi/tables.h"
 
 namespace stride0 {
 

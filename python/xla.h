@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "runtime/tables.h"
+#include "runtime/abi/tables.h"
 
 namespace stride0 {
 

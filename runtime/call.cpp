@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/execute.h"
+#include "runtime/cpu/execute.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/gpu/device.h"
 #include "runtime/machine.h"
-#include "runtime/overlap.h"
-#include "runtime/plan_cache.h"
-#include "runtime/pool.h"
-#include "runtime/recorder.h"
+#include "runtime/plan/overlap.h"
+#include "runtime/plan/plan_cache.h"
+#include "runtime/record/recorder.h"
 #include "runtime/resources.h"
-#include "runtime/tensors.h"
+#include "runtime/shapes/tensors.h"
 
 namespace stride0::runtime {
 namespace {

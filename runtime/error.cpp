@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "runtime/tables.h"
+#include "runtime/abi/tables.h"
 
 namespace stride0::runtime {
 namespace {

@@ -1,6 +1,6 @@
 #include "runtime/resources.h"
 
-#include "runtime/pool.h"
+#include "runtime/cpu/pool.h"
 #include "runtime/workspace.h"
 
 namespace stride0::runtime {

@@ -1,7 +1,7 @@
 // This copy of the runtime's own threads and scratch memory, as a call uses them.
 #pragma once
 
-#include "runtime/tables.h"
+#include "runtime/abi/tables.h"
 
 namespace stride0::runtime {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 #include "support/text.h"
 
 namespace stride0 {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/pattern.h"
+#include "runtime/plan/pattern.h"
 
 namespace stride0 {
 

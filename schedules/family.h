@@ -3,8 +3,8 @@
 // family.cpp.
 #pragma once
 
-#include "graph/kernel.h"
-#include "runtime/tables.h"
+#include "graph/ir/kernel.h"
+#include "runtime/abi/tables.h"
 #include "schedules/pattern.h"
 #include "schedules/schedule.h"
 #include "schedules/target.h"

@@ -1,6 +1,6 @@
 #include "schedules/gpu_pipeline.h"
 
-#include "lowering/funcs.h"
+#include "lowering/emit/funcs.h"
 #include "runtime/gpu/grid_call.h"
 
 namespace stride0 {

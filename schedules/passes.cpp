@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "lowering/opaque.h"
+#include "lowering/math/opaque.h"
 
 namespace stride0 {
 namespace {

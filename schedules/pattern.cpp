@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 #include "support/text.h"
 
 namespace stride0 {

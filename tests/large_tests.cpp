@@ -1,5 +1,5 @@
 // Tensors of more than 2^31 elements and 4 GiB. It needs 10 GiB of memory: see `make test-large`.
-#include "autotune/problem.h"
+#include "autotune/problems/problem.h"
 #include "tests/support.h"
 
 namespace stride0 {

@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "graph/reference.h"
-#include "program/shapes.h"
+#include "graph/reference/reference.h"
+#include "program/shapes/shapes.h"
 #include "tests/support.h"
 
 namespace stride0::module_text {

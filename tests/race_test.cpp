@@ -5,10 +5,10 @@
 #include <cstring>
 #include <thread>
 
-#include "autotune/problem.h"
-#include "graph/reference.h"
-#include "program/tables.h"
-#include "runtime/fold_call.h"
+#include "autotune/problems/problem.h"
+#include "graph/reference/reference.h"
+#include "program/calls/tables.h"
+#include "runtime/abi/fold_call.h"
 #include "tests/support.h"
 
 namespace stride0 {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "graph/reference.h"
+#include "graph/reference/reference.h"
 #include "importer/module.h"
 #include "runtime/integers.h"
 

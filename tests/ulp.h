@@ -1,8 +1,8 @@
 // The error of our own math functions, in units in the last place.
 #pragma once
 
-#include "graph/ops.h"
-#include "graph/tensor.h"
+#include "graph/ir/ops.h"
+#include "graph/ir/tensor.h"
 
 namespace stride0 {
 

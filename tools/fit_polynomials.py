@@ -1,6 +1,6 @@
 """Derives the polynomials of the vectorised math functions. Needs mpmath.
 
-usage: fit_polynomials.py > lowering/coefficients.h
+usage: fit_polynomials.py > lowering/math/coefficients.h
        fit_polynomials.py gelu    for python/stride0/torch_front/rules/elementwise.py
 """
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "generators/gpu/kernel_text.h"
-#include "lowering/grid_code.h"
+#include "lowering/emit/grid_code.h"
 #include "support/text.h"
 
 namespace stride0 {

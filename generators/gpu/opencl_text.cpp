@@ -1,7 +1,7 @@
 #include <regex>
 
 #include "generators/gpu/kernel_text.h"
-#include "lowering/grid_code.h"
+#include "lowering/emit/grid_code.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -42,8 +42,8 @@ std::string opencl_text(const GridCode& code, const Stmt& body) {
                          std::regex(R"((for \(int \w+ = 0;)[^\n]*2147483647[^\n]*)"), "$1;)"),
       std::regex(str("int (\\w+) = ", again_function, R"(\((\w+)\);)")),
       "int $1 = $2; if (!$1) break;");
-  return "#define halide_count_leading_zeros clz\n#define halide_popcount popcount\n" + text.substr(0, head) + signature +
-         with_open_loops;
+  return "#define halide_count_leading_zeros clz\n#define halide_popcount popcount\n" +
+         text.substr(0, head) + signature + with_open_loops;
 }
 
 }  // namespace stride0

@@ -1,8 +1,8 @@
 // HLO's three batch normalisations, as the specification expands them.
 #include <mlir/IR/BuiltinAttributes.h>
 
-#include "graph/movement.h"
-#include "graph/reductions.h"
+#include "graph/builder/movement.h"
+#include "graph/builder/reductions.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

@@ -1,5 +1,5 @@
 // HLO's branches and loops.
-#include "graph/loops.h"
+#include "graph/loops/loops.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

@@ -1,11 +1,11 @@
 // HLO's dot and dot_general.
-#include "graph/dot.h"
+#include "graph/builder/dot.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
 
-#include "graph/derived_ops.h"
-#include "graph/reductions.h"
+#include "graph/builder/derived_ops.h"
+#include "graph/builder/reductions.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

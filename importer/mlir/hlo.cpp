@@ -3,9 +3,9 @@
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
 
-#include "graph/derived_ops.h"
-#include "graph/indexing.h"
-#include "graph/movement.h"
+#include "graph/builder/derived_ops.h"
+#include "graph/builder/indexing.h"
+#include "graph/builder/movement.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

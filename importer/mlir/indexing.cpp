@@ -1,10 +1,10 @@
 // The HLO ops that take indices.
-#include "graph/indexing.h"
+#include "graph/builder/indexing.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/Interfaces/FunctionInterfaces.h>
 
-#include "graph/movement.h"
+#include "graph/builder/movement.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

@@ -2,8 +2,8 @@
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
-#include "graph/indexing.h"
-#include "graph/movement.h"
+#include "graph/builder/indexing.h"
+#include "graph/builder/movement.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

@@ -2,9 +2,9 @@
 // has indexing maps and a body, so one rule serves all.
 #include <mlir/Dialect/Linalg/IR/LinalgInterfaces.h>
 
-#include "graph/dot.h"
-#include "graph/movement.h"
-#include "graph/reductions.h"
+#include "graph/builder/dot.h"
+#include "graph/builder/movement.h"
+#include "graph/builder/reductions.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

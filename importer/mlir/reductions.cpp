@@ -1,10 +1,10 @@
 // HLO's reduce and reduce_window, and JAX's dynamic form of the latter.
-#include "graph/reductions.h"
+#include "graph/builder/reductions.h"
 
 #include <mlir/IR/BuiltinAttributes.h>
 
-#include "graph/movement.h"
-#include "graph/windows.h"
+#include "graph/builder/movement.h"
+#include "graph/builder/windows.h"
 #include "importer/dialects/dialects.h"
 #include "importer/mlir/translator.h"
 

@@ -3,7 +3,7 @@
 #include <llvm/ADT/StringMap.h>
 #include <mlir/IR/BuiltinAttributes.h>
 
-#include "graph/derived_ops.h"
+#include "graph/builder/derived_ops.h"
 #include "importer/mlir/translator.h"
 
 namespace stride0 {

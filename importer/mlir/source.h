@@ -4,7 +4,7 @@
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/OwningOpRef.h>
 
-#include "graph/graph.h"
+#include "graph/ir/graph.h"
 
 namespace stride0 {
 

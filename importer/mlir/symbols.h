@@ -6,7 +6,7 @@
 
 #include <map>
 
-#include "graph/builder.h"
+#include "graph/builder/builder.h"
 
 namespace stride0 {
 

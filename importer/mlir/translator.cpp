@@ -9,8 +9,8 @@
 
 #include <cstring>
 
-#include "graph/extent_arithmetic.h"
-#include "graph/movement.h"
+#include "graph/builder/extent_arithmetic.h"
+#include "graph/builder/movement.h"
 #include "importer/dialects/dialects.h"
 #include "support/limits.h"
 

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "graph/builder.h"
+#include "graph/builder/builder.h"
 #include "importer/mlir/source.h"
 #include "importer/mlir/symbols.h"
 

@@ -1,9 +1,9 @@
 #include "runtime/gpu/chain.h"
 
-#include "runtime/fold_call.h"
-#include "runtime/fold_nest.h"
+#include "runtime/abi/fold_call.h"
 #include "runtime/gpu/grid_call.h"
-#include "runtime/nest.h"
+#include "runtime/shapes/fold_nest.h"
+#include "runtime/shapes/nest.h"
 
 namespace stride0::runtime {
 

@@ -10,7 +10,7 @@
 //   for each output, 1 if it is stored, else 0.
 #pragma once
 
-#include "runtime/views.h"
+#include "runtime/shapes/views.h"
 
 namespace stride0::runtime {
 

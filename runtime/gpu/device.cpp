@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime/copy.h"
+#include "runtime/cpu/copy.h"
 #include "runtime/gpu/geometry.h"
 #include "runtime/gpu/resident.h"
 #include "runtime/integers.h"
+#include "runtime/plan/steering.h"
 #include "runtime/resources.h"
-#include "runtime/steering.h"
-#include "runtime/tensors.h"
+#include "runtime/shapes/tensors.h"
 
 namespace stride0::runtime {
 namespace {

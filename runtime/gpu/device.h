@@ -5,7 +5,7 @@
 
 #include <cstddef>
 
-#include "runtime/plan.h"
+#include "runtime/plan/plan.h"
 
 namespace stride0::runtime {
 

@@ -4,9 +4,9 @@
 #include <bit>
 #include <numeric>
 
-#include "runtime/fold_call.h"
-#include "runtime/fold_nest.h"
+#include "runtime/abi/fold_call.h"
 #include "runtime/integers.h"
+#include "runtime/shapes/fold_nest.h"
 
 namespace stride0::runtime {
 namespace {

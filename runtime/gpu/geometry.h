@@ -1,8 +1,8 @@
 // Deals a step to the blocks and threads of a GPU.
 #pragma once
 
+#include "runtime/cpu/kernel_call.h"
 #include "runtime/gpu/grid_call.h"
-#include "runtime/kernel_call.h"
 
 namespace stride0::runtime {
 

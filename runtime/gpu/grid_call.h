@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/pattern.h"
+#include "runtime/plan/pattern.h"
 
 namespace stride0::runtime {
 

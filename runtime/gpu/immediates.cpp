@@ -1,6 +1,6 @@
 #include "runtime/gpu/immediates.h"
 
-#include "runtime/nest.h"
+#include "runtime/shapes/nest.h"
 
 namespace stride0::runtime {
 

@@ -1,7 +1,7 @@
 // Integers from the shape program that kernels use as data, such as the extent in a mean.
 #pragma once
 
-#include "runtime/planner.h"
+#include "runtime/plan/planner.h"
 
 namespace stride0::runtime {
 

@@ -1,6 +1,6 @@
 // The general path. One dense kernel serves every pattern, because the runtime copies whatever is
 // not dense through blocks in the L1 cache. A short operand that repeats is copied only once.
-#include "lowering/funcs.h"
+#include "lowering/emit/funcs.h"
 #include "schedules/family.h"
 
 namespace stride0 {

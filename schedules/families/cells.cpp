@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "lowering/map_code.h"
+#include "lowering/emit/map_code.h"
 #include "schedules/family.h"
 
 namespace stride0 {

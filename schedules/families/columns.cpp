@@ -2,8 +2,8 @@
 // must run in sequence. It takes one run of rows through all the columns before the next, so that
 // it reads memory in order. Where each column is dense instead, as in a running sum along rows, it
 // transposes squares of elements in registers.
-#include "lowering/fold_code.h"
-#include "runtime/fold_call.h"
+#include "lowering/emit/fold_code.h"
+#include "runtime/abi/fold_call.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -3,8 +3,8 @@
 // many rows are folded together, so that even a row of three costs a few instructions.
 #include <bit>
 
-#include "lowering/fold_code.h"
-#include "runtime/fold_call.h"
+#include "lowering/emit/fold_code.h"
+#include "runtime/abi/fold_call.h"
 #include "schedules/family.h"
 
 namespace stride0 {

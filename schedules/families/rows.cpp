@@ -3,7 +3,7 @@
 // arithmetic this is a fill or a replication.
 #include <bit>
 
-#include "lowering/funcs.h"
+#include "lowering/emit/funcs.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -3,7 +3,7 @@
 // for each row is spread by one permutation.
 #include <numeric>
 
-#include "lowering/funcs.h"
+#include "lowering/emit/funcs.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -2,8 +2,8 @@
 // vector in place, and what remains is a square within each part, which processors transpose
 // quickly. A strip of the outcome waits in the cache for the kernel, and for every plane that
 // repeats it.
-#include "lowering/funcs.h"
-#include "lowering/map_code.h"
+#include "lowering/emit/funcs.h"
+#include "lowering/emit/map_code.h"
 #include "schedules/family.h"
 
 namespace stride0 {

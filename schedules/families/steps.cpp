@@ -1,8 +1,8 @@
 // The CPU's family for kernels that look up, loop or scatter. What is the same along a row is
 // computed as a scalar, so a look-up or a scatter of whole rows stays dense.
-#include "lowering/funcs.h"
-#include "lowering/look_ups.h"
-#include "lowering/map_code.h"
+#include "lowering/emit/funcs.h"
+#include "lowering/emit/look_ups.h"
+#include "lowering/emit/map_code.h"
 #include "schedules/family.h"
 
 namespace stride0 {

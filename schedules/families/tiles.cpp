@@ -1,6 +1,6 @@
 // Transposed operands. A strip is read along its own dense axis, transposed in registers, and kept
 // in the cache, where every plane that repeats it finds it. The output is written in long rows.
-#include "lowering/funcs.h"
+#include "lowering/emit/funcs.h"
 #include "schedules/family.h"
 
 namespace stride0 {

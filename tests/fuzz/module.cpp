@@ -1,6 +1,6 @@
 #include "importer/module.h"
 
-#include "program/probes.h"
+#include "program/calls/probes.h"
 #include "tests/fuzz/fuzz.h"
 
 void stride0::fuzz_one(const std::string& input) {

@@ -1,4 +1,4 @@
-#include "program/calls.h"
+#include "program/calls/calls.h"
 #include "tests/fuzz/fuzz.h"
 
 void stride0::fuzz_one(const std::string& input) {

@@ -1,5 +1,5 @@
 // Bytecode from a producer that has StableHLO's classes, against the same module as text.
-#include "graph/reference.h"
+#include "graph/reference/reference.h"
 #include "importer/module.h"
 #include "tests/support.h"
 

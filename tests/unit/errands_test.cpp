@@ -1,10 +1,10 @@
 // Calls too large for the cache, whose loops fetch and stream on the side.
-#include "runtime/errands.h"
+#include "runtime/abi/errands.h"
 
 #include <cstring>
 
-#include "autotune/problem.h"
-#include "runtime/copy.h"
+#include "autotune/problems/problem.h"
+#include "runtime/cpu/copy.h"
 #include "tests/support.h"
 
 namespace stride0 {

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "cli/npy.h"
-#include "program/recorded_calls.h"
+#include "program/calls/recorded_calls.h"
 #include "tests/support.h"
 
 namespace stride0 {

@@ -1,5 +1,5 @@
 // The GPU families. CUDA runs on the stand-in in tests/cuda, and OpenCL on PoCL.
-#include "autotune/problem.h"
+#include "autotune/problems/problem.h"
 #include "runtime/gpu/geometry.h"
 #include "tests/module_text.h"
 

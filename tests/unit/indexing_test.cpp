@@ -1,7 +1,7 @@
 // Gathers and scatters with indices from data.
 #include <sys/mman.h>
 
-#include "autotune/problem.h"
+#include "autotune/problems/problem.h"
 #include "tests/module_text.h"
 
 namespace stride0 {

@@ -2,7 +2,7 @@
 // sizes that are cut into tiles.
 #include <numeric>
 
-#include "runtime/group.h"
+#include "runtime/plan/group.h"
 #include "tests/support.h"
 
 namespace stride0 {

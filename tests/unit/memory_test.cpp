@@ -7,9 +7,9 @@
 #include <csignal>
 #include <cstring>
 
-#include "autotune/problem.h"
+#include "autotune/problems/problem.h"
 #include "runtime/gpu/device.h"
-#include "runtime/plan_cache.h"
+#include "runtime/plan/plan_cache.h"
 #include "runtime/resources.h"
 #include "runtime/workspace.h"
 #include "tests/support.h"

@@ -1,5 +1,5 @@
 // Every row of the op table, in every type that it accepts, against the reference evaluator.
-#include "graph/reference.h"
+#include "graph/reference/reference.h"
 #include "tests/support.h"
 #include "tests/ulp.h"
 

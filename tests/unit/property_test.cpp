@@ -1,6 +1,6 @@
 // Random graphs, types, shapes, expansions and strides, against the reference evaluator.
 // STRIDE0_SEEDS=N runs more of them.
-#include "autotune/subjects.h"
+#include "autotune/search/subjects.h"
 #include "tests/random_module.h"
 
 namespace stride0 {

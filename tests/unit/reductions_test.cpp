@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "autotune/problem.h"
-#include "graph/reference.h"
+#include "autotune/problems/problem.h"
+#include "graph/reference/reference.h"
 #include "tests/random_module.h"
 
 namespace stride0 {

@@ -1,5 +1,5 @@
 // The reference evaluator's own definitions of data movement, on the specification's examples.
-#include "graph/reference.h"
+#include "graph/reference/reference.h"
 
 #include "tests/support.h"
 

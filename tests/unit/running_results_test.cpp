@@ -69,7 +69,8 @@ TEST(Accuracy, ALongRunningSumIsWithinFourUnitsAtEveryPosition) {
     long double worst = 0;
     for (int64_t i = 0; i < length; ++i) {
       exact += terms[i];
-      worst = std::max(worst, std::abs(sums[i] - exact) / (std::nextafter(sums[i], INFINITY) - sums[i]));
+      worst = std::max(worst,
+                       std::abs(sums[i] - exact) / (std::nextafter(sums[i], INFINITY) - sums[i]));
     }
     EXPECT_LE(worst, 4);
   }

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <thread>
 
-#include "autotune/problem.h"
-#include "graph/reference.h"
+#include "autotune/problems/problem.h"
+#include "graph/reference/reference.h"
 #include "tests/support.h"
 
 namespace stride0 {

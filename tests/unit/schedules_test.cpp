@@ -1,6 +1,6 @@
 // Every family, between guard pages, at every short extent and with pointers that are only as
 // aligned as their elements.
-#include "autotune/problem.h"
+#include "autotune/problems/problem.h"
 #include "tests/support.h"
 
 namespace stride0 {

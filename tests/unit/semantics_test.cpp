@@ -1,6 +1,6 @@
 // Values worked out from the specification, which pin down the reference evaluator and the kernels
 // alike.
-#include "graph/reference.h"
+#include "graph/reference/reference.h"
 #include "tests/support.h"
 
 namespace stride0 {

@@ -1,6 +1,6 @@
 // Each processor's rules for streaming, on whichever one runs the tests.
-#include "autotune/problem.h"
-#include "runtime/copy.h"
+#include "autotune/problems/problem.h"
+#include "runtime/cpu/copy.h"
 #include "tests/random_module.h"
 
 namespace stride0 {

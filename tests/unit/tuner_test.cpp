@@ -3,11 +3,11 @@
 #include <csignal>
 #include <set>
 
-#include "autotune/report.h"
-#include "autotune/search.h"
-#include "autotune/subjects.h"
-#include "autotune/sweep.h"
-#include "autotune/trial_calls.h"
+#include "autotune/problems/trial_calls.h"
+#include "autotune/report/report.h"
+#include "autotune/search/search.h"
+#include "autotune/search/subjects.h"
+#include "autotune/search/sweep.h"
 #include "tests/support.h"
 
 namespace stride0 {

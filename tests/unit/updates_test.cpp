@@ -1,8 +1,8 @@
 // Random chains of updates, appends and reads of earlier states, and random index arithmetic,
 // against the reference evaluator. STRIDE0_SEEDS=N runs more of them.
-#include "autotune/problem.h"
-#include "graph/indexing.h"
-#include "graph/movement.h"
+#include "autotune/problems/problem.h"
+#include "graph/builder/indexing.h"
+#include "graph/builder/movement.h"
 #include "tests/support.h"
 
 namespace stride0 {

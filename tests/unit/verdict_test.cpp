@@ -1,4 +1,4 @@
-#include "autotune/verdict.h"
+#include "autotune/search/verdict.h"
 
 #include "tests/support.h"
 

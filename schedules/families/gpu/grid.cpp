@@ -3,7 +3,7 @@
 // A `flat` vector may run on into the next row, so rows of 3 or 49 get wide accesses too.
 #include <bit>
 
-#include "lowering/grid_code.h"
+#include "lowering/emit/grid_code.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -2,7 +2,7 @@
 // as its owner. A thread reads the indices of all positions that could meet its own, in their
 // order, and applies the updates whose places it owns. Where many positions could, the threads of a
 // block first list those of their places together.
-#include "lowering/grid_code.h"
+#include "lowering/emit/grid_code.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -1,10 +1,10 @@
 // Running results on a GPU, and reductions whose order is not free. A block takes a few columns, a
 // tile at a time. All its threads load the tile and compute its elements; one thread for each
 // column folds them; and all store the running results.
-#include "lowering/funcs.h"
-#include "lowering/grid_code.h"
-#include "lowering/runs.h"
-#include "runtime/fold_call.h"
+#include "lowering/emit/funcs.h"
+#include "lowering/emit/grid_code.h"
+#include "lowering/emit/runs.h"
+#include "runtime/abi/fold_call.h"
 #include "schedules/family.h"
 
 namespace stride0 {

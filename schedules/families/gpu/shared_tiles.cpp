@@ -1,6 +1,6 @@
 // Transposed operands on a GPU. A block reads a tile along the operand's dense axis into shared
 // memory and writes it along the output's, so that both are coalesced.
-#include "lowering/grid_code.h"
+#include "lowering/emit/grid_code.h"
 #include "schedules/family.h"
 
 namespace stride0 {

@@ -1,8 +1,8 @@
 #include "schedules/families/gpu/team_code.h"
 
-#include "lowering/funcs.h"
-#include "lowering/grid_code.h"
-#include "runtime/fold_call.h"
+#include "lowering/emit/funcs.h"
+#include "lowering/emit/grid_code.h"
+#include "runtime/abi/fold_call.h"
 
 namespace stride0 {
 namespace {

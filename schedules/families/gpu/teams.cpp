@@ -1,7 +1,7 @@
 // The families for reductions and chains on a GPU. team_code.h says how their kernels work.
 #include <bit>
 
-#include "runtime/fold_call.h"
+#include "runtime/abi/fold_call.h"
 #include "schedules/families/gpu/team_code.h"
 
 namespace stride0 {

@@ -1,0 +1,14 @@
+// The schedules that are worth trying for a kernel's problem.
+#pragma once
+
+#include "autotune/problems/problem.h"
+#include "generators/executable.h"
+
+namespace stride0 {
+
+/// The untuned choice is what the build has for the first call, if that is more than the general
+/// variant. `functions` are those that the problem's calls name.
+void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Executable>> functions,
+                    const Target& target, int threads);
+
+}  // namespace stride0

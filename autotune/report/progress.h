@@ -1,0 +1,36 @@
+// What a sweep prints: a bar on a terminal, plain lines otherwise, or one JSON object for each
+// event.
+#pragma once
+
+#include <chrono>
+
+#include "autotune/measure/outcome.h"
+
+namespace stride0 {
+
+/// "softmax 96x1024 got 1.31x faster, and 2 more by at least 1.05x".
+std::string gains_in_words(const std::vector<ProblemOutcome>& outcomes);
+
+class Progress {
+ public:
+  explicit Progress(const SweepOptions& options);
+
+  /// In seconds.
+  [[nodiscard]] double elapsed() const;
+  void expect(size_t candidates) { candidates_ += candidates; }
+  void measured(const std::string& label, const Record& record, const std::string& detail);
+  void finished(const ProblemOutcome& outcome) const;
+  void summarise(const std::vector<ProblemOutcome>& outcomes) const;
+
+ private:
+  [[nodiscard]] double seconds_left() const;
+  void print(const std::string& line) const;
+
+  const SweepOptions& options_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  size_t candidates_ = 0;
+  size_t measured_ = 0;
+  bool bar_;
+};
+
+}  // namespace stride0

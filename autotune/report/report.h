@@ -1,0 +1,10 @@
+// A sweep's outcome as one self-contained web page.
+#pragma once
+
+#include "autotune/measure/outcome.h"
+
+namespace stride0 {
+
+std::string html_report(const std::vector<ProblemOutcome>& outcomes);
+
+}  // namespace stride0

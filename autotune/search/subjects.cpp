@@ -1,0 +1,242 @@
+#include "autotune/search/subjects.h"
+
+#include <algorithm>
+#include <set>
+
+#include "autotune/problems/candidates.h"
+#include "autotune/problems/guards.h"
+#include "autotune/problems/trial_calls.h"
+#include "graph/ir/kernel_words.h"
+#include "graph/reference/reference.h"
+#include "support/error.h"
+
+namespace stride0 {
+namespace {
+
+/// So many calls stand for all those that were recorded for one problem.
+constexpr size_t most_recorded_calls = 6;
+
+/// Cuts them, by size, into parts that take equal time. The heaviest of each stands for its part.
+void keep_representatives(std::vector<TrialCall>& calls) {
+  if (calls.size() <= most_recorded_calls) return;
+  std::ranges::stable_sort(calls, {}, &TrialCall::bytes);
+  double total = 0;
+  for (const TrialCall& call : calls) total += call.weight;
+  std::map<size_t, std::vector<TrialCall>> parts;
+  double before = 0;
+  for (const TrialCall& call : calls) {
+    parts[static_cast<size_t>((before + call.weight / 2) / total * most_recorded_calls)].push_back(
+        call);
+    before += call.weight;
+  }
+  calls.clear();
+  for (const auto& [number, part] : parts) {
+    TrialCall& chosen = calls.emplace_back(std::ranges::max(part, {}, &TrialCall::weight));
+    chosen.weight = 0;
+    for (const TrialCall& call : part) chosen.weight += call.weight;
+  }
+}
+
+void put_in_order(TuningProblem& problem, bool is_recorded) {
+  if (is_recorded) keep_representatives(problem.calls);
+  // Rounding must not reorder calls that count alike.
+  std::ranges::stable_sort(problem.calls, std::greater(),
+                           [](const TrialCall& call) { return static_cast<float>(call.weight); });
+  if (problem.is_made_up) problem.calls.resize(1);
+}
+
+}  // namespace
+
+int Subjects::add_function(size_t subject, Program program) {
+  BuildOptions options{{target_}};
+  options.shapes = calls_to_build_for(program, subjects_[subject].recorded, target_);
+  // Otherwise a GPU would get chains, and so kernels, that a library need not have.
+  if (!target_.is_gpu())
+    std::ranges::copy(subjects_[subject].given, std::back_inserter(options.shapes));
+  functions_.push_back(std::make_unique<Executable>(plan_build(std::move(program), options)));
+  owners_.push_back(subject);
+  return static_cast<int>(functions_.size()) - 1;
+}
+
+void Subjects::settle(Subject& subject, Program program) {
+  subject.function = add_function(&subject - subjects_.data(), std::move(program));
+  if (!subject.given.empty() || !subject.recorded.empty()) return;
+  const Build& build = functions_[subject.function]->build();
+  subject.made_up = representative_calls(build);
+  if (subject.made_up.empty() && !Prober(build.program).solve({}))
+    refuse(build.program.location.say(
+        "cannot make up shapes that pass its checks; give some with --shapes"));
+}
+
+void Subjects::add(const std::string& label, const Graph& graph,
+                   const std::vector<CallShapes>& given,
+                   const std::vector<RecordedCall>& recorded) {
+  Program program = lower(graph);
+  Subject& subject =
+      subjects_.emplace_back(Subject{label, graph, given, recorded, function_id(program)});
+  settle(subject, std::move(program));
+  for (const RecordedCall& call : recorded)
+    heaviest_recorded_ns_ =
+        std::max(heaviest_recorded_ns_,
+                 call.count * guessed_ns(nests_of(function(subject.function), call.shapes, false)));
+}
+
+std::vector<Subjects::Weighed> Subjects::calls_of(const Subject& subject) const {
+  std::vector<Weighed> calls;
+  const auto add = [&](const CallShapes& shapes, double count, double part) {
+    std::vector<Nest> nests =
+        nests_of(functions_[subject.function]->function(), shapes, target_.is_gpu());
+    if (nests.empty()) return;
+    if (count == 0) count = part * heaviest_recorded_ns_ / guessed_ns(nests);
+    calls.push_back({shapes, std::move(nests), count});
+  };
+  for (const CallShapes& shapes : subject.given) add(shapes, 0, 1);
+  for (const RecordedCall& call : subject.recorded) add(call.shapes, call.count, 0);
+  // The likeliest come first.
+  for (const CallShapes& shapes : subject.made_up)
+    add(shapes, 0, 1 / static_cast<double>(calls.size() + 1));
+  return calls;
+}
+
+TuningProblem Subjects::problem_of(const Subject& subject, RecordKey key) const {
+  key.target = target_.name;
+  key.compiler = compiler_version;
+  return {.label = subject.label, .key = key, .is_made_up = !subject.made_up.empty()};
+}
+
+std::vector<TuningProblem> Subjects::function_problems() {
+  std::vector<TuningProblem> problems;
+  for (const Subject& subject : subjects_) {
+    TuningProblem problem = problem_of(subject, {subject.id, std::string(whole_function), "any"});
+    problem.work = "the choice of stages";
+    problem.words = "what is stored between stages, and what is computed again";
+    for (const auto& [shapes, nests, count] : calls_of(subject)) {
+      problem.calls.push_back({subject.function, -1, shapes,
+                               std::ranges::max(nests, {}, &Nest::bytes).bytes,
+                               count * guessed_ns(nests)});
+      problem.weight += problem.calls.back().weight;
+    }
+    if (problem.calls.empty()) continue;
+    put_in_order(problem, !subject.recorded.empty());
+    std::set<std::string> outlines;
+    for (const FusionKnobs knobs : FusionKnobs::all()) {
+      try {
+        Program program = lower(subject.graph, knobs);
+        if (!outlines.insert(outline_of(program)).second) continue;
+        problem.candidates.push_back(
+            {knobs.text(), true,
+             outlines.size() == 1 ? subject.function
+                                  : add_function(&subject - subjects_.data(), std::move(program))});
+      } catch (const InputError&) {
+        continue;  // it has met a limit that the untuned program has not
+      }
+    }
+    if (problem.candidates.size() > 1 &&
+        std::ranges::count(problems, problem.key, &TuningProblem::key) == 0)
+      problems.push_back(std::move(problem));
+  }
+  return problems;
+}
+
+void Subjects::follow(const Winners& winners) {
+  BuildOptions options{{target_}, winners};
+  for (Subject& subject : subjects_)
+    if (const std::string knobs = winners.for_function(subject.id, target_);
+        !knobs.empty() && knobs != FusionKnobs().text())
+      settle(subject, lower_as_tuned(subject.graph, options));
+}
+
+std::vector<TuningProblem> Subjects::problems(int threads) const {
+  std::vector<TuningProblem> problems;
+  std::map<RecordKey, size_t> places;
+  bool is_recorded = false;
+  for (const Subject& subject : subjects_) {
+    is_recorded |= !subject.recorded.empty();
+    const std::vector<Kernel>& kernels = functions_[subject.function]->build().program.kernels;
+    std::vector<std::string> ids(kernels.size());
+    std::ranges::transform(kernels, ids.begin(), kernel_id);
+    for (const auto& [shapes, nests, count] : calls_of(subject)) {
+      for (const Nest& nest : nests) {
+        const RecordKey key{ids[nest.kernel], nest.pattern.text(),
+                            std::string(size_class_names[nest.size_class])};
+        const auto [place, is_new] = places.emplace(key, problems.size());
+        if (is_new) {
+          TuningProblem& fresh = problems.emplace_back(problem_of(subject, key));
+          fresh.work = work_in_words(kernels[nest.kernel]);
+          fresh.words = nest.pattern.in_words(kernels[nest.kernel].inputs.size());
+        }
+        TuningProblem& problem = problems[place->second];
+        problem.weight += count * nest.ns;
+        problem.is_made_up &= !subject.made_up.empty();
+        if (std::ranges::count(problem.calls, shapes, &TrialCall::shapes) == 0)
+          problem.calls.push_back(
+              {subject.function, nest.kernel, shapes, nest.bytes, count * guessed_ns(nests)});
+      }
+    }
+  }
+  for (TuningProblem& problem : problems) {
+    put_in_order(problem, is_recorded);
+    add_candidates(problem, functions_, target_, threads);
+    problem.label = subjects_[owners_[problem.calls[0].function]].label;
+  }
+  return problems;
+}
+
+TuningProblem Subjects::completed(const TuningProblem& problem) {
+  const TrialCall& lead = problem.calls[0];
+  const Executable& executable = *functions_[lead.function];
+  const Build& build = executable.build();
+  workshop_.warm_up({build.program.kernels.data(), build.variants[0].back()});
+
+  TuningProblem whole = problem;
+  const size_t owner = owners_[lead.function];
+  const auto [samples, is_new] = samples_.try_emplace({owner, lead.shapes});
+  if (is_new)
+    samples->second = reference_samples(subjects_[owner].graph, executable.function(), lead.shapes);
+  whole.samples = samples->second;
+  whole.exact = is_exact(subjects_[owner].graph);
+  for (const TrialCall& guard : guards_for(problem, executable))
+    if (std::ranges::count(whole.calls, guard.shapes, &TrialCall::shapes) == 0)
+      whole.calls.push_back(guard);
+  whole.is_complete = true;
+  return whole;
+}
+
+const Kernel& Subjects::kernel_of(const TuningProblem& problem) const {
+  return functions_[problem.calls[0].function]->build().program.kernels[problem.calls[0].kernel];
+}
+
+Variant Subjects::variant_of(const TuningProblem& problem, const Candidate& candidate) const {
+  Schedule schedule;
+  schedule.update(candidate.schedule);
+  return Variant::tuned({kernel_of(problem), Pattern::parse(problem.key.pattern).value(), target_},
+                        schedule, size_class_named(problem.key.size_class).value());
+}
+
+stride0_variant Subjects::candidate(const TuningProblem& problem, int index) {
+  return entered_
+      .emplace_back(std::make_unique<Variant>(variant_of(problem, problem.candidates[index])))
+      ->entry();
+}
+
+void Subjects::load(const TuningProblem& problem, const std::vector<Need>& needs,
+                    const std::vector<int>& upcoming) {
+  const auto order_of = [&](int candidate) {
+    return Workshop::Order{&kernel_of(problem), variant_of(problem, problem.candidates[candidate])};
+  };
+  std::vector<Workshop::Order> needed;
+  for (const Need& need : needs) {
+    const Build& build = functions_[need.function]->build();
+    needed.push_back(need.candidate ? order_of(*need.candidate)
+                                    : Workshop::Order{&build.program.kernels[need.kernel],
+                                                      build.variants[need.kernel][need.index]});
+  }
+  std::vector<Workshop::Order> spare;
+  if (!problem.is_whole_function() &&
+      !std::ranges::all_of(needed, [&](const auto& order) { return workshop_.has(order); }))
+    std::ranges::transform(upcoming, std::back_inserter(spare), order_of);
+  workshop_.build(needed, spare);
+  for (size_t i = 0; i < needs.size(); ++i) needs[i].variant->code = workshop_.load(needed[i]);
+}
+
+}  // namespace stride0

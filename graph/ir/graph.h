@@ -1,0 +1,133 @@
+// A function as plain data: tensor ops in order, with calls inlined. Shapes are values too, as
+// vectors of i64.
+#pragma once
+
+#include "graph/ir/definition.h"
+#include "graph/ir/kernel.h"
+#include "graph/ir/ops.h"
+#include "graph/ir/tensor.h"
+
+namespace stride0 {
+
+enum class NodeKind : std::uint8_t {
+  Argument,            // number `axis`
+  Constant,            // `literal`
+  Iota,                // (n): 0 to n - 1, as i32
+  Map,                 // (operands...): `op` on equal shapes; a rank-0 operand goes with any shape
+  Broadcast,           // (x, shape): x's axes go to `axes`, under `rules`
+  BroadcastLikeNumpy,  // (x, shape): x's axes go last; the shapes are already checked
+  Reshape,             // (x, shape)
+  Slice,               // (x, starts, limits, steps)
+  Reverse,             // (x): along `axes`
+  Concatenate,         // (operands...): along `axis`
+  Gather,              // (x, indices, slice shape): for each row of the indices, the slice that
+                       // starts there on `axes`; its shape is the rows' and then the slice's
+  Update,              // (x, update, starts): x with the window at `starts` replaced; the starts
+                       // are already clamped, so the window fits
+  Windows,             // (x, sizes, steps, dilations): a view of twice the rank, whose element
+                       // [o..., w...] is x[o * step + w * dilation]
+  Reduce,              // (elements..., initials...): accumulator `axis` of `reduction` over the
+                       // sorted `axes`; an initial has rank 0 or the result's shape
+  Scan,                // the same along one axis, with every state on the way; in sequence, unless
+                       // it is Associative. An initial that is not of rank 0 repeats along the axis
+  Lookup,           // (x, indices..., shape): x at clamped indices along `axes`, plus the position
+                    // along `places`; each index has the result's shape. `axis` is 1 if it
+                    // likely picks few of x's elements
+  Scatter,          // (operands..., elements..., indices...): operand `axis`, after `reduction` has
+                    // combined each position's elements, in row-major order, with what a Lookup
+                    // would find, unless that had to clamp
+  Iterate,          // (states..., elements...): state `axis`, after each position has repeated
+                    // `reduction` while that body's last output is true
+  Carried,          // (initial): a state of a loop, at the start of a turn
+  Test,             // (condition, carried...): the loop ends here unless the condition holds
+  Repeat,           // (test, next states...): ends the loop's nodes; its state `axis` in the end
+  Verify,           // (condition): as Assert, but kernels compute the condition
+  Refine,           // (x): checks that its shape is `axes`, where that is static
+  ShapeOf,          // (x)
+  Extent,           // (x): of `axis`
+  Count,            // (shape): its elements
+  SameShapes,       // (a, b)
+  Broadcastable,    // (a, b)
+  BroadcastShapes,  // (a, b)
+  Assert,           // (condition, values...): else refuses with `message`, where {0} is a value
+  Choose,           // (condition, a, b): a whole tensor, chosen on the host
+};
+
+/// What the module promises about one axis of a broadcast's operand.
+enum class AxisRule : std::uint8_t { Either, Expands, Keeps, Checked };
+
+/// Where an op is written.
+struct Location {
+  std::string position;  // file:line:column
+  std::string op;
+  std::string origin;  // the source that the module was traced from, if it says
+
+  [[nodiscard]] std::string say(std::string_view text) const;
+};
+
+/// The nodes of one reduction, one for each accumulator, are consecutive. Unless it runs in
+/// sequence, a Reduce's initials are only what it gives when it is empty.
+struct Reduction {
+  enum Order : std::uint8_t {
+    InSequence,   // positions in row-major order, from the initials
+    Commutative,  // one accumulator and one element: Add, Multiply, Minimum, Maximum, And, Or, Xor
+    Selection,    // as argmax: accumulators and elements are both (value, index), and the body is
+                  // associative if its accumulators come from earlier positions
+    Associative,  // of a Scan, which then goes in runs: its elements are like its accumulators, and
+                  // its initials may be combined any number of times
+    Once,         // of a Scatter: the module promises that no two positions have one place
+  };
+  Order order;
+  Kernel body;  // from the accumulators and then the elements, to the new accumulators
+};
+
+constexpr int unranked = -1;
+
+// NOLINTBEGIN(readability-redundant-member-init): lets designated initialisers leave these out
+struct Node {
+  NodeKind kind;
+  Element element = Element::I64;
+  int rank = 0;
+  std::vector<Value> inputs{};
+  Op op = Op::Convert;
+  int axis = 0;
+  std::vector<int64_t> axes{};
+  std::vector<AxisRule> rules{};
+  std::optional<Tensor> literal{};
+  std::string message{};
+  int reduction = -1;
+  std::optional<Definition> definition{};  // of the op whose expansion ends here
+  Value guard = no_value;  // the node is in a branch that is taken when this is true
+  int location = 0;
+  std::vector<int64_t> places{};  // for each axis of x: the axis that walks it, or -1
+  Value loop = no_value;          // the first Carried of the innermost loop that holds the node
+};
+// NOLINTEND(readability-redundant-member-init)
+
+/// The inputs whose elements kernels read for this node's elements.
+std::span<const Value> data_inputs(const Node& node);
+
+struct Signature {
+  std::string name;
+  std::vector<TensorType> arguments;
+  std::vector<TensorType> results;
+  /// What the source calls each argument, and then each result. Any text, or empty.
+  std::vector<std::string> names;
+};
+
+struct Graph {
+  Signature signature;
+  std::vector<Node> nodes;
+  std::vector<Value> results;
+  std::vector<Location> locations;  // the first is the function's own
+  std::vector<Reduction> reductions;
+  std::vector<std::string> notes;  // advice for the user, each with its place
+
+  /// The two parts of the inputs of a Reduce or a Scan.
+  [[nodiscard]] std::span<const Value> elements_of(const Node& node) const;
+  [[nodiscard]] std::span<const Value> initials_of(const Node& node) const;
+  /// The values that the body of a Scatter or an Iterate changes.
+  [[nodiscard]] std::span<const Value> states_of(const Node& node) const;
+};
+
+}  // namespace stride0

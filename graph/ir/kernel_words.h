@@ -1,0 +1,11 @@
+// What a kernel does, for a reader.
+#pragma once
+
+#include "graph/ir/kernel.h"
+
+namespace stride0 {
+
+/// "multiply; reduce by add", "tanh and 9 ops".
+std::string work_in_words(const Kernel& kernel);
+
+}  // namespace stride0

@@ -1,0 +1,344 @@
+#include "graph/loops/recurrences.h"
+
+#include <algorithm>
+#include <map>
+
+#include "graph/builder/body.h"
+#include "graph/builder/movement.h"
+#include "graph/loops/walks.h"
+#include "support/limits.h"
+
+namespace stride0 {
+namespace {
+
+/// What one kernel can take.
+constexpr size_t most_accumulators = 8;
+constexpr size_t most_inputs = 24;
+constexpr int most_body_cost = 1000;
+/// Costlier work on the rows might be stored, for all the turns at once.
+constexpr int most_row_cost = 300;
+
+class Recurrence {
+ public:
+  Recurrence(Builder& builder, const Turn& turn, const Walks& walks)
+      : b_(builder),
+        turn_(turn),
+        walks_(walks),
+        varying_(dependants(builder, turn.first, turn.carried)) {}
+
+  std::optional<Values> build() {
+    if (!count_turns()) return std::nullopt;
+    sort_states();
+    if (!have_one_shape()) return std::nullopt;
+
+    Values parameters;
+    Values results;
+    Values initials;
+    for (const size_t state : states_) {
+      parameters.push_back(turn_.carried[state]);
+      results.push_back(unrefined(b_, turn_.next[state]));
+      initials.push_back(turn_.initials[state]);
+    }
+    // A row that follows from the states is one more accumulator, which nothing reads.
+    const std::set<Value> recurrent = dependants(b_, turn_.first, parameters);
+    bool scans = false;
+    for (Output& output : outputs_) {
+      const Value plain = without_first_axis(output.row);
+      if (plain != no_value) output.row = plain;
+      if (!recurrent.contains(output.row)) continue;
+      if (plain == no_value || b_.rank(plain) != b_.rank(parameters[0])) return std::nullopt;
+      scans = true;
+      if (std::ranges::count(results, output.row) > 0) continue;
+      results.push_back(output.row);
+      parameters.push_back(placeholder(b_, b_.element(output.row)));
+      initials.push_back(parameters.back());
+    }
+
+    Values folded;
+    if (!states_.empty()) {
+      const std::optional<Body> body = try_trace(b_, turn_.first, parameters, results);
+      if (body) folded = fold(*body, initials, scans);
+      if (folded.empty()) return std::nullopt;
+    }
+    Values finals = turn_.initials;
+    for (const size_t state : counters_)
+      finals[state] =
+          b_.map(Op::Add, {finals[state], b_.convert(turns_, b_.element(finals[state]))});
+    for (size_t i = 0; i < states_.size(); ++i)
+      finals[states_[i]] = scans ? last_row(folded[i]) : folded[i];
+    for (const auto& [state, row, direction] : outputs_) {
+      if (recurrent.contains(row)) {
+        finals[state] = folded[std::ranges::find(results, row) - results.begin()];
+      } else {
+        if (!lift({row})) return std::nullopt;
+        finals[state] = reshape_to(b_, over(row, row), b_.extents(finals[state]));
+      }
+      finals[state] = walked(finals[state], direction);
+    }
+    return finals;
+  }
+
+ private:
+  /// A state whose rows are all written, and never read.
+  struct Output {
+    size_t state;
+    Value row;
+    Direction direction;
+  };
+
+  [[nodiscard]] Value operand_of(Value access, int index) const {
+    return b_.node(access).definition.value().operands[index];
+  }
+
+  [[nodiscard]] bool all_have_room(std::span<const Value> values) const {
+    return std::ranges::all_of(values, [&](Value value) { return has_room_for_an_axis(value); });
+  }
+  [[nodiscard]] bool has_room_for_an_axis(Value value) const {
+    const int rank = b_.rank_or_unranked(unrefined(b_, value));
+    return rank != unranked && rank < limits::rank;
+  }
+
+  /// As an extent, which the host knows.
+  bool count_turns() {
+    for (const Value value : varying_) {
+      const Node& node = b_.node(value);
+      if (!has_room_for_an_axis(value) || !all_have_room(data_inputs(node)) ||
+          (node.definition && !all_have_room(node.definition->operands)))
+        return false;
+      if (turns_ == no_value && (walks_.reads(value) || walks_.writes(value)))
+        turns_ = b_.extent(operand_of(value, 0), 0);
+    }
+    return turns_ != no_value && all_have_room(turn_.next);
+  }
+
+  void sort_states() {
+    for (size_t state = 0; state < turn_.carried.size(); ++state) {
+      const Value next = unrefined(b_, turn_.next[state]);
+      const std::optional<Direction> direction = walks_.writes(next);
+      if (walks_.counts(state)) {
+        counters_.push_back(state);
+      } else if (direction && unrefined(b_, operand_of(next, 0)) == turn_.carried[state]) {
+        outputs_.push_back({state, unrefined(b_, operand_of(next, 1)), *direction});
+      } else {
+        states_.push_back(state);
+      }
+    }
+  }
+
+  /// The first's axes, against those of the second from `first_axis` on.
+  [[nodiscard]] bool have_equal_extents(Value a, Value c, int first_axis = 0) const {
+    return b_.rank(a) + first_axis == b_.rank(c) &&
+           std::ranges::all_of(axis_range(b_.rank(a)), [&](int64_t axis) {
+             return walks_.are_equal(known_extent(b_, a, axis),
+                                     known_extent(b_, c, axis + first_axis));
+           });
+  }
+  [[nodiscard]] bool have_one_shape() const {
+    return std::ranges::all_of(states_, [&](size_t state) {
+      return have_equal_extents(turn_.carried[state], turn_.carried[states_[0]]);
+    });
+  }
+
+  /// What a row was before it got its first axis, of extent 1; no_value if it was made otherwise.
+  [[nodiscard]] Value without_first_axis(Value row) const {
+    const Node& node = b_.node(row);
+    const bool adds_it =
+        node.kind == NodeKind::Reshape ||
+        (node.kind == NodeKind::Broadcast && node.axes == axis_range(node.rank - 1, 1));
+    return adds_it && has_room_for_an_axis(node.inputs[0]) &&
+                   have_equal_extents(node.inputs[0], row, 1)
+               ? unrefined(b_, node.inputs[0])
+               : no_value;
+  }
+
+  /// Empty if it does not fit a kernel.
+  Values fold(Body body, Values initials, bool scans) {
+    // The elements give the domain its shape, so there must be one.
+    if (body.captured.empty()) {
+      body.captured.push_back(b_.integer(0, Element::I1));
+      body.kernel.inputs.push_back(Element::I1);
+    }
+    const Kernel real = with_real_operands(body.kernel);
+    if (real.outputs.size() > most_accumulators || real.inputs.size() > most_inputs ||
+        real.cost() > most_body_cost || !lift(body.captured))
+      return {};
+    // Each element may repeat the others' work. A scan's results are as large as any of it.
+    const auto is_larger_work = [&](Value value) {
+      return larger_work_.contains(unrefined(b_, value));
+    };
+    if (!scans && std::ranges::count_if(body.captured, is_larger_work) * row_cost_ > most_row_cost)
+      return {};
+    const Value model = initials[0];
+    Values elements;
+    for (const Value value : body.captured) elements.push_back(over(value, model));
+    for (Value& initial : initials)
+      if (scans && b_.rank(initial) > 0) initial = repeated(initial, model);
+    return from_real_parts(
+        b_,
+        b_.fold(scans ? NodeKind::Scan : NodeKind::Reduce, {Reduction::InSequence, real},
+                real_parts(b_, elements), real_parts(b_, initials), {0}),
+        initials);
+  }
+
+  /// The slices and updates have checked that there is one.
+  Value last_row(Value rows) {
+    Values extents = b_.extents(rows);
+    extents.erase(extents.begin());
+    const Value last = b_.map(Op::Subtract, {turns_, b_.integer(1)});
+    return reshape_to(b_, slice_axis(b_, rows, 0, last, turns_), extents);
+  }
+
+  Value walked(Value rows, Direction direction) {
+    return direction == Direction::Forward ? rows : b_.reverse(rows, {0});
+  }
+
+  // To lift a value is to compute it for all the turns at once, along a new first axis.
+
+  Values extents_over(Value like) {
+    Values extents = b_.extents(like);
+    extents.insert(extents.begin(), turns_);
+    return extents;
+  }
+  Value spread(Value value, Value like, Axes axes) {
+    return b_.broadcast(value, b_.vector(extents_over(like)), b_.rank(like) + 1, std::move(axes),
+                        {AxisRule::Checked});
+  }
+  Value repeated(Value value, Value like) {
+    return spread(value, like, axis_range(b_.rank(value), 1));
+  }
+  /// Of a scalar, or of a value with the shape of `like`.
+  Value over(Value value, Value like) {
+    if (!varying_.contains(value)) return repeated(value, like);
+    const Value lifted = lifted_.at(value);
+    return b_.rank(value) == b_.rank(like) ? lifted : spread(lifted, like, {0});
+  }
+
+  bool lift(const Values& values) {
+    std::set<Value> needed(values.begin(), values.end());
+    for (auto value = varying_.rbegin(); value != varying_.rend(); ++value)
+      if (needed.contains(*value) && !walks_.reads(*value))
+        for (const Value input : data_inputs(b_.node(*value))) needed.insert(input);
+    return std::ranges::all_of(needed, [&](Value value) {
+      return !varying_.contains(value) || lifted_.contains(value) ||
+             (lifted_[value] = lift_node(value)) != no_value;
+    });
+  }
+
+  /// no_value if it cannot be.
+  Value lift_node(Value value) {
+    if (const std::optional<Direction> direction = walks_.reads(value)) {
+      const Value rows = operand_of(value, 0);
+      if (varying_.contains(rows)) return no_value;
+      const Value in_order = walked(rows, *direction);
+      return reshape_to(b_, in_order, extents_over(value));
+    }
+    const Node node = b_.node(value);
+    const Values& in = node.inputs;
+    if (varying_.contains(node.guard) ||
+        std::ranges::any_of(std::span(in).subspan(data_inputs(node).size()),
+                            [&](Value extents) { return varying_.contains(extents); }))
+      return no_value;
+    // Fusion may store such work before it moves it.
+    if (node.kind != NodeKind::Map && node.kind != NodeKind::Refine && !in.empty() &&
+        larger_work_.contains(unrefined(b_, in[0])))
+      return no_value;
+    note_size(value, node);
+    const auto after = [&](Value first, Value list) {
+      return b_.concatenate({b_.vector({first}), list}, 0);
+    };
+    Axes axes = node.axes;
+    for (int64_t& axis : axes) ++axis;
+    switch (node.kind) {
+      case NodeKind::Carried: return lift_counter(value);
+      case NodeKind::Refine: return lifted_.at(in[0]);
+      case NodeKind::Reshape: return reshape_to(b_, lifted_.at(in[0]), extents_over(value));
+      case NodeKind::Broadcast:
+        axes.insert(axes.begin(), 0);
+        return spread(lifted_.at(in[0]), value, axes);
+      case NodeKind::Slice:
+        return b_.slice(lifted_.at(in[0]), after(b_.integer(0), in[1]), after(turns_, in[2]),
+                        after(b_.integer(1), in[3]));
+      case NodeKind::Gather: {
+        // The axes of the indices come before the slice's.
+        Axes order = axis_range(node.rank + 1);
+        const auto turns = order.begin() + b_.rank(in[1]) - 1;
+        std::rotate(order.begin(), turns, turns + 1);
+        return transpose(b_, b_.gather(lifted_.at(in[0]), in[1], axes, after(turns_, in[2])),
+                         order);
+      }
+      case NodeKind::Reverse: return b_.reverse(lifted_.at(in[0]), axes);
+      case NodeKind::Map: return lift_map(value, node);
+      default: return no_value;
+    }
+  }
+
+  void note_size(Value value, const Node& node) {
+    const auto is_larger = [&](Value input) {
+      return !varying_.contains(input) || larger_.contains(input);
+    };
+    const auto sets_no_bound = [&](Value input) { return b_.rank(input) == 0 || is_larger(input); };
+    if (node.rank == 0) return;
+    if (node.kind == NodeKind::Map) {
+      if (!std::ranges::all_of(node.inputs, sets_no_bound)) return;
+      larger_work_.insert(value);
+    } else if (!is_larger(node.inputs[0]) && !expands(value, node)) {
+      return;
+    }
+    larger_.insert(value);
+  }
+
+  [[nodiscard]] bool expands(Value value, const Node& node) const {
+    if (node.kind != NodeKind::Broadcast) return false;
+    return !std::ranges::all_of(axis_range(node.rank), [&](int64_t axis) {
+      const KnownInteger extent = known_extent(b_, value, axis);
+      const int64_t from = std::ranges::find(node.axes, axis) - node.axes.begin();
+      return extent.constant() == 1 ||
+             (from < std::ssize(node.axes) &&
+              walks_.are_equal(extent, known_extent(b_, node.inputs[0], from)));
+    });
+  }
+
+  Value lift_counter(Value value) {
+    for (const size_t state : counters_)
+      if (turn_.carried[state] == value)
+        return b_.map(Op::Add,
+                      {iota_along(b_, {turns_}, 0, b_.element(value)), turn_.initials[state]});
+    return no_value;
+  }
+
+  Value lift_map(Value value, const Node& node) {
+    row_cost_ += Scalar{Scalar::Apply, node.element, 0, node.op}.cost();
+    if (row_cost_ > most_row_cost) return no_value;
+    Values operands;
+    for (const Value input : node.inputs)
+      operands.push_back(b_.rank(input) == 0 && !varying_.contains(input) ? input
+                                                                          : over(input, value));
+    if (node.op == Op::Convert) return b_.convert(operands[0], node.element);
+    if (node.op == Op::Bitcast) return b_.reinterpret(operands[0], node.element);
+    return b_.map(node.op, operands);
+  }
+
+  Builder& b_;
+  const Turn& turn_;
+  const Walks& walks_;
+  std::set<Value> varying_;  // from turn to turn
+  Value turns_ = no_value;
+  std::vector<size_t> counters_;
+  std::vector<Output> outputs_;
+  std::vector<size_t> states_;  // the others
+  std::map<Value, Value> lifted_;
+  // Of the lifted values, those that may be larger than any row that is read, and the maps among
+  // them. Storing one for all the turns would take memory out of proportion.
+  std::set<Value> larger_;
+  std::set<Value> larger_work_;
+  int row_cost_ = 0;
+};
+
+}  // namespace
+
+std::optional<Values> build_recurrence(Builder& builder, const Turn& turn) {
+  const std::optional<Walks> walks = Walks::of(builder, turn);
+  return walks ? Recurrence(builder, turn, *walks).build() : std::nullopt;
+}
+
+}  // namespace stride0

@@ -1,0 +1,69 @@
+// The parts that the code of a fold is made from: its argument (runtime/abi/fold_call.h), and its
+// kernel's expressions for vectors of any width.
+#pragma once
+
+#include "lowering/emit/runs.h"
+
+namespace stride0 {
+
+class FoldCode : public KernelCode {
+ public:
+  /// The name of the function's one argument.
+  static constexpr const char* argument = "call";
+
+  FoldCode(const Kernel& kernel, const Halide::Target& target);
+
+  [[nodiscard]] const Fold& fold() const { return *kernel_.fold; }
+  /// How many of the widest accumulator fill a vector.
+  [[nodiscard]] int native_lanes() const;
+
+  /// The members of FoldCall.
+  struct Call {
+    Expr length, columns, count, run_shift, position, finishes;
+  };
+  /// An operand's strides in elements.
+  struct Strides {
+    Expr step, column, outer;
+  };
+  [[nodiscard]] const Call& call() const { return call_; }
+  [[nodiscard]] size_t input_count() const { return kernel_.inputs.size(); }
+  [[nodiscard]] const Strides& strides(size_t operand) const { return strides_[operand]; }
+
+  /// Element `index` of an input and `lanes - 1` more, `stride` apart.
+  [[nodiscard]] Expr read(size_t input, const Expr& index, int lanes, const Expr& stride) const;
+  /// From `column` on; a scan's at one `step`.
+  void write(const Vectors& values, const Expr& step, const Expr& column, const Expr& outer);
+  /// A scan's results from `step` on, for outputs that are dense along the steps.
+  void write_steps(const Vectors& values, const Expr& step, const Expr& column, const Expr& outer);
+
+  /// From a vector of each input.
+  using Reader = std::function<Expr(size_t input)>;
+  Vectors elements(int lanes, const Reader& reader);
+  Vectors starts(int lanes, const Reader& reader);
+  /// `later` holds elements, or accumulators of later positions.
+  Vectors combine(const Vectors& earlier, const Vectors& later);
+  /// For accumulators of which it is not known which came first.
+  Vectors combine_lanes(const Vectors& a, const Vectors& b);
+
+  /// On the stack, with `levels` times `size` of each.
+  Accumulators accumulators(int size, int levels = 1);
+  /// The call's state.
+  Accumulators state();
+
+  /// With `sum` of run number `run`, combines the earlier runs that are due in the pairwise order:
+  /// all of them if it is the last. Their levels count from `first_level`.
+  void merge_runs(const Accumulators& sum, int lanes, const Expr& run, const Expr& is_last,
+                  const Accumulators& waiting, const Expr& index, int first_level);
+
+ private:
+  Vectors inputs(const Reader& reader);
+  Expr word(size_t offset);
+
+  const Kernel& kernel_;
+  std::vector<Element> operands_;
+  Call call_;
+  std::vector<Strides> strides_;
+  Expr counter_;
+};
+
+}  // namespace stride0

@@ -1,0 +1,29 @@
+// A check that a made-up call has failed, and two ways to find a pin that may pass it.
+#pragma once
+
+#include "program/calls/unknowns.h"
+
+namespace stride0 {
+
+struct Pin {
+  Unknown unknown;
+  int64_t value;
+};
+
+struct FailedCheck {
+  const Program& program;
+  const Unknowns& unknowns;
+  Register condition;
+  /// What each register up to `condition` held in that call; none if it was not one integer.
+  std::vector<std::optional<int64_t>> values;
+};
+
+/// Where a false `a == b` or `a <= b` in the condition has an unknown without a pin on one side,
+/// gives it the value of the other side.
+std::optional<Pin> pin_by_matching(const FailedCheck& check, const Pins& pins);
+
+/// Counts one unknown without a pin upwards until the condition holds. This solves what matching
+/// cannot, such as that an extent is 128 * b + 300 for some b.
+std::optional<Pin> pin_by_raising(const FailedCheck& check, const Pins& pins);
+
+}  // namespace stride0

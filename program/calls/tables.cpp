@@ -1,0 +1,67 @@
+#include "program/calls/tables.h"
+
+#include "program/calls/calls.h"
+
+namespace stride0 {
+namespace {
+
+runtime::Folding folding_of(const Kernel& kernel) {
+  if (!kernel.fold) return runtime::Folding::None;
+  if (!kernel.fold->is_divisible()) return runtime::Folding::Sequence;
+  return kernel.fold->form == Fold::Lanes ? runtime::Folding::Lanes : runtime::Folding::Runs;
+}
+
+}  // namespace
+
+Tables::Tables(const Program& program) {
+  const Signature& signature = program.signature;
+  const auto add_parameter = [&](const TensorType& type, bool gives_extents) {
+    parameters_.push_back({info(type.element).dlpack_code, dlpack_bits(type.element),
+                           type.extents ? static_cast<int>(type.extents->size()) : -1,
+                           gives_extents ? 1 : 0});
+  };
+  for (size_t i = 0; i < signature.arguments.size(); ++i)
+    add_parameter(signature.arguments[i], program.gives_extents[i]);
+  for (const TensorType& result : signature.results) add_parameter(result, false);
+  for (const Instruction& instruction : program.instructions) {
+    instructions_.push_back({instruction.opcode, instruction.guard, static_cast<int>(pool_.size()),
+                             static_cast<int>(instruction.operands.size()), instruction.attribute});
+    pool_.insert(pool_.end(), instruction.operands.begin(), instruction.operands.end());
+  }
+  for (const std::string& message : program.messages) messages_.push_back(message.c_str());
+  for (const Kernel& kernel : program.kernels) {
+    kernels_.push_back({.inputs = static_cast<int>(kernel.inputs.size()),
+                        .outputs = static_cast<int>(kernel.results().size()),
+                        .cost = kernel.cost(),
+                        .counts = kernel.counts(),
+                        .is_stepwise = kernel.is_stepwise(),
+                        .folding = folding_of(kernel)});
+    if (!kernel.chain) continue;
+    kernels_.back().wiring = kernel.chain->wiring.data();
+    kernels_.back().wires = static_cast<int>(kernel.chain->wiring.size());
+    kernels_.back().combiner = kernel.chain->combiner;
+  }
+  function_ = {.name = signature.name.c_str(),
+               .id = program.id.c_str(),
+               .serial = next_serial(),
+               .device = program.device,
+               .arguments = static_cast<int>(signature.arguments.size()),
+               .results = static_cast<int>(signature.results.size()),
+               .parameters = parameters_.data(),
+               .instructions = instructions_.data(),
+               .instruction_count = static_cast<int>(instructions_.size()),
+               .pool = pool_.data(),
+               .stages = program.stages.data(),
+               .messages = messages_.data(),
+               .constants = program.constants.data(),
+               .constant_bytes = std::ssize(program.constants),
+               .kernels = kernels_.data(),
+               .kernel_count = static_cast<int>(kernels_.size())};
+}
+
+void Tables::set_variants(size_t kernel, std::span<const stride0_variant> variants) {
+  kernels_[kernel].variants = variants.data();
+  kernels_[kernel].variant_count = static_cast<int>(variants.size());
+}
+
+}  // namespace stride0

@@ -1,0 +1,254 @@
+#include "program/fusion/folds.h"
+
+#include <set>
+
+#include "program/fusion/fold_order.h"
+
+namespace stride0 {
+namespace {
+
+/// Vectors along a row beat slices of it from this length on...
+constexpr int64_t longest_unrolled_row = 4;
+/// ...but windows overlap, and other axes do not lie along vectors.
+constexpr int64_t longest_unrolled_axis = 16;
+constexpr int64_t largest_unrolled_window = 32;
+
+bool is_fold(const Node& node) {
+  return node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan;
+}
+
+std::vector<bool> find_forks(const Graph& graph, const Uses& uses) {
+  constexpr Value results = -1;
+  // Where each value's paths end: at a fold, at a later fork, or at the results.
+  std::vector<std::set<Value>> ends(graph.nodes.size());
+  std::vector<bool> forks(graph.nodes.size());
+  for (auto value = static_cast<Value>(graph.nodes.size()); value-- > 0;) {
+    std::set<Value>& own = ends[value];
+    if (uses.result(value)) own.insert(results);
+    for (const Value reader : uses.readers(value)) {
+      const Node& node = graph.nodes[reader];
+      if (is_fold(node)) {
+        own.insert(reader - node.axis);  // its accumulators share a stage
+      } else {
+        own.insert(ends[reader].begin(), ends[reader].end());
+      }
+    }
+    forks[value] = own.size() > 1;
+    // These compute nothing, so their operand is a fork too.
+    const NodeKind kind = graph.nodes[value].kind;
+    if (forks[value] && kind != NodeKind::Reshape && kind != NodeKind::Refine) own = {value};
+  }
+  return forks;
+}
+
+std::vector<int64_t> kept_axes(const Node& node, int rank) {
+  std::vector<int64_t> kept;
+  for (int64_t axis = 0; axis < rank; ++axis)
+    if (node.kind == NodeKind::Scan || !std::ranges::binary_search(node.axes, axis))
+      kept.push_back(axis);
+  return kept;
+}
+
+Kernel on_two_of(Element type, Op op) {
+  return {
+      {type, type},
+      {{Scalar::Load, type, 0}, {Scalar::Load, type, 1}, {Scalar::Apply, type, 0, op, {0, 1, -1}}},
+      {2}};
+}
+
+Op op_of(const Kernel& body) { return body.scalars[body.outputs[0]].op; }
+
+}  // namespace
+
+Folds::Folds(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
+             Expressions& expressions, Stages& stages, Storage& values)
+    : graph_(graph),
+      shapes_(shapes),
+      code_(code),
+      expressions_(expressions),
+      stages_(stages),
+      values_(values),
+      forks_(find_forks(graph, uses)) {}
+
+Expression Folds::expression(Value value) {
+  const Node& node = graph_.nodes[value];
+  List& accumulators = done_[value - node.axis];
+  if (accumulators.empty()) {
+    const std::optional<List> unrolled = unroll(node);
+    accumulators = unrolled ? *unrolled : add_stage(value - node.axis);
+  }
+  return accumulators[node.axis];
+}
+
+bool Folds::is_unrolled(Value value) const {
+  const std::vector<Register> views = expressions_.views({values_.pieces(value)[0].expression});
+  return std::ranges::any_of(views, [&](Register view) {
+    std::optional<Register> next = view;
+    while (next && !unrolled_.contains(*next)) next = code_.view_behind(*next);
+    return next.has_value();
+  });
+}
+
+/// A start value over `shape`, of whose axes it has `axes`, unless it is a scalar.
+Expression Folds::initial(Value value, Register shape, const std::vector<int64_t>& axes) {
+  if (graph_.nodes[value].rank == 0) return values_.viewed(value, {{Opcode::Broadcast, {shape}}});
+  return values_.viewed(value, {{Opcode::Broadcast, {shape, code_.constant(axes)}}});
+}
+
+std::optional<Folds::List> Folds::unroll(const Node& node) {
+  if (node.kind == NodeKind::Scan) return std::nullopt;
+  const Reduction& reduction = graph_.reductions[node.reduction];
+  Registers extents = shapes_.extents(node.inputs[0]);
+  const auto rank = static_cast<int>(extents.size());
+  Shape lengths;
+  int64_t count = 1;
+  for (const int64_t axis : node.axes) {
+    const int64_t extent = lengths.emplace_back(code_.value_of(extents[axis]).value_or(0));
+    if (extent <= 0 || extent > largest_unrolled_window / count) return std::nullopt;
+    count *= extent;
+    extents[axis] = code_.scalar(1);
+  }
+
+  List elements;
+  for (const Value element : graph_.elements_of(node)) {
+    if (!values_.is_whole(element)) values_.store(element);
+    elements.push_back(values_.pieces(element)[0].expression);
+  }
+  const bool has_windows = std::ranges::any_of(expressions_.views(elements), [&](Register view) {
+    std::optional<Register> next = view;
+    while (next && code_.opcode_of(*next) != Opcode::Windows) next = code_.view_behind(*next);
+    return next.has_value();
+  });
+  const bool ends_rows = node.axes.back() == rank - 1;
+  const Expressions::Measure each = expressions_.measure(elements);
+  const auto starts = graph_.initials_of(node);
+  int start_inputs = 0;
+  for (const Value start : starts) start_inputs += values_.measure(start).inputs;
+  if ((!has_windows && count > (ends_rows ? longest_unrolled_row : longest_unrolled_axis)) ||
+      count * std::max(each.inputs, 1) + start_inputs > runtime::max_inputs ||
+      count * (each.cost + reduction.body.cost()) > most_kernel_cost)
+    return std::nullopt;
+
+  Registers kept;
+  for (const int64_t axis : kept_axes(node, rank)) kept.push_back(extents[axis]);
+  const Register shape = code_.list(kept);
+  std::vector<List> steps(count);
+  for (int64_t position = 0; position < count; ++position) {
+    std::vector<int64_t> corner(rank);
+    for (int64_t i = std::ssize(lengths) - 1, rest = position; i >= 0; rest /= lengths[i--])
+      corner[node.axes[i]] = rest % lengths[i];
+    const ViewOp slice{
+        Opcode::Slice,
+        {code_.constant(corner), code_.list(extents), code_.constant(Shape(rank, 1))}};
+    for (const Value element : graph_.elements_of(node))
+      steps[position].push_back(values_.viewed(element, {slice, {Opcode::Reshape, {shape}}}));
+    if (count > 1)
+      for (const Register view : expressions_.views(steps[position])) unrolled_.insert(view);
+  }
+
+  if (reduction.order == Reduction::Commutative) {
+    List items;
+    for (const List& step : steps) items.push_back(step[0]);
+    int64_t row = ends_rows ? 1 : 0;
+    for (int i = static_cast<int>(lengths.size()) - 1, axis = rank - 1;
+         i >= 0 && node.axes[i] == axis; --i, --axis)
+      row *= lengths[i];
+    return List{combine_in_order(expressions_, op_of(reduction.body), items, row)};
+  }
+  List state;
+  if (reduction.order == Reduction::Selection) {
+    state = steps.front();
+    steps.erase(steps.begin());
+  } else {
+    for (const Value start : starts)
+      state.push_back(
+          initial(start, shape, kept_axes({}, rank - static_cast<int>(lengths.size()))));
+  }
+  for (const List& step : steps) {
+    state.insert(state.end(), step.begin(), step.end());
+    state = expressions_.apply(reduction.body, state);
+  }
+  return state;
+}
+
+/// Stores operands until one kernel can compute the others.
+void Folds::fit_in_a_kernel(const Node& node) {
+  const bool selects = graph_.reductions[node.reduction].order == Reduction::Selection;
+  const std::span<const Value> operands =
+      std::span(node.inputs).first(selects ? 1 : node.inputs.size());
+  for (const Value operand : operands)
+    if (values_.measure(operand).looks_up) values_.store(operand);
+  values_.fit_in_a_kernel(operands, selects ? 1 : 0);
+}
+
+/// A scan that is a result is written there.
+Register Folds::destination(Value value) {
+  const Node& node = graph_.nodes[value];
+  if (node.kind == NodeKind::Scan) return values_.place_for(value);
+  return code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(node.element));
+}
+
+Folds::List Folds::add_stage(Value first) {
+  const Node& node = graph_.nodes[first];
+  const Reduction& reduction = graph_.reductions[node.reduction];
+  const Register domain = shapes_.shape(node.inputs[0]);
+  const int rank = graph_.nodes[node.inputs[0]].rank;
+  const std::vector<int64_t> kept = kept_axes(node, rank);
+  const auto initials = graph_.initials_of(node);
+  fit_in_a_kernel(node);
+
+  FoldStores stores{.fold = {.form = node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
+                             .selects = reduction.order == Reduction::Selection,
+                             .body = reduction.body},
+                    .domain = domain};
+  if (reduction.order == Reduction::InSequence) stores.fold.form = Fold::Sequence;
+  if (node.kind == NodeKind::Scan)
+    stores.fold.form = reduction.order == Reduction::Associative ? Fold::ScanInRuns : Fold::Scan;
+  for (const int64_t axis : node.axes) stores.reduced |= std::uint64_t{1} << axis;
+
+  // The minimum or maximum of floats is quicker as one of integers.
+  const Op op = op_of(reduction.body);
+  const bool keyed = reduction.order == Reduction::Commutative && node.kind == NodeKind::Reduce &&
+                     is(node.element, Floating) && (op == Op::Minimum || op == Op::Maximum);
+  const auto enter = [&](Expression value) {
+    return keyed ? to_key(expressions_, op, value) : value;
+  };
+  if (keyed) stores.fold.body = on_two_of(integer_type(bits_of(node.element), Signed), op);
+
+  if (stores.fold.selects) {
+    stores.counter = code_.emit(Opcode::CounterView, {domain}, node.axes[0]);
+    stores.starts =
+        stores.elements = {values_.viewed(node.inputs[0], {}),
+                           expressions_.apply(Op::Convert, graph_.nodes[node.inputs[1]].element,
+                                              {expressions_.load(Element::I32, *stores.counter)})};
+  } else {
+    for (const Value start : initials) stores.starts.push_back(enter(initial(start, domain, kept)));
+    for (const Value element : graph_.elements_of(node))
+      stores.elements.push_back(enter(values_.viewed(element, {})));
+  }
+
+  std::vector<Store> when_empty;
+  const Register is_empty = code_.both_guards(
+      shapes_.guard(first), code_(IntegerOp::Equal, {code_.count(domain), code_.scalar(0)}));
+  const Register shape = shapes_.shape(first);
+  Registers places;
+  for (size_t i = 0; i < initials.size(); ++i) {
+    const Register place = places.emplace_back(destination(first + static_cast<Value>(i)));
+    stores.targets.push_back(code_.emit(Opcode::Broadcast, {place, domain, code_.constant(kept)}));
+    if (node.kind == NodeKind::Reduce && (is_empty == always || code_.value_of(is_empty) != 0))
+      when_empty.push_back(
+          {is_empty, shape, place,
+           enter(initial(initials[i], shape, kept_axes({}, static_cast<int>(kept.size()))))});
+  }
+  stages_.add(when_empty);
+  stages_.add(stores);
+
+  List results;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const Expression stored = values_.load_stored(stores.fold.body.inputs[i], places[i]);
+    results.push_back(keyed ? from_key(expressions_, op, node.element, stored) : stored);
+  }
+  return results;
+}
+
+}  // namespace stride0

@@ -1,0 +1,45 @@
+// Fuses reductions and scans. The expressions of their elements become part of the fold's kernel;
+// a short one of known length becomes an expression itself.
+#pragma once
+
+#include "program/fusion/storage.h"
+
+namespace stride0 {
+
+class Folds {
+ public:
+  Folds(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
+        Expressions& expressions, Stages& stages, Storage& values);
+
+  /// Of a Reduce or a Scan.
+  Expression expression(Value value);
+
+  /// Whether a value is computed from a reduction that became an expression. Its loads then step
+  /// over the reduced axis, which is slow to repeat.
+  [[nodiscard]] bool is_unrolled(Value value) const;
+
+  /// Whether the paths from a value to several folds, or to a fold and a result, part there.
+  /// Each would compute it.
+  [[nodiscard]] bool is_fork(Value value) const { return forks_[value]; }
+
+ private:
+  using List = std::vector<Expression>;
+
+  std::optional<List> unroll(const Node& node);
+  List add_stage(Value first);
+  void fit_in_a_kernel(const Node& node);
+  Expression initial(Value value, Register shape, const std::vector<int64_t>& axes);
+  Register destination(Value value);
+
+  const Graph& graph_;
+  Shapes& shapes_;
+  Assembler& code_;
+  Expressions& expressions_;
+  Stages& stages_;
+  Storage& values_;
+  std::vector<bool> forks_;
+  std::map<Value, List> done_;   // the accumulators, by the first node of their reduction
+  std::set<Register> unrolled_;  // the views that such expressions load
+};
+
+}  // namespace stride0

@@ -1,0 +1,100 @@
+#include "program/fusion/homes.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace stride0 {
+namespace {
+
+/// Whether the node moves its operand in a way that pieces cannot follow.
+bool needs_whole_operand(const Node& node) {
+  return node.kind == NodeKind::Slice || node.kind == NodeKind::Reverse ||
+         node.kind == NodeKind::Gather || node.kind == NodeKind::Broadcast ||
+         node.kind == NodeKind::Windows || node.kind == NodeKind::Lookup;
+}
+
+}  // namespace
+
+Homes::Homes(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code)
+    : graph_(graph),
+      uses_(uses),
+      shapes_(shapes),
+      code_(code),
+      hosts_(graph.nodes.size()),
+      homes_(graph.nodes.size()),
+      results_(graph.results.size()) {
+  // Whether a value, if it has pieces, will end up in memory.
+  std::vector<bool> stored(graph.nodes.size());
+  for (auto value = static_cast<Value>(graph.nodes.size()); value-- > 0;) {
+    const Value host = hosts_[value] = choose_host(value, stored);
+    stored[value] = uses.result(value) || (host != no_value && stored[host]) ||
+                    std::ranges::any_of(uses.readers(value), [&](Value reader) {
+                      return needs_whole_operand(graph.nodes[reader]);
+                    });
+  }
+}
+
+Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
+  const std::vector<Value>& readers = uses_.readers(value);
+  if (uses_.result(value)) return no_value;
+  for (const Value reader : std::views::reverse(readers)) {
+    const Node& node = graph_.nodes[reader];
+    if (node.guard != graph_.nodes[value].guard || node.loop != graph_.nodes[value].loop) continue;
+    const bool keeps_part =
+        (node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value)) ||
+        (node.kind == NodeKind::Scatter && graph_.states_of(node).size() == 1);
+    // A state of a loop has its home to itself.
+    const bool joins =
+        node.kind == NodeKind::Concatenate && stored[reader] && node.loop == no_value;
+    const bool replaces = (keeps_part || node.kind == NodeKind::Refine) &&
+                          node.inputs[0] == value && reader == readers.back();
+    if (replaces || joins) return reader;
+  }
+  return no_value;
+}
+
+Register Homes::new_scratch(Value value) {
+  return code_.emit(Opcode::ScratchView, {shapes_.shape(value)},
+                    bytes_of(graph_.nodes[value].element));
+}
+
+Homes::Home Homes::result_home(int index, bool dense) {
+  if (!results_[index]) {
+    const Assembler::Guarded unguarded(code_, always);
+    const Registers operands = {shapes_.shape(graph_.results[index]), code_.scalar(dense ? 1 : 0)};
+    results_[index] = {code_.emit(Opcode::ResultView, operands, index), dense};
+  }
+  return *results_[index];
+}
+
+std::optional<Register> Homes::result(int index, bool dense) {
+  const Home found = result_home(index, dense);
+  return dense && !found.dense ? std::nullopt : std::optional(found.view);
+}
+
+Homes::Home Homes::outermost_home(Value value, bool dense) {
+  const std::optional<int> index = uses_.early_result(value);
+  return index ? result_home(*index, dense) : Home{new_scratch(value), true};
+}
+
+Homes::Home Homes::place_in_host(Value value) {
+  const Node& host = graph_.nodes[hosts_[value]];
+  const Home outer = homes_[hosts_[value]].value();
+  if (host.kind != NodeKind::Concatenate) return outer;
+  const auto position = std::ranges::find(host.inputs, value) - host.inputs.begin();
+  return {shapes_.operand_places(hosts_[value])[position].apply(code_, outer.view), false};
+}
+
+std::optional<Register> Homes::home(Value value, Value now, bool dense) {
+  if (hosts_[value] != no_value && hosts_[value] < now) return std::nullopt;
+  std::vector<Value> homeless;  // each in the next
+  for (Value next = value; next != no_value && !homes_[next]; next = hosts_[next])
+    homeless.push_back(next);
+  for (const Value next : std::views::reverse(homeless))
+    homes_[next] = hosts_[next] == no_value ? outermost_home(next, dense && next == value)
+                                            : place_in_host(next);
+  const Home found = homes_[value].value();
+  return dense && !found.dense ? std::nullopt : std::optional(found.view);
+}
+
+}  // namespace stride0

@@ -1,0 +1,41 @@
+// Where a value is best stored, so that it need not be copied again. A value's host is a later
+// value that takes over its memory: a concatenation that it is part of, or an update that reads it
+// last. Its home is its place in its host's home, or else its result, or else scratch memory.
+#pragma once
+
+#include "program/fusion/uses.h"
+#include "program/shapes/shapes.h"
+
+namespace stride0 {
+
+class Homes {
+ public:
+  Homes(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code);
+
+  /// The view to store a value through while node `now` is fused. None if it is too late, since its
+  /// host may be there already, or if the home is not `dense` and has to be.
+  std::optional<Register> home(Value value, Value now, bool dense);
+  /// None if an earlier value has taken it as a home, and it is not `dense` and has to be.
+  std::optional<Register> result(int index, bool dense);
+  Register new_scratch(Value value);
+
+ private:
+  struct Home {
+    Register view;
+    bool dense;
+  };
+  Value choose_host(Value value, const std::vector<bool>& stored);
+  Home outermost_home(Value value, bool dense);
+  Home result_home(int index, bool dense);
+  Home place_in_host(Value value);
+
+  const Graph& graph_;
+  const Uses& uses_;
+  Shapes& shapes_;
+  Assembler& code_;
+  std::vector<Value> hosts_;
+  std::vector<std::optional<Home>> homes_;
+  std::vector<std::optional<Home>> results_;
+};
+
+}  // namespace stride0

@@ -1,0 +1,50 @@
+// Fuses loops. An elementwise one is a stage. The stages of any other lie between two that the host
+// goes back and forth between, and its states stay in their places from turn to turn.
+#pragma once
+
+#include <map>
+
+#include "program/fusion/storage.h"
+
+namespace stride0 {
+
+class Loops {
+ public:
+  Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code, Stages& stages,
+        Storage& values)
+      : graph_(graph),
+        uses_(uses),
+        shapes_(shapes),
+        code_(code),
+        stages_(stages),
+        values_(values) {}
+
+  // One for each kind of node.
+  Expression iterated(Value value);
+  Expression carried(Value value);
+  /// Also of a Verify.
+  void test(Value value);
+  Expression repeated(Value value);
+
+ private:
+  struct Loop {
+    Registers places;
+    Register flag;
+    Register first_register;
+    std::vector<Pieces> before;
+    bool is_closed = false;
+  };
+
+  void store_what_it_reads(Value first);
+  Register new_flag() { return code_.emit(Opcode::ScratchView, {code_.constant({})}, 1); }
+
+  const Graph& graph_;
+  const Uses& uses_;
+  Shapes& shapes_;
+  Assembler& code_;
+  Stages& stages_;
+  Storage& values_;
+  std::map<Value, Loop> loops_;  // by their first nodes
+};
+
+}  // namespace stride0

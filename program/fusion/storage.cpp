@@ -1,0 +1,259 @@
+#include "program/fusion/storage.h"
+
+#include <numeric>
+namespace stride0 {
+
+Storage::Storage(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
+                 Expressions& expressions, Stages& stages)
+    : graph_(graph),
+      uses_(uses),
+      shapes_(shapes),
+      code_(code),
+      expressions_(expressions),
+      stages_(stages),
+      homes_(graph, uses, shapes, code),
+      pieces_(graph.nodes.size()),
+      has_updates_(std::ranges::any_of(graph.nodes, [](const Node& node) {
+        return node.kind == NodeKind::Update || node.kind == NodeKind::Scatter ||
+               node.kind == NodeKind::Repeat;
+      })) {}
+
+void Storage::define(Value value, Pieces pieces) {
+  pieces_[value] = std::move(pieces);
+  now_ = value + 1;
+  if (std::ranges::any_of(data_inputs(graph_.nodes[value]),
+                          [&](Value input) { return may_read_.contains(input); }))
+    may_read_.insert(value);
+}
+
+Pieces Storage::whole(Value value, Expression expression) {
+  return {{shapes_.guard(value), {}, shapes_.shape(value), expression}};
+}
+
+Expressions::Measure Storage::measure(Value value) const {
+  std::vector<Expression> roots;
+  for (const Piece& piece : pieces_[value]) roots.push_back(piece.expression);
+  return expressions_.measure(roots);
+}
+
+Expression Storage::viewed(Value value, const std::vector<ViewOp>& ops) {
+  // A kernel knows its position only along a single, unmoved axis.
+  if (!is_whole(value) || (!ops.empty() && measure(value).counts)) store(value);
+  // The other changes may copy a view, which would leave a table behind.
+  const auto may_copy = [](const ViewOp& op) {
+    return op.opcode != Opcode::Broadcast && op.opcode != Opcode::Slice;
+  };
+  if (std::ranges::any_of(ops, may_copy) && measure(value).looks_up) store(value);
+  const Expression expression = pieces_[value][0].expression;
+  if (ops.empty()) return expression;
+  return expressions_.map_loads(expression, [&](Element type, Register view) {
+    return expressions_.load(type, apply_all(ops, code_, view));
+  });
+}
+
+Register Storage::place_for(Value value) {
+  // A declared type only checks the value.
+  Value last = value;
+  while (!uses_.result(last) && uses_.readers(last).size() == 1 &&
+         graph_.nodes[uses_.readers(last)[0]].kind == NodeKind::Refine)
+    last = uses_.readers(last)[0];
+  const std::optional<int> result = uses_.early_result(last);
+  return result && graph_.nodes[value].guard == no_value ? homes_.result(*result, false).value()
+                                                         : homes_.new_scratch(value);
+}
+
+Expression Storage::load_stored(Element type, Register view) {
+  return expressions_.load(type, code_.emit(Opcode::Stored, {view}));
+}
+
+bool Storage::reads_any(Expression expression, const std::set<Register>& places) const {
+  if (places.empty()) return false;
+  for (const Register view : expressions_.views({expression}))
+    for (std::optional<Register> next = view; next; next = code_.view_behind(*next))
+      if (places.contains(*next)) return true;
+  return false;
+}
+
+bool Storage::is_in_place(const Piece& piece, Register view) const {
+  const std::optional<Register> loaded = expressions_.loaded_view(piece.expression);
+  // A higher layer must be written again over the lower ones.
+  return piece.layer == 0 && loaded && code_.opcode_of(*loaded) == Opcode::Stored &&
+         code_.view_behind(*loaded) == view;
+}
+
+/// A home may hold a value as it was before an update. These are the views in which it could be
+/// lost.
+std::set<Register> Storage::overwritten_places(Value value, Register destination) {
+  std::set<Register> places;
+  if (!has_updates_) return places;
+  for (const Piece& piece : pieces_[value]) {
+    const Assembler::Guarded guarded(code_, piece.guard);
+    const Register view = apply_all(piece.placement, code_, destination);
+    if (!is_in_place(piece, view)) places.insert(piece.layer > 0 ? destination : view);
+  }
+  return places;
+}
+
+bool Storage::reads(Value value, Register place) const {
+  return std::ranges::any_of(
+      pieces_[value], [&](const Piece& piece) { return reads_any(piece.expression, {place}); });
+}
+
+/// Stores the other values that still need what storing `value` will overwrite.
+void Storage::rescue_readers(Value value, const std::set<Register>& places) {
+  if (places.empty()) return;
+  std::erase_if(may_read_, [&](Value other) { return !uses_.is_needed_from(other, now_); });
+  const auto is_endangered = [&](const Piece& piece) {
+    return reads_any(piece.expression, places);
+  };
+  for (const Value other : may_read_) {
+    if (other == value || !std::ranges::any_of(pieces_[other], is_endangered)) continue;
+    const Assembler::Guarded guarded(code_, shapes_.guard(other));
+    store_into(other, homes_.new_scratch(other));
+  }
+}
+
+/// Leaves out the pieces that are in their place already.
+std::vector<Store> Storage::stores_into(Value value, Register destination) {
+  const bool updated = top_layer(pieces_[value]) > 0;
+  std::vector<Store> stores;
+  for (const Piece& piece : pieces_[value]) {
+    const Assembler::Guarded guarded(code_, piece.guard);
+    const Register view = apply_all(piece.placement, code_, destination);
+    if (is_in_place(piece, view)) continue;
+    const bool copies_base =
+        updated && piece.layer == 0 && expressions_.loaded_view(piece.expression);
+    stores.push_back({piece.guard, piece.shape, view, piece.expression, piece.layer, copies_base});
+  }
+  // The runtime lets one stage read what it overwrites. Of several, each must read before any
+  // writes.
+  if (stores.size() == 1) return stores;
+  const std::set<Register> places = overwritten_places(value, destination);
+  for (Store& store : stores) {
+    if (!reads_any(store.expression, places)) continue;
+    const Assembler::Guarded guarded(code_, store.guard);
+    const Element type = expressions_.element(store.expression);
+    const Register scratch = code_.emit(Opcode::ScratchView, {store.shape}, bytes_of(type));
+    stages_.add({{store.guard, store.shape, scratch, store.expression}});
+    store.expression = load_stored(type, scratch);
+  }
+  return stores;
+}
+
+void Storage::store_into(Value value, Register destination) {
+  stages_.add(stores_into(value, destination));
+  pieces_[value] = whole(value, load_stored(graph_.nodes[value].element, destination));
+}
+
+void Storage::store(Value value) {
+  const Assembler::Guarded guarded(code_, shapes_.guard(value));
+  // A whole value is stored to save arithmetic, and is read fastest from dense memory.
+  const std::optional<Register> home =
+      is_whole(value) ? std::nullopt
+                      : homes_.home(value, now_, needs_dense_destination(pieces_[value]));
+  if (home) {
+    rescue_readers(value, overwritten_places(value, *home));
+    may_read_.insert(value);
+  }
+  store_into(value, home ? *home : homes_.new_scratch(value));
+}
+
+void Storage::split_off(Value value) {
+  if (!is_whole(value) || !measure(value).looks_up) return store(value);
+  const Node& node = graph_.nodes[value];
+  const Assembler::Guarded guarded(code_, shapes_.guard(value));
+  const Expression own = pieces_[value][0].expression;
+  std::map<Expression, Register> places;
+  std::vector<Store> stores;
+  std::vector<std::pair<Value, Register>> stored;
+  for (Value other = 0; other < now_; ++other) {
+    const Node& kin = graph_.nodes[other];
+    if (!is_whole(other) || !uses_.is_needed_from(other, now_) || kin.guard != node.guard ||
+        kin.loop != node.loop)
+      continue;
+    const Expression expression = pieces_[other][0].expression;
+    if (!expressions_.share_a_look_up(own, expression)) continue;
+    const auto [place, is_new] = places.try_emplace(expression);
+    if (is_new) {
+      place->second = homes_.new_scratch(other);
+      stores.push_back({shapes_.guard(other), shapes_.shape(other), place->second, expression});
+    }
+    stored.emplace_back(other, place->second);
+  }
+  stages_.add(stores);
+  for (const auto& [other, place] : stored)
+    pieces_[other] = whole(other, load_stored(graph_.nodes[other].element, place));
+}
+
+void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs) {
+  for (const Value operand : operands)
+    if (!is_whole(operand) || measure(operand).counts) store(operand);
+  const auto weight = [&](Value operand) {
+    return measure(operand).cost + 16 * measure(operand).inputs;
+  };
+  for (size_t turn = 0; turn < operands.size(); ++turn) {
+    int cost = 0;
+    int inputs = other_inputs;
+    for (const Value operand : operands) {
+      cost += measure(operand).cost;
+      inputs += measure(operand).inputs;
+    }
+    if (cost <= most_kernel_cost && inputs <= runtime::max_inputs) return;
+    split_off(std::ranges::max(operands, {}, weight));
+  }
+}
+
+Register Storage::start_from(Value value, Value base, std::span<const Value> operands,
+                             bool at_home) {
+  const std::optional<Register> home =
+      at_home ? homes_.home(value, now_, needs_dense_destination(pieces_[base])) : std::nullopt;
+  const Register place = home ? *home : homes_.new_scratch(value);
+  // If a result is an argument, a look-up in it would need a copy of it all.
+  for (const Value operand : operands)
+    if (reads(operand, place) || measure(operand).looks_up) store(operand);
+  std::set<Register> places = overwritten_places(base, place);
+  places.insert(place);
+  rescue_readers(base, places);
+  stages_.add(stores_into(base, place));
+  may_read_.insert(value);
+  return place;
+}
+
+void Storage::hand_over(std::span<const Value> next, const Registers& places) {
+  std::vector<size_t> left(next.size());
+  std::iota(left.begin(), left.end(), 0);
+  const auto readers = [&](size_t state) {
+    return std::ranges::count_if(
+        left, [&](size_t other) { return other != state && reads(next[other], places[state]); });
+  };
+  while (!left.empty()) {
+    const size_t state = std::ranges::min(left, {}, readers);
+    const Register place = places[state];
+    const auto moves = [&](const Piece& piece) {
+      return piece.layer == 0 && !piece.placement.empty() && reads_any(piece.expression, {place});
+    };
+    for (const size_t other : left)
+      if (other == state ? std::ranges::any_of(pieces_[next[state]], moves)
+                         : reads(next[other], place))
+        store_into(next[other], homes_.new_scratch(next[other]));
+    stages_.add(stores_into(next[state], place));
+    std::erase(left, state);
+  }
+}
+
+void Storage::store_results() {
+  Registers views;
+  for (const Value value : graph_.results) {
+    const auto index = static_cast<int>(views.size());
+    if (!homes_.result(index, needs_dense_destination(pieces_[value])))
+      store_into(value, homes_.new_scratch(value));
+    views.push_back(homes_.result(index, false).value());
+    rescue_readers(value, overwritten_places(value, views.back()));
+  }
+  std::vector<Store> all;
+  for (size_t i = 0; i < views.size(); ++i)
+    std::ranges::copy(stores_into(graph_.results[i], views[i]), std::back_inserter(all));
+  stages_.add(all);
+}
+
+}  // namespace stride0

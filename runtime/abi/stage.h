@@ -1,0 +1,49 @@
+// A stage, as the compiler writes it and the runtime reads it. tables.h has its fields.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/abi/tables.h"
+
+namespace stride0::runtime {
+
+enum class StageKind : std::uint8_t {
+  Map,      // each output element follows from the inputs' elements at the same position
+  Copy,     // a map whose outputs are its inputs, so it is idle where they are the same memory
+  Reduce,   // a fold whose outputs have stride 0 along the reduced axes, and get its last state
+  Scan,     // a fold whose outputs get every state
+  Scatter,  // its outputs are tables; positions that lie at one place of them keep their order
+  // These run no kernel. Their operand is a flag.
+  Enter,   // a loop's turns start here
+  Test,    // leaves the loop unless the flag is set
+  Repeat,  // goes back to the loop's start
+  Verify,  // refuses the call unless the flag is set
+};
+
+constexpr bool steers(StageKind kind) { return kind >= StageKind::Enter; }
+
+/// The order in which a kernel walks the reduced axes. docs/numerics.md has the details.
+enum class Folding : std::uint8_t {
+  None,      // the kernel is a map
+  Lanes,     // deals the elements of a row to lanes; its vectors run along the row
+  Runs,      // short runs, then pairwise; its vectors run across columns
+  Sequence,  // one after another; its vectors run across columns
+};
+
+using Stage = stride0_stage;
+
+inline std::span<const std::int32_t> reads(const Stage& stage) {
+  return std::span(stage.reads).first(stage.read_count);
+}
+inline std::span<const std::int32_t> writes(const Stage& stage) {
+  return std::span(stage.writes).first(stage.write_count);
+}
+
+constexpr int max_inputs = STRIDE0_MAX_READS;
+constexpr int max_outputs = STRIDE0_MAX_WRITES;
+constexpr int max_operands = max_inputs + max_outputs;
+constexpr int max_parameters = 1024;
+constexpr int copy_kernel_count = 4;
+
+}  // namespace stride0::runtime

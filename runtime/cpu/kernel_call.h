@@ -1,0 +1,151 @@
+// Calling a variant's code on the tiles of a step.
+#pragma once
+
+#include <HalideRuntime.h>
+
+#include <cstring>
+
+#include "runtime/abi/errands.h"
+#include "runtime/plan/plan.h"
+
+namespace stride0::runtime {
+
+/// Where one call's memory is.
+struct Addresses {
+  char* const* tensors;
+  char* constants;
+  char* scratch;
+  // In one block of a group.
+  char* local;
+  const int64_t* shifts;  // from the first block, for each operand
+
+  [[nodiscard]] char* of(const Operand& operand) const {
+    const Memory& memory = *operand.memory;
+    if (memory.kind == Memory::Tensor) return tensors[memory.tensor] + operand.offset;
+    if (memory.kind == Memory::Constants) return constants + operand.offset;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing is read there
+    if (memory.kind >= Memory::Counter) return reinterpret_cast<char*>(operand.offset);
+    return (memory.kind == Memory::Local ? local : scratch) + memory.place + operand.offset;
+  }
+};
+
+/// Visits a range of a step's tiles.
+class TileCursor {
+ public:
+  TileCursor(const Step& step, const Addresses& addresses, int64_t first) : step_(step) {
+    const int operands = step.operand_count();
+    for (int i = 0; i < operands; ++i) {
+      pointers[i] = addresses.of(step.operands[i]);
+      if (addresses.shifts != nullptr) pointers[i] = moved(i, addresses.shifts[i]);
+    }
+    for (int axis = 0; axis < max_kernel_rank; ++axis) extents[axis] = 1;
+    for (int turn = 0, rank = step.rank; turn < rank; ++turn) {
+      const int axis = step.tiling.axis_in_turn(turn);
+      index_[axis] = 0;
+      extents[axis] = step.extents[axis];
+      if (step.tiling.counts[axis] == 1) continue;
+      // A division takes as long as a few vectors of work, and is rarely needed.
+      const int64_t count = step.tiling.counts[axis];
+      const int64_t turns = first < count ? 0 : first / count;
+      move(axis, first - turns * count);
+      first = turns;
+    }
+  }
+
+  void advance() {
+    for (int turn = 0; turn < step_.rank; ++turn) {
+      const int axis = step_.tiling.axis_in_turn(turn);
+      if (step_.tiling.counts[axis] == 1) continue;
+      const bool wraps = index_[axis] + 1 == step_.tiling.counts[axis];
+      move(axis, wraps ? 0 : index_[axis] + 1);
+      if (!wraps) return;
+    }
+  }
+
+  [[nodiscard]] int64_t first_column() const { return index_[0] * step_.tiling.extents[0]; }
+  [[nodiscard]] int64_t elements() const {
+    int64_t count = 1;
+    for (int axis = 0; axis < step_.rank; ++axis) count *= extents[axis];
+    return count;
+  }
+
+  char* pointers[max_operands];
+  int64_t extents[STRIDE0_MAX_RANK];
+
+ private:
+  /// As integers, since a counter starts at null.
+  [[nodiscard]] char* moved(int operand, int64_t bytes) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return reinterpret_cast<char*>(reinterpret_cast<intptr_t>(pointers[operand]) + bytes);
+  }
+
+  void move(int axis, int64_t to) {
+    const int64_t distance = (to - index_[axis]) * step_.tiling.extents[axis];
+    for (int i = 0; i < step_.operand_count(); ++i)
+      pointers[i] = moved(i, distance * step_.operands[i].strides[axis]);
+    index_[axis] = to;
+    const bool last = to + 1 == step_.tiling.counts[axis];
+    extents[axis] =
+        last ? step_.extents[axis] - to * step_.tiling.extents[axis] : step_.tiling.extents[axis];
+  }
+
+  const Step& step_;
+  int64_t index_[STRIDE0_MAX_RANK];
+};
+
+/// The buffers that a variant's code takes. It reads only their addresses and dimensions.
+class KernelCall {
+ public:
+  explicit KernelCall(const Step& step) : step_(step), rank_(step.variant->needs.rank) {
+    // Only the outputs' dimensions change from tile to tile.
+    const int first = step.kernel->inputs * rank_;
+    auto* const own = reinterpret_cast<halide_dimension_t*>(output_dimensions_);
+    std::memcpy(own, step.dimensions + first, sizeof *own * step.kernel->outputs * rank_);
+    for (int i = 0, at = 0; i < step.operand_count(); ++i, at += rank_) {
+      arguments_[i] = &buffer(i);
+      buffer(i).dim = at < first ? step.dimensions + at : own + (at - first);
+      buffer(i).flags = 0;
+      buffer(i).device = 0;
+    }
+  }
+
+  halide_buffer_t& buffer(int operand) {
+    return reinterpret_cast<halide_buffer_t*>(buffers_)[operand];
+  }
+  halide_dimension_t& dimension(int output, int axis) { return buffer(output).dim[axis]; }
+
+  void point_at(const TileCursor& tile) {
+    for (int i = 0; i < step_.operand_count(); ++i) set_address(i, tile.pointers[i]);
+  }
+  void set_address(int operand, char* address) {
+    buffer(operand).host = reinterpret_cast<uint8_t*>(address);
+  }
+
+  void run(const int64_t* extents, int64_t first_column, Errands* errands = nullptr) {
+    static_assert(offsetof(halide_buffer_t, padding) == errands_offset);
+    const int first = step_.kernel->inputs;
+    for (int i = first; i < step_.operand_count(); ++i) {
+      buffer(i).padding = errands;
+      for (int axis = 0; axis < rank_; ++axis)
+        dimension(i, axis).extent = static_cast<int32_t>(extents[axis]);
+    }
+    if (step_.variant->needs.path == Interleaving)
+      dimension(first, 0).extent *= step_.kernel->outputs;
+    // A counting kernel has one axis; its starting point rides in the minimum of the last.
+    if (step_.kernel->counts)
+      for (int i = first; i < step_.operand_count(); ++i)
+        dimension(i, rank_ - 1).min = static_cast<int32_t>(first_column);
+    step_.variant->code(arguments_);
+  }
+
+ private:
+  const Step& step_;
+  int rank_;
+  void* arguments_[max_operands];
+  // Raw storage, because these types' constructors would clear all of it on every call.
+  alignas(halide_buffer_t) char buffers_[sizeof(halide_buffer_t) * max_operands];
+  alignas(halide_dimension_t) char output_dimensions_[sizeof(halide_dimension_t) * max_outputs *
+                                                      max_kernel_rank];
+};
+
+}  // namespace stride0::runtime

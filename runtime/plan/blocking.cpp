@@ -1,0 +1,299 @@
+#include "runtime/plan/blocking.h"
+
+#include <bit>
+
+#include "runtime/abi/fold_call.h"
+#include "runtime/cpu/run_fold.h"
+#include "runtime/integers.h"
+#include "runtime/plan/dispatch.h"
+#include "runtime/plan/footprint.h"
+#include "runtime/plan/launch.h"
+#include "runtime/plan/lifetimes.h"
+#include "runtime/plan/locals.h"
+#include "runtime/shapes/fold_nest.h"
+
+namespace stride0::runtime {
+namespace {
+
+/// Of the anchor's elements. The other steps touch a few times as much.
+constexpr int64_t usual_block_bytes = 64 << 10;
+/// A block that fetches the next shares the cache with it.
+constexpr int64_t fetching_block_bytes = 32 << 10;
+constexpr int64_t largest_cached_block = 512 << 10;
+/// A block that is not contiguous should take this many bytes in a row...
+constexpr int64_t good_stretch = 2048;
+/// ...and takes this many even if threads are idle for it.
+constexpr int64_t least_stretch = 256;
+/// Steps that each write a part of such rows would bring the same cache lines in again.
+constexpr int64_t longest_shared_row = 4096;
+/// A fold is usually one of a few steps in its group.
+constexpr int usual_steps = 3;
+constexpr int many_steps = 5;
+
+int64_t work_bytes(const Step& step) {
+  return std::max(step.elements * std::ranges::max(step.all(), {}, &Operand::bytes).bytes,
+                  shared_bytes(step));
+}
+
+/// The steps that are about as large as the anchor.
+int64_t count_passes(const Cutting& cutting) {
+  return std::ranges::count_if(cutting.fits(), [&](const Fit& fit) {
+    return 2 * fit.step->elements >= cutting.anchor().step->elements;
+  });
+}
+
+/// The processor fetches well enough for a single pass over the memory, but not for later passes
+/// over a block, during which the memory would be idle.
+bool gains_from_fetching(const Cutting& cutting) {
+  return count_passes(cutting) > 1 && std::ranges::any_of(cutting.fits(), [](const Fit& fit) {
+           return std::ranges::any_of(fit.step->all(), &Operand::is_fetched);
+         });
+}
+
+int64_t block_bytes(const Cutting& cutting) {
+  const Step& anchor = *cutting.anchor().step;
+  const int64_t knob = anchor.fold.axes > 0 ? knobs_of(anchor).block_bytes : 0;
+  if (knob != 0) return knob;
+  if (gains_from_fetching(cutting)) return fetching_block_bytes;
+  // Each step costs some time in each block, and a single pass has nothing to keep in the cache.
+  if (count_passes(cutting) == 1) return 4 * usual_block_bytes;
+  return std::ssize(cutting.fits()) < many_steps ? usual_block_bytes : 2 * usual_block_bytes;
+}
+
+/// The fewest positions of a cut that make `stretch` contiguous bytes, and fill some vectors.
+int64_t least_tile(const Cutting& cutting, int cut, int64_t stretch) {
+  const Fit& fit = cutting.anchor();
+  const Step& step = *fit.step;
+  if (fit.continues(cutting.cuts)) return int64_t{1} << step.fold.run_shift;
+  const bool has_vectors =
+      step.kernel->folding != Folding::Lanes && fit.axes[cut] == step.fold.axes;
+  int64_t least = has_vectors ? divide_up(64, fit.units[cut]) : 1;
+  for (const Operand& input : step.inputs()) {
+    const int64_t stride = std::abs(fit.stride(input, cut));
+    for (int axis = 0; axis < step.rank && stride != 0; ++axis)
+      if (std::abs(input.strides[axis]) > stride && step.extents[axis] > 1 &&
+          std::count(fit.axes, fit.axes + cut, axis) == 0)
+        least = std::max(least, divide_up(stretch, stride));
+  }
+  return std::min(least, cutting.extents[cut]);
+}
+
+/// The positions of the cuts up to `end`.
+int64_t positions(const Cutting& cutting, int end) {
+  int64_t count = 1;
+  for (const int64_t extent : List(cutting.extents, end)) count *= extent;
+  return count;
+}
+
+int64_t most_blocks(const Cutting& cutting, int cut, int64_t stretch) {
+  return positions(cutting, cut) *
+         std::max<int64_t>(cutting.extents[cut] / least_tile(cutting, cut, stretch), 1);
+}
+
+bool is_balanced(int64_t blocks, int threads) {
+  return blocks % threads == 0 || blocks >= int64_t{4} * threads;
+}
+
+int useful_threads(const Request& request, const Step& anchor) {
+  return static_cast<int>(std::min<int64_t>(
+      count_tasks(anchor, request.threads, usual_steps * estimated_ns(anchor)), request.threads));
+}
+
+class Blocking {
+ public:
+  Blocking(Planner& planner, Cutting& cutting)
+      : planner_(planner),
+        cutting_(cutting),
+        anchor_(*cutting.anchor().step),
+        group_(planner.keep<Group>(1)[0]) {}
+
+  void make(std::span<Step* const> in_order, Step** followers) {
+    cutting_.merge_cuts();
+    group_.cuts = cutting_.cuts = needed_cuts(planner_.request, cutting_);
+    double ns = 0;
+    for (const Step* step : in_order) ns += estimated_ns(*step);
+    group_.brief = is_brief(ns);
+    group_.fetches = gains_from_fetching(cutting_);
+    size_blocks(count_tasks(anchor_, planner_.request.threads, ns));
+
+    const Locals locals(planner_, cutting_, group_.tile);
+    group_.members = planner_.keep<Member>(std::ssize(in_order));
+    for (size_t i = 0; i < in_order.size(); ++i) {
+      in_order[i]->group = &group_;
+      in_order[i]->is_read_back = std::ranges::any_of(in_order.subspan(i + 1), [&](Step* later) {
+        return clash(planner_.request, *in_order[i], *later);
+      });
+      const Fit& fit = *std::ranges::find(cutting_.fits(), in_order[i], &Fit::step);
+      if (fit.continues(group_.cuts)) split_among_tasks(group_.members[i], *fit.step, followers);
+      plan_member(group_.members[i], fit, locals);
+    }
+    group_.slots = std::min<int64_t>(group_.tasks, planner_.request.threads);
+    group_.slot_bytes = place_locals(planner_, group_);
+    group_.locals = &new_scratch(planner_, group_.slots * group_.slot_bytes);
+  }
+
+ private:
+  void size_blocks(int64_t tasks) {
+    group_.tile = group_.blocks = group_.tasks = 1;
+    if (group_.cuts == 0) return;
+    const int last = group_.cuts - 1;
+    const int64_t extent = cutting_.extents[last];
+    const int threads = static_cast<int>(std::min<int64_t>(tasks, planner_.request.threads));
+    const int64_t each = std::max<int64_t>(work_bytes(anchor_) / positions(cutting_, last + 1), 1);
+    int64_t tile = std::max(block_bytes(cutting_) / each, least_tile(cutting_, last, good_stretch));
+    if (cutting_.continues()) {
+      const int64_t share = continued_share(tasks, threads);
+      tile = std::min<int64_t>(std::bit_floor<uint64_t>(tile), share);
+      group_.blocks_in_a_task = share / tile;
+      tasks = divide_up(extent, share);
+    } else {
+      // Alone, a step gains nothing from small blocks.
+      const int64_t lines = positions(cutting_, last);
+      int64_t count = divide_up(extent, tile);
+      if (cutting_.fits().size() == 1) count = std::min(count, divide_up(tasks, lines));
+      tile = level_tile(count, threads);
+    }
+    group_.tile = std::min(tile, extent);
+    for (int cut = 0; cut <= last; ++cut)
+      group_.blocks *= group_.counts[cut] =
+          cut < last ? cutting_.extents[cut] : divide_up(extent, tile);
+    group_.tasks = std::min(tasks, group_.blocks);
+  }
+
+  /// Of the tiles that make about `count` blocks of the last cut, that with which the busiest
+  /// thread has least to do.
+  [[nodiscard]] int64_t level_tile(int64_t count, int threads) const {
+    const int last = group_.cuts - 1;
+    const int64_t extent = cutting_.extents[last];
+    const auto tile_for = [&](int64_t blocks) {
+      const int64_t tile = divide_up(extent, blocks);
+      return tile >= 64 ? std::min(round_up(tile, 16), extent) : tile;
+    };
+    const auto load = [&](int64_t tile) {
+      return tile * divide_up(positions(cutting_, last) * divide_up(extent, tile), threads);
+    };
+    const int64_t most =
+        std::min(extent / least_tile(cutting_, last, least_stretch), count + int64_t{2} * threads);
+    int64_t best = tile_for(count);
+    // More blocks must gain more than they cost.
+    while (++count <= most)
+      if (load(tile_for(count)) < load(best) - load(best) / 16) best = tile_for(count);
+    return best;
+  }
+
+  /// The rows of one task. Only a power of two of whole runs is a branch of the fixed order.
+  [[nodiscard]] int64_t continued_share(int64_t tasks, int threads) const {
+    const int64_t rows = cutting_.extents[0];
+    int64_t share = std::max<int64_t>(
+        std::bit_ceil<uint64_t>(divide_up(rows, std::min<int64_t>(tasks, int64_t{8} * threads))),
+        1 << usual_run_shift);
+    const auto idles = [&] {
+      return 8 * rows < 7 * round_up(divide_up(rows, share), threads) * share;
+    };
+    while (threads > 1 && share > 1 << usual_run_shift && idles()) share /= 2;
+    return share;
+  }
+
+  void split_among_tasks(Member& member, Step& step, Step** followers) {
+    member.task_strides = planner_.keep<int64_t>(step.kernel->outputs).data();
+    if (group_.tasks == 1) return;
+    Step& combiner = split_fold(planner_, step, group_.tasks, member.task_strides);
+    combiner.next = *followers;
+    *followers = &combiner;
+  }
+
+  void plan_member(Member& member, const Fit& fit, const Locals& locals) {
+    const Step& whole = *fit.step;
+    for (int cut = 0; cut < group_.cuts; ++cut) {
+      member.strides[cut] = planner_.keep<int64_t>(whole.operand_count()).data();
+      for (int i = 0; i < whole.operand_count(); ++i)
+        if (whole.operands[i].memory->kind != Memory::Local)
+          member.strides[cut][i] = fit.stride(whole.operands[i], cut);
+    }
+    if (whole.fold.axes > 0) member.work = &(planner_.keep<Memory>(1)[0] = {.kind = Memory::Local});
+    const int64_t rest = group_.cuts == 0 ? 0 : cutting_.extents[group_.cuts - 1] % group_.tile;
+    member.full = &block_step(member, fit, locals, group_.tile);
+    member.last = rest == 0 ? member.full : &block_step(member, fit, locals, rest);
+  }
+
+  Step& block_step(const Member& member, const Fit& fit, const Locals& locals, int64_t tile) {
+    const Step& whole = *fit.step;
+    const int axes = std::max(whole.rank, max_kernel_rank);
+    const auto copy = [&](const int64_t* values) {
+      return std::copy_n(values, axes, planner_.keep<int64_t>(axes).data()) - axes;
+    };
+    Step& step = planner_.keep<Step>(1)[0] = whole;
+    step.extents = copy(whole.extents);
+    for (int cut = 0; cut < group_.cuts; ++cut)
+      step.extents[fit.axes[cut]] = fit.units[cut] * (cut + 1 == group_.cuts ? tile : 1);
+    step.elements = whole.elements / positions(cutting_, group_.cuts) * tile;
+    step.operands = planner_.keep<Operand>(whole.operand_count()).data();
+    for (int i = 0; i < whole.operand_count(); ++i) {
+      Operand& operand = step.operands[i] = whole.operands[i];
+      operand.strides = copy(operand.strides);
+      locals.compact(operand, axes);
+    }
+    // Streaming and tuned variants go by the size of the whole.
+    find_pattern(step);
+    step.pattern.size_class = whole.pattern.size_class;
+    step.bytes_touched = whole.bytes_touched;
+    if (planner_.request.goal != Goal::Launch) return step;
+
+    choose_launch(planner_, step, 1);
+    if (member.work != nullptr) {
+      const bool continued = member.task_strides != nullptr;
+      member.work->bytes =
+          std::max(member.work->bytes, launch_fold(step, fold_length(whole), continued));
+    }
+    return step;
+  }
+
+  Planner& planner_;
+  Cutting& cutting_;
+  const Step& anchor_;
+  Group& group_;
+};
+
+}  // namespace
+
+int64_t shared_bytes(const Step& step) {
+  const Operand& output = step.outputs()[0];
+  if (step.fold.axes > 0 || step.pattern.access[step.kernel->inputs].along == Along::Interleaved)
+    return 0;
+  const int64_t row = output.strides[0] == output.bytes ? step.extents[0] : 1;
+  const int64_t pitch = output.strides[output.strides[0] == output.bytes ? 1 : 0];
+  return pitch > row * output.bytes && pitch <= longest_shared_row ? step.elements / row * pitch
+                                                                   : 0;
+}
+
+int needed_cuts(const Request& request, const Cutting& cutting) {
+  const Step& anchor = *cutting.anchor().step;
+  const int threads = useful_threads(request, anchor);
+  for (int cut = 0; cut + 1 < cutting.cuts; ++cut) {
+    const int64_t blocks = most_blocks(cutting, cut, good_stretch);
+    const bool is_small = work_bytes(anchor) / blocks <= block_bytes(cutting) ||
+                          most_blocks(cutting, cut + 1, good_stretch) <= blocks;
+    if (is_small && is_balanced(blocks, threads)) return cut + 1;
+  }
+  return cutting.cuts;
+}
+
+bool can_balance(const Request& request, const Cutting& cutting) {
+  if (cutting.cuts == 0) return false;
+  const int threads = useful_threads(request, *cutting.anchor().step);
+  const int64_t blocks = most_blocks(cutting, cutting.cuts - 1, least_stretch);
+  return 4 * blocks >= 3 * round_up(blocks, threads);
+}
+
+bool blocks_fit_the_cache(const Cutting& cutting) {
+  const int64_t blocks =
+      cutting.cuts == 0 ? 1 : most_blocks(cutting, cutting.cuts - 1, good_stretch);
+  return work_bytes(*cutting.anchor().step) / blocks <= largest_cached_block;
+}
+
+void make_group(Planner& planner, Cutting& cutting, std::span<Step* const> in_order,
+                Step** followers) {
+  Blocking(planner, cutting).make(in_order, followers);
+}
+
+}  // namespace stride0::runtime

@@ -1,0 +1,152 @@
+#include "runtime/plan/grouping.h"
+
+#include "runtime/plan/blocking.h"
+#include "runtime/plan/dispatch.h"
+#include "runtime/plan/footprint.h"
+
+namespace stride0::runtime {
+namespace {
+
+/// A group looks this many steps back and ahead of its anchor.
+constexpr int64_t horizon = 48;
+/// Maps form a group only to save an intermediate value of this size.
+constexpr int64_t least_saved_bytes = 256 << 10;
+
+/// Each group grows from one step, its anchor, which gives it its cuts.
+class Grouping {
+ public:
+  Grouping(Planner& planner, int64_t count)
+      // Each step may get one that combines its partial results.
+      : planner_(planner), request_(planner.request), room_(planner.make<Step*>(2 * count)) {
+    for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
+      room_[size_++] = step;
+      for (const Operand& operand : step->all()) ++operand.memory->uses;
+    }
+  }
+
+  void run() {
+    // Forming a group may move a step that has none before it.
+    for (int64_t at = 0; at < size_; ++at)
+      if (room_[at]->fold.axes > 0 && room_[at]->group == nullptr) at = group_fold(at) - 1;
+    for (int64_t at = size_ - 1; at > 0; --at)
+      if (room_[at]->group == nullptr && gains_from_a_group(*room_[at])) group_map(at);
+
+    Step** link = &planner_.plan.steps;
+    for (Step* step : room_.first(size_)) link = &(*link = step)->next;
+    *link = nullptr;
+  }
+
+  /// It reads a large intermediate value, or writes short rows between those of other steps.
+  static bool gains_from_a_group(const Step& step) {
+    const auto is_large_intermediate = [](const Operand& input) {
+      return input.memory->kind == Memory::Scratch && input.memory->bytes >= least_saved_bytes;
+    };
+    return can_be_cut(step) && (shared_bytes(step) >= least_saved_bytes ||
+                                std::ranges::any_of(step.inputs(), is_large_intermediate));
+  }
+
+ private:
+  /// Where a step goes.
+  enum class Place : std::uint8_t { Before, Inside, After };
+  static constexpr int64_t capacity = 2 * horizon + 1;
+
+  /// Gives the first position that changed.
+  int64_t group_fold(int64_t at) {
+    Step& anchor = *room_[at];
+    if (request_.goal == Goal::Launch) choose_launch(planner_, anchor, 1);
+    const auto kept = planner_.make<Cut>(std::ssize(anchor.fold.cuts));
+    const auto end =
+        std::ranges::remove_copy(anchor.fold.cuts, kept.begin(), true, &Cut::is_segment);
+    Cutting by_results(planner_, anchor, {kept.begin(), end.out}, capacity);
+    const bool can_continue = Cutting::can_continue(anchor) && anchor.fold.run_shift != 0 &&
+                              anchor.extents[0] >= int64_t{2} << anchor.fold.run_shift;
+    if (can_balance(request_, by_results) && (!can_continue || blocks_fit_the_cache(by_results)))
+      return grow(by_results, at, true);
+    Cutting finer = can_continue ? Cutting(planner_, anchor, capacity)
+                                 : Cutting(planner_, anchor, anchor.fold.cuts, capacity);
+    return grow(finer, at, can_balance(request_, finer));
+  }
+
+  void group_map(int64_t at) {
+    Step& anchor = *room_[at];
+    const auto cuts = planner_.make<Cut>(anchor.rank);
+    for (int axis = 0; axis < anchor.rank; ++axis)
+      cuts[anchor.rank - 1 - axis] = {anchor.extents[axis], anchor.outputs()[0].strides[axis]};
+    Cutting cutting(planner_, anchor, cuts, capacity);
+    if (can_balance(request_, cutting)) grow(cutting, at, true);
+  }
+
+  /// Admits the steps around the anchor that fit and may move next to it.
+  int64_t grow(Cutting& cutting, int64_t at, bool with_others) {
+    const int64_t first = with_others ? std::max<int64_t>(at - horizon, 0) : at;
+    const int64_t end = with_others ? std::min(at + horizon + 1, size_) : at + 1;
+    Place places[capacity];
+    const auto depends = [&](int64_t index, int64_t from, int64_t to, Place place) {
+      for (int64_t other = from; other < to; ++other)
+        if (places[other - first] == place && clash(request_, *room_[index], *room_[other]))
+          return true;
+      return false;
+    };
+    cutting.needed = needed_cuts(request_, cutting);
+    places[at - first] = Place::Inside;
+    for (int64_t i = at - 1; i >= first; --i) {
+      const bool joins = room_[i]->group == nullptr && !depends(i, i + 1, at, Place::Before) &&
+                         cutting.admit(*room_[i]);
+      places[i - first] = joins ? Place::Inside : Place::Before;
+    }
+    for (int64_t i = at + 1; i < end; ++i) {
+      Place& place = places[i - first] = Place::After;
+      if (room_[i]->group != nullptr || depends(i, at + 1, i, Place::After)) continue;
+      if (cutting.admit(*room_[i])) {
+        place = Place::Inside;
+      } else if (!depends(i, first, i, Place::Inside)) {
+        place = Place::Before;
+      }
+    }
+    if (room_[at]->fold.axes > 0 || cutting.fits().size() > 1)
+      settle(cutting, first, {places, static_cast<size_t>(end - first)});
+    return first;
+  }
+
+  void settle(Cutting& cutting, int64_t first, std::span<const Place> places) {
+    Step* window[capacity];
+    std::copy_n(&room_[first], places.size(), window);
+    int64_t next = first;
+    const auto put = [&](Place place) {
+      for (size_t i = 0; i < places.size(); ++i)
+        if (places[i] == place) room_[next++] = window[i];
+      return next;
+    };
+    const int64_t inside = put(Place::Before);
+    const int64_t after = put(Place::Inside);
+    put(Place::After);
+
+    Step* followers = nullptr;
+    make_group(planner_, cutting, room_.subspan(inside, after - inside), &followers);
+    for (; followers != nullptr; followers = followers->next) {
+      find_pattern(*followers);
+      // The partial results are also written once, in the group.
+      for (const Operand& input : followers->inputs()) input.memory->uses = 2;
+      std::copy_backward(&room_[after], &room_[size_], &room_[size_] + 1);
+      room_[after] = followers;
+      ++size_;
+    }
+  }
+
+  Planner& planner_;
+  const Request& request_;
+  std::span<Step*> room_;
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+void form_groups(Planner& planner) {
+  int64_t count = 0;
+  bool has_anchor = false;
+  for (const Step* step = planner.plan.steps; step != nullptr; step = step->next, ++count)
+    has_anchor |= step->fold.axes > 0 || Grouping::gains_from_a_group(*step);
+  if (has_anchor) Grouping(planner, count).run();
+}
+
+}  // namespace stride0::runtime

@@ -1,0 +1,97 @@
+#include "runtime/plan/pattern.h"
+
+#include <algorithm>
+
+#include "runtime/cpu/copy.h"
+#include "runtime/shapes/fold_nest.h"
+#include "runtime/shapes/nest.h"
+
+namespace stride0::runtime {
+namespace {
+
+constexpr int64_t longest_fixed_stride = 4;
+
+bool jumps(const Operand& operand) {
+  return std::abs(operand.strides[0]) > longest_fixed_stride * operand.bytes;
+}
+
+/// Puts second the axis along which a transposed input is dense, so that tiles can cover both.
+void pair_transposed_axis(Step& step) {
+  for (const Operand& input : step.inputs())
+    for (int axis = 1; axis < step.rank && jumps(input); ++axis)
+      if (input.strides[axis] == input.bytes) {
+        move_axis(step, axis, 1);
+        return;
+      }
+}
+
+bool outputs_interleave(const Step& step) {
+  const std::span<const Operand> outputs = step.outputs();
+  const Operand& first = outputs[0];
+  if (outputs.size() < 2 || first.strides[0] != std::ssize(outputs) * first.bytes) return false;
+  for (int64_t i = 1; i < std::ssize(outputs); ++i)
+    if (outputs[i].memory != first.memory || outputs[i].bytes != first.bytes ||
+        outputs[i].offset != first.offset + i * first.bytes ||
+        !std::equal(first.strides, first.strides + step.rank, outputs[i].strides))
+      return false;
+  return true;
+}
+
+Along along_a_row(const Operand& operand) {
+  for (const auto [along, stride] : fixed_strides)
+    if (operand.strides[0] == int64_t{stride} * operand.bytes) return along;
+  return Along::Strided;
+}
+
+Across from_row_to_row(const Step& step, const Operand& operand) {
+  const bool expands = operand.strides[0] == 0;
+  if (step.rank == 1) return expands ? Across::Repeats : Across::Packed;
+  if (operand.strides[1] == 0) return Across::Repeats;
+  const int64_t row_bytes = expands ? operand.bytes : operand.strides[0] * step.extents[0];
+  return operand.strides[1] == row_bytes ? Across::Packed : Across::Apart;
+}
+
+Access access_of(const Step& step, const Operand& operand) {
+  if (jumps(operand) && operand.strides[1] == operand.bytes)
+    return {Along::Transposed,
+            step.rank > 2 && operand.strides[2] == 0 ? Across::Repeats : Across::Apart};
+  return {along_a_row(operand), from_row_to_row(step, operand)};
+}
+
+/// The rows of a fold are what its vectors run along: the reduced axes, or else the first kept one.
+Access access_in_fold(const Step& step, const Operand& operand) {
+  const int kept = step.fold.axes;
+  const bool by_rows = step.kernel->folding == Folding::Lanes;
+  const int first = by_rows ? 0 : kept;
+  const Box row{by_rows ? kept : 1, step.extents + first, operand.strides + first, operand.bytes};
+  const bool expands = std::count(row.strides, row.strides + row.rank, 0) == row.rank;
+  const int64_t next = operand.strides[by_rows ? kept : 0];
+  const int64_t length = by_rows ? fold_length(step) : step.extents[kept];
+  const bool packed = next == operand.bytes * (expands ? 1 : length) ||
+                      (step.extents[by_rows ? kept : 0] == 1 && next == operand.bytes);
+  return {expands ? Along::Expands : (row.is_compact() ? Along::Dense : Along::Strided),
+          next == 0 ? Across::Repeats : (packed ? Across::Packed : Across::Apart)};
+}
+
+}  // namespace
+
+void find_pattern(Step& step) {
+  const bool folds = step.fold.axes > 0;
+  if (!folds && step.kind != StageKind::Scatter) pair_transposed_axis(step);
+  Pattern& pattern = step.pattern;
+  step.bytes_touched = 0;
+  for (int i = 0; i < step.operand_count(); ++i) {
+    pattern.access[i] = (folds ? access_in_fold : access_of)(step, step.operands[i]);
+    step.bytes_touched += distinct_bytes(step, step.operands[i]);
+  }
+  if (!folds && outputs_interleave(step))
+    for (int i = step.kernel->inputs; i < step.operand_count(); ++i)
+      pattern.access[i].along = Along::Interleaved;
+  pattern.inner =
+      step.kernel->folding == Folding::Lanes ? fold_length(step) : step.extents[step.fold.axes];
+  pattern.axes = folds ? step.fold.axes : step.rank;
+  pattern.size_class = static_cast<SizeClass>(
+      std::ranges::upper_bound(size_class_limits, step.bytes_touched) - size_class_limits);
+}
+
+}  // namespace stride0::runtime

@@ -1,0 +1,54 @@
+#include "runtime/plan/plan.h"
+
+#include "runtime/gpu/chain.h"
+#include "runtime/gpu/immediates.h"
+#include "runtime/plan/dispatch.h"
+#include "runtime/plan/grouping.h"
+#include "runtime/plan/hazards.h"
+#include "runtime/plan/launch.h"
+#include "runtime/plan/lifetimes.h"
+#include "runtime/plan/steering.h"
+#include "runtime/shapes/shape_program.h"
+#include "runtime/shapes/tensors.h"
+
+namespace stride0::runtime {
+namespace {
+
+void run_phases(Planner& planner) {
+  const stride0_function& function = *planner.request.function;
+  const int count = function.arguments + function.results;
+  planner.plan.tensors = planner.keep<TensorPlan>(count).data();
+  planner.tensor_memory = planner.keep<Memory>(count);
+  for (int index = 0; index < count; ++index)
+    planner.tensor_memory[index] = {.kind = Memory::Tensor, .tensor = index};
+  for (int index = 0; index < function.arguments; ++index) check_tensor(planner, index);
+
+  run_shape_program(planner);
+  if (function.device != nullptr) form_chains(planner);
+  remove_hazards(planner);
+  if (function.device != nullptr) pass_integers_as_arguments(planner);
+  for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
+    find_pattern(*step);
+    choose_fetched_operands(*step);
+  }
+  if (function.device == nullptr) form_groups(planner);
+  for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
+    if (planner.request.goal == Goal::Launch && step->group == nullptr && !steers(step->kind))
+      choose_launch(planner, *step, planner.request.threads);
+  place_intermediates(planner);
+  link_loops(planner.plan);
+}
+
+}  // namespace
+
+Status make_plan(const Request& request, Arena& kept, Arena& temporary, Plan& plan) {
+  plan = {.failed_instruction = -1};
+  Planner planner{request, kept, temporary, plan, &plan.steps};
+  switch (setjmp(planner.refusal)) {
+    case Done: run_phases(planner); return Done;
+    case OutOfMemory: return OutOfMemory;
+    default: return Refused;
+  }
+}
+
+}  // namespace stride0::runtime
