@@ -18,7 +18,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/stride0")
 set_target_properties(_call PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
 file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/stride0"
-     stride0/*.py stride0/*.pyi stride0/*_front)
+     stride0/*.py stride0/*.pyi stride0/*_front stride0/jax_calls)
 foreach(file IN LISTS files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/stride0/${file}" "${package}/${file}" SYMBOLIC)
 endforeach()

@@ -1,7 +1,7 @@
 """What Python knows of a library's function, for the calls that are not on plain arrays."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from stride0._call import Function, add_xla_target
@@ -9,10 +9,10 @@ from stride0.arrays import Adapter, is_a
 from stride0.loaded_code import Code
 from stride0.stored import Exported
 
-OPTIONS = ("out", "threads", "stream")
-
 
 class Binding(Adapter):
+    OPTIONS = ("out", "threads", "stream")
+
     def __init__(self, description: Mapping[str, Any], target: str, code: Code) -> None:
         """`description` is the function's in the library's JSON."""
         self.arguments: list[dict[str, Any]] = description["arguments"]
@@ -26,7 +26,7 @@ class Binding(Adapter):
         self.codes = [code]  # a call may still be running in one that tuning has replaced
         self.is_with_xla = False
         self.exported: Exported | None = None
-        self.settings: dict[str, Any] = {}  # for compiling its derivative
+        self.compile_alike: Callable[..., Function] | None = None  # for its derivative
         self.derivative: Function | None = None
 
     def offer_to_xla(self) -> None:
@@ -45,14 +45,14 @@ class Binding(Adapter):
     ) -> Any:
         is_traced = "jax" in sys.modules and any(is_a(a, "jax.core", "Tracer") for a in arguments)
         if self.exported or is_traced:
-            from stride0.jax_front.compiled import call_through_jax
+            from stride0.jax_calls.compiled import call_through_jax
 
             return call_through_jax(function, arguments, keywords)
         raise self.mistake_in(arguments, keywords) or TypeError("threads must be an integer")
 
     def mistake_in(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> TypeError | None:
         """Of a call by position."""
-        for name in keywords.keys() - OPTIONS:
+        for name in keywords.keys() - self.OPTIONS:
             return TypeError(f"unexpected keyword argument '{name}'")
         if len(arguments) != self.given:
             return TypeError(f"expected {self.given} arguments, but got {len(arguments)}")

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
@@ -122,7 +123,7 @@ def _function_of(
         except CompileError as error:
             raise error from None
     function._adapter.recipe = recipe
-    function._adapter.settings = {"target": recipe.target, "db": db}
+    function._adapter.compile_alike = partial(compile, target=recipe.target, db=db)
     return function
 
 

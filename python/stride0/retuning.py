@@ -5,6 +5,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def _take_over(function: Function, tuned: Function, db: FilePath) -> None:
     function._become(tuned)
     binding = function._adapter
     binding.entries = tuned._adapter.entries
-    binding.settings["db"] = db
+    binding.compile_alike = partial(binding.compile_alike, db=db)
     binding.codes.append(tuned._adapter.codes[-1])
     if binding.is_with_xla:  # what jax.jit has compiled already takes the new code too
         binding.offer_to_xla()

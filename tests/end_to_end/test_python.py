@@ -1,9 +1,12 @@
 """The Python package, with the real NumPy, PyTorch and JAX."""
 
+import graphlib
 import io
 import json
+import re
 import sys
 import threading
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -291,3 +294,14 @@ def test_compile_builds_only_its_function_and_mends_a_cleaned_cache(cache):
     for _ in range(2):
         assert (stride0.compile(text, shapes=[(2, 3), (2, 1)])(A, B) == A + B).all()
         max(cache.glob("*/lib/*.so"), key=lambda path: path.stat().st_mtime).unlink()
+
+
+def test_the_package_has_no_circle_of_imports():
+    """Also among those that are made only when a function runs."""
+    root = Path(stride0.__file__).parent
+    imports = {}
+    for file in [*root.glob("*.py"), *root.glob("*/*.py")]:
+        name = ".".join(file.relative_to(root).with_suffix("").parts)
+        imports[name] = re.findall(r"from stride0\.([\w.]+) import", file.read_text())
+    assert "jax_calls.compiled" in imports["binding"]
+    assert set(graphlib.TopologicalSorter(imports).static_order()) >= imports.keys()

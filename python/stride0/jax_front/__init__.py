@@ -1,1 +1,1 @@
-"""`stride0.jit`, and compiled functions under JAX's transformations. Importing this imports JAX."""
+"""`stride0.jit`: from Python functions to compiled ones. Importing this imports JAX."""

@@ -13,7 +13,7 @@ from jax.extend.mlir.dialects import stablehlo
 from stride0._call import Function
 from stride0.compiler import compile, compile_for_a_front
 from stride0.errors import CallError, CompileError
-from stride0.jax_front.operation import stand_in_for
+from stride0.jax_calls.operation import stand_in_for
 from stride0.jax_front.outline import Outline
 from stride0.jax_front.template import Template
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from stride0.jax_front.operation import Arrays, Call, Operation, obstacle_to_jit
+from stride0.jax_calls.operation import Arrays, Call, Operation, obstacle_to_jit
 
 # These lose about as much time as the compiling takes.
 DIRECT_CALLS = 200

@@ -13,10 +13,8 @@ import jax
 import numpy as np
 
 from stride0.arrays import is_a
-from stride0.jax_front.builds import Builds
-from stride0.jax_front.eager import EagerCall
-from stride0.jax_front.internals import trace_settings, with_weak_type
-from stride0.jax_front.operation import (
+from stride0.jax_calls.internals import trace_settings, with_weak_type
+from stride0.jax_calls.operation import (
     Arrays,
     device_of,
     is_inlining,
@@ -24,6 +22,8 @@ from stride0.jax_front.operation import (
     plain_type,
     varying_axes,
 )
+from stride0.jax_front.builds import Builds
+from stride0.jax_front.eager import EagerCall
 from stride0.jax_front.spelled import Spelled, spellings_of, symbolic_types
 from stride0.jax_front.traced import Traced
 from stride0.jax_front.trees import Flattened, Static, flatten

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from stride0.jax_calls.compiled import Compiled
+from stride0.jax_calls.operation import Arrays, Call, is_traced, plain_type, stand_in_for
 from stride0.jax_front.builds import Builds
-from stride0.jax_front.compiled import Compiled
-from stride0.jax_front.operation import Arrays, Call, is_traced, plain_type, stand_in_for
 from stride0.jax_front.traced import Derivable, Flat, tracing_for_a_module
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from stride0.jax_calls.internals import trace_settings
+from stride0.jax_calls.operation import Arrays, Call, Operation, is_inlining, is_traced, plain_type
 from stride0.jax_front.builds import Builds
-from stride0.jax_front.internals import trace_settings
-from stride0.jax_front.operation import Arrays, Call, Operation, is_inlining, is_traced, plain_type
 from stride0.jax_front.template import LONGEST_BUILT_IN
 
 Flat = Callable[..., Arrays]

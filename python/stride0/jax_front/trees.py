@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from stride0.jax_front.operation import Arrays
+from stride0.jax_calls.operation import Arrays
 from stride0.jax_front.traced import is_key
 
 

@@ -16,7 +16,7 @@ from jax.interpreters import batching, mlir
 from stride0._call import Function, xla_handler
 from stride0.arrays import TYPE_NAMES, numpy_type
 from stride0.errors import Error
-from stride0.jax_front.internals import with_weak_type
+from stride0.jax_calls.internals import with_weak_type
 
 Arrays = Sequence[Any]
 # XLA shares memory that starts at a multiple of this, and copies any other.

@@ -8,10 +8,8 @@ import numpy as np
 
 from stride0._call import Function
 from stride0.arrays import TYPE_NAMES, numpy_type
-from stride0.binding import OPTIONS
-from stride0.compiler import compile
 from stride0.errors import Error
-from stride0.jax_front.operation import (
+from stride0.jax_calls.operation import (
     Arrays,
     Call,
     Operation,
@@ -81,7 +79,7 @@ class Compiled(Operation):
                 "this function has no derivative, since its module holds only the forward pass; "
                 "use stride0.jit, or compile a JAX export (serialized with vjp_order=1)"
             )
-        derivative: Function = binding.derivative or compile(exported.vjp(), **binding.settings)
+        derivative: Function = binding.derivative or binding.compile_alike(exported.vjp())
         binding.derivative = derivative
         return derivative
 
@@ -115,7 +113,9 @@ def call_through_jax(function: Function, arguments: Sequence[Any], keywords: dic
     leaves, options = list(arguments), keywords
     if mistake:
         _, own_keywords = model = exported.in_tree.unflatten(exported.in_avals)
-        options = {k: v for k, v in keywords.items() if k in OPTIONS and k not in own_keywords}
+        options = {
+            k: v for k, v in keywords.items() if k in binding.OPTIONS and k not in own_keywords
+        }
         leaves, tree = jax.tree.flatten(
             (tuple(arguments), {k: v for k, v in keywords.items() if k not in options})
         )

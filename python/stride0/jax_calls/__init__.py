@@ -1,0 +1,1 @@
+"""Compiled functions under JAX's transformations. Importing this imports JAX."""
