@@ -7,13 +7,7 @@ if(STRIDE0_TARGET_FILES_ONLY)
 else()
   # Copies, so that a cross compiler sees none of the host's headers.
   configure_file(runtime/abi/tables.h "${STRIDE0_FILES}/include/runtime/abi/tables.h" COPYONLY)
-  file(READ "${STRIDE0_DLPACK_HEADER}" dlpack)
-  file(CONFIGURE OUTPUT "${STRIDE0_FILES}/include/dlpack/dlpack.h" @ONLY CONTENT [[@dlpack@
-/* Added by stride0, for programs that were written against DLPack 0.6. */
-#ifndef DLPACK_VERSION
-#define DLPACK_VERSION (100 * DLPACK_MAJOR_VERSION + 10 * DLPACK_MINOR_VERSION)
-#endif
-]])
+  configure_file("${STRIDE0_DLPACK_HEADER}" "${STRIDE0_FILES}/include/dlpack/dlpack.h" COPYONLY)
   configure_file("${STRIDE0_HALIDE_ROOT}/include/HalideRuntime.h"
                  "${STRIDE0_FILES}/include/HalideRuntime.h" COPYONLY)
 endif()

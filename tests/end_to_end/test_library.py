@@ -304,7 +304,7 @@ def test_the_header_has_the_source_s_names_as_far_as_c_allows(tmp_path):
     (tmp_path / "use.c").write_text("""
         #include <complex.h>
         #include <m.h>
-        #if DLPACK_VERSION < 60 || DLPACK_MAJOR_VERSION != 1
+        #if DLPACK_MAJOR_VERSION != 1
         #error
         #endif
         DLManagedTensorVersioned newer;
