@@ -4,11 +4,14 @@
 #include "runtime/workspace.h"
 
 namespace stride0::runtime {
+namespace {
 
-constinit const stride0_resources own_resources = {
-    [](void (*task)(void*, int64_t), void* closure, int64_t count, int32_t threads, bool brief) {
-      run_on_pool({task, closure, count, threads, brief});
-    },
-    take_scratch, return_scratch};
+void run(void (*task)(void*, int64_t), void* closure, int64_t count, int32_t threads, bool brief) {
+  run_on_pool({task, closure, count, threads, brief});
+}
+
+}  // namespace
+
+constinit const stride0_resources own_resources = {run, take_scratch, return_scratch};
 
 }  // namespace stride0::runtime

@@ -46,9 +46,9 @@ void interpret_map(const Kernel& kernel, const Layout& layout, void** buffers) {
       if (layout.path == runtime::Blocks) offset = position;  // which are dense
       return reinterpret_cast<char*>(own.host) + offset * bytes_of(element);
     };
-    std::vector<Bits> inputs;
-    for (const Element input : kernel.inputs)
-      inputs.push_back(load(input, address(*buffer(inputs.size()), input)));
+    std::vector<Bits> inputs(kernel.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i)
+      inputs[i] = load(kernel.inputs[i], address(*buffer(i), kernel.inputs[i]));
     const std::vector<Bits> outputs = outputs_of(kernel, inputs);
     char* place = address(output, type);
     if (!kernel.scatters()) {
@@ -72,9 +72,9 @@ void interpret_fold(const Kernel& kernel, const runtime::FoldCall& call) {
     };
     Bits sum = call.position == 0 ? Bits{} : load(type, call.state + column * bytes_of(type));
     for (int64_t step = 0; step < call.length; ++step) {
-      std::vector<Bits> inputs;
-      for (const Element input : kernel.inputs)
-        inputs.push_back(load(input, address(inputs.size(), step)));
+      std::vector<Bits> inputs(kernel.inputs.size());
+      for (size_t i = 0; i < inputs.size(); ++i)
+        inputs[i] = load(kernel.inputs[i], address(i, step));
       const std::vector<Bits> outputs = outputs_of(kernel, inputs);
       if (call.position + step == 0) sum = outputs[1];
       sum = outputs_of(kernel.fold->body, {sum, outputs[0]})[0];

@@ -28,7 +28,7 @@ std::string outcome(const std::string& op, const std::string& type, int64_t n, i
   return value.empty() ? refused : value;
 }
 
-const auto overflows = HasSubstr("arithmetic on extents overflows");
+auto overflows() { return HasSubstr("arithmetic on extents overflows"); }
 
 TEST(ExtentArithmetic, ProductsSumsAndDifferences) {
   const std::string product = "stablehlo.multiply %n, %m : $";
@@ -37,26 +37,26 @@ TEST(ExtentArithmetic, ProductsSumsAndDifferences) {
   EXPECT_THAT(outcome(product, "i32", 50000, 49000),
               HasSubstr("stablehlo.multiply: arithmetic on extents overflows: the result for 50000 "
                         "and 49000 does not fit i32"));
-  EXPECT_THAT(outcome(product, "i32", 65536, 65536), overflows);
+  EXPECT_THAT(outcome(product, "i32", 65536, 65536), overflows());
   EXPECT_EQ(outcome(product, "i64", 65536, 65536), "4294967296");
   EXPECT_EQ(outcome("stablehlo.add %n, %m : $", "i32", INT32_MAX - 5, 5), str(INT32_MAX));
-  EXPECT_THAT(outcome("stablehlo.add %n, %m : $", "i32", INT32_MAX - 5, 6), overflows);
+  EXPECT_THAT(outcome("stablehlo.add %n, %m : $", "i32", INT32_MAX - 5, 6), overflows());
   const std::string difference = "stablehlo.subtract %minus_n, %m : $";
   EXPECT_EQ(outcome(difference, "i32", INT32_MAX, 1), str(INT32_MIN));
-  EXPECT_THAT(outcome(difference, "i32", INT32_MAX, 2), overflows);
+  EXPECT_THAT(outcome(difference, "i32", INT32_MAX, 2), overflows());
 }
 
 TEST(ExtentArithmetic, PowersShiftsAndConversions) {
   const std::string power = "stablehlo.power %n, %m : $";
   EXPECT_EQ(outcome(power, "i64", 3, 39), "4052555153018976267");
   EXPECT_EQ(outcome(power, "i64", 1, 1000), "1");
-  EXPECT_THAT(outcome(power, "i64", 3, 40), overflows);
-  EXPECT_THAT(outcome(power, "i64", 2, 64), overflows);
+  EXPECT_THAT(outcome(power, "i64", 3, 40), overflows());
+  EXPECT_THAT(outcome(power, "i64", 2, 64), overflows());
   EXPECT_EQ(outcome("stablehlo.shift_left %n, %m : $", "i32", 3, 29), str(3 << 29));
-  EXPECT_THAT(outcome("stablehlo.shift_left %n, %m : $", "i32", 3, 30), overflows);
+  EXPECT_THAT(outcome("stablehlo.shift_left %n, %m : $", "i32", 3, 30), overflows());
   const std::string to_byte = "stablehlo.convert %n : ($) -> tensor<ui8>";
   EXPECT_EQ(outcome(to_byte, "i32", 255, 1, "ui8"), "255");
-  EXPECT_THAT(outcome(to_byte, "i32", 256, 1, "ui8"), overflows);
+  EXPECT_THAT(outcome(to_byte, "i32", 256, 1, "ui8"), overflows());
 }
 
 TEST(ExtentArithmetic, InAShapeToo) {
@@ -67,8 +67,8 @@ TEST(ExtentArithmetic, InAShapeToo) {
     return %r : tensor<2xi32> })");
   const auto call = [&](int64_t n) { return executable->run({Tensor(F32, {0, n})})[0]; };
   EXPECT_THAT(values_of(call(300)), ElementsAre(0, 90000));
-  EXPECT_THAT(refusal([&] { call(1 << 16); }), overflows);
-  EXPECT_THAT(refusal([&] { call((int64_t{1} << 32) + 3); }), overflows);
+  EXPECT_THAT(refusal([&] { call(1 << 16); }), overflows());
+  EXPECT_THAT(refusal([&] { call((int64_t{1} << 32) + 3); }), overflows());
 }
 
 TEST(ExtentArithmetic, DataAndConstantsStillWrap) {
