@@ -7,6 +7,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 export STRIDE0_CACHE=$work/cache
+unset PYTHONPATH  # or pip would take the build folder for an installation
 expected=$'11 12 13\n21 22 23'
 
 expect() { [ "$1" = "$2" ] || { printf 'expected:\n%s\ngot:\n%s\n' "$2" "$1" >&2; exit 1; }; }
