@@ -12,6 +12,7 @@ from stride0.jax_calls.internals import trace_settings
 from stride0.jax_calls.operation import Arrays, Call, Operation, is_inlining, is_traced, plain_type
 from stride0.jax_front.builds import Builds
 from stride0.jax_front.template import LONGEST_BUILT_IN
+from stride0.jax_front.trees import flatten, is_key
 
 Flat = Callable[..., Arrays]
 _REMEMBERED_DERIVATIONS = 256
@@ -29,10 +30,6 @@ def tracing_for_a_module() -> Iterator[None]:
             yield
     finally:
         is_inlining.reset(token)
-
-
-def is_key(array: Any) -> bool:
-    return isinstance(array, jax.Array) and not isinstance(array.dtype, np.dtype)
 
 
 def _is_built_in(constant: Any) -> bool:
@@ -99,19 +96,13 @@ class Closure:
         long = [i for i, own in enumerate(constants) if is_key(own) or not _is_built_in(own)]
         traced = [i for i, own in enumerate(constants) if is_traced([own])]
         self._passed = sorted({*long[:_MOST_PASSED_CONSTANTS], *traced})
-        self._keys = {
-            i: jax.random.key_impl(constants[i]) for i in self._passed if is_key(constants[i])
-        }
-        self.arguments = [
-            _captured(jax.random.key_data(constants[i]) if i in self._keys else constants[i])
-            for i in self._passed
-        ]
+        arrays, self._structure = flatten([constants[i] for i in self._passed])
+        self.arguments = list(map(_captured, arrays))
 
     def constants_from(self, arguments: Arrays) -> Arrays:
         constants = list(self._all)
-        for i, own in zip(self._passed, arguments, strict=True):
-            is_data = i in self._keys
-            constants[i] = jax.random.wrap_key_data(own, impl=self._keys[i]) if is_data else own
+        for i, own in zip(self._passed, self._structure.unflatten(arguments), strict=True):
+            constants[i] = own
         return constants
 
 

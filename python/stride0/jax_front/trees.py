@@ -9,7 +9,6 @@ import jax
 import numpy as np
 
 from stride0.jax_calls.operation import Arrays
-from stride0.jax_front.traced import is_key
 
 
 @jax.tree_util.register_static
@@ -45,6 +44,10 @@ jax.tree_util.register_pytree_node(
     lambda own: ([], own.array.shape),
     lambda shape, _: np.zeros(shape, jax.dtypes.float0),
 )
+
+
+def is_key(array: Any) -> bool:
+    return isinstance(array, jax.Array) and not isinstance(array.dtype, np.dtype)
 
 
 def _wrapped(leaf: Any) -> Any:
