@@ -193,3 +193,10 @@ def test_tuning_in_one_step_covers_direct_calls_and_those_under_jax_jit(tmp_path
     assert "900x5,5" in (tmp_path / "a.db").read_text()
     for (own, arguments), expected in zip(calls.items(), before, strict=True):
         assert_array_equal(own(*arguments), expected)
+
+
+def test_it_may_take_the_place_of_jax_jit(monkeypatch):
+    monkeypatch.setattr(jax, "jit", stride0.jit)
+    double = jax.jit(lambda x: 2 * x)
+    assert_array_equal(double(np.arange(5.0, dtype=np.float32)), [0, 2, 4, 6, 8])
+    assert double.compilations == 1

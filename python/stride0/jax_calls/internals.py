@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from jax._src import api
 from jax._src.literals import TypedNdArray
 from jax._src.util import cache
+
+# A program may have put stride0.jit in the place of jax.jit.
+xla_jit = api.jit
 
 
 @cache()  # type: ignore[untyped-decorator]

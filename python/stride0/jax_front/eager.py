@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 
+from stride0.jax_calls.internals import xla_jit
 from stride0.jax_calls.operation import Arrays, Call, Operation, obstacle_to_jit
 
 # These lose about as much time as the compiling takes.
@@ -39,5 +40,5 @@ class EagerCall:
             and jax.default_backend() == "cpu"
             and not obstacle_to_jit(self._call.function)
         ):
-            self._dispatch = jax.jit(lambda *own: operation(*own, *constants))
+            self._dispatch = xla_jit(lambda *own: operation(*own, *constants))
         return self._call.into_jax_arrays([*arrays, *constants], self._device)

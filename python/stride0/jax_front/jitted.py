@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from stride0.arrays import is_a
-from stride0.jax_calls.internals import trace_settings, with_weak_type
+from stride0.jax_calls.internals import trace_settings, with_weak_type, xla_jit
 from stride0.jax_calls.operation import (
     Arrays,
     device_of,
@@ -126,7 +126,7 @@ class Jitted:
         self._builds = Builds(settings)
         self._plans: dict[Hashable, Plan] = {}
         self._exports: dict[Hashable, _Export] = {}
-        self._in_jax = jax.jit(Flattened.unhiding(function))
+        self._in_jax = xla_jit(Flattened.unhiding(function))
 
     @property
     def compilations(self) -> int:

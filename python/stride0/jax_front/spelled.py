@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from stride0.jax_calls.compiled import Compiled
+from stride0.jax_calls.internals import xla_jit
 from stride0.jax_calls.operation import Arrays, Call, is_traced, plain_type, stand_in_for
 from stride0.jax_front.builds import Builds
 from stride0.jax_front.traced import Derivable, Flat, tracing_for_a_module
@@ -48,7 +49,7 @@ class Spelled(Derivable):
         super().__init__(name, builds)
         self.flat = function
         self._types = types
-        self._jitted = jax.jit(lambda *arrays: function(*arrays), keep_unused=True)
+        self._jitted = xla_jit(lambda *arrays: function(*arrays), keep_unused=True)
         self._function: Any = None
         with tracing_for_a_module():
             closed = jax.make_jaxpr(self._jitted)(*types)

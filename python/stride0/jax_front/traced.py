@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from stride0.jax_calls.internals import trace_settings
+from stride0.jax_calls.internals import trace_settings, xla_jit
 from stride0.jax_calls.operation import Arrays, Call, Operation, is_inlining, is_traced, plain_type
 from stride0.jax_front.builds import Builds
 from stride0.jax_front.template import LONGEST_BUILT_IN
@@ -118,7 +118,7 @@ class Traced(Derivable):
 
         count = len(types)
         with tracing_for_a_module():
-            self._traced = jax.jit(fresh, keep_unused=True).trace(*types)
+            self._traced = xla_jit(fresh, keep_unused=True).trace(*types)
             closed = self._traced.jaxpr
             if closed.consts or len(closed.in_avals) > count:
                 # This shows traced constants too, and finds the trace in JAX's cache.
@@ -136,7 +136,7 @@ class Traced(Derivable):
     @cached_property
     def _call(self) -> Call:
         with tracing_for_a_module():
-            traced = self._traced or jax.jit(self.flat, keep_unused=True).trace(*self._types)
+            traced = self._traced or xla_jit(self.flat, keep_unused=True).trace(*self._types)
             lowered = traced.lower(lowering_platforms=("cpu",))
         self._traced = None
         steady = {extent for constant in self.constants for extent in constant.shape}
