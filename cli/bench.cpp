@@ -26,7 +26,7 @@ void bench_command(const Arguments& arguments) {
   for (const CallShapes& shapes : calls) {
     Harness harness(function, shapes);
     std::vector<const Variant*> used = executable.prepare(harness.tensors());
-    // A group's last block may be smaller, and is planned apart.
+    // A region's last block may be smaller, and is planned apart.
     used.erase(std::ranges::unique(used).begin(), used.end());
     const std::string schedules =
         join(used, "; ", [](const Variant* variant) { return variant->schedule.text(); });

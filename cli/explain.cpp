@@ -11,7 +11,7 @@
 #include "cli/slow_spots.h"
 #include "cli/stage_table.h"
 #include "generators/executable.h"
-#include "runtime/plan/group.h"
+#include "runtime/plan/region.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -54,6 +54,7 @@ std::string_view steering_in_words(runtime::StageKind kind) {
     case runtime::StageKind::Enter: return "A loop starts here.";
     case runtime::StageKind::Test: return "The loop ends unless that gave true.";
     case runtime::StageKind::Repeat: return "The loop goes back to its start.";
+    case runtime::StageKind::Swap: return "A state and its next value exchange their memory.";
     default: return "The call is refused unless that gave true.";
   }
 }
@@ -68,16 +69,16 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
                     [](const Shape& shape) { return to_string(shape); })
             << ", from " << counted(steps.size(), "loop nest") << " and "
             << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
-  const runtime::Group* group = nullptr;
+  const runtime::Region* region = nullptr;
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next) {
     if (runtime::steers(step->kind)) {
       std::cout << "  " << steering_in_words(step->kind) << "\n";
       continue;
     }
-    if (std::exchange(group, step->group) != step->group && group != nullptr &&
-        group->members.size() > 1)
-      std::cout << "  The next " << group->members.size() << " run as a group, on "
-                << counted(group->blocks, "block") << " in turn.\n";
+    if (std::exchange(region, step->region) != step->region && region != nullptr &&
+        region->members.size() > 1)
+      std::cout << "  The next " << region->members.size() << " run as a region, on "
+                << counted(region->blocks, "block") << " in turn.\n";
     const Kernel& kernel = build.program.kernels[step->kernel_index];
     const Pattern pattern = Pattern::of(*step, build.device != Device::Cpu);
     const Variant& variant = executable.variant_for(*step);

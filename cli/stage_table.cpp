@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/ir/kernel_words.h"
-#include "runtime/plan/group.h"
+#include "runtime/plan/region.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -26,11 +26,11 @@ std::string aligned(const std::vector<Row>& rows) {
   return std::move(out).str();
 }
 
-std::string groups_of(const std::vector<const runtime::Step*>& steps) {
+std::string regions_of(const std::vector<const runtime::Step*>& steps) {
   std::vector<std::string> runs;
   for (size_t first = 0, last = 0; first < steps.size(); first = ++last) {
-    while (last + 1 < steps.size() && steps[last + 1]->group == steps[first]->group) ++last;
-    if (last > first && steps[first]->group != nullptr)
+    while (last + 1 < steps.size() && steps[last + 1]->region == steps[first]->region) ++last;
+    if (last > first && steps[first]->region != nullptr)
       runs.push_back(str(first + 1, last == first + 1 ? " and " : " to ", last + 1));
   }
   return runs.empty()
@@ -75,7 +75,7 @@ std::string stage_table(const Executable& executable, const CallShapes& shapes) 
   const size_t hidden = steps.size() - largest.size();
   return aligned(rows) +
          (hidden == 0 ? "" : str("  It has ", counted(hidden, "smaller stage"), " too.\n")) +
-         groups_of(steps);
+         regions_of(steps);
 }
 
 }  // namespace stride0

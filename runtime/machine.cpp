@@ -81,12 +81,10 @@ CpuLevel cpu_level() {
 #endif
 }
 
-std::int64_t last_level_cache() {
+std::int64_t cache_size(const char* path, std::int64_t least, std::int64_t most) {
   char text[32];
-  const char* kib = read_text("/sys/devices/system/cpu/cpu0/cache/index3/size", text);
-  const std::int64_t bytes = std::strtoll(kib, nullptr, 10) << 10;
-  // A huge cache is shared with other tenants.
-  return std::clamp<std::int64_t>(bytes, 8 << 20, 32 << 20);
+  return std::clamp<std::int64_t>(std::strtoll(read_text(path, text), nullptr, 10) << 10, least,
+                                  most);
 }
 
 Machine::Ways best_streaming() {
@@ -117,8 +115,11 @@ pthread_once_t once = PTHREAD_ONCE_INIT;
 Machine machine() {
   pthread_once(&once, [] {
     const int quota = threads_of_quota();
-    found = {cpu_level(), std::min(threads_of_affinity(), quota), last_level_cache(),
-             best_streaming(), quota};
+    found = {cpu_level(), std::min(threads_of_affinity(), quota),
+             // A huge cache is shared with other tenants.
+             cache_size("/sys/devices/system/cpu/cpu0/cache/index3/size", 8 << 20, 32 << 20),
+             best_streaming(), quota,
+             cache_size("/sys/devices/system/cpu/cpu0/cache/index2/size", 512 << 10, 2 << 20)};
   });
   return found;
 }

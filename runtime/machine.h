@@ -23,6 +23,7 @@ struct Machine {
     bool bursts_squares = false;  // for a transposed input: small tiles, each streamed at once
   } streaming;
   int quota = INT32_MAX;  // the threads that the container's quota alone allows
+  std::int64_t core_cache_bytes = 1 << 20;
 };
 
 Machine machine();

@@ -65,10 +65,11 @@ Accesses Problem::any_rows_but_shared_strips() const {
 
 std::span<const Family* const> families() {
   static const Family* const all[] = {
-      &cells_family(),    &squares_family(), &tiles_family(),        &short_rows_family(),
-      &rows_family(),     &blocks_family(),  &shared_tiles_family(), &grid_family(),
-      &lanes_family(),    &columns_family(), &row_teams_family(),    &column_teams_family(),
-      &sequence_family(), &steps_family(),   &owners_family(),       &owner_blocks_family()};
+      &cells_family(),        &squares_family(),      &tiles_family(),   &short_rows_family(),
+      &rows_family(),         &aligned_rows_family(), &blocks_family(),  &shared_tiles_family(),
+      &grid_family(),         &lanes_family(),        &columns_family(), &row_teams_family(),
+      &column_teams_family(), &sequence_family(),     &steps_family(),   &owners_family(),
+      &owner_blocks_family()};
   return all;
 }
 

@@ -23,8 +23,6 @@ struct Problem {
 
   /// The elements of the widest type that the kernel computes with that fill a vector.
   [[nodiscard]] int lanes() const;
-  /// Bound by arithmetic rather than by loads and stores.
-  [[nodiscard]] bool is_costly() const { return kernel.cost() > 24; }
   [[nodiscard]] bool inputs_among(std::initializer_list<Along> allowed) const {
     return all_among(std::span(pattern.access).first(kernel.inputs.size()), allowed);
   }
@@ -132,6 +130,7 @@ class GpuFamily : public Family {
 
 const Family& blocks_family();
 const Family& rows_family();
+const Family& aligned_rows_family();
 const Family& short_rows_family();
 const Family& cells_family();
 const Family& squares_family();

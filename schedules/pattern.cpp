@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/plan/plan.h"
+#include "runtime/shapes/nest.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -74,7 +75,8 @@ Pattern Pattern::of(const runtime::Step& step, bool gpu) {
   return {{found.access, found.access + step.operand_count()},
           found.inner <= runtime::longest_short_row ? static_cast<int>(found.inner) : 0,
           gpu ? std::min(found.axes, runtime::max_kernel_rank) : 0,
-          gpu ? Cell() : Cell::of(step)};
+          gpu ? Cell() : Cell::of(step),
+          runtime::reads_shifts(step)};
 }
 
 std::optional<Pattern> Pattern::parse(std::string_view text) {

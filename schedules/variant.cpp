@@ -1,6 +1,7 @@
 #include "schedules/variant.h"
 
 #include "runtime/gpu/grid_call.h"
+#include "schedules/budget.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -40,7 +41,8 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   if (schedule.cell.exists()) return variant;
   // A wide vector wastes much of a short row.
   if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
-      !problem.kernel.is_stepwise() && schedule.vector > problem.lanes())
+      layout.path != runtime::InPlace && !problem.kernel.is_stepwise() &&
+      schedule.vector > problem.lanes())
     variant.least_inner = runtime::longest_short_row + 1;
   return variant;
 }
@@ -53,7 +55,7 @@ Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime
   variant.least_inner =
       problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
   variant.size_class = size;
-  // It also gets the blocks of other calls' groups, which may have fewer rows than any guard.
+  // It also gets the blocks of other calls' regions, which may have fewer rows than any guard.
   variant.snug = schedule.family == "lanes" && schedule.rows > 1;
   return variant;
 }
@@ -132,7 +134,7 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
       schedule.fixed = 1;
     // Each addition waits for the last, so a cheap kernel has time for a second row.
     if (lanes_family().applies(problem) && problem.pattern.inner == 0 &&
-        problem.kernel.cost() <= 40) {
+        Budget(problem).is_light()) {
       Schedule pairs = schedule;
       pairs.rows = 2;
       return {pairs, schedule};
@@ -145,6 +147,8 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
                                 problem.inputs_among({Along::Expands, Along::Dense});
   if (gains_from_cells(problem))
     return {cells_family().start(problem), blocks_family().start(problem)};
+  if (problem.pattern.is_stencil && aligned_rows_family().applies(problem))
+    return {aligned_rows_family().start(problem)};
   if (inner == 0 && problem.widens_every_third_byte() && cells_family().applies(problem))
     schedules.push_back(cells_family().start(problem));
   if (squares_family().applies(problem)) schedules.push_back(squares_family().start(problem));
@@ -158,7 +162,8 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
   // Blocks fill whole vectors, which outweighs their copying when rows are very short or the work
   // is costly.
   if (rows_family().applies(problem) &&
-      problem.row_holds(problem.is_costly() ? problem.lanes() : std::min(4, problem.lanes()))) {
+      problem.row_holds(Budget(problem).is_costly() ? problem.lanes()
+                                                    : std::min(4, problem.lanes()))) {
     Schedule rows = rows_family().start(problem);
     rows.fixed = static_inner && inner != 0 ? 1 : 0;
     if (!rows_family().allows(problem, rows)) rows.fixed = 0;

@@ -153,7 +153,7 @@ class Interpreted {
   std::vector<stride0_variant> entries_;
 };
 
-/// Each element less the sum along an axis, which takes a group and scratch memory.
+/// Each element less the sum along an axis, which takes a region and scratch memory.
 std::string centring(int axis) {
   return str(R"(func.func @main(%x: tensor<?x?xi32>, %start: tensor<i32>) -> tensor<?x?xi32> {
     %s = stablehlo.reduce(%x init: %start) applies stablehlo.add across dimensions = [)",

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "runtime/plan/group.h"
 #include "runtime/plan/launch.h"
+#include "runtime/plan/region.h"
 
 namespace stride0 {
 namespace {
@@ -20,7 +20,7 @@ class PlannedCall {
              Pattern::of(*own, function.device != nullptr).text() == tuning.key.pattern;
     });
     for (const runtime::Step* other : steps) {
-      if (other != step_ && (other->group == nullptr || other->group != step_->group)) continue;
+      if (other != step_ && (other->region == nullptr || other->region != step_->region)) continue;
       ns_ += runtime::estimated_ns(*other);
       is_led_ |= other->fold.axes > 0 && step_->fold.axes == 0;
     }
@@ -41,8 +41,8 @@ class PlannedCall {
   TensorList tensors_;
   OwnedPlan plan_;
   const runtime::Step* step_;
-  double ns_ = 0;        // of its group
-  bool is_led_ = false;  // a fold in its group decides on threads
+  double ns_ = 0;        // of its region
+  bool is_led_ = false;  // a fold in its region decides on threads
 };
 
 bool is_redundant(const Schedule& schedule, const std::deque<PlannedCall>& calls, int threads) {

@@ -20,11 +20,18 @@ Value Builder::add(Node node) {
   if (graph_.nodes.size() >= size_t{4} * limits::ops)
     fail("the function is too large: its ops expand to over ", 4 * limits::ops, " steps");
   node.guard = guard_;
-  node.location = static_cast<int>(graph_.locations.size()) - 1;
+  node.location = adopted_location_.value_or(static_cast<int>(graph_.locations.size()) - 1);
   if (!loops_.empty()) node.loop = loops_.back();
   origins_.push_back(origin_of(node));
   graph_.nodes.push_back(std::move(node));
   return static_cast<Value>(graph_.nodes.size()) - 1;
+}
+
+Value Builder::adopt(Node node) {
+  guard_ = node.guard;
+  loops_ = {node.loop};
+  adopted_location_ = node.location;
+  return add(std::move(node));
 }
 
 int Builder::rank(Value value) const {

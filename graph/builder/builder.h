@@ -123,6 +123,9 @@ class Builder {
   /// Runs the loop that has just been closed, and gives the states in the end. Without this, its
   /// nodes are only there to be traced.
   Values repeat(Value test, const Values& next);
+  /// Appends a node of another graph. Later ones lie in its branch and its loop, and at its place.
+  Value adopt(Node node);
+
   /// Drops the nodes from `first` on.
   void roll_back(Value first);
 
@@ -137,7 +140,8 @@ class Builder {
   std::vector<Origin> origins_;
   Value guard_ = no_value;
   Value taken_ = no_value;  // as a guard, for branches on data
-  Values loops_;            // that are open
+  std::optional<int> adopted_location_;
+  Values loops_;  // that are open
 };
 
 }  // namespace stride0

@@ -22,7 +22,8 @@ MapCode::MapCode(const Kernel& kernel, const Target& target, int rank)
                             ArgumentEstimates());
     name_buffer(header, reinterpret<uint64_t>(Internal::Variable::make(type_of<halide_buffer_t*>(),
                                                                        header + ".buffer")));
-    name_buffer(buffer_of(operand), member(Int(64), header, offsetof(halide_buffer_t, host)));
+    addresses_.push_back(member(Int(64), header, offsetof(halide_buffer_t, host)));
+    name_buffer(buffer_of(operand), addresses_.back());
     name_buffer(axes, member(Int(64), header, offsetof(halide_buffer_t, dim)));
     strides_.emplace_back();
     for (int axis = 0; axis < rank; ++axis) {
@@ -56,6 +57,10 @@ void MapCode::cover(int axis, const Expr& begin, int length,
   }
   loop((extent(axis) - begin + (length - 1)) / length,
        [&](const Expr& turn) { body(let(min(begin + turn * length, extent(axis) - length))); });
+}
+
+Expr MapCode::position_in_memory(size_t operand, const Expr& index) const {
+  return addresses_[operand] / bytes_of(kernel_.operands()[operand]) + index;
 }
 
 Expr MapCode::read(size_t input, const Expr& index, int lanes) const {

@@ -31,6 +31,8 @@ class MapCode : public KernelCode {
   /// fit.
   void cover(int axis, const Expr& begin, int length, const std::function<void(const Expr&)>& body);
 
+  /// Of an element, counted in elements from address 0.
+  [[nodiscard]] Expr position_in_memory(size_t operand, const Expr& index) const;
   [[nodiscard]] Expr read(size_t input, const Expr& index, int lanes) const;
   /// `operand` counts the inputs too.
   void write(size_t operand, const Expr& index, const Expr& value);
@@ -39,6 +41,7 @@ class MapCode : public KernelCode {
  private:
   const Kernel& kernel_;
   std::vector<Halide::Argument> arguments_;
+  std::vector<Expr> addresses_;
   std::vector<Expr> extents_;
   std::vector<std::vector<Expr>> strides_;
 };

@@ -13,6 +13,10 @@ using Halide::Expr;
 /// Indices and counts are 64-bit.
 inline Expr index_of(int64_t value) { return Expr(value); }
 
+inline Expr widened(const Expr& value, int lanes) {
+  return value.type().lanes() == lanes ? value : Halide::Internal::Broadcast::make(value, lanes);
+}
+
 /// Halide has no loop without a count. A call of this ends the body of one that stands in for it,
 /// and the generators make its argument that loop's condition.
 constexpr const char* again_function = "stride0_again";

@@ -9,10 +9,6 @@ namespace {
 using namespace Halide;
 using namespace Halide::Internal;
 
-Expr widened(const Expr& value, int lanes) {
-  return value.type().lanes() == lanes ? value : Broadcast::make(value, lanes);
-}
-
 Expr at(Type type, const std::string& buffer, const Expr& index) {
   const int lanes = index.type().lanes();
   return Load::make(type.with_lanes(lanes), buffer, index, {}, {}, const_true(lanes), {});

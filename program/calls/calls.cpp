@@ -4,8 +4,8 @@
 #include <atomic>
 #include <numeric>
 
-#include "runtime/plan/group.h"
 #include "runtime/plan/overlap.h"
+#include "runtime/plan/region.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -117,13 +117,12 @@ std::vector<const runtime::Step*> OwnedPlan::steps() const {
 std::vector<const runtime::Step*> OwnedPlan::launched_steps() const {
   std::vector<const runtime::Step*> all;
   for (const runtime::Step* step : steps()) {
-    if (step->group == nullptr) all.push_back(step);
-    if (step->group == nullptr || (step->next != nullptr && step->next->group == step->group))
+    if (step->region == nullptr) all.push_back(step);
+    if (step->region == nullptr || (step->next != nullptr && step->next->region == step->region))
       continue;
-    for (const runtime::Member& member : step->group->members) {
-      all.push_back(member.full);
-      if (member.last != member.full) all.push_back(member.last);
-    }
+    for (const runtime::Member& member : step->region->members)
+      for (const runtime::BlockStep* block = member.blocks; block != nullptr; block = block->next)
+        all.push_back(&block->step);
   }
   return all;
 }

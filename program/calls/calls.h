@@ -60,7 +60,7 @@ class OwnedPlan {
   [[nodiscard]] const runtime::Plan& plan() const { return plan_; }
   /// Refuses a call that failed its checks.
   [[nodiscard]] std::vector<const runtime::Step*> steps() const;
-  /// Those whose variants run: for a group, the steps of its blocks.
+  /// Those whose variants run: for a region, the steps of its blocks.
   [[nodiscard]] std::vector<const runtime::Step*> launched_steps() const;
 
  private:

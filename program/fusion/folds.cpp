@@ -13,34 +13,6 @@ constexpr int64_t longest_unrolled_row = 4;
 constexpr int64_t longest_unrolled_axis = 16;
 constexpr int64_t largest_unrolled_window = 32;
 
-bool is_fold(const Node& node) {
-  return node.kind == NodeKind::Reduce || node.kind == NodeKind::Scan;
-}
-
-std::vector<bool> find_forks(const Graph& graph, const Uses& uses) {
-  constexpr Value results = -1;
-  // Where each value's paths end: at a fold, at a later fork, or at the results.
-  std::vector<std::set<Value>> ends(graph.nodes.size());
-  std::vector<bool> forks(graph.nodes.size());
-  for (auto value = static_cast<Value>(graph.nodes.size()); value-- > 0;) {
-    std::set<Value>& own = ends[value];
-    if (uses.result(value)) own.insert(results);
-    for (const Value reader : uses.readers(value)) {
-      const Node& node = graph.nodes[reader];
-      if (is_fold(node)) {
-        own.insert(reader - node.axis);  // its accumulators share a stage
-      } else {
-        own.insert(ends[reader].begin(), ends[reader].end());
-      }
-    }
-    forks[value] = own.size() > 1;
-    // These compute nothing, so their operand is a fork too.
-    const NodeKind kind = graph.nodes[value].kind;
-    if (forks[value] && kind != NodeKind::Reshape && kind != NodeKind::Refine) own = {value};
-  }
-  return forks;
-}
-
 std::vector<int64_t> kept_axes(const Node& node, int rank) {
   std::vector<int64_t> kept;
   for (int64_t axis = 0; axis < rank; ++axis)
@@ -60,15 +32,14 @@ Op op_of(const Kernel& body) { return body.scalars[body.outputs[0]].op; }
 
 }  // namespace
 
-Folds::Folds(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
-             Expressions& expressions, Stages& stages, Storage& values)
+Folds::Folds(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& expressions,
+             Stages& stages, Storage& values)
     : graph_(graph),
       shapes_(shapes),
       code_(code),
       expressions_(expressions),
       stages_(stages),
-      values_(values),
-      forks_(find_forks(graph, uses)) {}
+      values_(values) {}
 
 Expression Folds::expression(Value value) {
   const Node& node = graph_.nodes[value];
@@ -197,13 +168,14 @@ Folds::List Folds::add_stage(Value first) {
   const auto initials = graph_.initials_of(node);
   fit_in_a_kernel(node);
 
-  FoldStores stores{.fold = {.form = node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
-                             .selects = reduction.order == Reduction::Selection,
-                             .body = reduction.body},
-                    .domain = domain};
-  if (reduction.order == Reduction::InSequence) stores.fold.form = Fold::Sequence;
+  Draft stores{
+      .kind = node.kind == NodeKind::Scan ? runtime::StageKind::Scan : runtime::StageKind::Reduce,
+      .domain = domain};
+  Fold& fold = stores.fold.emplace(node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
+                                   reduction.order == Reduction::Selection, -1, reduction.body);
+  if (reduction.order == Reduction::InSequence) fold.form = Fold::Sequence;
   if (node.kind == NodeKind::Scan)
-    stores.fold.form = reduction.order == Reduction::Associative ? Fold::ScanInRuns : Fold::Scan;
+    fold.form = reduction.order == Reduction::Associative ? Fold::ScanInRuns : Fold::Scan;
   for (const int64_t axis : node.axes) stores.reduced |= std::uint64_t{1} << axis;
 
   // The minimum or maximum of floats is quicker as one of integers.
@@ -213,18 +185,18 @@ Folds::List Folds::add_stage(Value first) {
   const auto enter = [&](Expression value) {
     return keyed ? to_key(expressions_, op, value) : value;
   };
-  if (keyed) stores.fold.body = on_two_of(integer_type(bits_of(node.element), Signed), op);
+  if (keyed) fold.body = on_two_of(integer_type(bits_of(node.element), Signed), op);
 
-  if (stores.fold.selects) {
+  if (fold.selects) {
     stores.counter = code_.emit(Opcode::CounterView, {domain}, node.axes[0]);
     stores.starts =
-        stores.elements = {values_.viewed(node.inputs[0], {}),
-                           expressions_.apply(Op::Convert, graph_.nodes[node.inputs[1]].element,
-                                              {expressions_.load(Element::I32, *stores.counter)})};
+        stores.roots = {values_.viewed(node.inputs[0], {}),
+                        expressions_.apply(Op::Convert, graph_.nodes[node.inputs[1]].element,
+                                           {expressions_.load(Element::I32, *stores.counter)})};
   } else {
     for (const Value start : initials) stores.starts.push_back(enter(initial(start, domain, kept)));
     for (const Value element : graph_.elements_of(node))
-      stores.elements.push_back(enter(values_.viewed(element, {})));
+      stores.roots.push_back(enter(values_.viewed(element, {})));
   }
 
   std::vector<Store> when_empty;
@@ -245,7 +217,7 @@ Folds::List Folds::add_stage(Value first) {
 
   List results;
   for (size_t i = 0; i < places.size(); ++i) {
-    const Expression stored = values_.load_stored(stores.fold.body.inputs[i], places[i]);
+    const Expression stored = values_.load_stored(fold.body.inputs[i], places[i]);
     results.push_back(keyed ? from_key(expressions_, op, node.element, stored) : stored);
   }
   return results;

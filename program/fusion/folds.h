@@ -8,8 +8,8 @@ namespace stride0 {
 
 class Folds {
  public:
-  Folds(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
-        Expressions& expressions, Stages& stages, Storage& values);
+  Folds(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& expressions,
+        Stages& stages, Storage& values);
 
   /// Of a Reduce or a Scan.
   Expression expression(Value value);
@@ -17,10 +17,6 @@ class Folds {
   /// Whether a value is computed from a reduction that became an expression. Its loads then step
   /// over the reduced axis, which is slow to repeat.
   [[nodiscard]] bool is_unrolled(Value value) const;
-
-  /// Whether the paths from a value to several folds, or to a fold and a result, part there.
-  /// Each would compute it.
-  [[nodiscard]] bool is_fork(Value value) const { return forks_[value]; }
 
  private:
   using List = std::vector<Expression>;
@@ -37,7 +33,6 @@ class Folds {
   Expressions& expressions_;
   Stages& stages_;
   Storage& values_;
-  std::vector<bool> forks_;
   std::map<Value, List> done_;   // the accumulators, by the first node of their reduction
   std::set<Register> unrolled_;  // the views that such expressions load
 };

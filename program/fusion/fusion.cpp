@@ -3,19 +3,23 @@
 #include "program/fusion/constants.h"
 #include "program/fusion/folds.h"
 #include "program/fusion/indexing.h"
+#include "program/fusion/kernels.h"
 #include "program/fusion/loops.h"
+#include "program/fusion/siblings.h"
 #include "program/fusion/unit_axes.h"
 
 namespace stride0 {
 namespace {
 
-// These four are by the values of the knobs.
+// These five are by the values of the knobs.
 /// Work on a small operand that costs this much is done once, before the operand expands.
 constexpr int least_hoisted_cost[] = {10, 1, INT32_MAX};
 /// The same for a scatter, where each row would wait for the arithmetic of its index.
 constexpr int least_scattered_cost[] = {3, 1, INT32_MAX};
 /// Work that costs this much is stored if a fold and another stage both need it.
 constexpr int least_shared_cost[] = {20, 3, INT32_MAX};
+/// A value that is read at several shifts is stored if computing it for each costs this much more.
+constexpr double least_saved_by_a_window[] = {6, 0.1, INT32_MAX};
 /// Part of an expression that costs more is stored.
 constexpr int most_fused_cost[] = {most_kernel_cost, 100, 40};
 /// Elementwise ops are applied to this many pieces at most; more are joined first.
@@ -30,14 +34,16 @@ class Fusion {
  public:
   Fusion(const Graph& graph, FusionKnobs knobs, Program& program)
       : graph_(graph),
+        program_(program),
         knobs_(knobs),
         uses_(graph),
         code_(program),
         shapes_(graph, code_),
+        sharing_(graph, uses_, shapes_, code_),
         constants_(program, code_, expressions_),
-        stages_(program, code_, expressions_),
-        values_(graph, uses_, shapes_, code_, expressions_, stages_),
-        folds_(graph, uses_, shapes_, code_, expressions_, stages_, values_),
+        stages_(code_, expressions_),
+        values_(graph, uses_, sharing_, shapes_, code_, expressions_, stages_),
+        folds_(graph, shapes_, code_, expressions_, stages_, values_),
         indexing_(graph, shapes_, code_, expressions_, stages_, values_),
         loops_(graph, uses_, shapes_, code_, stages_, values_),
         unit_axes_(graph, shapes_, code_, expressions_, values_) {}
@@ -49,15 +55,25 @@ class Fusion {
       if (would_be_computed_twice(value)) values_.store(value);
     }
     values_.store_results();
+    merge_siblings(stages_.drafts(), most_fused_cost[knobs_.split], code_, expressions_);
+    write_stages(stages_.drafts(), program_, code_, expressions_);
   }
 
  private:
   [[nodiscard]] bool would_be_computed_twice(Value value) const {
     const Node& node = graph_.nodes[value];
     // Work on scalars is hoisted out of each kernel's loops.
-    if (!folds_.is_fork(value) || node.kind != NodeKind::Map || node.rank == 0) return false;
+    const double shifts = sharing_.shifts(value);
+    if ((!sharing_.is_fork(value) && shifts == 1) || node.kind != NodeKind::Map || node.rank == 0)
+      return false;
     const Expressions::Measure work = values_.measure(value);
-    return work.cost >= least_shared_cost[knobs_.store] && work.inputs > 0;
+    // Each shift then loads the value itself. The loads that it saves are mostly shared anyway.
+    double saved = (shifts - 1) * (work.cost + work.inputs / 3.0) - shifts;
+    // The window of a volume holds whole planes, which may not fit the cache.
+    if (sharing_.long_axes(value) > 2) saved /= 4;
+    return work.inputs > 0 &&
+           ((sharing_.is_fork(value) && work.cost >= least_shared_cost[knobs_.store]) ||
+            saved >= least_saved_by_a_window[knobs_.store]);
   }
 
   Pieces pieces_of(Value value) {
@@ -228,6 +244,7 @@ class Fusion {
     for (Piece& piece : above) piece.layer += top_layer(values_.pieces(base)) + 1;
     Pieces all;
     append(all, values_.pieces(base), shapes_.guard(value));
+    if (all.size() == 1 && sharing_.replaces_most(value)) all[0].hole = shapes_.view_op(value);
     append(all, above, shapes_.guard(value));
     return all;
   }
@@ -315,10 +332,12 @@ class Fusion {
   }
 
   const Graph& graph_;
+  Program& program_;
   FusionKnobs knobs_;
   Uses uses_;
   Assembler code_;
   Shapes shapes_;
+  Sharing sharing_;
   Expressions expressions_;
   Constants constants_;
   Stages stages_;

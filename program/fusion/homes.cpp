@@ -15,9 +15,11 @@ bool needs_whole_operand(const Node& node) {
 
 }  // namespace
 
-Homes::Homes(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code)
+Homes::Homes(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
+             Assembler& code)
     : graph_(graph),
       uses_(uses),
+      sharing_(sharing),
       shapes_(shapes),
       code_(code),
       hosts_(graph.nodes.size()),
@@ -41,7 +43,8 @@ Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
     const Node& node = graph_.nodes[reader];
     if (node.guard != graph_.nodes[value].guard || node.loop != graph_.nodes[value].loop) continue;
     const bool keeps_part =
-        (node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value)) ||
+        (node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value) &&
+         !sharing_.is_a_stencil_of_its_operand(reader)) ||
         (node.kind == NodeKind::Scatter && graph_.states_of(node).size() == 1);
     // A state of a loop has its home to itself.
     const bool joins =
@@ -55,6 +58,13 @@ Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
 
 Register Homes::new_scratch(Value value) {
   return code_.emit(Opcode::ScratchView, {shapes_.shape(value)},
+                    bytes_of(graph_.nodes[value].element));
+}
+
+Register Homes::new_inner_value(Value value) {
+  if (sharing_.shifts(value) == 1) return new_scratch(value);
+  // Shifts from row to row then keep vectors aligned.
+  return code_.emit(Opcode::ScratchView, {shapes_.shape(value), code_.scalar(1)},
                     bytes_of(graph_.nodes[value].element));
 }
 

@@ -3,14 +3,14 @@
 // last. Its home is its place in its host's home, or else its result, or else scratch memory.
 #pragma once
 
-#include "program/fusion/uses.h"
-#include "program/shapes/shapes.h"
+#include "program/fusion/sharing.h"
 
 namespace stride0 {
 
 class Homes {
  public:
-  Homes(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code);
+  Homes(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
+        Assembler& code);
 
   /// The view to store a value through while node `now` is fused. None if it is too late, since its
   /// host may be there already, or if the home is not `dense` and has to be.
@@ -18,6 +18,8 @@ class Homes {
   /// None if an earlier value has taken it as a home, and it is not `dense` and has to be.
   std::optional<Register> result(int index, bool dense);
   Register new_scratch(Value value);
+  /// The same, but it need not be dense.
+  Register new_inner_value(Value value);
 
  private:
   struct Home {
@@ -31,6 +33,7 @@ class Homes {
 
   const Graph& graph_;
   const Uses& uses_;
+  const Sharing& sharing_;
   Shapes& shapes_;
   Assembler& code_;
   std::vector<Value> hosts_;

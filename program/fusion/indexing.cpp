@@ -157,9 +157,13 @@ Registers Indexing::add_scatter(Value first) {
   roots.insert(roots.end(), {offset_in(node, places[0], node.element, indices, domain), valid});
   Registers targets;
   for (const Register place : places) targets.push_back(table_of(node, place, domain));
-  stages_.add(
-      {reduction.order == Reduction::Once ? Sequel::ScatterOnce : Sequel::Scatter, reduction.body},
-      shapes_.shape(domain), roots, targets);
+  const Sequel::Form form =
+      reduction.order == Reduction::Once ? Sequel::ScatterOnce : Sequel::Scatter;
+  stages_.add({.kind = runtime::StageKind::Scatter,
+               .domain = shapes_.shape(domain),
+               .roots = roots,
+               .targets = targets,
+               .sequel = Sequel{form, reduction.body}});
   return places;
 }
 

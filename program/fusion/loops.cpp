@@ -21,8 +21,11 @@ Expression Loops::iterated(Value value) {
     for (const Value input : node.inputs) roots.push_back(values_.viewed(input, {}));
     while (places.size() < graph_.states_of(node).size())
       places.push_back(values_.place_for(first + static_cast<Value>(places.size())));
-    stages_.add({Sequel::Loop, graph_.reductions[node.reduction].body}, shapes_.shape(value), roots,
-                places);
+    stages_.add({.kind = runtime::StageKind::Map,
+                 .domain = shapes_.shape(value),
+                 .roots = roots,
+                 .targets = places,
+                 .sequel = Sequel{Sequel::Loop, graph_.reductions[node.reduction].body}});
   }
   return values_.load_stored(node.element, places[node.axis]);
 }
@@ -64,8 +67,8 @@ void Loops::test(Value value) {
   const Node& node = graph_.nodes[value];
   const bool verifies = node.kind == NodeKind::Verify;
   const Register flag = verifies ? new_flag() : loops_[node.loop].flag;
-  stages_.add(
-      {{shapes_.guard(value), code_.constant({}), flag, values_.viewed(node.inputs[0], {})}});
+  stages_.add(std::vector<Store>{
+      {shapes_.guard(value), code_.constant({}), flag, values_.viewed(node.inputs[0], {})}});
   stages_.add_control(verifies ? runtime::StageKind::Verify : runtime::StageKind::Test, flag,
                       graph_.locations[node.location].say(node.message));
 }
@@ -74,7 +77,8 @@ Expression Loops::repeated(Value value) {
   const Node& node = graph_.nodes[value];
   Loop& loop = loops_[graph_.nodes[node.inputs[0]].loop];
   if (!std::exchange(loop.is_closed, true)) {
-    values_.hand_over(std::span(node.inputs).subspan(1), loop.places);
+    values_.hand_over(std::span(graph_.nodes[node.inputs[0]].inputs).subspan(1),
+                      std::span(node.inputs).subspan(1), loop.places, loop.first_register);
     stages_.add_control(runtime::StageKind::Repeat, loop.flag);
     code_.forget_views_from(loop.first_register);
     values_.restore(loop.before);

@@ -15,6 +15,8 @@ struct Piece {
   Register shape;
   Expression expression;
   int layer = 0;  // where pieces overlap, as an update's do, the highest layer counts
+  /// The slice of it that higher layers cover, if that is most of it.
+  std::optional<ViewOp> hole;
 };
 
 /// A single piece is the whole value.

@@ -3,20 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "program/shapes/shapes.h"
-
 namespace stride0 {
-
-Stages::Stages(Program& program, Assembler& assembler, Expressions& expressions)
-    : program_(program), code_(assembler), expressions_(expressions) {
-  for (int i = 0; i < runtime::copy_kernel_count; ++i) index_of(Kernel::copy(1 << i));
-}
-
-int Stages::index_of(const Kernel& kernel) {
-  const auto [place, added] = kernels_.emplace(kernel.text(), program_.kernels.size());
-  if (added) program_.kernels.push_back(kernel);
-  return place->second;
-}
 
 /// 0 unless the last extent is static, and the store can be cut along it.
 int64_t Stages::width_of(const Store& store) {
@@ -26,21 +13,45 @@ int64_t Stages::width_of(const Store& store) {
   return code_.value_of(extents.back()).value_or(0);
 }
 
+Store Stages::slice_of(Store store, const Registers& corner, const Registers& extents) {
+  store.shape = code_.list(extents);
+  const ViewOp slice{Opcode::Slice,
+                     {code_.list(corner), store.shape, code_.constant(Shape(extents.size(), 1))}};
+  store.view = slice.apply(code_, store.view);
+  store.expression = expressions_.map_loads(store.expression, [&](Element type, Register view) {
+    return expressions_.load(type, slice.apply(code_, view));
+  });
+  return store;
+}
+
 Store Stages::column_of(const Store& store, int64_t column) {
   const Assembler::Guarded guarded(code_, store.guard);
   Registers extents = code_.entries(code_.simplest(store.shape)).value();
   extents.back() = code_.scalar(1);
-  std::vector<int64_t> corner(extents.size());
-  corner.back() = column;
-  const ViewOp slice{
-      Opcode::Slice,
-      {code_.constant(corner), code_.list(extents), code_.constant(Shape(extents.size(), 1))}};
-  const Expression expression =
-      expressions_.map_loads(store.expression, [&](Element type, Register view) {
-        return expressions_.load(type, slice.apply(code_, view));
-      });
-  return {store.guard, code_.list(extents), slice.apply(code_, store.view), expression,
-          store.layer};
+  Registers corner(extents.size(), code_.scalar(0));
+  corner.back() = code_.scalar(column);
+  return slice_of(store, corner, extents);
+}
+
+std::vector<Store> Stages::around(const Store& store, const ViewOp& hole) {
+  const Expressions::Measure measure = expressions_.measure({store.expression});
+  if (measure.counts || measure.looks_up) return {store};
+  const Registers whole = code_.entries(store.shape).value();
+  Registers corner = code_.spread(hole.operands[0], std::ssize(whole));
+  Registers extents = code_.spread(hole.operands[1], std::ssize(whole));
+  std::vector<Store> parts;
+  // From the inside out, so that the borders beside the rows have as many rows as the hole.
+  for (size_t axis = whole.size(); axis-- > 0;) {
+    const Register start = corner[axis];
+    const Register end = code_(IntegerOp::Add, {start, extents[axis]});
+    for (const auto& [from, to] : {std::pair(end, whole[axis]), {code_.scalar(0), start}}) {
+      corner[axis] = from;
+      extents[axis] = code_(IntegerOp::Subtract, {to, from});
+      parts.emplace_back(slice_of(store, corner, extents)).alone = true;
+    }
+    extents[axis] = whole[axis];
+  }
+  return parts;
 }
 
 /// Narrow pieces that lie side by side, such as a pixel's colour and its alpha, become single
@@ -125,53 +136,27 @@ Expression Stages::with_real_loads(Expression expression) {
   });
 }
 
-void Stages::add(const FoldStores& stores) {
-  std::vector<Expression> roots;
-  for (const auto* part : {&stores.elements, &stores.starts})
-    for (const Expression root : *part) roots.push_back(with_real_loads(root));
-  auto [kernel, views] = expressions_.extract(roots);
-  Fold fold = stores.fold;
-  if (stores.counter)
-    fold.counter = static_cast<int>(std::ranges::find(views, *stores.counter) - views.begin());
-  kernel.fold = std::make_shared<Fold>(fold);
-
-  int combiner = -1;
-  if (fold.is_divisible()) {
-    std::vector<Expression> parts;
-    for (const Element type : kernel.results())
-      parts.push_back(expressions_.load(type, static_cast<Register>(parts.size())));
-    const std::vector<Expression> starts = fold.selects ? parts : stores.starts;
-    parts.insert(parts.end(), starts.begin(), starts.end());
-    Kernel plain = expressions_.extract(parts).first;
-    plain.fold = std::make_shared<Fold>(stores.fold);
-    combiner = index_of(plain);
-  }
-  emit({.kind = fold.scans() ? runtime::StageKind::Scan : runtime::StageKind::Reduce,
-        .kernel = index_of(kernel),
-        .domain = stores.domain,
-        .reduced = stores.reduced,
-        .combiner = combiner},
-       views, stores.targets);
-}
-
-void Stages::add(Sequel sequel, Register domain, std::vector<Expression> roots,
-                 const Registers& targets) {
-  for (Expression& root : roots) root = with_real_loads(root);
-  auto [kernel, views] = expressions_.extract(roots);
-  kernel.sequel = std::make_shared<Sequel>(std::move(sequel));
-  emit({.kind = kernel.scatters() ? runtime::StageKind::Scatter : runtime::StageKind::Map,
-        .kernel = index_of(kernel),
-        .domain = domain},
-       views, targets);
+void Stages::add(Draft draft) {
+  for (auto* const part : {&draft.roots, &draft.starts})
+    for (Expression& root : *part) root = with_real_loads(root);
+  draft.guard = code_.guard();
+  draft.written_at = code_.next_register();
+  drafts_.push_back(std::move(draft));
 }
 
 void Stages::add_control(runtime::StageKind kind, Register flag, const std::string& message) {
-  // It has the form of a copy, so that planning needs no other.
-  emit({.kind = kind,
-        .domain = code_.constant({}),
-        .message = static_cast<int>(program_.messages.size())},
-       {flag}, {flag});
-  if (kind == runtime::StageKind::Verify) program_.messages.push_back(message);
+  add({.kind = kind,
+       .domain = code_.constant({}),
+       .roots = {expressions_.load(Element::I1, flag)},
+       .targets = {flag},
+       .message = message});
+}
+
+void Stages::add_swap(Register a, Register b) {
+  add({.kind = runtime::StageKind::Swap,
+       .domain = code_.constant({}),
+       .roots = {expressions_.load(Element::I1, a)},
+       .targets = {b}});
 }
 
 void Stages::add_stage(const std::vector<Store>& stores) {
@@ -188,27 +173,15 @@ void Stages::add_stage(const std::vector<Store>& stores) {
       targets.push_back(is(type, ComplexKind) ? component(store.view, part) : store.view);
     }
   }
-  auto [kernel, views] = expressions_.extract(roots);
-  // Every scalar is an input, and is the output with its own number.
-  const bool copies = kernel.scalars.size() == kernel.inputs.size() && !kernel.is_stepwise() &&
-                      std::ranges::equal(kernel.outputs, std::views::iota(0, int(views.size())));
-  if (copies && views.size() == 1 && kernel.inputs[0] != Element::I1)
-    kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
-  emit({.kind = copies ? runtime::StageKind::Copy : runtime::StageKind::Map,
-        .kernel = index_of(kernel),
-        .domain = stores[0].shape},
-       views, targets);
-}
-
-void Stages::emit(runtime::Stage stage, const Registers& reads, const Registers& writes) {
-  stage.read_count = static_cast<int>(reads.size());
-  stage.write_count = static_cast<int>(writes.size());
-  if (stage.read_count > runtime::max_inputs || stage.write_count > runtime::max_outputs)
-    throw std::logic_error("a stage has too many operands");
-  std::ranges::copy(reads, stage.reads);
-  std::ranges::copy(writes, stage.writes);
-  code_.emit(Opcode::Stage, {}, std::ssize(program_.stages));
-  program_.stages.push_back(stage);
+  const auto is_a_load = [&](Expression root) {
+    return expressions_.loaded_view(root) && std::ranges::count(roots, root) == 1;
+  };
+  add({.kind = std::ranges::all_of(roots, is_a_load) ? runtime::StageKind::Copy
+                                                     : runtime::StageKind::Map,
+       .domain = stores[0].shape,
+       .roots = roots,
+       .targets = targets,
+       .alone = stores[0].alone});
 }
 
 }  // namespace stride0

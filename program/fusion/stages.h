@@ -1,13 +1,10 @@
 // Turns stores of expressions into stages, several to a kernel where their domains are equal.
 #pragma once
 
-#include "program/fusion/expressions.h"
-#include "program/shapes/assembler.h"
+#include "program/fusion/drafts.h"
+#include "program/shapes/shapes.h"
 
 namespace stride0 {
-
-/// A kernel may cost this much; beyond it Halide's compile time outgrows what fusion saves.
-constexpr int most_kernel_cost = 400;
 
 struct Store {
   Register guard;
@@ -15,33 +12,30 @@ struct Store {
   Register view;
   Expression expression;
   int layer = 0;
-  bool alone = false;  // a copy with a stage of its own, which a call in place can leave out
-};
-
-/// A reduction or a scan. All its expressions and targets cover the domain.
-struct FoldStores {
-  Fold fold;
-  Register domain;
-  std::uint64_t reduced = 0;  // a bit for each axis
-  std::vector<Expression> elements;
-  std::vector<Expression> starts;
-  Registers targets;
-  std::optional<Register> counter;  // the view that gives the position
+  bool alone = false;  // it has a stage of its own
 };
 
 class Stages {
  public:
-  Stages(Program& program, Assembler& assembler, Expressions& expressions);
+  Stages(Assembler& assembler, Expressions& expressions)
+      : code_(assembler), expressions_(expressions) {}
+
   /// The stores must not read what each other writes. Lower layers are written first.
   void add(std::vector<Store> stores);
-  void add(const FoldStores& stores);
-  /// The roots are real, and the targets cover the domain.
-  void add(Sequel sequel, Register domain, std::vector<Expression> roots, const Registers& targets);
+  /// The parts of a store that lie around a slice of it.
+  std::vector<Store> around(const Store& store, const ViewOp& hole);
+  /// Its expressions may load complex numbers.
+  void add(Draft draft);
   /// A stage that steers the others by the byte in `flag`.
   void add_control(runtime::StageKind kind, Register flag, const std::string& message = "");
+  /// Two dense intermediate values of one size exchange their memory.
+  void add_swap(Register a, Register b);
+
+  [[nodiscard]] std::vector<Draft>& drafts() { return drafts_; }
 
  private:
   int64_t width_of(const Store& store);
+  Store slice_of(Store store, const Registers& corner, const Registers& extents);
   Store column_of(const Store& store, int64_t column);
   std::vector<Store> in_columns(std::span<const Store> stores);
   /// The same with complex numbers loaded part by part.
@@ -50,13 +44,10 @@ class Stages {
     return code_.emit(Opcode::Component, {view}, part);
   }
   void add_stage(const std::vector<Store>& stores);
-  void emit(runtime::Stage stage, const Registers& reads, const Registers& writes);
-  int index_of(const Kernel& kernel);
 
-  Program& program_;
   Assembler& code_;
   Expressions& expressions_;
-  std::map<std::string, int> kernels_;
+  std::vector<Draft> drafts_;
 };
 
 }  // namespace stride0

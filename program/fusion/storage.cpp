@@ -3,15 +3,16 @@
 #include <numeric>
 namespace stride0 {
 
-Storage::Storage(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
-                 Expressions& expressions, Stages& stages)
+Storage::Storage(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
+                 Assembler& code, Expressions& expressions, Stages& stages)
     : graph_(graph),
       uses_(uses),
+      sharing_(sharing),
       shapes_(shapes),
       code_(code),
       expressions_(expressions),
       stages_(stages),
-      homes_(graph, uses, shapes, code),
+      homes_(graph, uses, sharing, shapes, code),
       pieces_(graph.nodes.size()),
       has_updates_(std::ranges::any_of(graph.nodes, [](const Node& node) {
         return node.kind == NodeKind::Update || node.kind == NodeKind::Scatter ||
@@ -47,7 +48,8 @@ Expression Storage::viewed(Value value, const std::vector<ViewOp>& ops) {
   const Expression expression = pieces_[value][0].expression;
   if (ops.empty()) return expression;
   return expressions_.map_loads(expression, [&](Element type, Register view) {
-    return expressions_.load(type, apply_all(ops, code_, view));
+    for (const ViewOp& op : ops) view = op.merge_into(code_, view);
+    return expressions_.load(type, view);
   });
 }
 
@@ -113,6 +115,20 @@ void Storage::rescue_readers(Value value, const std::set<Register>& places) {
   }
 }
 
+/// Whether it is a few rows of many. A stage that wrote both ends of a value would keep its rows
+/// from sliding.
+bool Storage::is_a_border(Value value, const Piece& piece) {
+  constexpr int64_t few = 32;
+  const Registers whole = code_.entries(shapes_.shape(value)).value_or(Registers{});
+  const Registers own = code_.entries(piece.shape).value_or(Registers{});
+  for (size_t axis = 0; own.size() == whole.size() && axis < own.size(); ++axis)
+    if ((axis == 0 || axis + 1 < own.size()) &&
+        code_.value_of(own[axis]).value_or(few + 1) <= few &&
+        code_.value_of(whole[axis]).value_or(few + 1) > few)
+      return true;
+  return false;
+}
+
 /// Leaves out the pieces that are in their place already.
 std::vector<Store> Storage::stores_into(Value value, Register destination) {
   const bool updated = top_layer(pieces_[value]) > 0;
@@ -121,9 +137,15 @@ std::vector<Store> Storage::stores_into(Value value, Register destination) {
     const Assembler::Guarded guarded(code_, piece.guard);
     const Register view = apply_all(piece.placement, code_, destination);
     if (is_in_place(piece, view)) continue;
+    // A call in place can leave out a copy that has a stage of its own.
     const bool copies_base =
         updated && piece.layer == 0 && expressions_.loaded_view(piece.expression);
-    stores.push_back({piece.guard, piece.shape, view, piece.expression, piece.layer, copies_base});
+    const bool is_inner = code_.opcode_of(code_.memory_of(view)) == Opcode::ScratchView;
+    const Store store{piece.guard, piece.shape,
+                      view,        piece.expression,
+                      piece.layer, copies_base || (is_inner && is_a_border(value, piece))};
+    std::ranges::copy(piece.hole ? stages_.around(store, *piece.hole) : std::vector{store},
+                      std::back_inserter(stores));
   }
   // The runtime lets one stage read what it overwrites. Of several, each must read before any
   // writes.
@@ -134,7 +156,7 @@ std::vector<Store> Storage::stores_into(Value value, Register destination) {
     const Assembler::Guarded guarded(code_, store.guard);
     const Element type = expressions_.element(store.expression);
     const Register scratch = code_.emit(Opcode::ScratchView, {store.shape}, bytes_of(type));
-    stages_.add({{store.guard, store.shape, scratch, store.expression}});
+    stages_.add(std::vector<Store>{{store.guard, store.shape, scratch, store.expression}});
     store.expression = load_stored(type, scratch);
   }
   return stores;
@@ -155,7 +177,9 @@ void Storage::store(Value value) {
     rescue_readers(value, overwritten_places(value, *home));
     may_read_.insert(value);
   }
-  store_into(value, home ? *home : homes_.new_scratch(value));
+  store_into(value, home              ? *home
+                    : is_whole(value) ? homes_.new_inner_value(value)
+                                      : homes_.new_scratch(value));
 }
 
 void Storage::split_off(Value value) {
@@ -219,9 +243,50 @@ Register Storage::start_from(Value value, Value base, std::span<const Value> ope
   return place;
 }
 
-void Storage::hand_over(std::span<const Value> next, const Registers& places) {
-  std::vector<size_t> left(next.size());
-  std::iota(left.begin(), left.end(), 0);
+/// Memory of the loop's own that holds a next state, and can become the state's place.
+std::optional<Register> Storage::spare_buffer(Value next, Register place, Register first,
+                                              bool has_stencil) {
+  const auto is_dense_scratch = [&](Register view) {
+    return code_.opcode_of(view) == Opcode::ScratchView && code_.operands_of(view).size() == 1;
+  };
+  const auto stays = [&](const Piece& piece) {
+    return is_in_place(piece, place) && (!piece.hole || homes_.home(next, now_, false) == place);
+  };
+  if (graph_.nodes[next].rank == 0 || !is_dense_scratch(place) || swaps_ == runtime::most_swaps ||
+      std::ranges::any_of(pieces_[next], stays))
+    return std::nullopt;
+  const auto buffer = [&]() -> std::optional<Register> {
+    const std::optional<Register> view = expressions_.loaded_view(pieces_[next][0].expression);
+    if (!is_whole(next) || !view || code_.opcode_of(*view) != Opcode::Stored) return std::nullopt;
+    const Register memory = code_.view_behind(*view).value();
+    return memory >= first && is_dense_scratch(memory) ? std::optional(memory) : std::nullopt;
+  };
+  // Threads that overwrote a state would spoil the rows that their neighbours still read.
+  if (!buffer() && has_stencil) {
+    const std::optional<Register> home =
+        is_whole(next) ? std::nullopt : homes_.home(next, now_, true);
+    const bool is_own = home && *home >= first;
+    if (is_own) rescue_readers(next, overwritten_places(next, *home));
+    store_into(next, is_own ? *home : homes_.new_scratch(next));
+  }
+  return buffer();
+}
+
+void Storage::hand_over(std::span<const Value> carried, std::span<const Value> next,
+                        const Registers& places, Register first) {
+  const bool has_stencil =
+      std::ranges::any_of(carried, [&](Value state) { return sharing_.shifts(state) > 1; });
+  std::map<Register, Register> swapped;  // places, by their spare buffers
+  std::vector<size_t> left;
+  for (size_t state = 0; state < next.size(); ++state) {
+    const std::optional<Register> spare =
+        spare_buffer(next[state], places[state], first, has_stencil);
+    if (spare && swapped.emplace(*spare, places[state]).second) {
+      ++swaps_;
+    } else {
+      left.push_back(state);
+    }
+  }
   const auto readers = [&](size_t state) {
     return std::ranges::count_if(
         left, [&](size_t other) { return other != state && reads(next[other], places[state]); });
@@ -239,6 +304,7 @@ void Storage::hand_over(std::span<const Value> next, const Registers& places) {
     stages_.add(stores_into(next[state], place));
     std::erase(left, state);
   }
+  for (const auto& [spare, place] : swapped) stages_.add_swap(spare, place);
 }
 
 void Storage::store_results() {

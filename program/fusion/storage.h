@@ -11,8 +11,8 @@ namespace stride0 {
 
 class Storage {
  public:
-  Storage(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
-          Expressions& expressions, Stages& stages);
+  Storage(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
+          Assembler& code, Expressions& expressions, Stages& stages);
 
   /// Values are defined in order.
   void define(Value value, Pieces pieces);
@@ -42,8 +42,10 @@ class Storage {
   /// Puts `base` where `value` will lie, for a stage that changes it there and reads `operands`.
   /// Gives that view, which is dense unless it is `at_home`.
   Register start_from(Value value, Value base, std::span<const Value> operands, bool at_home);
-  /// Writes each of a loop's next states to its place, as if all at once.
-  void hand_over(std::span<const Value> next, const Registers& places);
+  /// Gives each of a loop's states its next value, as if all at once. The loop's own registers
+  /// start at `first`.
+  void hand_over(std::span<const Value> carried, std::span<const Value> next,
+                 const Registers& places, Register first);
   /// What a loop stores of earlier values does not count after it, since it may not run.
   [[nodiscard]] std::vector<Pieces> snapshot() const {
     return {pieces_.begin(), pieces_.begin() + now_};
@@ -54,6 +56,9 @@ class Storage {
 
  private:
   std::vector<Store> stores_into(Value value, Register destination);
+  [[nodiscard]] bool is_a_border(Value value, const Piece& piece);
+  std::optional<Register> spare_buffer(Value next, Register place, Register first,
+                                       bool has_stencil);
   void store_into(Value value, Register destination);
   [[nodiscard]] bool reads_any(Expression expression, const std::set<Register>& places) const;
   [[nodiscard]] bool is_in_place(const Piece& piece, Register view) const;
@@ -63,13 +68,15 @@ class Storage {
 
   const Graph& graph_;
   const Uses& uses_;
+  const Sharing& sharing_;
   Shapes& shapes_;
   Assembler& code_;
   Expressions& expressions_;
   Stages& stages_;
   Homes homes_;
   std::vector<Pieces> pieces_;
-  Value now_ = 0;             // the node that is being fused
+  Value now_ = 0;  // the node that is being fused
+  int swaps_ = 0;
   bool has_updates_;          // without them, no memory is ever overwritten
   std::set<Value> may_read_;  // values that may still be needed, and load stored ones
 };

@@ -141,7 +141,44 @@ Register Assembler::scalar_arithmetic(runtime::Arithmetic op, Registers operands
   }
   if (const std::optional<int64_t> value = fold_to_constant(op, known)) return scalar(*value);
   if (const std::optional<Register> same = fold_to_operand(op, known)) return *same;
+  // Sums with constants get one form, so that the extents of slices and pads meet again.
+  if (op.bits == 64 && (op.op == IntegerOp::Add || op.op == IntegerOp::Subtract)) {
+    const auto [a, more_a] = as_sum(operands[0]);
+    const auto [b, more_b] = as_sum(operands[1]);
+    const bool adds = op.op == IntegerOp::Add;
+    const Register more = scalar(static_cast<int64_t>(adds ? more_a + more_b : more_a - more_b));
+    if (!adds && a == b) return more;
+    if (b == always || (adds && a == always)) {
+      if (a == always && b == always) return more;
+      operands = {b == always ? a : b, more};
+      if (value_of(more) == 0) return operands[0];
+      op = {IntegerOp::Add};
+    }
+  }
   return representative(emit_scalar(Opcode::Arithmetic, operands, op.pack()));
+}
+
+std::pair<Register, std::uint64_t> Assembler::as_sum(Register scalar) {
+  if (const std::optional<int64_t> value = value_of(scalar)) return {always, *value};
+  const Instruction& instruction = program_.instructions[representative(scalar)];
+  if (instruction.opcode == Opcode::Arithmetic &&
+      instruction.attribute == runtime::Arithmetic{IntegerOp::Add}.pack())
+    if (const auto more = value_of(static_cast<Register>(instruction.operands[1]))) {
+      const auto [base, rest] = as_sum(static_cast<Register>(instruction.operands[0]));
+      return {base, rest + *more};
+    }
+  return {representative(scalar), 0};
+}
+
+std::optional<int64_t> Assembler::difference(Register a, Register b) {
+  const auto [base, more_a] = as_sum(a);
+  const auto [other, more_b] = as_sum(b);
+  return base == other ? std::optional(static_cast<int64_t>(more_a - more_b)) : std::nullopt;
+}
+
+Register Assembler::memory_of(Register view) const {
+  while (const std::optional<Register> behind = view_behind(view)) view = *behind;
+  return view;
 }
 
 void Assembler::forget_views_from(Register first) {

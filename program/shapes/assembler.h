@@ -34,6 +34,7 @@ class Assembler {
     Assembler& assembler_;
     Register outer_;
   };
+  [[nodiscard]] Register guard() const { return guard_; }
   /// Either may be `always`.
   Register both_guards(Register a, Register b);
 
@@ -61,6 +62,9 @@ class Assembler {
     return arithmetic({op}, std::move(operands));
   }
 
+  /// `a - b`, if it is the same in every call.
+  std::optional<int64_t> difference(Register a, Register b);
+
   // Shapes, in assembler_shapes.cpp.
   Register count(Register shape);
   Register same_lists(Register a, Register b);
@@ -81,6 +85,12 @@ class Assembler {
   }
   /// The view that this one was made from, if any.
   [[nodiscard]] std::optional<Register> view_behind(Register view) const;
+  /// The first view of the same memory.
+  [[nodiscard]] Register memory_of(Register view) const;
+  [[nodiscard]] Registers operands_of(Register defined) const {
+    const std::vector<int64_t>& all = program_.instructions[defined].operands;
+    return {all.begin(), all.end()};
+  }
 
  private:
   [[nodiscard]] bool is_scalar(Register list) const { return lengths_[list] == 1; }
@@ -88,6 +98,9 @@ class Assembler {
     return emit(opcode, operands, attribute, 1);
   }
   Register scalar_arithmetic(runtime::Arithmetic op, Registers operands);
+
+  /// A register plus a constant, which may wrap around. `always` stands for 0.
+  std::pair<Register, std::uint64_t> as_sum(Register scalar);
 
   // Equalities, in assembler_checks.cpp.
   void learn_true(Register condition);

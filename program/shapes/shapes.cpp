@@ -19,6 +19,17 @@ Register ViewOp::apply(Assembler& assembler, Register view) const {
   return assembler.emit(opcode, all);
 }
 
+Register ViewOp::merge_into(Assembler& code, Register view) const {
+  if (opcode != Opcode::Slice || code.opcode_of(view) != Opcode::Slice) return apply(code, view);
+  const Registers inner = code.operands_of(view);
+  const auto is_constant = [&](Register list) { return code.opcode_of(list) == Opcode::Constant; };
+  if (!std::ranges::all_of(Registers{operands[0], operands[2], inner[1], inner[3]}, is_constant))
+    return apply(code, view);
+  const Register skipped = code(IntegerOp::Multiply, {operands[0], inner[3]});
+  return code.emit(Opcode::Slice, {inner[0], code(IntegerOp::Add, {inner[1], skipped}), operands[1],
+                                   code(IntegerOp::Multiply, {operands[2], inner[3]})});
+}
+
 Shapes::Shapes(const Graph& graph, Assembler& assembler)
     : graph_(graph), code_(assembler), values_(graph.nodes.size(), -1) {
   for (Value value = 0; value < std::ssize(graph.nodes); ++value) {

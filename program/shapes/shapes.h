@@ -12,6 +12,8 @@ struct ViewOp {
   friend bool operator==(const ViewOp&, const ViewOp&) = default;
 
   Register apply(Assembler& assembler, Register view) const;
+  /// The same, but a slice of a slice becomes one, so that equal shifts are equal views.
+  Register merge_into(Assembler& assembler, Register view) const;
 };
 
 class Shapes {

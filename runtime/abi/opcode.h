@@ -26,7 +26,8 @@ enum class Opcode : std::uint8_t {
 
   ArgumentView,  // of argument `attribute`
   ResultView,    // (shape, must be dense) of result `attribute`
-  ScratchView,   // (shape) with elements of `attribute` bytes
+  ScratchView,   // (shape[, true]) with elements of `attribute` bytes; dense, or else with long
+                 // rows that start on cache lines
   ConstantView,  // (shape, element bytes) at offset `attribute`
   ListView,      // (list, shape)
   CounterView,   // (shape): each element is its i32 position along axis `attribute`; only a fold

@@ -19,7 +19,10 @@ enum class StageKind : std::uint8_t {
   Test,    // leaves the loop unless the flag is set
   Repeat,  // goes back to the loop's start
   Verify,  // refuses the call unless the flag is set
+  Swap,    // has two intermediate values instead, which exchange their memory
 };
+
+constexpr int most_swaps = 32;
 
 constexpr bool steers(StageKind kind) { return kind >= StageKind::Enter; }
 
@@ -29,6 +32,14 @@ enum class Folding : std::uint8_t {
   Lanes,     // deals the elements of a row to lanes; its vectors run along the row
   Runs,      // short runs, then pairwise; its vectors run across columns
   Sequence,  // one after another; its vectors run across columns
+};
+
+/// Where a region keeps a value whose readers need rows on either side. The numbers index the words
+/// that spell them.
+enum class InnerValues : std::uint8_t {
+  SlidingRows = 0,  // the rows that two blocks share stay in a window
+  Tiles = 1,        // each block computes them anew
+  Stored = 2,       // whole
 };
 
 using Stage = stride0_stage;

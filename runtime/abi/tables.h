@@ -22,6 +22,7 @@ enum Switch : uint8_t;
 enum class Streaming : uint8_t;
 enum CpuLevel : uint8_t;
 enum class GridForm : uint8_t;
+enum class InnerValues : uint8_t;
 }  // namespace stride0::runtime
 #define STRIDE0_ENUM(name) stride0::runtime::name
 extern "C" {
@@ -156,6 +157,11 @@ typedef struct stride0_function {
   int64_t constant_bytes;
   const stride0_kernel* kernels; /* the first four copy elements of 1, 2, 4 and 8 bytes */
   int32_t kernel_count;
+  /* The schedule of its stencils on a CPU. */
+  struct {
+    STRIDE0_ENUM(InnerValues) inner;
+    int32_t block_kib; /* 0: by the size of the cache */
+  } regions;
 } stride0_function;
 
 /* Threads and scratch memory. Each library has its own, but a host that loads many may lend them

@@ -1,8 +1,8 @@
 #include "runtime/cpu/execute.h"
 
 #include "runtime/cpu/pool.h"
-#include "runtime/cpu/run_group.h"
 #include "runtime/cpu/run_map.h"
+#include "runtime/cpu/run_region.h"
 #include "runtime/machine.h"
 #include "runtime/plan/steering.h"
 #include "runtime/resources.h"
@@ -37,25 +37,27 @@ void run_alone(const Step& step, const Addresses& addresses, const stride0_optio
   });
 }
 
-void run_group(const Group& group, const Addresses& addresses, const stride0_options& options) {
-  GroupRun run(group, addresses);
-  if (group.tasks == 1) return run.run_task(0);
-  run_tasks(group.tasks, group.brief, options, [&](int64_t task) { run.run_task(task); });
+void run_region(const Region& region, const Addresses& addresses, const stride0_options& options) {
+  RegionRun run(region, addresses);
+  if (region.tasks == 1) return run.run_task(0);
+  run_tasks(region.tasks, region.brief, options, [&](int64_t task) { run.run_task(task); });
+  run.run_seams();
 }
 
-Status run_steps(const Plan& plan, const Addresses& addresses, const stride0_options& options) {
+Status run_steps(const Plan& plan, Addresses& addresses, const stride0_options& options) {
   for (const Memory* upload = plan.uploads; upload != nullptr; upload = upload->next)
     std::memcpy(addresses.scratch + upload->place, upload->contents.data(), upload->bytes);
   const DefaultFloatEnvironment environment;
   const auto run = [&](const Step& step) {
-    if (step.group == nullptr) {
+    if (step.region == nullptr) {
       run_alone(step, addresses, options);
-    } else if (step.next == nullptr || step.next->group != step.group) {
-      run_group(*step.group, addresses, options);
+    } else if (step.next == nullptr || step.next->region != step.region) {
+      run_region(*step.region, addresses, options);
     }
   };
   const Step* const failed =
-      follow_steps(plan, run, [&](const Operand& flag) { return *addresses.of(flag) != 0; });
+      follow_steps(plan, addresses.swapped_places, run,
+                   [&](const Operand& flag) { return *addresses.of(flag) != 0; });
   return failed != nullptr ? fail(Refused, "%s", failed->message) : Done;
 }
 

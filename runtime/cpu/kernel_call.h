@@ -15,7 +15,8 @@ struct Addresses {
   char* const* tensors;
   char* constants;
   char* scratch;
-  // In one block of a group.
+  int64_t* swapped_places;
+  // In one block of a region.
   char* local;
   const int64_t* shifts;  // from the first block, for each operand
 
@@ -25,6 +26,7 @@ struct Addresses {
     if (memory.kind == Memory::Constants) return constants + operand.offset;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing is read there
     if (memory.kind >= Memory::Counter) return reinterpret_cast<char*>(operand.offset);
+    if (memory.swaps_with != nullptr) return scratch + swapped_places[memory.slot] + operand.offset;
     return (memory.kind == Memory::Local ? local : scratch) + memory.place + operand.offset;
   }
 };

@@ -1,4 +1,4 @@
-// Runs a reduction or a scan on one thread. Threads come from its group (group.h).
+// Runs a reduction or a scan on one thread. Threads come from its region (region.h).
 #pragma once
 
 #include "runtime/cpu/kernel_call.h"

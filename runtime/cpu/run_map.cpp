@@ -26,12 +26,12 @@ Box box_of(const Step& step, int operand, const TileCursor& tile) {
   return {step.rank, tile.extents, step.operands[operand].strides, step.operands[operand].bytes};
 }
 
-/// Has each tile fetch the inputs of the next. A group does that for whole blocks instead.
+/// Has each tile fetch the inputs of the next. A region does that for whole blocks instead.
 class Lookahead {
  public:
   Lookahead(const Step& step, const TileCursor& tile, Errands& errands)
       : prefetcher_(errands.fetches) {
-    if (step.group != nullptr || std::ranges::none_of(step.all(), &Operand::is_fetched)) return;
+    if (step.region != nullptr || std::ranges::none_of(step.all(), &Operand::is_fetched)) return;
     next_.emplace(tile);
     for (int i = 0; i < (step.tiling.fetches ? step.operand_count() : step.kernel->inputs); ++i)
       prefetcher_.follow(step, i, step.tiling.extents, i);

@@ -52,7 +52,8 @@ class DeviceRun {
     place_operands();
     const bool started = session_.status == Done;
     const Step* const failed = started ? follow_steps(
-                                             call_.plan, [&](const Step& step) { launch(step); },
+                                             call_.plan, addresses_.swapped_places,
+                                             [&](const Step& step) { launch(step); },
                                              [&](const Operand& flag) { return is_set(flag); })
                                        : nullptr;
     for (int i = call_.function.arguments; i < parameters() && failed == nullptr; ++i)

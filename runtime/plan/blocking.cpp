@@ -26,7 +26,7 @@ constexpr int64_t good_stretch = 2048;
 constexpr int64_t least_stretch = 256;
 /// Steps that each write a part of such rows would bring the same cache lines in again.
 constexpr int64_t longest_shared_row = 4096;
-/// A fold is usually one of a few steps in its group.
+/// A fold is usually one of a few steps in its region.
 constexpr int usual_steps = 3;
 constexpr int many_steps = 5;
 
@@ -105,38 +105,36 @@ class Blocking {
       : planner_(planner),
         cutting_(cutting),
         anchor_(*cutting.anchor().step),
-        group_(planner.keep<Group>(1)[0]) {}
+        region_(planner.keep<Region>(1)[0]) {}
 
   void make(std::span<Step* const> in_order, Step** followers) {
     cutting_.merge_cuts();
-    group_.cuts = cutting_.cuts = needed_cuts(planner_.request, cutting_);
+    region_.cuts = cutting_.cuts = needed_cuts(planner_.request, cutting_);
     double ns = 0;
     for (const Step* step : in_order) ns += estimated_ns(*step);
-    group_.brief = is_brief(ns);
-    group_.fetches = gains_from_fetching(cutting_);
+    region_.brief = is_brief(ns);
+    region_.fetches = gains_from_fetching(cutting_);
     size_blocks(count_tasks(anchor_, planner_.request.threads, ns));
 
-    const Locals locals(planner_, cutting_, group_.tile);
-    group_.members = planner_.keep<Member>(std::ssize(in_order));
+    const Locals locals(planner_, cutting_, region_.tile);
+    region_.members = planner_.keep<Member>(std::ssize(in_order));
     for (size_t i = 0; i < in_order.size(); ++i) {
-      in_order[i]->group = &group_;
+      in_order[i]->region = &region_;
       in_order[i]->is_read_back = std::ranges::any_of(in_order.subspan(i + 1), [&](Step* later) {
         return clash(planner_.request, *in_order[i], *later);
       });
       const Fit& fit = *std::ranges::find(cutting_.fits(), in_order[i], &Fit::step);
-      if (fit.continues(group_.cuts)) split_among_tasks(group_.members[i], *fit.step, followers);
-      plan_member(group_.members[i], fit, locals);
+      if (fit.continues(region_.cuts)) split_among_tasks(region_.members[i], *fit.step, followers);
+      plan_member(region_.members[i], fit, locals);
     }
-    group_.slots = std::min<int64_t>(group_.tasks, planner_.request.threads);
-    group_.slot_bytes = place_locals(planner_, group_);
-    group_.locals = &new_scratch(planner_, group_.slots * group_.slot_bytes);
+    place_locals(planner_, region_);
   }
 
  private:
   void size_blocks(int64_t tasks) {
-    group_.tile = group_.blocks = group_.tasks = 1;
-    if (group_.cuts == 0) return;
-    const int last = group_.cuts - 1;
+    region_.tile = region_.blocks = region_.tasks = 1;
+    if (region_.cuts == 0) return;
+    const int last = region_.cuts - 1;
     const int64_t extent = cutting_.extents[last];
     const int threads = static_cast<int>(std::min<int64_t>(tasks, planner_.request.threads));
     const int64_t each = std::max<int64_t>(work_bytes(anchor_) / positions(cutting_, last + 1), 1);
@@ -144,7 +142,7 @@ class Blocking {
     if (cutting_.continues()) {
       const int64_t share = continued_share(tasks, threads);
       tile = std::min<int64_t>(std::bit_floor<uint64_t>(tile), share);
-      group_.blocks_in_a_task = share / tile;
+      region_.blocks_in_a_task = share / tile;
       tasks = divide_up(extent, share);
     } else {
       // Alone, a step gains nothing from small blocks.
@@ -153,17 +151,16 @@ class Blocking {
       if (cutting_.fits().size() == 1) count = std::min(count, divide_up(tasks, lines));
       tile = level_tile(count, threads);
     }
-    group_.tile = std::min(tile, extent);
-    for (int cut = 0; cut <= last; ++cut)
-      group_.blocks *= group_.counts[cut] =
-          cut < last ? cutting_.extents[cut] : divide_up(extent, tile);
-    group_.tasks = std::min(tasks, group_.blocks);
+    region_.tile = std::min(tile, extent);
+    std::ranges::copy(cutting_.extents, region_.extents);
+    region_.blocks = positions(cutting_, last) * divide_up(extent, tile);
+    region_.tasks = std::min(tasks, region_.blocks);
   }
 
   /// Of the tiles that make about `count` blocks of the last cut, that with which the busiest
   /// thread has least to do.
   [[nodiscard]] int64_t level_tile(int64_t count, int threads) const {
-    const int last = group_.cuts - 1;
+    const int last = region_.cuts - 1;
     const int64_t extent = cutting_.extents[last];
     const auto tile_for = [&](int64_t blocks) {
       const int64_t tile = divide_up(extent, blocks);
@@ -196,62 +193,42 @@ class Blocking {
 
   void split_among_tasks(Member& member, Step& step, Step** followers) {
     member.task_strides = planner_.keep<int64_t>(step.kernel->outputs).data();
-    if (group_.tasks == 1) return;
-    Step& combiner = split_fold(planner_, step, group_.tasks, member.task_strides);
+    if (region_.tasks == 1) return;
+    Step& combiner = split_fold(planner_, step, region_.tasks, member.task_strides);
     combiner.next = *followers;
     *followers = &combiner;
   }
 
   void plan_member(Member& member, const Fit& fit, const Locals& locals) {
     const Step& whole = *fit.step;
-    for (int cut = 0; cut < group_.cuts; ++cut) {
+    for (int cut = 0; cut < region_.cuts; ++cut) {
       member.strides[cut] = planner_.keep<int64_t>(whole.operand_count()).data();
       for (int i = 0; i < whole.operand_count(); ++i)
         if (whole.operands[i].memory->kind != Memory::Local)
           member.strides[cut][i] = fit.stride(whole.operands[i], cut);
     }
     if (whole.fold.axes > 0) member.work = &(planner_.keep<Memory>(1)[0] = {.kind = Memory::Local});
-    const int64_t rest = group_.cuts == 0 ? 0 : cutting_.extents[group_.cuts - 1] % group_.tile;
-    member.full = &block_step(member, fit, locals, group_.tile);
-    member.last = rest == 0 ? member.full : &block_step(member, fit, locals, rest);
+    const int64_t rest = region_.cuts == 0 ? 0 : cutting_.extents[region_.cuts - 1] % region_.tile;
+    if (rest != 0) add_block(member, fit, locals, rest);
+    add_block(member, fit, locals, region_.tile);
   }
 
-  Step& block_step(const Member& member, const Fit& fit, const Locals& locals, int64_t tile) {
+  void add_block(Member& member, const Fit& fit, const Locals& locals, int64_t tile) {
     const Step& whole = *fit.step;
-    const int axes = std::max(whole.rank, max_kernel_rank);
-    const auto copy = [&](const int64_t* values) {
-      return std::copy_n(values, axes, planner_.keep<int64_t>(axes).data()) - axes;
-    };
-    Step& step = planner_.keep<Step>(1)[0] = whole;
-    step.extents = copy(whole.extents);
-    for (int cut = 0; cut < group_.cuts; ++cut)
-      step.extents[fit.axes[cut]] = fit.units[cut] * (cut + 1 == group_.cuts ? tile : 1);
-    step.elements = whole.elements / positions(cutting_, group_.cuts) * tile;
-    step.operands = planner_.keep<Operand>(whole.operand_count()).data();
-    for (int i = 0; i < whole.operand_count(); ++i) {
-      Operand& operand = step.operands[i] = whole.operands[i];
-      operand.strides = copy(operand.strides);
-      locals.compact(operand, axes);
-    }
-    // Streaming and tuned variants go by the size of the whole.
-    find_pattern(step);
-    step.pattern.size_class = whole.pattern.size_class;
-    step.bytes_touched = whole.bytes_touched;
-    if (planner_.request.goal != Goal::Launch) return step;
-
-    choose_launch(planner_, step, 1);
-    if (member.work != nullptr) {
-      const bool continued = member.task_strides != nullptr;
-      member.work->bytes =
-          std::max(member.work->bytes, launch_fold(step, fold_length(whole), continued));
-    }
-    return step;
+    member.blocks = &(planner_.keep<BlockStep>(1)[0] = {member.blocks, tile});
+    Step& step = copy_step(planner_, whole, member.blocks->step);
+    for (int cut = 0; cut < region_.cuts; ++cut)
+      step.extents[fit.axes[cut]] = fit.units[cut] * (cut + 1 == region_.cuts ? tile : 1);
+    step.elements = whole.elements / positions(cutting_, region_.cuts) * tile;
+    for (Operand& operand : step.all())
+      locals.compact(operand, std::max(whole.rank, max_kernel_rank));
+    launch_block(planner_, member, step, whole);
   }
 
   Planner& planner_;
   Cutting& cutting_;
   const Step& anchor_;
-  Group& group_;
+  Region& region_;
 };
 
 }  // namespace
@@ -291,8 +268,37 @@ bool blocks_fit_the_cache(const Cutting& cutting) {
   return work_bytes(*cutting.anchor().step) / blocks <= largest_cached_block;
 }
 
-void make_group(Planner& planner, Cutting& cutting, std::span<Step* const> in_order,
-                Step** followers) {
+Step& copy_step(Planner& planner, const Step& whole, Step& step) {
+  const int axes = std::max(whole.rank, max_kernel_rank);
+  const auto copy = [&](const int64_t* values, int64_t spare) {
+    const std::span<int64_t> own = planner.keep<int64_t>(axes + 1);
+    *std::copy_n(values, axes, own.begin()) = spare;
+    return own.data();
+  };
+  step = whole;
+  step.extents = copy(whole.extents, 1);
+  step.operands = planner.keep<Operand>(whole.operand_count()).data();
+  for (int i = 0; i < whole.operand_count(); ++i)
+    (step.operands[i] = whole.operands[i]).strides = copy(whole.operands[i].strides, 0);
+  return step;
+}
+
+void launch_block(Planner& planner, const Member& member, Step& step, const Step& whole) {
+  // Streaming and tuned variants go by the size of the whole.
+  const int64_t bytes = step.bytes_touched;
+  find_pattern(step);
+  step.pattern.size_class = whole.pattern.size_class;
+  step.bytes_touched = bytes;
+  if (planner.request.goal != Goal::Launch) return;
+  choose_launch(planner, step, 1);
+  if (member.work == nullptr) return;
+  const bool continued = member.task_strides != nullptr;
+  member.work->bytes =
+      std::max(member.work->bytes, launch_fold(step, fold_length(whole), continued));
+}
+
+void make_region(Planner& planner, Cutting& cutting, std::span<Step* const> in_order,
+                 Step** followers) {
   Blocking(planner, cutting).make(in_order, followers);
 }
 

@@ -1,4 +1,4 @@
-// Sizes the blocks and tasks of a group, and plans the steps that run one block.
+// Sizes the blocks and tasks of a region, and plans the steps that run one block.
 #pragma once
 
 #include "runtime/plan/cutting.h"
@@ -17,8 +17,14 @@ bool can_balance(const Request& request, const Cutting& cutting);
 /// Whether the smallest block that reads memory well stays in the cache.
 bool blocks_fit_the_cache(const Cutting& cutting);
 
-/// Gives the steps their group. Steps that must follow it are put behind `*followers`.
-void make_group(Planner& planner, Cutting& cutting, std::span<Step* const> in_order,
-                Step** followers);
+/// Makes `step` a copy with arrays of its own, which have room for one more axis.
+Step& copy_step(Planner& planner, const Step& whole, Step& step);
+
+/// Completes the step of a block.
+void launch_block(Planner& planner, const Member& member, Step& step, const Step& whole);
+
+/// Gives the steps their region. Steps that must follow it are put behind `*followers`.
+void make_region(Planner& planner, Cutting& cutting, std::span<Step* const> in_order,
+                 Step** followers);
 
 }  // namespace stride0::runtime

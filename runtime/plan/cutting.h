@@ -1,13 +1,13 @@
-// Which steps can share blocks. A cut is an axis along which the blocks of a group lie; a step
-// fits if it has that axis too, and no block of it touches what another block of the group writes.
+// Which steps can share blocks. A cut is an axis along which the blocks of a region lie; a step
+// fits if it has that axis too, and no block of it touches what another block of the region writes.
 #pragma once
 
-#include "runtime/plan/group.h"
 #include "runtime/plan/planner.h"
+#include "runtime/plan/region.h"
 
 namespace stride0::runtime {
 
-/// Where a group's cuts lie in one step's nest.
+/// Where a region's cuts lie in one step's nest.
 struct Fit {
   Step* step;
   int axes[most_cuts];
@@ -20,7 +20,7 @@ struct Fit {
   [[nodiscard]] bool continues(int cuts) const { return cuts > 0 && axes[0] < step->fold.axes; }
 };
 
-/// The bytes that an operand spans in one position of a cut, from the start of its region, leaving
+/// The bytes that an operand spans in one position of a cut, from the start of its space, leaving
 /// out the axes that step over the whole cut.
 struct Reach {
   int64_t low;
@@ -31,7 +31,7 @@ inline bool can_be_cut(const Step& step) {
   return !step.kernel->counts && step.kind != StageKind::Scatter && !steers(step.kind);
 }
 
-/// A group while it is being formed.
+/// A region while it is being formed.
 class Cutting {
  public:
   /// Along axes of the anchor, outermost first. It takes up to `capacity` steps.

@@ -18,14 +18,14 @@ bool take_turns(const Footprint& a, const Footprint& b, int64_t period) {
 }  // namespace
 
 Footprint::Footprint(const Request& request, const Step& step, const Operand& operand)
-    : region(operand.memory),
+    : space(operand.memory),
       offset(operand.offset + operand.spread.low),
       bytes(operand.bytes + operand.spread.high - operand.spread.low),
       extents(step.extents, step.rank),
       strides(operand.strides, step.rank) {
   if (operand.memory->kind != Memory::Tensor || request.placements == nullptr) return;
   const Placement& placement = request.placements[operand.memory->tensor];
-  region = &request.placements[placement.anchor];
+  space = &request.placements[placement.anchor];
   offset += placement.distance;
 }
 
@@ -41,12 +41,12 @@ Interval Footprint::span(int64_t period) const {
 }
 
 bool Footprint::equals(const Footprint& other) const {
-  return region == other.region && offset == other.offset && bytes == other.bytes &&
+  return space == other.space && offset == other.offset && bytes == other.bytes &&
          std::ranges::equal(extents, other.extents) && std::ranges::equal(strides, other.strides);
 }
 
 bool Footprint::may_meet(const Footprint& other) const {
-  if (region != other.region) return false;
+  if (space != other.space) return false;
   const Interval x = span();
   const Interval y = other.span();
   if (x.low + x.size <= y.low || y.low + y.size <= x.low) return false;

@@ -7,9 +7,9 @@ namespace stride0::runtime {
 
 /// The bytes that a step reads or writes through one operand.
 struct Footprint {
-  const void* region;  // footprints in different regions never meet
-  int64_t offset;      // from a point that the region's footprints agree on
-  int64_t bytes;       // at each position
+  const void* space;  // footprints in different spaces never meet
+  int64_t offset;     // from a point that the space's footprints agree on
+  int64_t bytes;      // at each position
   List extents;
   List strides;
 

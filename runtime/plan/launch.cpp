@@ -89,7 +89,7 @@ bool wants_streaming(const Step& step) {
 /// In place, code that reads an element after it has stored there must store elsewhere first.
 bool must_stage(const Step& step) {
   const auto& needs = step.variant->needs;
-  return step.in_place &&
+  return step.in_place && needs.path != InPlace &&
          ((step.kernel->outputs > 1 && !step.kernel->is_stepwise) || needs.path == Blocks ||
           step.extents[0] % needs.columns != 0 || step.extents[1] % needs.rows != 0 ||
           step.extents[2] % needs.planes != 0);
@@ -141,8 +141,8 @@ bool launch_staged(Step& step, int64_t budget) {
   tiling.stream = wants_streaming(step);
   if (!tiling.stream && !must_stage(step)) return false;
   tiling.bursts = way_to_stream(step) == Streaming::Bursts;
-  // The errands of one tile can spread over all the steps of a group's next block.
-  const int64_t paced = step.group != nullptr ? block_memory / 2 : default_stream_block;
+  // The errands of one tile can spread over all the steps of a region's next block.
+  const int64_t paced = step.region != nullptr ? block_memory / 2 : default_stream_block;
   // Bursts need one block in the cache, not two.
   const int64_t streamed = tiling.bursts ? 2 * int64_t{default_stream_block} : paced;
   if (!cut_into_blocks(step, budget, step.outputs(),
@@ -210,11 +210,13 @@ decltype(stride0_variant::launch) knobs_of(const Step& step) {
   return step.variant != nullptr ? step.variant->launch : decltype(stride0_variant::launch){};
 }
 
-void choose_fetched_operands(Step& step) {
-  for (Operand& operand : step.all())
-    operand.is_fetched = step.bytes_touched > machine().cache_bytes / 2 &&
-                         operand.memory->kind != Memory::Counter && !operand.spread.exists() &&
-                         distinct_bytes(step, operand) >= least_fetched_bytes;
+void choose_fetched_operands(Step& step, const Step& whole) {
+  for (int i = 0; i < step.operand_count(); ++i) {
+    const Operand& operand = whole.operands[i];
+    step.operands[i].is_fetched =
+        step.bytes_touched > machine().cache_bytes / 2 && operand.memory->kind != Memory::Counter &&
+        !operand.spread.exists() && distinct_bytes(whole, operand) >= least_fetched_bytes;
+  }
 }
 
 bool is_brief(double ns) { return ns < least_waking_ns; }

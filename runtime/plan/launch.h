@@ -9,8 +9,8 @@ namespace stride0::runtime {
 /// Those of the step's variant; none are set before it has one.
 decltype(stride0_variant::launch) knobs_of(const Step& step);
 
-/// For a step with a pattern.
-void choose_fetched_operands(Step& step);
+/// For a step with a pattern, which is `whole` or a block of it.
+void choose_fetched_operands(Step& step, const Step& whole);
 
 /// On one thread, with the operands in the cache.
 double estimated_ns(const Step& step);

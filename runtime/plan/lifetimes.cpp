@@ -3,7 +3,8 @@
 #include <climits>
 
 #include "runtime/integers.h"
-#include "runtime/plan/group.h"
+#include "runtime/plan/region.h"
+#include "runtime/shapes/views.h"
 
 namespace stride0::runtime {
 namespace {
@@ -51,7 +52,7 @@ class Occupants {
 };
 
 /// Steps are numbered from 1, so that a value whose `born` is 0 has not been met yet. Those of a
-/// group or a loop count as running at the same time.
+/// region or a loop count as running at the same time.
 template <typename Visit>
 void for_each_use(const Plan& plan, Visit visit) {
   int number = 1;
@@ -59,35 +60,62 @@ void for_each_use(const Plan& plan, Visit visit) {
   for (const Step* step = plan.steps; step != nullptr; step = step->next) {
     if (step->kind == StageKind::Enter) ++loops;
     if (step->kind == StageKind::Repeat) --loops;
-    for (const Operand& operand : step->all())
+    for (const Operand& operand : step->all()) {
       if (operand.memory->kind == Memory::Scratch) visit(*operand.memory, number);
-    if (step->group != nullptr) visit(*step->group->locals, number);
+      // It may lie in the place of any of these.
+      for (Memory* other = operand.memory->swaps_with; other != nullptr && other != operand.memory;
+           other = other->swaps_with)
+        visit(*other, number);
+    }
+    if (step->region != nullptr) visit(*step->region->locals, number);
     if (loops == 0 &&
-        (step->group == nullptr || step->next == nullptr || step->next->group != step->group))
+        (step->region == nullptr || step->next == nullptr || step->next->region != step->region))
       ++number;
   }
 }
 
 template <typename Visit>
-void for_each_use(const Group& group, Visit visit) {
-  // The accumulators of a fold that continues outlive each block.
-  for (const Member& member : group.members)
-    if (member.task_strides != nullptr) visit(*member.work, 1);
+void for_each_use(const Region& region, Visit visit) {
+  // The accumulators of a fold that continues outlive each block, and so do rows that slide.
+  const auto visit_lasting = [&](int number) {
+    for (const Member& member : region.members)
+      if (member.task_strides != nullptr) visit(*member.work, number);
+    for (const Window& window : region.sweep ? region.sweep->windows : std::span<Window>())
+      if (window.carries) visit(*window.memory, number);
+  };
   int number = 1;
-  for (const Member& member : group.members) {
-    for (const Operand& operand : member.full->all())
+  visit_lasting(number);
+  for (const Member& member : region.members) {
+    if (member.blocks == nullptr) continue;
+    for (const Operand& operand : member.blocks->step.all())
       if (operand.memory->kind == Memory::Local) visit(*operand.memory, number);
     if (member.work != nullptr) visit(*member.work, number);
     ++number;
   }
-  for (const Member& member : group.members)
-    if (member.task_strides != nullptr) visit(*member.work, number);
+  visit_lasting(number);
+}
+
+void join_rings(Planner& planner, Memory& a, Memory& b) {
+  std::span<Memory*>& all = planner.plan.swapped;
+  if (all.empty()) all = planner.keep<Memory*>(int64_t{2} * most_swaps).first(0);
+  for (Memory* const memory : {&a, &b}) {
+    if (memory->swaps_with != nullptr) continue;
+    memory->slot = static_cast<int>(all.size());
+    all = {all.data(), all.size() + 1};
+    all.back() = memory->swaps_with = memory;
+  }
+  Memory* next = a.swaps_with;
+  while (next != &a && next != &b) next = next->swaps_with;
+  if (next != &b) std::swap(a.swaps_with, b.swaps_with);
 }
 
 }  // namespace
 
 void place_intermediates(Planner& planner) {
   Plan& plan = planner.plan;
+  for (const Step* step = plan.steps; step != nullptr; step = step->next)
+    if (step->kind == StageKind::Swap)
+      join_rings(planner, *step->operands[0].memory, *step->operands[1].memory);
   for_each_use(plan, [](Memory& memory, int step) { memory.dies = step; });
   for (const TensorPlan& tensor : std::span(plan.tensors, planner.tensor_memory.size()))
     if (tensor.relay != nullptr) tensor.relay->dies = INT_MAX;
@@ -101,11 +129,13 @@ void place_intermediates(Planner& planner) {
   plan.scratch_bytes = occupants.bytes();
 }
 
-int64_t place_locals(Planner& planner, const Group& group) {
-  for_each_use(group, [](Memory& memory, int step) { memory.dies = step; });
+void place_locals(Planner& planner, Region& region) {
+  for_each_use(region, [](Memory& memory, int step) { memory.dies = step; });
   Occupants occupants(planner);
-  for_each_use(group, [&](Memory& memory, int step) { occupants.admit(memory, step); });
-  return occupants.bytes();
+  for_each_use(region, [&](Memory& memory, int step) { occupants.admit(memory, step); });
+  region.slots = std::min<int64_t>(region.tasks, planner.request.threads);
+  region.slot_bytes = occupants.bytes();
+  region.locals = &new_scratch(planner, region.slots * region.slot_bytes);
 }
 
 }  // namespace stride0::runtime

@@ -8,7 +8,7 @@ namespace stride0::runtime {
 /// Sets each intermediate value's place, and the plan's scratch_bytes.
 void place_intermediates(Planner& planner);
 
-/// The same for a group's local memory. Gives the bytes that one task needs.
-int64_t place_locals(Planner& planner, const Group& group);
+/// The same for a region's local memory. Each thread gets a slot of that.
+void place_locals(Planner& planner, Region& region);
 
 }  // namespace stride0::runtime

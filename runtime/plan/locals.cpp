@@ -18,7 +18,7 @@ Locals::Locals(Planner& planner, const Cutting& cutting, int64_t tile)
   }
 }
 
-/// Whether every use of the memory is in the group, and each address belongs to one block.
+/// Whether every use of the memory is in the region, and each address belongs to one block.
 bool Locals::stays_in_its_blocks(const Layout& layout) const {
   const List strides(layout.strides, cutting_.cuts);
   for (int cut = 0; cut < cutting_.cuts; ++cut) {

@@ -1,4 +1,4 @@
-// Intermediate values that only one group uses. Each shrinks to the size of a block, and becomes
+// Intermediate values that only one region uses. Each shrinks to the size of a block, and becomes
 // local to a task.
 #pragma once
 

@@ -79,11 +79,9 @@ void find_pattern(Step& step) {
   const bool folds = step.fold.axes > 0;
   if (!folds && step.kind != StageKind::Scatter) pair_transposed_axis(step);
   Pattern& pattern = step.pattern;
-  step.bytes_touched = 0;
-  for (int i = 0; i < step.operand_count(); ++i) {
+  step.bytes_touched = touched_bytes(step);
+  for (int i = 0; i < step.operand_count(); ++i)
     pattern.access[i] = (folds ? access_in_fold : access_of)(step, step.operands[i]);
-    step.bytes_touched += distinct_bytes(step, step.operands[i]);
-  }
   if (!folds && outputs_interleave(step))
     for (int i = step.kernel->inputs; i < step.operand_count(); ++i)
       pattern.access[i].along = Along::Interleaved;

@@ -64,6 +64,7 @@ enum Path : std::uint8_t {
   Direct,
   Interleaving,  // as Direct, but it takes all the outputs as one buffer
   Blocks,        // it is dense; the runtime copies other operands through small blocks
+  InPlace,       // as Direct, but it reads no element after it has stored there
 };
 
 /// The numbers index the words that spell them.

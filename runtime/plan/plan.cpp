@@ -3,10 +3,10 @@
 #include "runtime/gpu/chain.h"
 #include "runtime/gpu/immediates.h"
 #include "runtime/plan/dispatch.h"
-#include "runtime/plan/grouping.h"
 #include "runtime/plan/hazards.h"
 #include "runtime/plan/launch.h"
 #include "runtime/plan/lifetimes.h"
+#include "runtime/plan/regions.h"
 #include "runtime/plan/steering.h"
 #include "runtime/shapes/shape_program.h"
 #include "runtime/shapes/tensors.h"
@@ -29,11 +29,11 @@ void run_phases(Planner& planner) {
   if (function.device != nullptr) pass_integers_as_arguments(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
     find_pattern(*step);
-    choose_fetched_operands(*step);
+    choose_fetched_operands(*step, *step);
   }
-  if (function.device == nullptr) form_groups(planner);
+  if (function.device == nullptr) form_regions(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
-    if (planner.request.goal == Goal::Launch && step->group == nullptr && !steers(step->kind))
+    if (planner.request.goal == Goal::Launch && step->region == nullptr && !steers(step->kind))
       choose_launch(planner, *step, planner.request.threads);
   place_intermediates(planner);
   link_loops(planner.plan);

@@ -24,7 +24,7 @@ struct Memory {
     Tensor,
     Constants,
     Scratch,
-    Local,      // to each task of a group (group.h)
+    Local,      // to each task of a region (region.h)
     Counter,    // none at all: an address is four times the value there
     Immediate,  // none either: an operand's offset is its value, which a GPU kernel is passed
   };
@@ -33,9 +33,13 @@ struct Memory {
 
   // The rest is for an intermediate value, which lies in the call's scratch memory.
   int64_t bytes;
+  List shape;  // while planning, if it holds one dense value
+  int window;  // which of its sweep's, if it is local to one
   int64_t place;
-  List contents;  // integers from the shape program, put there before the first step
-  int born;       // the numbers of the first and the last step that need it
+  Memory* swaps_with;  // the next in a ring of those that exchange their places, if it does
+  int slot;            // in the call's table of where those lie at the moment
+  List contents;       // integers from the shape program, put there before the first step
+  int born;            // the numbers of the first and the last step that need it
   int dies;
   int uses;  // by operands of steps, counted only by the phases that need it
   Memory* next;
@@ -111,11 +115,11 @@ struct Step {
   int64_t* extents;
   int64_t elements;
   bool in_place;      // an output overwrites an input, element by element
-  bool is_read_back;  // a later step of its group touches what it writes
+  bool is_read_back;  // a later step of its region touches what it writes
   FoldPlan fold;
   const char* message;          // of a Verify
   const Step* partner;          // a Test's Repeat, or a Repeat's Enter
-  struct Group* group;          // if it has one, that holds the steps that run in its place
+  struct Region* region;        // if it has one, that holds the steps that run in its place
   struct Postponed* postponed;  // if set, this only holds the place of a stage (gpu/chain.h)
 
   int64_t bytes_touched;
@@ -150,6 +154,7 @@ struct Plan {
   Step* steps;
   Memory* uploads;  // the intermediate values that have `contents`
   int64_t scratch_bytes;
+  std::span<Memory*> swapped;    // by their slots
   const List* registers;         // as far as the shape program got; they lie in the temporary arena
   const Wiring* missing_chains;  // those without a kernel; they lie there too
   int failed_instruction;        // the Check that refused, or -1

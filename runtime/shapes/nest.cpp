@@ -1,6 +1,9 @@
 #include "runtime/shapes/nest.h"
 
 #include <bit>
+#include <ranges>
+
+#include "runtime/plan/footprint.h"
 
 namespace stride0::runtime {
 namespace {
@@ -19,6 +22,18 @@ bool refine(Step& step, std::span<const View> views) {
     }
   }
   return !step.kernel->counts || step.rank <= 1;
+}
+
+/// Whether an input takes nearly the same elements as an earlier one.
+bool is_a_shift(const Step& step, int input) {
+  if (input >= step.kernel->inputs) return false;
+  const Operand& own = step.operands[input];
+  return std::ranges::any_of(step.inputs().first(input), [&](const Operand& other) {
+    return other.memory == own.memory &&
+           std::equal(own.strides, own.strides + step.rank, other.strides) &&
+           std::abs(other.offset - own.offset) < distinct_bytes(step, own) / 8 &&
+           Footprint({}, step, own).may_meet({{}, step, other});
+  });
 }
 
 /// Gives the axes from the rank up to `end` an extent of 1. A nest has at least one axis.
@@ -75,6 +90,19 @@ int64_t distinct_bytes(const Step& step, const Operand& operand) {
     bytes =
         std::min(bytes + operand.spread.high - operand.spread.low, step.elements * operand.bytes);
   return std::min(bytes, int64_t{1} << 56);
+}
+
+int64_t touched_bytes(const Step& step, std::optional<Memory::Kind> left_out) {
+  int64_t bytes = 0;
+  for (int i = 0; i < step.operand_count(); ++i)
+    if (step.operands[i].memory->kind != left_out && !is_a_shift(step, i))
+      bytes += distinct_bytes(step, step.operands[i]);
+  return bytes;
+}
+
+bool reads_shifts(const Step& step) {
+  return std::ranges::any_of(std::views::iota(0, step.kernel->inputs),
+                             [&](int input) { return is_a_shift(step, input); });
 }
 
 Step* add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands) {

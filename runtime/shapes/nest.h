@@ -19,5 +19,9 @@ void order_and_merge(Step& step);
 
 /// An operand's bytes, with those that repeat counted once.
 int64_t distinct_bytes(const Step& step, const Operand& operand);
+/// The same for all of a step's, of which inputs that are shifts of one another count once.
+int64_t touched_bytes(const Step& step, std::optional<Memory::Kind> left_out = std::nullopt);
+/// Whether it has such inputs, as a stencil does.
+bool reads_shifts(const Step& step);
 
 }  // namespace stride0::runtime

@@ -88,7 +88,9 @@ class Interpreter {
 
       case Opcode::ArgumentView: return define(tensor_view(planner_, small));
       case Opcode::ResultView: return define(result_view(small));
-      case Opcode::ScratchView: return define(scratch_view(planner_, small, list(0)));
+      case Opcode::ScratchView:
+        return define(
+            (operands_.size() > 1 ? aligned_view : scratch_view)(planner_, small, list(0)));
       case Opcode::ConstantView:
         return define(dense_view(planner_, constants(), attribute, int(list(1)[0]), list(0)));
       case Opcode::ListView: return define(list_view());

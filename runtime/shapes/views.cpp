@@ -65,7 +65,22 @@ View tensor_view(Planner& planner, int index) {
 View scratch_view(Planner& planner, int bytes, List shape) {
   View view = dense_view(planner, nullptr, 0, bytes, shape);
   view.memory = &new_scratch(planner, view.count * bytes);
+  view.memory->shape = shape;
   return view;
+}
+
+View aligned_view(Planner& planner, int bytes, List shape) {
+  constexpr int64_t line = 64;
+  constexpr int64_t shortest_row = 4 * line;
+  if (shape.size() < 2 || shape.back() < shortest_row / bytes || shape.back() > INT32_MAX)
+    return scratch_view(planner, bytes, shape);
+  const auto padded = planner.make<int64_t>(std::ssize(shape));
+  const auto steps = planner.make<int64_t>(std::ssize(shape));
+  std::ranges::copy(shape, padded.begin());
+  std::ranges::fill(steps, 1);
+  padded.back() = round_up(shape.back(), line / bytes);
+  return slice_view(planner, scratch_view(planner, bytes, padded),
+                    planner.make<int64_t>(std::ssize(shape)), shape, steps);
 }
 
 View counter_view(Planner& planner, List shape, int axis) {

@@ -1,7 +1,7 @@
 // The general path. One dense kernel serves every pattern, because the runtime copies whatever is
 // not dense through blocks in the L1 cache. A short operand that repeats is copied only once.
 #include "lowering/emit/funcs.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -16,7 +16,7 @@ class Blocks final : public MapFamily {
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    const int vectors = problem.kernel.cost() > 100 ? 1 : 2;
+    const int vectors = Budget(problem).shared_by(3).copies(2);
     return {.family = "blocks", .vector = std::min(problem.lanes() * vectors, 64)};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {

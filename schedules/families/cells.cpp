@@ -5,7 +5,7 @@
 #include <set>
 
 #include "lowering/emit/map_code.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -231,7 +231,7 @@ class Cells final : public WrittenFamily {
     const Cell& cell = problem.pattern.cell;
     const int lanes = problem.lanes();
     int rows = std::max(lanes / std::gcd(lanes, cell.size()), 4);
-    while (rows * cell.size() < 2 * lanes && rows < 64 && !problem.is_costly()) rows *= 2;
+    while (rows * cell.size() < 2 * lanes && rows < 64 && !Budget(problem).is_costly()) rows *= 2;
     Schedule schedule{.family = "cells", .vector = lanes, .rows = rows, .cell = cell};
     if (cell.extents.empty() && problem.widens_every_third_byte())
       for (Schedule more = schedule; more.rows <= 64 && allows(problem, more); more.rows *= 2)
@@ -245,7 +245,7 @@ class Cells final : public WrittenFamily {
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     const int elements = schedule.rows * schedule.cell.size();
     const int vectors = elements / std::gcd(elements, schedule.vector);
-    return vectors == 1 || (vectors <= 16 && vectors * problem.kernel.cost() <= 400);
+    return vectors == 1 || (vectors <= 16 && Budget(problem).allows(vectors));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

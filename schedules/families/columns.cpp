@@ -4,7 +4,7 @@
 // transposes squares of elements in registers.
 #include "lowering/emit/fold_code.h"
 #include "runtime/abi/fold_call.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -211,8 +211,7 @@ class Columns final : public FoldFamily {
 
   /// A square's steps are written out, so a costly kernel gets a smaller one.
   [[nodiscard]] static int square_side(const Problem& problem) {
-    int side = std::min(problem.lanes(), largest_square);
-    while (side > 1 && side * problem.kernel.cost() > 600) side /= 2;
+    const int side = Budget(problem).copies(std::min(problem.lanes(), largest_square));
     return side >= 4 && problem.row_holds(4) ? side : 1;
   }
 
@@ -221,8 +220,7 @@ class Columns final : public FoldFamily {
       return {.family = "columns", .vector = side, .rows = side};
     if (is_strided(problem)) return {.family = "columns", .vector = strided_lanes};
     // Each step waits for the last, so several vectors must go side by side.
-    const int cost = problem.kernel.cost();
-    const int vectors = cost <= 60 ? 4 : (cost <= 150 ? 2 : 1);
+    const int vectors = Budget(problem).shared_by(2).copies(4);
     return {.family = "columns", .vector = std::min(problem.lanes() * vectors, 64)};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {

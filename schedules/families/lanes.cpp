@@ -5,7 +5,7 @@
 
 #include "lowering/emit/fold_code.h"
 #include "runtime/abi/fold_call.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -186,7 +186,7 @@ class Lanes final : public FoldFamily {
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& problem) const override {
     std::vector<Knob> knobs;
-    if (problem.row_holds(most_lanes) && problem.kernel.cost() <= 100)
+    if (problem.row_holds(most_lanes) && Budget(problem).shared_by(3).allows(2))
       knobs.push_back({&Schedule::rows, {2, 4}});
 
     if (problem.pattern.inner != 0) knobs.push_back({&Schedule::fixed, {1}});

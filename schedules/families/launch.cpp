@@ -1,6 +1,6 @@
 // The knobs that every CPU family shares. They need no new code, only a different table entry.
 #include "runtime/machine.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 
@@ -11,7 +11,7 @@ std::vector<Knob> launch_knobs(const Problem& problem, const Family& family,
   using runtime::Streaming;
   std::vector<Knob> knobs;
   if (problem.target.is_gpu()) return knobs;
-  if (size == runtime::Cached || (size == runtime::Tiny && problem.is_costly()))
+  if (size == runtime::Cached || (size == runtime::Tiny && Budget(problem).is_costly()))
     knobs.push_back({&Schedule::threads, {Off, On}});
   if (size == runtime::Cached) knobs.push_back({&Schedule::threads_from_ns, {1000, 10'000}});
   if (family.folds()) {

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "lowering/emit/funcs.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -38,8 +38,9 @@ class Rows final : public MapFamily {
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const int inner = problem.pattern.inner;
+    const Budget budget(problem);
     // The first Zen works on half a vector at a time, and shuffles between the halves slowly.
-    const bool is_halved = problem.target.vector_bytes == 32 && problem.kernel.cost() <= 40 &&
+    const bool is_halved = problem.target.vector_bytes == 32 && budget.is_light() &&
                            problem.target.name.find("znver1") != std::string::npos &&
                            problem.lanes() <= 8 &&
                            !problem.inputs_among({Along::Expands, Along::Dense, Along::Reversed});
@@ -48,15 +49,11 @@ class Rows final : public MapFamily {
     if (inner != 0)
       return {.family = "rows", .vector = std::min<int>(lanes, std::bit_floor<unsigned>(inner))};
     // Integers are divided as doubles, for which AVX2 has registers for one vector only.
-    if (problem.target.vector_bytes == 32 && divides_integers(problem.kernel) &&
-        problem.kernel.cost() <= 150)
+    if (problem.target.vector_bytes == 32 && divides_integers(problem.kernel) && budget.allows(4))
       return {.family = "rows", .vector = lanes, .unroll = 2};
-    // Several vectors at once hide the latency of a chain of arithmetic, until they cost too much
-    // code.
-    const int cost = problem.kernel.cost();
-    int vectors = cost <= 150 ? 4 : (cost <= 600 ? 2 : 1);
-    // Outputs that wait to be interleaved would overflow AVX2's 16 registers.
-    if (problem.outputs_are(Along::Interleaved) && problem.target.vector_bytes == 32)
+    int vectors = std::max(budget.copies(4), budget.allows(1) ? 2 : 1);
+    // Outputs wait to be interleaved, usually three or four of them.
+    if (problem.outputs_are(Along::Interleaved) && !budget.holds(4 * vectors))
       vectors = std::min(vectors, 2);
     return {.family = "rows", .vector = std::min(lanes * vectors, 64)};
   }
@@ -68,7 +65,7 @@ class Rows final : public MapFamily {
         {&Schedule::rows, {2, 4}},
         {&Schedule::tail, {Schedule::Mask}},
         {&Schedule::form, {Schedule::Clamp}}};
-    if (problem.is_costly()) knobs[0].values.push_back(lanes * 8);
+    if (Budget(problem).is_costly()) knobs[0].values.push_back(lanes * 8);
     // 128 bits may divide a short row that wider vectors would cover twice.
     if (problem.pattern.inner != 0 && problem.target.vector_bytes == 64)
       knobs[0].values.insert(knobs[0].values.begin(), lanes / 4);
@@ -88,7 +85,7 @@ class Rows final : public MapFamily {
         schedule.fixed != 0 ? problem.pattern.inner : schedule.vector * schedule.unroll;
     const int vectors = std::max(columns / problem.lanes(), 1) * schedule.rows;
     return problem.row_holds(schedule.vector) &&
-           (vectors <= 2 || (vectors <= 16 && vectors * problem.kernel.cost() <= 600));
+           (vectors <= 2 || (vectors <= 16 && Budget(problem).allows(vectors)));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

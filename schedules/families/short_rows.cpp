@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "lowering/emit/funcs.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -41,7 +41,7 @@ class ShortRows final : public MapFamily {
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     const int vectors = schedule.rows * problem.pattern.inner / problem.lanes();
-    return vectors >= 1 && vectors <= 16 && vectors * problem.kernel.cost() <= 400;
+    return vectors >= 1 && vectors <= 16 && Budget(problem).allows(vectors);
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

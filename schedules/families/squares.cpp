@@ -4,7 +4,7 @@
 // repeats it.
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/map_code.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -130,7 +130,7 @@ class Writer {
         ++operand;
       }
     };
-    if (schedule_.unroll * code_.kernel().cost() > 100)
+    if (!Budget(code_.kernel(), {}).shared_by(6).allows(schedule_.unroll))
       return code_.loop(index_of(schedule_.unroll), write_vector);
     for (int number = 0; number < schedule_.unroll; ++number) write_vector(index_of(number));
   }

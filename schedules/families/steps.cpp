@@ -3,7 +3,7 @@
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/look_ups.h"
 #include "lowering/emit/map_code.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -185,10 +185,9 @@ class Steps final : public WrittenFamily {
     });
     int vectors = permutes_bytes ? 4 : 1;
     if (kernel.scatters()) vectors = std::min(2 * cache_line / problem.target.vector_bytes, 4);
-    if (loops) vectors = std::clamp(200 / kernel.cost(), 1, kernel.results().size() > 3 ? 2 : 4);
-    Schedule schedule{
-        .family = "steps",
-        .vector = std::min<int>(usual_lanes(problem) * std::bit_floor(unsigned(vectors)), 64)};
+    if (loops) vectors = Budget(problem).shared_by(3).copies(kernel.results().size() > 3 ? 2 : 4);
+    Schedule schedule{.family = "steps",
+                      .vector = std::min<int>(usual_lanes(problem) * vectors, 64)};
     while (!allows(problem, schedule)) schedule.vector /= 2;
     schedule.fixed = is_short(problem) ? 1 : 0;
     return schedule;

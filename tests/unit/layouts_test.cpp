@@ -2,7 +2,7 @@
 // sizes that are cut into tiles.
 #include <numeric>
 
-#include "runtime/plan/group.h"
+#include "runtime/plan/region.h"
 #include "tests/support.h"
 
 namespace stride0 {
@@ -123,7 +123,7 @@ TEST(Layout, ATransposeBeyondTheCacheGoesTileByTile) {
   }
 }
 
-TEST(Layout, PiecesThatShareRowsRunAsOneGroup) {
+TEST(Layout, PiecesThatShareRowsRunAsOneRegion) {
   const std::string text = workload_text("concatenate_channels", "wide");
   const auto executable = compile_text(text);
   Random random(1);
@@ -132,8 +132,8 @@ TEST(Layout, PiecesThatShareRowsRunAsOneGroup) {
     arguments.push_back(random_tensor(Element::F32, {3001, width}, random));
   EXPECT_EQ(check_call(*executable, import_text(text), arguments, true), "");
   const OwnedPlan plan(executable->function(), TensorList(arguments).data(), runtime::Goal::Nests);
-  ASSERT_NE(plan.steps()[0]->group, nullptr);
-  EXPECT_EQ(plan.steps()[0]->group->members.size(), 3);
+  ASSERT_NE(plan.steps()[0]->region, nullptr);
+  EXPECT_EQ(plan.steps()[0]->region->members.size(), 3);
 }
 
 TEST(Layout, ACellIsStoredWithItsSchedule) {

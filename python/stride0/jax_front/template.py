@@ -30,6 +30,7 @@ _MARKER_SPACING = 1000
 # Such a number is more likely a part of the function, as the 3 of x, y and z is, than a size.
 _SMALL = 4
 _SMALL_TRIP_COUNT = 8
+_WIDEST_MARGIN = 16
 # Each is one more input of a kernel.
 _MOST_FLOATS = 8
 # Kernels have shorter code for these, and for any exponent that they know.
@@ -98,6 +99,10 @@ class _Guess:
             if sizes[own] == 1 and "f" in own[0]
         }
         odd = {own for own, x in floats.items() if x not in _PLAIN_FLOATS and not math.isnan(x)}
+        # A division by a power of two is a multiplication, once the compiler knows it.
+        odd = {
+            own for own in odd if math.frexp(floats[own])[0] != 0.5 or floats[own] in self._counts
+        }
         exponents = set(_EXPONENTS.findall(outline.text))
         odd = {own for own in odd if own[1] not in exponents}
         if len(odd) > _MOST_FLOATS:
@@ -189,7 +194,9 @@ class Template:
         if role is Role.ARGUMENT_EXTENT:
             self._argument_extents[values, lineage] = symbol
             return symbol, 0
-        for less in () if role is Role.UNSIGNED else (1, 2):
+        # A stencil's slices end a little before their axis does.
+        margins = range(1, min(max(2, min(values) // 8), _WIDEST_MARGIN) + 1)
+        for less in () if role is Role.UNSIGNED else margins:
             if extent := self._argument_extents.get(
                 (tuple(value + less for value in values), lineage)
             ):

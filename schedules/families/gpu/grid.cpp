@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "lowering/emit/grid_code.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -186,8 +186,9 @@ class Grid final : public GpuFamily {
     schedule.unroll = problem.target.device == Device::Cuda && !problem.kernel.sequel
                           ? static_cast<int>(std::bit_floor(std::clamp(32U / bytes, 1U, 4U)))
                           : 1;
-    while (schedule.unroll > 1 && (schedule.vector * schedule.unroll > 16 ||
-                                   schedule.vector * schedule.unroll * problem.kernel.cost() > 600))
+    while (schedule.unroll > 1 &&
+           (schedule.vector * schedule.unroll > 16 ||
+            !Budget(problem).shared_by(2).allows(schedule.vector * schedule.unroll)))
       schedule.unroll /= 2;
     return schedule;
   }
@@ -197,7 +198,7 @@ class Grid final : public GpuFamily {
     std::vector<Schedule> schedules;
     for (const int flat : {0, 1}) {
       Schedule wide{.family = "grid", .vector = usual_vector(problem), .flat = flat, .group = 256};
-      while (wide.vector > 2 && wide.vector * problem.kernel.cost() > 1000) wide.vector /= 2;
+      while (wide.vector > 2 && !Budget(problem).allows(wide.vector)) wide.vector /= 2;
       // A flat vector costs nothing more along one axis, and nothing is gained by it where all
       // rows are whole vectors.
       const bool is_idle =
@@ -227,7 +228,7 @@ class Grid final : public GpuFamily {
     return problem.target.device == Device::Cuda &&
            (problem.outputs_are(Along::Dense) || problem.outputs_are(Along::Interleaved)) &&
            (schedule.flat != 0 ? are_packed : problem.pattern.inner % schedule.vector == 0) &&
-           schedule.vector * problem.kernel.cost() <= 1000;
+           Budget(problem).allows(schedule.vector);
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

@@ -3,7 +3,7 @@
 // order, and applies the updates whose places it owns. Where many positions could, the threads of a
 // block first list those of their places together.
 #include "lowering/emit/grid_code.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -193,15 +193,14 @@ class Owners final : public GpuFamily {
   }
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     return {.family = "owners",
-            .unroll = is_once(problem) || problem.kernel.cost() > 100 ? 1 : 8,
+            .unroll = is_once(problem) || !Budget(problem).allows(8) ? 1 : 8,
             .group = 128};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {1, 4, 8, 16}}, {&Schedule::group, {64, 128, 256}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    return schedule.unroll == 1 ||
-           (!is_once(problem) && schedule.unroll * problem.kernel.cost() <= 1000);
+    return schedule.unroll == 1 || (!is_once(problem) && Budget(problem).allows(schedule.unroll));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
@@ -234,13 +233,15 @@ class OwnerBlocks final : public GpuFamily {
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    return {.family = "owner_blocks", .unroll = problem.kernel.cost() > 100 ? 1 : 4, .group = 256};
+    return {.family = "owner_blocks",
+            .unroll = Budget(problem).shared_by(2).allows(4) ? 4 : 1,
+            .group = 256};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {1, 4, 8, 16}}, {&Schedule::group, {64, 128, 256}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    return schedule.unroll == 1 || schedule.unroll * problem.kernel.cost() <= 1000;
+    return schedule.unroll == 1 || Budget(problem).allows(schedule.unroll);
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

@@ -5,7 +5,7 @@
 #include "lowering/emit/grid_code.h"
 #include "lowering/emit/runs.h"
 #include "runtime/abi/fold_call.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -160,7 +160,8 @@ class Writer {
           end_a_run_at(position + cast<uint64_t>(slot - first_slot + word_of(together)));
       });
     };
-    const int together = kernel_.fold->body.cost() <= 30 ? 8 : 1;
+    const int together =
+        Budget(kernel_.fold->body, {.device = Device::Cuda}).shared_by(4).allows(8) ? 8 : 1;
     const Expr rest = code_.let(count % word_of(together));
     take(first_slot, count / word_of(together), together);
     if (together > 1) take(first_slot + count - rest, rest, 1);
@@ -230,7 +231,7 @@ class Sequence final : public GpuFamily {
     const auto operands = static_cast<int>(problem.pattern.access.size());
     return bytes * schedule.group * (schedule.unroll + 1) <= most_shared_bytes &&
            (schedule.unroll == 1 ||
-            (schedule.unroll * operands <= 48 && schedule.unroll * problem.kernel.cost() <= 1000));
+            (schedule.unroll * operands <= 48 && Budget(problem).allows(schedule.unroll)));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {

@@ -1,7 +1,7 @@
 // Transposed operands on a GPU. A block reads a tile along the operand's dense axis into shared
 // memory and writes it along the output's, so that both are coalesced.
 #include "lowering/emit/grid_code.h"
-#include "schedules/family.h"
+#include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
@@ -121,7 +121,8 @@ class SharedTiles final : public GpuFamily {
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    const bool is_light = problem.kernel.cost() <= 100 && problem.kernel.inputs.size() <= 4;
+    const bool is_light =
+        Budget(problem).shared_by(5).allows(2) && problem.kernel.inputs.size() <= 4;
     return {.family = "shared_tiles",
             .unroll = is_light && problem.row_holds(2 * warp) ? 2 : 1,
             .rows = warp,

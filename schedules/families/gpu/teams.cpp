@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "runtime/abi/fold_call.h"
+#include "schedules/budget.h"
 #include "schedules/families/gpu/team_code.h"
 
 namespace stride0 {
@@ -11,8 +12,8 @@ using runtime::GridForm;
 using runtime::most_lanes;
 
 constexpr int run_length = 1 << runtime::usual_run_shift;
-/// What one thread may compute, by the kernel's cost, with every item written out.
-constexpr int most_written_cost = 6000;
+/// A thread has no loop: all its items are written out, and take the budget of so many.
+constexpr int written_loops = 6;
 
 /// The bytes of one element of each input that comes from memory.
 int streamed_bytes(const Problem& problem, GridForm form, int least_each) {
@@ -29,7 +30,7 @@ bool fits_a_thread(const Problem& problem, const Schedule& schedule, GridForm fo
   return schedule.vector == 1 ||
          (elements * streamed_bytes(problem, form, schedule.wide != 0 ? 1 : 4) <=
               4 * most_held_words &&
-          elements * problem.kernel.cost() <= most_written_cost);
+          Budget(problem).allows(std::max(elements / written_loops, 1)));
 }
 
 /// Keeps of the pattern what the code makes use of.
@@ -140,7 +141,8 @@ class ColumnTeams final : public GpuFamily {
     const Schedule narrow{.family = "column_teams", .group = 256};
     for (const int vector : {4, 2}) {
       const Schedule wide{.family = "column_teams", .vector = vector, .wide = 1, .group = 256};
-      if (allows(problem, wide) && vector * problem.kernel.cost() <= 160) return {wide, narrow};
+      if (allows(problem, wide) && Budget(problem).shared_by(written_loops).allows(vector))
+        return {wide, narrow};
     }
     return {narrow};
   }

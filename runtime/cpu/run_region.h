@@ -1,24 +1,26 @@
-// Runs the tasks of a group (group.h).
+// Runs the tasks of a region (region.h).
 #pragma once
 
 #include <atomic>
 
 #include "runtime/cpu/kernel_call.h"
 #include "runtime/cpu/pool.h"
-#include "runtime/plan/group.h"
+#include "runtime/plan/region.h"
 
 namespace stride0::runtime {
 
-/// One group in one call.
-class GroupRun {
+/// One region in one call.
+class RegionRun {
  public:
-  GroupRun(const Group& group, const Addresses& addresses);
+  RegionRun(const Region& region, const Addresses& addresses);
   void run_task(int64_t task);
+  /// After all tasks.
+  void run_seams();
 
  private:
   int64_t take_slot(int64_t task);
 
-  const Group& group_;
+  const Region& region_;
   const Addresses& addresses_;
   std::atomic<std::uint64_t> taken_[max_threads / 64];  // a bit for each slot of local memory
 };

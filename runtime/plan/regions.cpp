@@ -1,21 +1,23 @@
-#include "runtime/plan/grouping.h"
+#include "runtime/plan/regions.h"
 
 #include "runtime/plan/blocking.h"
 #include "runtime/plan/dispatch.h"
 #include "runtime/plan/footprint.h"
+#include "runtime/plan/sliding.h"
 
 namespace stride0::runtime {
 namespace {
 
-/// A group looks this many steps back and ahead of its anchor.
+/// A region looks this many steps back and ahead of its anchor.
 constexpr int64_t horizon = 48;
-/// Maps form a group only to save an intermediate value of this size.
+constexpr int64_t sweep_horizon = 128;
+/// Maps form a region only to save an intermediate value of this size.
 constexpr int64_t least_saved_bytes = 256 << 10;
 
-/// Each group grows from one step, its anchor, which gives it its cuts.
-class Grouping {
+/// Each region grows from one step, its anchor, which gives it its cuts.
+class Regions {
  public:
-  Grouping(Planner& planner, int64_t count)
+  Regions(Planner& planner, int64_t count)
       // Each step may get one that combines its partial results.
       : planner_(planner), request_(planner.request), room_(planner.make<Step*>(2 * count)) {
     for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
@@ -25,11 +27,12 @@ class Grouping {
   }
 
   void run() {
-    // Forming a group may move a step that has none before it.
+    for (int64_t at = size_ - 1; at >= 0; --at) sweep_around(at);
+    // Forming a region may move a step that has none before it.
     for (int64_t at = 0; at < size_; ++at)
-      if (room_[at]->fold.axes > 0 && room_[at]->group == nullptr) at = group_fold(at) - 1;
+      if (room_[at]->fold.axes > 0 && room_[at]->region == nullptr) at = region_fold(at) - 1;
     for (int64_t at = size_ - 1; at > 0; --at)
-      if (room_[at]->group == nullptr && gains_from_a_group(*room_[at])) group_map(at);
+      if (room_[at]->region == nullptr && gains_from_a_region(*room_[at])) region_map(at);
 
     Step** link = &planner_.plan.steps;
     for (Step* step : room_.first(size_)) link = &(*link = step)->next;
@@ -37,7 +40,7 @@ class Grouping {
   }
 
   /// It reads a large intermediate value, or writes short rows between those of other steps.
-  static bool gains_from_a_group(const Step& step) {
+  static bool gains_from_a_region(const Step& step) {
     const auto is_large_intermediate = [](const Operand& input) {
       return input.memory->kind == Memory::Scratch && input.memory->bytes >= least_saved_bytes;
     };
@@ -48,31 +51,54 @@ class Grouping {
  private:
   /// Where a step goes.
   enum class Place : std::uint8_t { Before, Inside, After };
-  static constexpr int64_t capacity = 2 * horizon + 1;
+  static constexpr int64_t most_fits = 2 * horizon + 1;
+  static constexpr int64_t capacity = sweep_horizon + horizon + 1;
+
+  void sweep_around(int64_t at) {
+    if (room_[at]->region != nullptr || !Stencil::can_start_from(*room_[at]) ||
+        request_.function->regions.inner == InnerValues::Stored)
+      return;
+    const auto is_free = [&](int64_t i) {
+      return i >= 0 && i < size_ && room_[i]->region == nullptr && !steers(room_[i]->kind);
+    };
+    int64_t first = at;
+    int64_t end = at + 1;
+    while (at - first < sweep_horizon && is_free(first - 1)) --first;
+    while (end - at < horizon && is_free(end)) ++end;
+    const std::span<Step*> steps = room_.subspan(first, end - first);
+    Stencil stencil(planner_, steps);
+    if (!stencil.grow_from(at - first)) return;
+    make_swept_region(planner_, stencil);
+    Place places[capacity];
+    for (size_t i = 0; i < steps.size(); ++i)
+      places[i] = stencil.course(i).is_member ? Place::Inside
+                                              : (stencil.follows(i) ? Place::After : Place::Before);
+    reorder(first, {places, steps.size()});
+  }
 
   /// Gives the first position that changed.
-  int64_t group_fold(int64_t at) {
+  int64_t region_fold(int64_t at) {
     Step& anchor = *room_[at];
     if (request_.goal == Goal::Launch) choose_launch(planner_, anchor, 1);
     const auto kept = planner_.make<Cut>(std::ssize(anchor.fold.cuts));
     const auto end =
         std::ranges::remove_copy(anchor.fold.cuts, kept.begin(), true, &Cut::is_segment);
-    Cutting by_results(planner_, anchor, {kept.begin(), end.out}, capacity);
+    Cutting by_results(planner_, anchor, {kept.begin(), end.out}, most_fits);
     const bool can_continue = Cutting::can_continue(anchor) && anchor.fold.run_shift != 0 &&
                               anchor.extents[0] >= int64_t{2} << anchor.fold.run_shift;
     if (can_balance(request_, by_results) && (!can_continue || blocks_fit_the_cache(by_results)))
       return grow(by_results, at, true);
-    Cutting finer = can_continue ? Cutting(planner_, anchor, capacity)
-                                 : Cutting(planner_, anchor, anchor.fold.cuts, capacity);
+    Cutting finer = can_continue ? Cutting(planner_, anchor, most_fits)
+                                 : Cutting(planner_, anchor, anchor.fold.cuts, most_fits);
     return grow(finer, at, can_balance(request_, finer));
   }
 
-  void group_map(int64_t at) {
+  void region_map(int64_t at) {
     Step& anchor = *room_[at];
     const auto cuts = planner_.make<Cut>(anchor.rank);
     for (int axis = 0; axis < anchor.rank; ++axis)
       cuts[anchor.rank - 1 - axis] = {anchor.extents[axis], anchor.outputs()[0].strides[axis]};
-    Cutting cutting(planner_, anchor, cuts, capacity);
+    Cutting cutting(planner_, anchor, cuts, most_fits);
     if (can_balance(request_, cutting)) grow(cutting, at, true);
   }
 
@@ -90,13 +116,13 @@ class Grouping {
     cutting.needed = needed_cuts(request_, cutting);
     places[at - first] = Place::Inside;
     for (int64_t i = at - 1; i >= first; --i) {
-      const bool joins = room_[i]->group == nullptr && !depends(i, i + 1, at, Place::Before) &&
+      const bool joins = room_[i]->region == nullptr && !depends(i, i + 1, at, Place::Before) &&
                          cutting.admit(*room_[i]);
       places[i - first] = joins ? Place::Inside : Place::Before;
     }
     for (int64_t i = at + 1; i < end; ++i) {
       Place& place = places[i - first] = Place::After;
-      if (room_[i]->group != nullptr || depends(i, at + 1, i, Place::After)) continue;
+      if (room_[i]->region != nullptr || depends(i, at + 1, i, Place::After)) continue;
       if (cutting.admit(*room_[i])) {
         place = Place::Inside;
       } else if (!depends(i, first, i, Place::Inside)) {
@@ -108,7 +134,8 @@ class Grouping {
     return first;
   }
 
-  void settle(Cutting& cutting, int64_t first, std::span<const Place> places) {
+  /// Gives where the steps inside then lie.
+  Range reorder(int64_t first, std::span<const Place> places) {
     Step* window[capacity];
     std::copy_n(&room_[first], places.size(), window);
     int64_t next = first;
@@ -117,15 +144,18 @@ class Grouping {
         if (places[i] == place) room_[next++] = window[i];
       return next;
     };
-    const int64_t inside = put(Place::Before);
-    const int64_t after = put(Place::Inside);
+    const Range inside{put(Place::Before), put(Place::Inside)};
     put(Place::After);
+    return inside;
+  }
 
+  void settle(Cutting& cutting, int64_t first, std::span<const Place> places) {
+    const auto [inside, after] = reorder(first, places);
     Step* followers = nullptr;
-    make_group(planner_, cutting, room_.subspan(inside, after - inside), &followers);
+    make_region(planner_, cutting, room_.subspan(inside, after - inside), &followers);
     for (; followers != nullptr; followers = followers->next) {
       find_pattern(*followers);
-      // The partial results are also written once, in the group.
+      // The partial results are also written once, in the region.
       for (const Operand& input : followers->inputs()) input.memory->uses = 2;
       std::copy_backward(&room_[after], &room_[size_], &room_[size_] + 1);
       room_[after] = followers;
@@ -141,12 +171,13 @@ class Grouping {
 
 }  // namespace
 
-void form_groups(Planner& planner) {
+void form_regions(Planner& planner) {
   int64_t count = 0;
   bool has_anchor = false;
   for (const Step* step = planner.plan.steps; step != nullptr; step = step->next, ++count)
-    has_anchor |= step->fold.axes > 0 || Grouping::gains_from_a_group(*step);
-  if (has_anchor) Grouping(planner, count).run();
+    has_anchor |= step->fold.axes > 0 || Regions::gains_from_a_region(*step) ||
+                  Stencil::can_start_from(*step);
+  if (has_anchor) Regions(planner, count).run();
 }
 
 }  // namespace stride0::runtime

@@ -1,0 +1,505 @@
+#include "runtime/plan/stencil.h"
+
+#include <utility>
+
+#include "runtime/cpu/pool.h"
+#include "runtime/integers.h"
+#include "runtime/machine.h"
+#include "runtime/plan/cutting.h"
+#include "runtime/plan/launch.h"
+#include "runtime/shapes/nest.h"
+
+namespace stride0::runtime {
+
+/// What some operands of one member touch.
+struct Stencil::Touch {
+  size_t step;
+  int member;
+  const void* space;
+  int window;  // or -1
+  bool writes;
+  Trail trail;
+};
+
+namespace {
+
+constexpr int most_touches = 768;
+constexpr int most_dependences = 1536;
+/// Each sweep computes its halo again. This much more work is worth keeping a value in the cache.
+constexpr double most_repeated_work = 0.15;
+/// Planning goes through every block once.
+constexpr int64_t most_blocks = 1 << 16;
+/// A window has a part for each plane, and the processor follows only so many streams.
+constexpr int64_t most_planes = 64;
+
+// These follow the cache of one core.
+int64_t least_inner_bytes() { return machine().core_cache_bytes / 16; }
+int64_t least_block_bytes() { return machine().core_cache_bytes / 64; }
+int64_t usual_block_bytes() { return machine().core_cache_bytes / 8; }
+int64_t cached_window_bytes() { return machine().core_cache_bytes / 2; }
+
+bool can_be_inner(const Operand& operand) {
+  return operand.memory->kind == Memory::Scratch && !operand.memory->shape.empty() &&
+         operand.memory->bytes >= least_inner_bytes();
+}
+
+/// The outermost axis of a value, or else a later one where those before it are short and a row
+/// would be large, as the channels of an image are.
+Stencil::Inner swept_axis_of(Memory& memory) {
+  int64_t period = memory.bytes;
+  size_t axis = 0;
+  for (; axis + 1 < memory.shape.size(); period /= memory.shape[axis++]) {
+    const int64_t extent = memory.shape[axis];
+    const int64_t planes = memory.bytes / period * extent;
+    if (extent > 1 && (memory.bytes / extent <= usual_block_bytes() || planes > most_planes ||
+                       memory.shape[axis + 1] < 4 * extent))
+      break;
+  }
+  const int64_t pitch = period / memory.shape[axis];
+  return {&memory, period, static_cast<double>(pitch), 0};
+}
+
+bool takes_some_rows(const Step& step, const Operand& operand) {
+  // The last segment of a reduction is a step of its own.
+  if (!can_be_inner(operand) || (step.fold.axes > 0 && operand.offset == 0)) return false;
+  const Stencil::Inner inner = swept_axis_of(*operand.memory);
+  const int64_t span = Footprint({}, step, operand).span(inner.period).size;
+  return span > inner.period / 4 && span <= inner.period - static_cast<int64_t>(inner.rate);
+}
+
+/// The kept axis along which the operand takes its longest steps within a plane, and the rows of it
+/// that lie in one. None if it runs on into the next plane at another place.
+std::optional<std::pair<int, int64_t>> rows_within(const Step& step, const Operand& operand,
+                                                   int64_t period, bool is_exact) {
+  int axis = -1;
+  for (int own = step.fold.axes; own < step.rank; ++own)
+    if (const int64_t stride = operand.strides[own];
+        step.extents[own] > 1 && stride > 0 && stride < period &&
+        (axis < 0 || stride > operand.strides[axis]))
+      axis = own;
+  // The arrays of a step have one more axis, of extent 1.
+  if (axis < 0) return std::pair(step.rank, int64_t{1});
+  const int64_t stride = operand.strides[axis];
+  const int64_t extent = step.extents[axis];
+  if (stride * (extent - 1) < period || !is_exact) return std::pair(axis, extent);
+  if (step.fold.axes > 0 || period % stride != 0 || extent % (period / stride) != 0)
+    return std::nullopt;
+  return std::pair(axis, period / stride);
+}
+
+}  // namespace
+
+Range times_of(int64_t sweep, int64_t sweeps, int64_t tile, int64_t duration) {
+  const auto [first, count] = even_share(divide_up(duration, tile), sweeps, sweep);
+  return {first * tile, std::min((first + count) * tile, duration)};
+}
+
+bool Stencil::can_start_from(const Step& step) {
+  if (step.bytes_touched < least_inner_bytes() || !can_be_cut(step)) return false;
+  return reads_shifts(step) || std::ranges::any_of(step.all(), [&](const Operand& operand) {
+           return takes_some_rows(step, operand);
+         });
+}
+
+Stencil::Stencil(Planner& planner, std::span<Step* const> steps)
+    : planner_(planner),
+      steps_(steps),
+      courses_(planner.make<Course>(std::ssize(steps))),
+      saved_courses_(planner.make<Course>(std::ssize(steps))),
+      follows_(planner.make<bool>(std::ssize(steps))),
+      clashes_(planner.make<std::int8_t>(std::ssize(steps) * std::ssize(steps))) {
+  int64_t operands = 0;
+  for (const Step* step : steps) operands += step->operand_count();
+  touches_ = planner.make<Touch>(std::min<int64_t>(operands, most_touches));
+  room_ = {0, planner.make<Pace>(most_swept_members),
+           planner.make<Dependence>(std::min<int64_t>(operands * operands, most_dependences)),
+           planner.make<Window>(most_windows), planner.make<WindowUse>(std::ssize(touches_))};
+}
+
+bool Stencil::grow_from(size_t seed) {
+  if (!start_from(seed)) return false;
+  // Values that lie later first: an earlier one may need the steps between to be members.
+  for (size_t known = SIZE_MAX; std::exchange(known, inner_count_) != inner_count_;)
+    for (size_t step = steps_.size(); step-- > 0;)
+      for (const Operand& output : steps_[step]->outputs()) open_through(output);
+  for (size_t step = seed; step-- > 0;) admit_neighbour(step);
+  for (size_t step = seed + 1; step < steps_.size(); ++step) admit_neighbour(step);
+  return orders_the_others() && describe() && plan_.paces.size() > 1;
+}
+
+bool Stencil::start_from(size_t seed) {
+  const Step& step = *steps_[seed];
+  for (const Operand& operand : step.all()) {
+    if (!takes_some_rows(step, operand)) continue;
+    const Inner first = swept_axis_of(*operand.memory);
+    seed_bytes_ = operand.memory->bytes;
+    room_.duration = first.period / static_cast<int64_t>(first.rate);
+    if (attempt([&] { return open(first); })) return true;
+  }
+  if (!reads_shifts(step) || step.fold.axes > 0) return false;
+  int axis = step.rank - 1;
+  while (axis > 0 && step.extents[axis] <= 8 && step.extents[axis - 1] >= 4 * step.extents[axis])
+    --axis;
+  seed_bytes_ = step.elements * step.outputs()[0].bytes;
+  room_.duration = step.extents[axis];
+  return attempt([&] {
+    courses_[seed] = {true, axis, {.rows = step.extents[axis], .rate = 1}};
+    return true;
+  });
+}
+
+/// Takes the change back unless the region is then right, and worth it.
+template <typename Change>
+bool Stencil::attempt(Change change) {
+  std::ranges::copy(courses_, saved_courses_.begin());
+  const size_t saved_inners = inner_count_;
+  if (change() && orders_the_others() && describe() && pays() && keeps_apart(tasks_, tile()))
+    return true;
+  std::ranges::copy(saved_courses_, courses_.begin());
+  inner_count_ = saved_inners;
+  return false;
+}
+
+/// Makes a value an inner one, and every step that uses it a member.
+bool Stencil::open(const Inner& inner) {
+  if (inner_count_ == most_windows) return false;
+  inners_[inner_count_++] = inner;
+  int uses = 0;
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    for (const Operand& operand : steps_[step]->all()) {
+      if (operand.memory != inner.memory) continue;
+      ++uses;
+      if (operand.spread.exists()) return false;
+      if (!courses_[step].is_member && !(admit(step, operand, inner) && open_outputs(step)))
+        return false;
+    }
+  }
+  return uses == inner.memory->uses;
+}
+
+/// A step that computes an inner value may compute rows twice, so it writes nothing else.
+bool Stencil::open_outputs(size_t step) {
+  const std::span<const Operand> outputs = steps_[step]->outputs();
+  const auto lead = std::ranges::find_if(
+      outputs, [&](const Operand& output) { return inner_index(output.memory) >= 0; });
+  if (lead == outputs.end()) return true;
+  const Inner& model = inners_[inner_index(lead->memory)];
+  return std::ranges::all_of(outputs, [&](const Operand& output) {
+    if (inner_index(output.memory) >= 0 || !can_be_inner(output)) return true;
+    const int64_t planes = model.memory->bytes / model.period;
+    return output.memory->bytes % planes == 0 &&
+           open(as_seen_by(step, output, output.memory->bytes / planes));
+  });
+}
+
+/// Tries to open an operand's memory, as the largest member that uses it sees it.
+bool Stencil::open_through(const Operand& operand) {
+  Memory& memory = *operand.memory;
+  if (!can_be_inner(operand) || inner_index(&memory) >= 0) return false;
+  std::optional<Inner> best;
+  int64_t most = 0;
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    if (!courses_[step].is_member || steps_[step]->elements <= most) continue;
+    const std::span<const Operand> all = steps_[step]->all();
+    const auto own = std::ranges::find(all, &memory, &Operand::memory);
+    if (own == all.end()) continue;
+    const int64_t stride = trail_of(step, *own, 0).stride;
+    if (stride == 0) continue;
+    int64_t period = memory.bytes;
+    for (const int64_t extent : memory.shape) {
+      if (period / extent <= stride * (courses_[step].pace.rows - 1)) break;
+      period /= extent;
+    }
+    most = steps_[step]->elements;
+    best = as_seen_by(step, *own, period);
+  }
+  return best && attempt([&] {
+           if (!open(*best)) return false;
+           for (size_t step = 0; step < steps_.size(); ++step)
+             if (courses_[step].is_member && !open_outputs(step)) return false;
+           return true;
+         });
+}
+
+/// A step that uses what a member does, as a border does, finds those rows in its thread's cache.
+bool Stencil::admit_neighbour(size_t step) {
+  if (courses_[step].is_member) return false;
+  std::optional<std::pair<const Operand*, Inner>> best;
+  int64_t most = 0;
+  for (size_t member = 0; member < steps_.size(); ++member) {
+    if (!courses_[member].is_member || steps_[member]->elements <= most) continue;
+    for (const Operand& theirs : steps_[member]->all()) {
+      const std::span<const Operand> all = steps_[step]->all();
+      const auto own = std::ranges::find(all, theirs.memory, &Operand::memory);
+      if (own == all.end() || trail_of(member, theirs, 0).stride == 0 ||
+          distinct_bytes(*steps_[member], theirs) < least_inner_bytes())
+        continue;
+      best = {&*own, as_seen_by(member, theirs, 0)};
+      most = steps_[member]->elements;
+    }
+  }
+  if (!best || lengthens_a_chain(step)) return false;
+  // Longer steps than the whole sweep takes lead to other planes.
+  best->second.period = static_cast<int64_t>(best->second.rate) * (room_.duration + 1);
+  return attempt([&] { return admit(step, *best->first, best->second); });
+}
+
+/// Whole values that follow from one another could not take turns in one place within a region.
+bool Stencil::lengthens_a_chain(size_t step) {
+  bool is_bound = false;
+  const auto is_new = [&](const Operand& own) {
+    bool is_known = !can_be_inner(own);
+    for (size_t member = 0; member < steps_.size(); ++member) {
+      if (!courses_[member].is_member) continue;
+      is_known |= std::ranges::count(steps_[member]->all(), own.memory, &Operand::memory) > 0;
+      is_bound |= clashes(std::min(member, step), std::max(member, step));
+    }
+    return !is_known;
+  };
+  return std::ranges::any_of(steps_[step]->all(), is_new) && is_bound;
+}
+
+bool Stencil::admit(size_t step, const Operand& operand, const Inner& inner) {
+  const bool is_inner = inner_index(operand.memory) >= 0;
+  const auto rows = rows_within(*steps_[step], operand, inner.period, is_inner);
+  if (!can_be_cut(*steps_[step]) || steps_[step]->region != nullptr || !rows) return false;
+  Course& course = courses_[step] = {true, rows->first, {.rows = rows->second}};
+  const Trail trail = trail_of(step, operand, is_inner ? inner.period : 0);
+  const int64_t stride = std::max<int64_t>(trail.stride, 1);
+  const int64_t rows_before = trail.of_first_row.first / stride;
+  course.pace.rate = inner.rate / static_cast<double>(stride);
+  course.pace.lead = static_cast<int64_t>(inner.lead / static_cast<double>(stride)) - rows_before;
+  return true;
+}
+
+int Stencil::inner_index(const Memory* memory) const {
+  const auto found = std::ranges::find(inners(), memory, &Inner::memory);
+  return found == inners().end() ? -1 : static_cast<int>(found - inners().begin());
+}
+
+/// Within a plane, unless `period` is 0.
+Trail Stencil::trail_of(size_t index, const Operand& operand, int64_t period) const {
+  const Step& step = *steps_[index];
+  const Course& course = courses_[index];
+  const Footprint footprint(planner_.request, step, operand);
+  const int64_t first = period == 0 ? footprint.offset : footprint.offset % period;
+  Trail trail{{first, first + footprint.bytes}, 0};
+  const auto extend = [&](int64_t stride, int64_t extent) {
+    if (period == 0 || stride % period != 0)
+      (stride < 0 ? trail.of_first_row.first : trail.of_first_row.end) += stride * (extent - 1);
+  };
+  for (int axis = 0; axis < step.rank; ++axis) {
+    const int64_t stride = operand.strides[axis];
+    const int64_t rows = axis == course.axis ? course.pace.rows : 1;
+    extend(stride * rows, step.extents[axis] / rows);
+    if (rows > 1 && stride > 0 && (period == 0 || stride % period != 0)) {
+      trail.stride = stride;
+    } else {
+      extend(stride, rows);
+    }
+  }
+  return trail;
+}
+
+Stencil::Inner Stencil::as_seen_by(size_t step, const Operand& operand, int64_t period) const {
+  const Pace& pace = courses_[step].pace;
+  const Trail trail = trail_of(step, operand, period);
+  const int64_t stride = std::max<int64_t>(trail.stride, 1);
+  return {operand.memory, period, pace.rate * static_cast<double>(stride),
+          static_cast<double>((trail.of_first_row.first / stride + pace.lead) * stride)};
+}
+
+bool Stencil::clashes(size_t earlier, size_t later) {
+  std::int8_t& known = clashes_[earlier * steps_.size() + later];
+  if (known == 0) known = clash(planner_.request, *steps_[earlier], *steps_[later]) ? 1 : -1;
+  return known > 0;
+}
+
+/// False if a step that is no member must run between two that are.
+bool Stencil::orders_the_others() {
+  const auto is_member = [](const Course& course) { return course.is_member; };
+  const size_t first = std::ranges::find_if(courses_, is_member) - courses_.begin();
+  size_t end = courses_.size();
+  while (!courses_[end - 1].is_member) --end;
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    follows_[step] = step >= end;
+    for (size_t earlier = first; earlier < step && step < end && !follows_[step]; ++earlier) {
+      const bool binds = follows_[earlier] || (courses_[earlier].is_member && !is_member(courses_[step]));
+      follows_[step] = binds && clashes(earlier, step);
+    }
+    if (follows_[step] && courses_[step].is_member) return false;
+  }
+  return true;
+}
+
+/// Writes the plan. False if it has no room, or an operand leaves its plane.
+bool Stencil::describe() {
+  size_t members = 0;
+  size_t touches = 0;
+  const Step* largest = nullptr;
+  ns_ = 0;
+  for (size_t index = 0; index < steps_.size(); ++index) {
+    if (!courses_[index].is_member) continue;
+    if (members == most_swept_members) return false;
+    const Step& step = *steps_[index];
+    Pace& pace = room_.paces[members] = courses_[index].pace;
+    const size_t first = touches;
+    for (int i = 0; i < step.operand_count(); ++i) {
+      const Operand& operand = step.operands[i];
+      const int window = inner_index(operand.memory);
+      const int64_t period = window < 0 ? 0 : inners_[window].period;
+      const Touch touch{index,  static_cast<int>(members),
+                        Footprint(planner_.request, step, operand).space,
+                        window, i >= step.kernel->inputs,
+                        trail_of(index, operand, period)};
+      const Range bytes = touch.trail.bytes_of({0, pace.rows});
+      if (window >= 0 && (bytes.first < 0 || bytes.end > period)) return false;
+      pace.is_sink |= touch.writes && window < 0;
+      Touch* const same = std::find_if(&touches_[first], touches_.data() + touches, [&](auto& own) {
+        return own.space == touch.space && own.writes == touch.writes &&
+               own.trail.stride == touch.trail.stride;
+      });
+      if (same == touches_.data() + touches) {
+        if (touches + 1 >= touches_.size() && touches_.size() == most_touches) return false;
+        touches_[touches++] = touch;
+      }
+      Range& row = same->trail.of_first_row;
+      row = {std::min(row.first, touch.trail.of_first_row.first),
+             std::max(row.end, touch.trail.of_first_row.end)};
+    }
+    ns_ += estimated_ns(step);
+    if (largest == nullptr || step.elements > largest->elements) largest = &step;
+    ++members;
+  }
+
+  size_t dependences = 0;
+  size_t uses = 0;
+  for (size_t later = touches; later-- > 0;) {
+    const Touch& own = touches_[later];
+    if (own.window >= 0) room_.uses[uses++] = {own.member, own.window, own.trail};
+    for (const Touch& other : touches_.first(later)) {
+      if (other.space != own.space || other.step == own.step || !(own.writes || other.writes) ||
+          !clashes(other.step, own.step))
+        continue;
+      if (dependences == room_.dependences.size()) return false;
+      const Dependence::Kind inside = own.writes ? Dependence::Reuse : Dependence::Flow;
+      room_.dependences[dependences++] = {other.member, own.member, other.trail, own.trail,
+                                          own.window < 0 ? Dependence::Outside : inside};
+    }
+  }
+  for (size_t window = 0; window < inner_count_; ++window)
+    room_.windows[window] = {inners_[window].memory,
+                             inners_[window].memory->bytes / inners_[window].period};
+  plan_ = {room_.duration, room_.paces.first(members), room_.dependences.first(dependences),
+           room_.windows.first(inner_count_), room_.uses.first(uses)};
+
+  // More tasks than threads even out their speeds, but each has a halo.
+  constexpr int64_t ample_rows = 512;
+  const int64_t threads = planner_.request.threads;
+  tasks_ = std::min({count_tasks(*largest, static_cast<int>(threads), ns_), plan_.duration,
+                     threads * std::clamp<int64_t>(plan_.duration / ample_rows / threads, 1, 4)});
+  return true;
+}
+
+/// Of a block in the middle. Values that carry nothing over take turns in one place.
+int64_t Stencil::window_bytes(int64_t tile) const {
+  if (inner_count_ == 0) return 0;
+  const int64_t middle = plan_.duration / 2;
+  Sweep sweep(plan_, {middle, std::min(middle + 3 * tile, plan_.duration)});
+  sweep.advance(middle + 1);
+  sweep.advance(std::min(middle + 1 + tile, plan_.duration - 1));
+  int64_t carried = 0;
+  int64_t passing = 0;
+  for (int window = 0; window < std::ssize(plan_.windows); ++window) {
+    const Sweep::Span& span = sweep.span(window);
+    const int64_t bytes = (span.end - span.origin) * plan_.windows[window].planes;
+    carried += span.kept > 0 ? bytes : 0;
+    passing = std::max(passing, bytes);
+  }
+  return carried + passing;
+}
+
+int64_t Stencil::tile() const {
+  const int64_t row = std::max<int64_t>(seed_bytes_ / plan_.duration, 1);
+  const int64_t asked = int64_t{planner_.request.function->regions.block_kib} << 10;
+  int64_t tile = divide_up(asked != 0 ? asked : usual_block_bytes(), row);
+  while (asked == 0 && tile * row >= 2 * least_block_bytes() && tile > 1 &&
+         window_bytes(tile) > cached_window_bytes())
+    tile = divide_up(tile * 2, 3) - (tile == 2 ? 1 : 0);
+  tile = std::max(tile, plan_.duration / most_blocks);
+  const int64_t blocks = round_up(divide_up(plan_.duration, tile), tasks_);
+  tile = divide_up(plan_.duration, blocks);
+  return divide_up(plan_.duration, tile) >= tasks_ ? tile : plan_.duration / tasks_;
+}
+
+bool Stencil::pays() const {
+  // Windows that outgrow the cache are still better than values that are much larger.
+  if (window_bytes(tile()) > std::max(cached_window_bytes(), seed_bytes_ / 4))
+    return false;
+  // A border that wraps around needs the whole of a value at once.
+  for (const int64_t time : {int64_t{0}, plan_.duration - 1}) {
+    if (inner_count_ == 0) break;
+    Sweep sweep(plan_, {time, time + 1});
+    sweep.advance(time + 1);
+    for (size_t window = 0; window < inner_count_; ++window) {
+      const Sweep::Span& span = sweep.span(static_cast<int>(window));
+      if (span.end - span.origin > inners_[window].period / 2) return false;
+    }
+  }
+  if (tasks_ == 1) return true;
+  const int64_t middle = plan_.duration / 2;
+  const Sweep halves[] = {{plan_, {0, middle}}, {plan_, {middle, plan_.duration}}};
+  double repeated = 0;
+  int member = 0;
+  for (size_t step = 0; step < steps_.size(); ++step) {
+    if (!courses_[step].is_member) continue;
+    const int64_t twice = halves[0].all_rows(member).end - halves[1].all_rows(member).first;
+    // The rows of a seam are left to one thread.
+    const int64_t rows = inner_count_ == 0 ? -twice * tasks_ : twice;
+    if (rows > 0 && (inner_count_ == 0 || halves[1].all_rows(member).size() > 0))
+      repeated += estimated_ns(*steps_[step]) * static_cast<double>(rows) /
+                  static_cast<double>(plan_.paces[member].rows);
+    ++member;
+  }
+  return repeated * static_cast<double>(tasks_ - 1) <= most_repeated_work * ns_;
+}
+
+/// Whether the sweeps leave out only rows between them, and no row twice.
+bool Stencil::has_whole_seams(int64_t sweeps, int64_t tile) const {
+  for (int64_t number = 0; number < sweeps; ++number) {
+    const Sweep sweep(plan_, times_of(number, sweeps, tile, plan_.duration));
+    for (int member = 0; member < std::ssize(plan_.paces); ++member) {
+      const Range rows = sweep.all_rows(member);
+      if (rows.size() < 0 || (number == 0 && rows.first > 0) ||
+          (number + 1 == sweeps && rows.end < plan_.paces[member].rows))
+        return false;
+    }
+  }
+  return true;
+}
+
+bool Stencil::keeps_apart(int64_t sweeps, int64_t tile) const {
+  if (inner_count_ == 0) return has_whole_seams(sweeps, tile);
+  for (int64_t number = 0; number < sweeps; ++number) {
+    const Sweep sweep(plan_, times_of(number, sweeps, tile, plan_.duration));
+    for (int member = 0; member < std::ssize(plan_.paces); ++member)
+      if (plan_.paces[member].is_sink &&
+          sweep.all_rows(member).size() != sweep.own_rows(member).size())
+        return false;
+    // What one member touches here must not meet the rows that a sink leaves to other sweeps.
+    const auto stays_away = [&](int member, const Trail& own, int sink, const Trail& theirs) {
+      const Range rows = sweep.all_rows(member);
+      if (rows.size() == 0 || !plan_.paces[sink].is_sink) return true;
+      const Range met = theirs.rows_touching(own.bytes_of(rows), plan_.paces[sink].rows);
+      const Range owned = sweep.own_rows(sink);
+      return met.size() <= 0 || (owned.first <= met.first && met.end <= owned.end);
+    };
+    for (const auto& [earlier, later, of_earlier, of_later, kind] : plan_.dependences)
+      if (kind == Dependence::Outside && !(stays_away(earlier, of_earlier, later, of_later) &&
+                                           stays_away(later, of_later, earlier, of_earlier)))
+        return false;
+  }
+  return true;
+}
+
+}  // namespace stride0::runtime
