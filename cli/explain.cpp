@@ -99,8 +99,6 @@ void print_program(const Build& build) {
     for (const int kernel : {stage.kernel, stage.reduced != 0 ? stage.combiner : -1})
       if (kernel >= 0 && !runtime::steers(stage.kind) && kernels.insert(kernel).second)
         print_kernel(build, kernel);
-  for (int kernel = 0; kernel < std::ssize(build.program.kernels); ++kernel)
-    if (build.program.kernels[kernel].chain) print_kernel(build, kernel);
   std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "
                "expands, 2 to 4 that stride, r reversed,\n"
                "t transposed, i interleaved, s any stride. From row to row: = repeats, p packed, x "

@@ -40,16 +40,16 @@ std::vector<std::string_view> causes_in(const Executable& executable, const runt
     causes.emplace_back("elements that lie far apart are moved one at a time");
   if (moves(Along::Transposed))
     causes.emplace_back("an input is transposed, which takes shuffles and scatters its reads");
-  if (kernel.fold && step.elements > least_reuse_in_a_product * step.bytes_touched) {
+  if (kernel.folds() && step.elements > least_reuse_in_a_product * step.bytes_touched) {
     causes.emplace_back("it is like a matrix product, which a BLAS library does faster");
   } else if (kernel.cost() * step.elements > most_cost_for_a_byte * step.bytes_touched) {
     causes.emplace_back("its arithmetic takes longer than moving its bytes");
   }
-  if (kernel.fold && !kernel.fold->is_divisible() && step.pattern.inner < 8)
+  if (kernel.folds() && !kernel.lead().is_divisible() && step.pattern.inner < 8)
     causes.emplace_back("each step needs the last, and there are too few lines to fill a vector");
   if (kernel.scatters())
     causes.emplace_back("updates that may meet are applied in order, on few threads");
-  if (kernel.sequel && !kernel.scatters())
+  if (kernel.loops())
     causes.emplace_back("a vector stays in the loop until its last element is done");
   if (reads_a_stored_value(step))
     causes.emplace_back("it reads an intermediate value that is too large for the cache");

@@ -5,7 +5,8 @@
 #include <climits>
 #include <set>
 
-#include "program/calls/chains.h"
+#include "runtime/abi/fold_call.h"
+#include "runtime/gpu/grid_call.h"
 #include "runtime/plan/launch.h"
 #include "support/error.h"
 #include "support/system.h"
@@ -40,6 +41,19 @@ bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern) 
          });
 }
 
+/// Calls whose reductions are short, and too long for the threads of one row on a GPU. The usual
+/// probes lie between.
+std::vector<CallShapes> calls_of_other_lengths(const Program& program, const Prober& prober) {
+  if (std::ranges::none_of(program.kernels, &Kernel::folds)) return {};
+  std::vector<CallShapes> calls;
+  for (const std::optional<CallShapes>& call :
+       {prober.solve({}, 12), prober.solve({}, runtime::longest_team_column + 128),
+        prober.solve(prober.with_innermost({}, 5 * runtime::longest_segment / 2), 24),
+        prober.solve(prober.with_innermost({}, 192), 8)})
+    if (call) calls.push_back(*call);
+  return calls;
+}
+
 std::vector<LikelyPattern> likely_patterns(const Program& program,
                                            const std::vector<CallShapes>& given,
                                            const Target& target) {
@@ -69,7 +83,8 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
     if (const std::optional<CallShapes> shapes = prober.solve(pins)) add(*shapes, pins, false);
     if (!pins.empty() || !target.is_gpu()) continue;
     const size_t usual = patterns.size();
-    for (const CallShapes& shapes : calls_of_other_lengths(program)) add(shapes, pins, false);
+    for (const CallShapes& shapes : calls_of_other_lengths(program, prober))
+      add(shapes, pins, false);
     for (LikelyPattern& other : std::span(patterns).subspan(usual)) other.is_listed = false;
   }
   return patterns;
@@ -107,7 +122,7 @@ void add_combiners(const Program& program, const Target& target,
   for (const runtime::Stage& stage : program.stages) {
     if (stage.reduced == 0 || stage.combiner < 0) continue;
     const Kernel& kernel = program.kernels[stage.combiner];
-    if (kernel.fold->form != Fold::Runs) continue;
+    if (kernel.lead().order != RegionOp::InRuns) continue;
     const Problem problem{
         kernel, {Accesses(kernel.operands().size(), {Along::Dense, Across::Packed})}, target};
     const Variant variant = Variant::make(problem, untuned_schedules(problem, false).front());
@@ -122,13 +137,13 @@ void add_combiners(const Program& program, const Target& target,
 void prefer_snug_variants(const Kernel& kernel, std::vector<Variant>& variants) {
   for (Variant& wide : variants) {
     Schedule narrow = wide.schedule;
-    if (kernel.fold) {
+    if (kernel.folds()) {
       if (wide.layout.rows > 1) narrow.rows = 1;
     } else if (!wide.target.is_gpu() && !wide.schedule.cell.exists()) {
       narrow.vector = std::min(narrow.vector, Problem{kernel, {}, wide.target}.lanes());
     }
     const auto is_narrow = [&](const Variant& other) {
-      return other.schedule == narrow && (kernel.fold || other.access == wide.access);
+      return other.schedule == narrow && (kernel.folds() || other.access == wide.access);
     };
     wide.snug = narrow != wide.schedule && (std::ranges::any_of(variants, is_narrow) ||
                                             is_narrow(Variant::general(kernel, wide.target)));
@@ -246,25 +261,21 @@ std::string function_id(const Program& untuned) { return short_hash(outline_of(u
 Program lower_as_tuned(const Graph& graph, BuildOptions& options) {
   Program program = lower(graph);
   const std::string id = function_id(program);
-  if (const std::string text = options.winners.for_function(id, options.targets.front());
-      !text.empty()) {
-    const std::vector<FusionKnobs> all = FusionKnobs::all();
-    const auto knobs = std::ranges::find(all, text, &FusionKnobs::text);
-    if (knobs == all.end()) {
-      options.winners.notes.push_back(str("warning: not using the unknown knobs '", text, "'"));
-    } else if (knobs != all.begin()) {
-      program = lower(graph, *knobs);
-    }
-  }
+  const Target& target = options.targets.front();
+  const std::string text = options.winners.for_function(id, target);
+  const std::vector<FusionKnobs> all = FusionKnobs::all(target.is_gpu());
+  auto knobs = std::ranges::find(all, text, &FusionKnobs::text);
+  if (knobs == all.end() && !text.empty())
+    options.winners.notes.push_back(str("warning: not using the unknown knobs '", text, "'"));
+  if (knobs == all.end()) knobs = all.begin();
+  if (*knobs != FusionKnobs()) program = lower(graph, *knobs);
   program.id = id;
   return program;
 }
 
 Build plan_build(Program program, BuildOptions& options) {
-  if (const Target& target = options.targets.front(); target.is_gpu()) {
+  if (const Target& target = options.targets.front(); target.is_gpu())
     program.device = target.device == Device::Cuda ? &stride0_cuda : &stride0_opencl;
-    add_chains(program, options.shapes);
-  }
   Build build{std::move(program), {}, {}, options.targets.front().device};
   build.variants.resize(build.program.kernels.size());
   for (const Target& target : options.targets) add_variants(build, target, options);

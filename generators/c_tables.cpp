@@ -117,20 +117,14 @@ std::string function_tables(const Build& build, size_t n) {
       return variant_row(program.kernels[k], variant);
     });
     const stride0_kernel& kernel = f.kernels[k];
-    kernels.push_back(c_struct(
-        {{"inputs", kernel.inputs},
-         {"outputs", kernel.outputs},
-         {"cost", kernel.cost},
-         {"counts", kernel.counts},
-         {"is_stepwise", kernel.is_stepwise},
-         {"folding", kernel.folding},
-         {"variants", name},
-         {"variant_count", build.variants[k].size()},
-         {"wiring", kernel.wires == 0 ? "0"
-                                      : str("(const int32_t[]){",
-                                            join(std::span(kernel.wiring, kernel.wires)), "}")},
-         {"wires", kernel.wires},
-         {"combiner", kernel.combiner}}));
+    kernels.push_back(c_struct({{"inputs", kernel.inputs},
+                                {"outputs", kernel.outputs},
+                                {"cost", kernel.cost},
+                                {"counts", kernel.counts},
+                                {"is_stepwise", kernel.is_stepwise},
+                                {"folding", kernel.folding},
+                                {"variants", name},
+                                {"variant_count", build.variants[k].size()}}));
   }
   text += c_array("const stride0_kernel", str("kernels", n), kernels, std::identity());
   text += c_array("const stride0_stage", str("stages", n), program.stages, stage_row);
@@ -168,7 +162,9 @@ std::string function_tables(const Build& build, size_t n) {
                               {"constants", str("stride0_constants", n)},
                               {"constant_bytes", f.constant_bytes},
                               {"kernels", str("kernels", n)},
-                              {"kernel_count", f.kernel_count}}),
+                              {"kernel_count", f.kernel_count},
+                              {"regions", c_struct({{"inner", f.regions.inner},
+                                                    {"block_kib", f.regions.block_kib}})}}),
                     ";\n\n");
 }
 

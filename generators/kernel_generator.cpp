@@ -48,9 +48,9 @@ void VariantGenerator<Derived>::declare(const Kernel& kernel, const Variant& var
     inputs_.push_back(this->template add_input<Halide::Buffer<>>(str("input", inputs_.size()),
                                                                  storage_of(input), rank));
   std::vector<Halide::Type> types;
-  types.reserve(kernel.outputs.size());
-  for (const int output : kernel.outputs)
-    types.push_back(storage_of(kernel.scalars[output].element));
+  types.reserve(kernel.map().outputs.size());
+  for (const int output : kernel.map().outputs)
+    types.push_back(storage_of(kernel.map().scalars[output].element));
   if (variant.layout.path == runtime::Interleaving) types.resize(1);
   output_ = this->template add_output<Halide::Buffer<>>("output", types, rank);
 }
@@ -79,7 +79,7 @@ void VariantGenerator<Derived>::define() {
   const int zero_mins = layout.rank - (kernel_.counts() ? 1 : 0);
   for (size_t i = 0; i < outputs.size(); ++i)
     constrain(outputs[i], layout.access[inputs_.size() + i], layout, i == 0 ? zero_mins : 0);
-  const int turns = interleave ? static_cast<int>(kernel_.outputs.size()) : 1;
+  const int turns = interleave ? static_cast<int>(kernel_.map().outputs.size()) : 1;
   if (layout.inner != 0) outputs[0].dim(0).set_extent(layout.inner * turns);
   if (layout.inner != 0) funcs.output.bound(funcs.axes[0], 0, layout.inner * turns);
   Halide::Pipeline pipeline = this->get_pipeline();
@@ -91,21 +91,23 @@ template class VariantGenerator<KernelGenerator>;
 template class VariantGenerator<ModuleGenerator>;
 
 void ModuleGenerator::configure() {
-  const Program program = lower(Module::read(module.value()).import(function.value()));
+  const Program program =
+      lower(Module::read(module.value()).import(function.value()), {.store = FusionKnobs::Never});
   const stride0::Target own = stride0::Target::parse(get_target().to_string());
   const std::vector<Nest> nests =
       nests_of(Tables(program).function(), parse_shapes(shapes.value()), own.is_gpu());
   if (nests.size() != 1)
     refuse(program.location.say(
         str("a generator builds one loop nest, and these shapes need ", nests.size())));
-  if (program.kernels[nests[0].kernel].fold)
+  if (program.kernels[nests[0].kernel].folds())
     refuse(program.location.say(
         "a generator builds an elementwise loop nest, and this is a reduction"));
   const auto steers = [](const runtime::Stage& stage) { return runtime::steers(stage.kind); };
   if (program.kernels[nests[0].kernel].is_stepwise() || std::ranges::any_of(program.stages, steers))
     refuse(program.location.say(
         "a generator builds an elementwise loop nest, and this looks up, scatters or loops"));
-  const Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};
+  Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};
+  problem.pattern.is_stencil = false;  // whose family is no pipeline
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');
   std::ranges::replace(text, ':', '=');

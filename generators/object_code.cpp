@@ -6,6 +6,7 @@
 
 #include <stdexcept>
 
+#include "generators/doubled_bytes.h"
 #include "generators/errand_code.h"
 #include "generators/llvm_tools.h"
 #include "generators/open_loops.h"
@@ -64,6 +65,7 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
     run_passes(
         module, *machine,
         "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
+  if (module.getTargetTriple().isX86()) rewrite_doubled_bytes(module);
   if (!kernel.empty()) add_errand_code(*module.getFunction(kernel));
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;

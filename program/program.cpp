@@ -9,6 +9,7 @@ namespace stride0 {
 Program lower(const Graph& graph, FusionKnobs knobs) {
   Program program;
   program.signature = graph.signature;
+  program.knobs = knobs;
   program.location = graph.locations.front();
   const size_t parameters = graph.signature.arguments.size() + graph.signature.results.size();
   if (parameters > runtime::max_parameters)

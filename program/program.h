@@ -26,6 +26,7 @@ struct Program {
   Signature signature;
   std::string id;  // as in stride0_function
   Location location;
+  FusionKnobs knobs;
   const stride0_device* device = nullptr;  // that its calls are planned for; null: the CPU
   std::vector<bool> gives_extents;         // for each argument
   std::vector<Instruction> instructions;

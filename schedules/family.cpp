@@ -9,22 +9,19 @@ namespace stride0 {
 
 int Problem::lanes() const {
   int widest = 1;
-  for (const Scalar& scalar : kernel.scalars) {
-    const Element part = part_of(scalar.element);
-    const bool computed_as_f32 = is(part, Floating) && scalar.kind == Scalar::Apply;
-    widest = std::max({widest, bytes_of(part), computed_as_f32 ? 4 : 1});
+  for (const ScalarFunction* function : {&kernel.lead().map, &kernel.lead().body}) {
+    for (const Scalar& scalar : function->scalars) {
+      const Element part = part_of(scalar.element);
+      const bool computed_as_f32 = is(part, Floating) && scalar.kind == Scalar::Apply;
+      widest = std::max({widest, bytes_of(part), computed_as_f32 ? 4 : 1});
+    }
   }
-  if (kernel.sequel)
-    widest =
-        std::max(widest, target.vector_bytes / Problem{kernel.sequel->body, {}, target}.lanes());
-  if (kernel.fold)
-    widest = std::max(widest, target.vector_bytes / Problem{kernel.fold->body, {}, target}.lanes());
   return target.vector_bytes / widest;
 }
 
 bool Problem::varies_along_a_row(std::span<const int> scalars) const {
   std::vector<bool> varies;
-  for (const Scalar& scalar : kernel.scalars) {
+  for (const Scalar& scalar : kernel.map().scalars) {
     const bool reads = scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup;
     varies.push_back(
         (reads && pattern.access[scalar.payload].along != Along::Expands) ||

@@ -77,7 +77,7 @@ class Family {
   /// For a kernel of its kind.
   [[nodiscard]] virtual bool applies(const Problem& problem) const = 0;
   [[nodiscard]] bool suits(const Problem& problem) const {
-    return folds() == (problem.kernel.fold != nullptr) &&
+    return folds() == (problem.kernel.folds()) &&
            (takes_stepwise() || !problem.kernel.is_stepwise()) && applies(problem);
   }
   /// The family's best guess.

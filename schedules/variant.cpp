@@ -30,9 +30,10 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   const Layout layout = family_named(schedule.family).layout(problem, schedule);
   Variant variant{schedule, layout, problem.target, layout.access, layout.inner, layout.inner};
   if (problem.target.is_gpu() && !problem.kernel.scatters() &&
-      layout.rank < (problem.kernel.fold ? runtime::most_reduced_axes : runtime::max_kernel_rank))
+      layout.rank <
+          (problem.kernel.folds() ? runtime::most_reduced_axes : runtime::max_kernel_rank))
     variant.most_axes = layout.rank;
-  if (problem.kernel.fold) {
+  if (problem.kernel.folds()) {
     if (layout.inner != 0) return variant;
     variant.least_inner = layout.shortest;
     variant.most_inner = layout.longest;
@@ -64,7 +65,7 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
   const Pattern anything{Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
                          runtime::max_kernel_rank};
   const Problem problem{kernel, anything, target};
-  if (kernel.fold || kernel.scatters() || (kernel.is_stepwise() && !target.is_gpu()))
+  if (kernel.folds() || kernel.scatters() || (kernel.is_stepwise() && !target.is_gpu()))
     return make(problem, first_family(problem).start(problem));
   return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}
                                        : blocks_family().start(problem));
@@ -128,7 +129,7 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
     return schedules;
   }
   if (problem.kernel.is_stepwise()) return {steps_family().start(problem)};
-  if (problem.kernel.fold) {
+  if (problem.kernel.folds()) {
     Schedule schedule = first_family(problem).start(problem);
     if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem))
       schedule.fixed = 1;

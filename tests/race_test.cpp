@@ -23,7 +23,7 @@ void store(Element type, char* address, Bits bits) {
   std::memcpy(address, &bits.real, bytes_of(type));
 }
 
-std::vector<Bits> outputs_of(const Kernel& kernel, std::vector<Bits> inputs) {
+std::vector<Bits> outputs_of(const ScalarFunction& kernel, std::vector<Bits> inputs) {
   thread_local std::vector<Bits> scalars;
   inputs.resize(std::max(inputs.size(), kernel.outputs.size()));
   evaluate_step(kernel, inputs, scalars);
@@ -49,13 +49,13 @@ void interpret_map(const Kernel& kernel, const Layout& layout, void** buffers) {
     std::vector<Bits> inputs(kernel.inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = load(kernel.inputs[i], address(*buffer(i), kernel.inputs[i]));
-    const std::vector<Bits> outputs = outputs_of(kernel, inputs);
+    const std::vector<Bits> outputs = outputs_of(kernel.map(), inputs);
     char* place = address(output, type);
     if (!kernel.scatters()) {
       store(type, place, outputs[0]);
     } else if (outputs[2].real != 0) {
       place += static_cast<int64_t>(outputs[1].real) * bytes_of(type);
-      store(type, place, outputs_of(kernel.sequel->body, {load(type, place), outputs[0]})[0]);
+      store(type, place, outputs_of(kernel.lead().body, {load(type, place), outputs[0]})[0]);
     }
   }
 }
@@ -75,14 +75,14 @@ void interpret_fold(const Kernel& kernel, const runtime::FoldCall& call) {
       std::vector<Bits> inputs(kernel.inputs.size());
       for (size_t i = 0; i < inputs.size(); ++i)
         inputs[i] = load(kernel.inputs[i], address(i, step));
-      const std::vector<Bits> outputs = outputs_of(kernel, inputs);
+      const std::vector<Bits> outputs = outputs_of(kernel.map(), inputs);
       if (call.position + step == 0) sum = outputs[1];
-      sum = outputs_of(kernel.fold->body, {sum, outputs[0]})[0];
-      if (kernel.fold->scans()) store(type, address(kernel.inputs.size(), step), sum);
+      sum = outputs_of(kernel.lead().body, {sum, outputs[0]})[0];
+      if (kernel.lead().scans()) store(type, address(kernel.inputs.size(), step), sum);
     }
     if (call.finishes == 0) {
       store(type, call.state + column * bytes_of(type), sum);
-    } else if (!kernel.fold->scans()) {
+    } else if (!kernel.lead().scans()) {
       store(type, address(kernel.inputs.size(), 0), sum);
     }
   }
@@ -132,8 +132,8 @@ class Interpreted {
   template <size_t Number>
   static int interpret(void** call) {
     const Kernel& kernel = current->program_.kernels[Number];
-    kernel.fold ? interpret_fold(kernel, *reinterpret_cast<runtime::FoldCall*>(call))
-                : interpret_map(kernel, current->variants_[Number].layout, call);
+    kernel.folds() ? interpret_fold(kernel, *reinterpret_cast<runtime::FoldCall*>(call))
+                   : interpret_map(kernel, current->variants_[Number].layout, call);
     return 0;
   }
 

@@ -59,7 +59,8 @@ std::string workload_text(const std::string& name, const std::string& suite) {
 
 std::unique_ptr<Executable> compile_text(const std::string& text, BuildOptions options) {
   if (options.targets.empty()) options.targets = {Target::parse("host")};
-  return std::make_unique<Executable>(plan_build(lower(import_text(text)), options));
+  return std::make_unique<Executable>(
+      plan_build(lower_as_tuned(import_text(text), options), options));
 }
 
 std::string one_op(const std::string& op, const std::vector<std::string>& operand_types,

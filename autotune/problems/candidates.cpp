@@ -59,8 +59,9 @@ bool is_redundant(const Schedule& schedule, const std::deque<PlannedCall>& calls
 Schedule untuned_for(const Problem& problem) {
   const Schedule first = untuned_schedules(problem, false).front();
   // A GPU's first choice for a fold may be only for rows that are shorter than most.
-  return problem.target.is_gpu() && problem.kernel.fold ? family_named(first.family).start(problem)
-                                                        : first;
+  return problem.target.is_gpu() && problem.kernel.folds()
+             ? family_named(first.family).start(problem)
+             : first;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "autotune/problems/trial_calls.h"
 #include "graph/ir/kernel_words.h"
 #include "graph/reference/reference.h"
+#include "runtime/plan/region.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -45,14 +46,23 @@ void put_in_order(TuningProblem& problem, bool is_recorded) {
   if (problem.is_made_up) problem.calls.resize(1);
 }
 
+/// Whether the knobs of stencils can matter to a call.
+bool has_a_sweep(Program program, const CallShapes& shapes) {
+  program.knobs = {};
+  const Tables tables(program);
+  const TensorList tensors(tables.function(), shapes);
+  const OwnedPlan plan(tables.function(), tensors);
+  return std::ranges::any_of(plan.steps(), [](const runtime::Step* step) {
+    return step->region != nullptr && step->region->sweep != nullptr;
+  });
+}
+
 }  // namespace
 
 int Subjects::add_function(size_t subject, Program program) {
   BuildOptions options{{target_}};
   options.shapes = calls_to_build_for(program, subjects_[subject].recorded, target_);
-  // Otherwise a GPU would get chains, and so kernels, that a library need not have.
-  if (!target_.is_gpu())
-    std::ranges::copy(subjects_[subject].given, std::back_inserter(options.shapes));
+  std::ranges::copy(subjects_[subject].given, std::back_inserter(options.shapes));
   functions_.push_back(std::make_unique<Executable>(plan_build(std::move(program), options)));
   owners_.push_back(subject);
   return static_cast<int>(functions_.size()) - 1;
@@ -74,6 +84,7 @@ void Subjects::add(const std::string& label, const Graph& graph,
   Program program = lower(graph);
   Subject& subject =
       subjects_.emplace_back(Subject{label, graph, given, recorded, function_id(program)});
+  if (target_.is_gpu()) program = lower(graph, {.for_gpu = true});
   settle(subject, std::move(program));
   for (const RecordedCall& call : recorded)
     heaviest_recorded_ns_ =
@@ -119,10 +130,12 @@ std::vector<TuningProblem> Subjects::function_problems() {
     if (problem.calls.empty()) continue;
     put_in_order(problem, !subject.recorded.empty());
     std::set<std::string> outlines;
-    for (const FusionKnobs knobs : FusionKnobs::all()) {
+    for (const FusionKnobs knobs : FusionKnobs::all(target_.is_gpu())) {
       try {
         Program program = lower(subject.graph, knobs);
-        if (!outlines.insert(outline_of(program)).second) continue;
+        const bool sweeps = knobs.block_kib != 0 || knobs.inner != FusionKnobs().inner;
+        if (sweeps && !has_a_sweep(program, problem.calls.front().shapes)) continue;
+        if (!outlines.insert(outline_of(program) + (sweeps ? knobs.text() : "")).second) continue;
         problem.candidates.push_back(
             {knobs.text(), true,
              outlines.size() == 1 ? subject.function

@@ -21,14 +21,14 @@ bool is_elementwise(const Builder& b, const Node& node, const std::set<Value>& d
          std::ranges::count_if(node.inputs, depends) == 1;
 }
 
-int append(Kernel& kernel, const Scalar& scalar) {
-  kernel.scalars.push_back(scalar);
-  return static_cast<int>(kernel.scalars.size()) - 1;
+int append(ScalarFunction& function, const Scalar& scalar) {
+  function.scalars.push_back(scalar);
+  return static_cast<int>(function.scalars.size()) - 1;
 }
 
-int append_input(Kernel& kernel, Element type) {
-  kernel.inputs.push_back(type);
-  return append(kernel, {Scalar::Load, type, kernel.inputs.size() - 1});
+int append_input(ScalarFunction& function, Element type) {
+  function.inputs.push_back(type);
+  return append(function, {Scalar::Load, type, function.inputs.size() - 1});
 }
 
 }  // namespace
@@ -63,10 +63,10 @@ std::optional<Body> try_trace(const Builder& b, Value first, const Values& param
                               const Values& results) {
   const std::set<Value> dependent = dependants(b, first, parameters);
   Body body;
-  Kernel& kernel = body.kernel;
+  ScalarFunction& function = body.function;
   std::map<Value, int> scalar_of;
   for (const Value parameter : parameters)
-    scalar_of[parameter] = append_input(kernel, b.element(parameter));
+    scalar_of[parameter] = append_input(function, b.element(parameter));
 
   std::set<Value> needed(results.begin(), results.end());
   for (auto value = dependent.rbegin(); value != dependent.rend(); ++value)
@@ -81,17 +81,18 @@ std::optional<Body> try_trace(const Builder& b, Value first, const Values& param
       Scalar scalar{Scalar::Apply, node.element, 0, node.op};
       for (size_t i = 0; i < node.inputs.size(); ++i)
         scalar.operands[i] = scalar_of.at(node.inputs[i]);
-      scalar_of[value] = append(kernel, scalar);
+      scalar_of[value] = append(function, scalar);
     } else if (dependent.contains(value)) {
       scalar_of[value] = scalar_of.at(node.inputs[0]);
     } else if (node.literal && node.rank == 0 && !is(node.element, ComplexKind)) {
-      scalar_of[value] = append(kernel, {Scalar::Constant, node.element, node.literal->at(0).real});
+      scalar_of[value] =
+          append(function, {Scalar::Constant, node.element, node.literal->at(0).real});
     } else {
-      scalar_of[value] = append_input(kernel, node.element);
+      scalar_of[value] = append_input(function, node.element);
       body.captured.push_back(value);
     }
   }
-  for (const Value result : results) kernel.outputs.push_back(scalar_of.at(result));
+  for (const Value result : results) function.outputs.push_back(scalar_of.at(result));
   return body;
 }
 
@@ -109,9 +110,9 @@ Values apply_body(Builder& b, const Body& body, Values accumulators, const Value
     if (scalar.op == Op::Bitcast) return b.reinterpret(operands[0], scalar.element);
     return b.map(scalar.op, operands);
   };
-  for (const Scalar& scalar : body.kernel.scalars) values.push_back(build(scalar));
+  for (const Scalar& scalar : body.function.scalars) values.push_back(build(scalar));
   Values results;
-  for (const int output : body.kernel.outputs) results.push_back(values[output]);
+  for (const int output : body.function.outputs) results.push_back(values[output]);
   return results;
 }
 
@@ -138,10 +139,10 @@ Values from_real_parts(Builder& b, const Values& parts, const Values& like) {
   return values;
 }
 
-Kernel with_real_operands(const Kernel& kernel) {
-  Kernel real;
+ScalarFunction with_real_operands(const ScalarFunction& function) {
+  ScalarFunction real;
   std::vector<int> inputs;
-  for (const Element type : kernel.inputs) {
+  for (const Element type : function.inputs) {
     int input = append_input(real, part_of(type));
     if (is(type, ComplexKind)) {
       const int imaginary = append_input(real, part_of(type));
@@ -150,13 +151,13 @@ Kernel with_real_operands(const Kernel& kernel) {
     inputs.push_back(input);
   }
   std::vector<int> renamed;
-  for (Scalar scalar : kernel.scalars) {
+  for (Scalar scalar : function.scalars) {
     for (int& operand : scalar.operands)
       if (operand >= 0) operand = renamed[operand];
     renamed.push_back(scalar.kind == Scalar::Load ? inputs[scalar.payload] : append(real, scalar));
   }
-  for (const int output : kernel.outputs) {
-    const Element type = kernel.scalars[output].element;
+  for (const int output : function.outputs) {
+    const Element type = function.scalars[output].element;
     if (!is(type, ComplexKind)) {
       real.outputs.push_back(renamed[output]);
       continue;
@@ -168,9 +169,9 @@ Kernel with_real_operands(const Kernel& kernel) {
   return real;
 }
 
-int64_t count_uses(const Kernel& kernel, int scalar) {
-  int64_t uses = std::ranges::count(kernel.outputs, scalar);
-  for (const Scalar& user : kernel.scalars) uses += std::ranges::count(user.operands, scalar);
+int64_t count_uses(const ScalarFunction& function, int scalar) {
+  int64_t uses = std::ranges::count(function.outputs, scalar);
+  for (const Scalar& user : function.scalars) uses += std::ranges::count(user.operands, scalar);
   return uses;
 }
 

@@ -15,7 +15,8 @@ std::set<Value> dependants(const Builder& builder, Value first, const Values& pa
 Value placeholder(Builder& builder, Element type);
 
 struct Body {
-  Kernel kernel;    // takes the parameters, then the captured values; may take or give complex ones
+  ScalarFunction
+      function;     // takes the parameters, then the captured values; may take or give complex ones
   Values captured;  // what it reads that does not depend on a parameter
 };
 
@@ -37,9 +38,9 @@ Values real_parts(Builder& builder, const Values& values);
 /// Undoes real_parts, for values of the types of `like`.
 Values from_real_parts(Builder& builder, const Values& parts, const Values& like);
 /// The same kernel with two real inputs or outputs in place of each complex one.
-Kernel with_real_operands(const Kernel& kernel);
+ScalarFunction with_real_operands(const ScalarFunction& function);
 
 /// How many scalars and outputs read a scalar.
-int64_t count_uses(const Kernel& kernel, int scalar);
+int64_t count_uses(const ScalarFunction& function, int scalar);
 
 }  // namespace stride0

@@ -77,7 +77,7 @@ class Builder {
   Value look_up(Value value, const Values& indices, Axes axes, Axes places, const Values& extents,
                 bool picks_few);
   Values scatter(Reduction reduction, Values inputs, Axes axes, Axes places);
-  Values iterate(Kernel body, Values inputs);
+  Values iterate(ScalarFunction body, Values inputs);
   /// Checks the value against a declared type.
   Value refine(Value value, const TensorType& type);
 

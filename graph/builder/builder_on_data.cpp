@@ -96,7 +96,7 @@ Values Builder::scatter(Reduction reduction, Values inputs, Axes axes, Axes plac
                     std::move(reduction));
 }
 
-Values Builder::iterate(Kernel body, Values inputs) {
+Values Builder::iterate(ScalarFunction body, Values inputs) {
   return add_states({.kind = NodeKind::Iterate, .inputs = std::move(inputs)},
                     {Reduction::InSequence, std::move(body)});
 }

@@ -209,7 +209,7 @@ Values scatter_in_kernel(Builder& b, const Body& body, const Values& operands, V
   inputs.insert(inputs.end(), elements.begin(), elements.end());
   inputs.insert(inputs.end(), indices.begin(), indices.end());
   const Reduction reduction = {once ? Reduction::Once : Reduction::InSequence,
-                               with_real_operands(body.kernel)};
+                               with_real_operands(body.function)};
   return from_real_parts(b, b.scatter(reduction, inputs, std::move(axes), std::move(places)),
                          operands);
 }

@@ -51,7 +51,7 @@ class Folder {
     Step rest;
     Values rest_starts;
     for (int i = 0; i < count; ++i) {
-      combinations[i] = find_combination(whole.kernel, i);
+      combinations[i] = find_combination(whole.function, i);
       if (combinations[i]) continue;
       rest.accumulators.push_back(step.accumulators[i]);
       rest.results.push_back(step.results[i]);
@@ -63,7 +63,7 @@ class Folder {
     auto next_joint = joint.begin();
     for (int i = 0; i < count; ++i) {
       if (const std::optional<Combination>& found = combinations[i]) {
-        const Value element = whole.captured[whole.kernel.scalars[found->scalar].payload - count];
+        const Value element = whole.captured[whole.function.scalars[found->scalar].payload - count];
         results.push_back(commutative(found->op, element, starts[i]));
       } else {
         results.push_back(*next_joint++);
@@ -81,11 +81,11 @@ class Folder {
                                   commutative(op, elements[1], starts[1])});
     }
     const Element wide = op == Op::Add || op == Op::Multiply ? accumulation_type(type) : type;
-    const Kernel body = {{wide, wide},
-                         {{Scalar::Load, wide, 0},
-                          {Scalar::Load, wide, 1},
-                          {Scalar::Apply, wide, 0, op, {0, 1, -1}}},
-                         {2}};
+    const ScalarFunction body = {{wide, wide},
+                                 {{Scalar::Load, wide, 0},
+                                  {Scalar::Load, wide, 1},
+                                  {Scalar::Apply, wide, 0, op, {0, 1, -1}}},
+                                 {2}};
     element = over_domain(b_.convert(element, wide));
     start = b_.convert(start, wide);
     const bool scans = kind_ == NodeKind::Scan;
@@ -138,8 +138,8 @@ class Folder {
     const Body body =
         trace(b_, step.accumulators[0], {accumulators[0], accumulators[1], value, index},
               in_order(step.results));
-    if (!body.captured.empty() || !is_selection(body.kernel)) return std::nullopt;
-    const Values best = b_.fold(kind_, {Reduction::Selection, with_real_operands(body.kernel)},
+    if (!body.captured.empty() || !is_selection(body.function)) return std::nullopt;
+    const Values best = b_.fold(kind_, {Reduction::Selection, with_real_operands(body.function)},
                                 {value, index}, in_order(starts), axes_);
     return in_order(apply_body(b_, body, in_order(starts), best));
   }
@@ -148,7 +148,7 @@ class Folder {
     // The elements give the domain its shape, so there must be one.
     if (body.captured.empty()) {
       body.captured.push_back(b_.integer(0, Element::I1));
-      body.kernel.inputs.push_back(Element::I1);
+      body.function.inputs.push_back(Element::I1);
     }
     Values elements = real_parts(b_, body.captured);
     const Values initials = real_parts(b_, starts);
@@ -159,7 +159,7 @@ class Folder {
       b_.fail("its body reads ", elements.size(), " real values at each step, and the limit is ",
               most_elements);
     for (Value& element : elements) element = over_domain(element);
-    const Reduction reduction = {Reduction::InSequence, with_real_operands(body.kernel)};
+    const Reduction reduction = {Reduction::InSequence, with_real_operands(body.function)};
     return from_real_parts(b_, b_.fold(kind_, reduction, elements, initials, axes_), starts);
   }
 
@@ -207,12 +207,12 @@ Values scan_in_runs(Builder& b, const Body& body, const Values& operands, const 
                     int64_t axis) {
   const Values initials = real_parts(b, starts);
   if (initials.size() > most_accumulators) return scan(b, body, operands, starts, axis);
-  const Reduction reduction = {Reduction::Associative, with_real_operands(body.kernel)};
+  const Reduction reduction = {Reduction::Associative, with_real_operands(body.function)};
   return from_real_parts(
       b, b.fold(NodeKind::Scan, reduction, real_parts(b, operands), initials, {axis}), starts);
 }
 
-std::optional<Combination> find_combination(const Kernel& body, int accumulator) {
+std::optional<Combination> find_combination(const ScalarFunction& body, int accumulator) {
   const Scalar& result = body.scalars[body.outputs[accumulator]];
   if (result.kind != Scalar::Apply || !commutes(result.op, result.element)) return std::nullopt;
   for (const int side : {0, 1}) {

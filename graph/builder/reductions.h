@@ -32,7 +32,7 @@ struct Combination {
   Op op;
   int scalar;  // the Load of that input
 };
-std::optional<Combination> find_combination(const Kernel& body, int accumulator);
+std::optional<Combination> find_combination(const ScalarFunction& body, int accumulator);
 
 /// The scalar that an op of a Combination leaves every value unchanged by.
 Value identity_of(Builder& builder, Op op, Element type);

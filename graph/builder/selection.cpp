@@ -20,7 +20,7 @@ enum class Role : std::uint8_t { Truth, Key, Index };
 
 /// Whether the body only compares and picks, and never mixes values with indices. What it does then
 /// depends only on how its inputs are ordered, so a few of them stand for all.
-bool only_orders(const Kernel& body) {
+bool only_orders(const ScalarFunction& body) {
   const Role key = body.inputs[0] == Element::I1 ? Role::Truth : Role::Key;
   std::vector<Role> roles;
   const auto role_of = [&](const Scalar& scalar) -> std::optional<Role> {
@@ -83,7 +83,7 @@ bool counts_along(const Builder& b, Value value, int64_t axis) {
   return false;
 }
 
-bool is_selection(const Kernel& body) {
+bool is_selection(const ScalarFunction& body) {
   const Element type = body.inputs[0];
   if (is(type, ComplexKind) || !only_orders(body)) return false;
   std::vector<Bits> scalars;

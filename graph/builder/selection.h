@@ -10,6 +10,6 @@ bool counts_along(const Builder& builder, Value value, int64_t axis);
 
 /// Whether a body on two pairs (value, index) always gives one of them, and is associative when
 /// the indices ascend. The first pair of three may have any index, since it may be the start.
-bool is_selection(const Kernel& body);
+bool is_selection(const ScalarFunction& body);
 
 }  // namespace stride0

@@ -15,8 +15,8 @@ constexpr int64_t least_row_window = 32;
 
 /// The same body, with its accumulators and elements exchanged.
 Body flipped(Body body) {
-  const size_t count = body.kernel.outputs.size();
-  for (Scalar& scalar : body.kernel.scalars)
+  const size_t count = body.function.outputs.size();
+  for (Scalar& scalar : body.function.scalars)
     if (scalar.kind == Scalar::Load && scalar.payload < 2 * count)
       scalar.payload = (scalar.payload + count) % (2 * count);
   return body;
@@ -27,7 +27,7 @@ class Trial {
  public:
   /// None unless the starts, and all that the body captures, are constants.
   static std::optional<Trial> of(const Builder& b, const Body& body, const Values& starts) {
-    Trial trial(body.kernel);
+    Trial trial(body.function);
     for (const auto& [values, state] :
          {std::pair{&starts, &trial.start_}, {&body.captured, &trial.captured_}}) {
       for (const Value value : *values) {
@@ -55,7 +55,7 @@ class Trial {
           combine(combine(combine(combine(start_, first), sample(5)), sample(3)), start_);
       const State right = combine(first, combine(sample(5), combine(sample(3), start_)));
       return std::ranges::all_of(axis_range(std::ssize(start_)), [&](int64_t i) {
-        return agree(kernel_.inputs[i], left[i], right[i], 0.0);
+        return agree(function_.inputs[i], left[i], right[i], 0.0);
       });
     });
   }
@@ -63,13 +63,13 @@ class Trial {
  private:
   using State = std::vector<Bits>;
 
-  explicit Trial(const Kernel& kernel) : kernel_(kernel) {}
+  explicit Trial(const ScalarFunction& function) : function_(function) {}
 
   [[nodiscard]] State combine(State inputs, const State& elements) const {
     inputs.insert(inputs.end(), elements.begin(), elements.end());
     inputs.insert(inputs.end(), captured_.begin(), captured_.end());
     State scalars;
-    evaluate_step(kernel_, inputs, scalars);
+    evaluate_step(function_, inputs, scalars);
     inputs.resize(start_.size());
     return inputs;
   }
@@ -77,12 +77,12 @@ class Trial {
   [[nodiscard]] State sample(int64_t number) const {
     const Bits bits = {static_cast<std::uint64_t>(number)};
     State state;
-    for (const Element type : std::span(kernel_.inputs).first(start_.size()))
+    for (const Element type : std::span(function_.inputs).first(start_.size()))
       state.push_back(evaluate_op(Op::Convert, Element::I64, type, {&bits, 1}));
     return state;
   }
 
-  const Kernel& kernel_;
+  const ScalarFunction& function_;
   State start_;
   State captured_;
 };
@@ -140,10 +140,10 @@ class WindowReducer {
 
   /// The op, if all that the body does with an operand is to combine it with its own accumulator.
   [[nodiscard]] std::optional<Op> plain_op(int operand) const {
-    const Kernel& kernel = body_.kernel;
-    const std::optional<Combination> found = find_combination(kernel, operand);
-    if (found && kernel.scalars[found->scalar].payload == operands_.size() + operand &&
-        count_uses(kernel, found->scalar) == 1)
+    const ScalarFunction& function = body_.function;
+    const std::optional<Combination> found = find_combination(function, operand);
+    if (found && function.scalars[found->scalar].payload == operands_.size() + operand &&
+        count_uses(function, found->scalar) == 1)
       return found->op;
     return std::nullopt;
   }

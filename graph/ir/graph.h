@@ -3,8 +3,8 @@
 #pragma once
 
 #include "graph/ir/definition.h"
-#include "graph/ir/kernel.h"
 #include "graph/ir/ops.h"
+#include "graph/ir/scalar_function.h"
 #include "graph/ir/tensor.h"
 
 namespace stride0 {
@@ -78,7 +78,7 @@ struct Reduction {
     Once,         // of a Scatter: the module promises that no two positions have one place
   };
   Order order;
-  Kernel body;  // from the accumulators and then the elements, to the new accumulators
+  ScalarFunction body;  // from the accumulators and then the elements, to the new accumulators
 };
 
 constexpr int unranked = -1;

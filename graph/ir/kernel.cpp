@@ -1,72 +1,78 @@
 #include "graph/ir/kernel.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <utility>
 
-#include "graph/ir/tensor.h"
 #include "support/text.h"
 
 namespace stride0 {
 namespace {
 
-std::string describe(const Fold& fold) {
-  const std::string verb = fold.selects ? "select" : "reduce";
-  switch (fold.form) {
-    case Fold::Lanes: return verb + " in lanes";
-    case Fold::Runs: return verb + " in runs";
-    case Fold::Sequence: return verb + " in sequence";
-    case Fold::ScanInRuns: return "scan in runs";
-    case Fold::Scan: break;
-  }
-  return "scan";
+std::string heading_of_body(const RegionOp& op) {
+  if (op.kind == RegionOp::Loop) return "loop on the outputs, while the last one of this is true";
+  if (op.kind == RegionOp::Scatter)
+    return str("scatter ", op.order == RegionOp::AnyOrder ? "to distinct places" : "in order",
+               ", at the offset that precedes the last output, where that is true");
+  const std::string verb = op.scans() ? "scan" : (op.selects ? "select" : "reduce");
+  const std::string_view in_sequence = op.scans() ? "" : " in sequence";
+  const std::string_view in_parts = op.order == RegionOp::InLanes ? " in lanes" : " in runs";
+  return str(verb, op.order == RegionOp::InSequence ? in_sequence : in_parts,
+             ", from the start values that end the outputs",
+             op.counter >= 0 ? str(", where input ", op.counter, " is the position") : "");
 }
 
-std::string describe(const Sequel& sequel) {
-  if (sequel.form == Sequel::Loop) return "loop on the outputs, while the last one of this is true";
-  return str("scatter ", sequel.form == Sequel::Scatter ? "in order" : "to distinct places",
-             ", at the offset that precedes the last output, where that is true");
-}
-
-std::string describe(const Chain& chain) {
-  std::string text;
-  int outputs = 0;
-  for (const Link& link : chain.links) {
-    const auto source = [](int from) { return from < 0 ? str("$", ~from) : str("input ", from); };
-    const auto output = [&](bool is_stored) {
-      return str("$", outputs++, is_stored ? " (stored)" : "");
-    };
-    text += str(join(link.stored, ", ", output), link.is_over_results ? ", for each result," : "",
-                " from ", join(link.sources, ", ", source), ":\n");
-    for (const std::string& line : split(link.kernel.text(), '\n'))
-      if (!line.empty()) text += str("  ", line, "\n");
-  }
-  return text;
+std::string text_of(const RegionOp& op) {
+  if (op.kind == RegionOp::Map) return op.map.text();
+  return str(op.map.text(), heading_of_body(op), ":\n", op.body.text());
 }
 
 }  // namespace
 
+bool RegionOp::rounds() const {
+  const auto is_float = [](Element type) { return is(type, Floating); };
+  return order != InSequence &&
+         (scans() || (is_divisible() && !selects && std::ranges::any_of(body.inputs, is_float)));
+}
+
+std::vector<Element> RegionOp::results() const {
+  std::vector<Element> all = (kind == Map ? map : body).results();
+  if (kind == Loop) all.pop_back();
+  return all;
+}
+
+int RegionOp::cost() const {
+  // Accumulators stay in registers.
+  const auto spared = static_cast<int>(folds() ? body.inputs.size() + body.outputs.size() : 0);
+  return map.cost() + body.cost() - spared;
+}
+
+Kernel Kernel::of(RegionOp op) {
+  op.sources.resize(op.map.inputs.size());
+  std::iota(op.sources.begin(), op.sources.end(), 0);
+  op.stored.assign(op.results().size(), true);
+  return {op.map.inputs, {op}};
+}
+
 Kernel Kernel::copy(int bytes) {
   const Element type = integer_type(8 * bytes, Unsigned);
-  return {{type}, {{Scalar::Load, type}}, {0}};
+  return of({.map = {{type}, {{Scalar::Load, type}}, {0}}});
+}
+
+const RegionOp& Kernel::lead() const {
+  const auto found =
+      std::ranges::find_if(ops, [](const RegionOp& op) { return op.kind != RegionOp::Map; });
+  return found != ops.end() ? *found : ops.front();
 }
 
 std::vector<Element> Kernel::results() const {
   std::vector<Element> all;
-  if (chain) {
-    for (const Link& link : chain->links)
-      for (size_t i = 0; i < link.stored.size(); ++i)
-        if (link.stored[i]) all.push_back(link.kernel.results()[i]);
-    return all;
+  for (const RegionOp& op : ops) {
+    const std::vector<Element> own = op.results();
+    for (size_t i = 0; i < own.size(); ++i)
+      if (op.stored[i]) all.push_back(own[i]);
   }
-  if (fold) return fold->body.results();
-  if (sequel) {
-    all = sequel->body.results();
-    if (!scatters()) all.pop_back();
-    return all;
-  }
-  all.reserve(outputs.size());
-  for (const int output : outputs) all.push_back(scalars[output].element);
   return all;
 }
 
@@ -77,83 +83,37 @@ std::vector<Element> Kernel::operands() const {
 }
 
 int Kernel::cost() const {
-  if (chain)
-    return std::transform_reduce(chain->links.begin(), chain->links.end(), 0, std::plus(),
-                                 [](const Link& link) { return link.kernel.cost(); });
-  auto total = static_cast<int>(inputs.size() + outputs.size());
-  for (const Scalar& scalar : scalars) total += scalar.cost();
-  if (fold)
-    for (const Scalar& scalar : fold->body.scalars) total += scalar.cost();
-  if (sequel) total += sequel->body.cost();
-  return total;
-}
-
-bool Kernel::counts() const {
-  return std::ranges::count(scalars, Scalar::Position, &Scalar::kind) > 0;
+  return std::transform_reduce(ops.begin(), ops.end(), 0, std::plus(),
+                               std::mem_fn(&RegionOp::cost));
 }
 
 bool Kernel::is_counter(size_t input) const {
-  if (!chain) return fold && std::cmp_equal(fold->counter, input);
-  return std::ranges::any_of(chain->links, [&](const Link& link) {
-    const int counter = link.kernel.fold ? link.kernel.fold->counter : -1;
-    return counter >= 0 && std::cmp_equal(link.sources[counter], input);
+  return std::ranges::any_of(ops, [&](const RegionOp& op) {
+    return op.counter >= 0 && std::cmp_equal(op.sources[op.counter], input);
   });
 }
 
 bool Kernel::is_table(size_t input) const {
-  return std::ranges::any_of(scalars, [&](const Scalar& scalar) {
+  return std::ranges::any_of(map().scalars, [&](const Scalar& scalar) {
     return scalar.kind == Scalar::Lookup && scalar.payload == input;
   });
 }
 
-bool Kernel::scatters() const { return sequel && sequel->form != Sequel::Loop; }
-
-bool Kernel::is_stepwise() const {
-  return sequel || std::ranges::count(scalars, Scalar::Lookup, &Scalar::kind) > 0;
-}
-
-std::vector<Link> Kernel::links() const {
-  if (chain) return chain->links;
-  Link link{*this, false, std::vector<int>(inputs.size()), std::vector(results().size(), true)};
-  std::iota(link.sources.begin(), link.sources.end(), 0);
-  return {link};
-}
-
-bool Kernel::only_reduces() const {
-  return std::ranges::all_of(links(), [](const Link& link) {
-    return link.kernel.fold && std::ranges::count(link.stored, false) == 0 &&
-           std::ranges::all_of(link.sources, [](int source) { return source >= 0; });
-  });
-}
-
 std::string Kernel::text() const {
-  if (chain) return describe(*chain);
-  std::ostringstream out;
-  for (size_t i = 0; i < scalars.size(); ++i) {
-    const Scalar& scalar = scalars[i];
-    out << "%" << i << ": " << name_of(scalar.element) << " = ";
-    if (scalar.kind == Scalar::Load) out << "input " << scalar.payload;
-    if (scalar.kind == Scalar::Lookup)
-      out << "input " << scalar.payload << " at offset %" << scalar.operands[0];
-    if (scalar.kind == Scalar::Position) out << "position";
-    if (scalar.kind == Scalar::Constant) {
-      out << describe(scalar.element, {scalar.payload});
-      if (is(scalar.element, Floating))
-        out << " (0x" << std::hex << scalar.payload << std::dec << ")";
-    }
-    if (scalar.kind == Scalar::Apply)
-      out << info(scalar.op).name << " %"
-          << join(std::span(scalar.operands).first(info(scalar.op).arity), ", %");
-    out << "\n";
+  if (ops.size() == 1) return text_of(ops.front());
+  std::string text;
+  int outputs = 0;
+  for (const RegionOp& op : ops) {
+    const auto source = [](int from) { return from < 0 ? str("$", ~from) : str("input ", from); };
+    const auto output = [&](bool is_stored) {
+      return str("$", outputs++, is_stored ? " (stored)" : "");
+    };
+    text += str(join(op.stored, ", ", output), op.is_over_results ? ", for each result," : "",
+                " from ", join(op.sources, ", ", source), ":\n");
+    for (const std::string& line : split(text_of(op), '\n'))
+      if (!line.empty()) text += str("  ", line, "\n");
   }
-  out << "output %" << join(outputs, ", %") << "\n";
-  if (fold) {
-    out << describe(*fold) << ", from the start values that end the outputs";
-    if (fold->counter >= 0) out << ", where input " << fold->counter << " is the position";
-    out << ":\n" << fold->body.text();
-  }
-  if (sequel) out << describe(*sequel) << ":\n" << sequel->body.text();
-  return std::move(out).str();
+  return text;
 }
 
 }  // namespace stride0

@@ -11,9 +11,9 @@ constexpr size_t most_named_ops = 2;
 constexpr int least_notable_cost = 4;
 
 /// All of a few, or else the costliest.
-std::string ops_of(const Kernel& kernel) {
+std::string ops_of(const ScalarFunction& function) {
   std::vector<Op> ops;
-  for (const Scalar& scalar : kernel.scalars)
+  for (const Scalar& scalar : function.scalars)
     if (scalar.kind == Scalar::Apply) ops.push_back(scalar.op);
   if (ops.size() <= most_named_ops) return join(ops, ", ", [](Op op) { return info(op).name; });
   const Op costliest = std::ranges::max(ops, {}, [](Op op) { return info(op).cost; });
@@ -24,14 +24,15 @@ std::string ops_of(const Kernel& kernel) {
 }  // namespace
 
 std::string work_in_words(const Kernel& kernel) {
-  if (kernel.chain) return str(kernel.chain->links.size(), " stages as one kernel");
+  if (kernel.ops.size() > 1) return str(kernel.ops.size(), " stages as one kernel");
   std::vector<std::string> parts;
-  if (std::ranges::count(kernel.scalars, Scalar::Lookup, &Scalar::kind) > 0)
-    parts.emplace_back("look-up");
-  if (const std::string ops = ops_of(kernel); !ops.empty()) parts.push_back(ops);
-  if (kernel.fold)
-    parts.push_back((kernel.fold->scans() ? "running " : "reduce by ") + ops_of(kernel.fold->body));
-  if (kernel.sequel) parts.emplace_back(kernel.scatters() ? "scatter" : "loop");
+  if (kernel.map().has(Scalar::Lookup)) parts.emplace_back("look-up");
+  if (const std::string ops = ops_of(kernel.map()); !ops.empty()) parts.push_back(ops);
+  if (kernel.folds())
+    parts.push_back((kernel.lead().scans() ? "running " : "reduce by ") +
+                    ops_of(kernel.lead().body));
+  if (kernel.loops() || kernel.scatters())
+    parts.emplace_back(kernel.scatters() ? "scatter" : "loop");
   return parts.empty() ? "copy" : join(parts, "; ");
 }
 

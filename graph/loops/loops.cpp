@@ -104,7 +104,8 @@ class LoopBuilder {
     const bool can_write = turns && *turns * (b_.next_value() - first_) <= most_written_nodes;
     const Value end = b_.next_value();
     if (const std::optional<Body> body = elementwise_body())
-      if (!can_write || *turns * body->kernel.cost() > most_written_cost) return in_kernels(*body);
+      if (!can_write || *turns * body->function.cost() > most_written_cost)
+        return in_kernels(*body);
     b_.roll_back(end);
     if (can_write) return written_out(*turns);
     if (const std::optional<Values> finals =
@@ -214,7 +215,7 @@ class LoopBuilder {
     next.push_back(kernel_condition_);
     std::optional<Body> body = try_trace(b_, first_, states, next);
     if (!body) return std::nullopt;
-    const Kernel real = with_real_operands(body->kernel);
+    const ScalarFunction real = with_real_operands(body->function);
     if (real.outputs.size() > most_states + 1 || real.inputs.size() > most_inputs ||
         real.cost() > most_body_cost)
       return std::nullopt;
@@ -233,7 +234,7 @@ class LoopBuilder {
     inputs = real_parts(b_, inputs);
     for (Value& input : inputs)
       if (b_.rank(input) == 0 && !extents.empty()) input = fill(b_, input, extents);
-    return from_real_parts(b_, b_.iterate(with_real_operands(body.kernel), inputs), initials);
+    return from_real_parts(b_, b_.iterate(with_real_operands(body.function), inputs), initials);
   }
 
   /// Each element has its own copy of the scalar states. They follow only from each other, so a

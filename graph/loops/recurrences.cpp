@@ -156,9 +156,9 @@ class Recurrence {
     // The elements give the domain its shape, so there must be one.
     if (body.captured.empty()) {
       body.captured.push_back(b_.integer(0, Element::I1));
-      body.kernel.inputs.push_back(Element::I1);
+      body.function.inputs.push_back(Element::I1);
     }
-    const Kernel real = with_real_operands(body.kernel);
+    const ScalarFunction real = with_real_operands(body.function);
     if (real.outputs.size() > most_accumulators || real.inputs.size() > most_inputs ||
         real.cost() > most_body_cost || !lift(body.captured))
       return {};

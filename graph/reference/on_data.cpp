@@ -44,7 +44,7 @@ Bits Reference::looked_up(Value value, int64_t index) {
 Bits Reference::scattered(Value value, int64_t index) {
   const Node& node = graph_.nodes[value];
   const std::span<const Value> operands = graph_.states_of(node);
-  const Kernel& body = graph_.reductions[node.reduction].body;
+  const ScalarFunction& body = graph_.reductions[node.reduction].body;
   const auto elements = std::span(node.inputs).first(body.inputs.size()).subspan(operands.size());
   const auto [entry, is_new] = folded_.try_emplace(value - node.axis);
   std::unordered_map<int64_t, State>& changed = entry->second;
@@ -67,7 +67,7 @@ Bits Reference::scattered(Value value, int64_t index) {
 
 Bits Reference::iterated(Value value, int64_t index) {
   const Node& node = graph_.nodes[value];
-  const Kernel& body = graph_.reductions[node.reduction].body;
+  const ScalarFunction& body = graph_.reductions[node.reduction].body;
   const size_t states = graph_.states_of(node).size();
   State now;
   for (const Value input : node.inputs) now.push_back(at(input, index));

@@ -118,7 +118,7 @@ struct Reference::Line {
   int64_t length = 1;
 };
 
-void evaluate_step(const Kernel& body, std::span<Bits> inputs, std::vector<Bits>& scalars) {
+void evaluate_step(const ScalarFunction& body, std::span<Bits> inputs, std::vector<Bits>& scalars) {
   scalars.resize(body.scalars.size());
   for (size_t i = 0; i < scalars.size(); ++i) {
     const Scalar& scalar = body.scalars[i];
@@ -182,7 +182,7 @@ void Reference::append_elements(const Node& node, int64_t index, State& state) {
 }
 
 void Reference::advance(const Node& node, int64_t index, State& state) {
-  const Kernel& body = graph_.reductions[node.reduction].body;
+  const ScalarFunction& body = graph_.reductions[node.reduction].body;
   append_elements(node, index, state);
   evaluate_step(body, state, scalars_);
   state.resize(body.outputs.size());
@@ -221,7 +221,7 @@ Bits Reference::reduced(Value value, int64_t index) {
 /// The result at a position combines the runs before its own, pairwise, with its own run so far.
 Reference::State Reference::scan_in_runs(const Node& node, int64_t first, int64_t stride,
                                          int64_t length) {
-  const Kernel& body = graph_.reductions[node.reduction].body;
+  const ScalarFunction& body = graph_.reductions[node.reduction].body;
   const auto combine = [&](State earlier, const State& later) {
     earlier.insert(earlier.end(), later.begin(), later.end());
     evaluate_step(body, earlier, scalars_);

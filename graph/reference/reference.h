@@ -14,7 +14,7 @@ Bits evaluate_op(Op op, Element type, Element result, std::span<const Bits> oper
 
 /// Applies a reduction's body once, and leaves the new accumulators at the front of `inputs`.
 /// `scalars` is working space.
-void evaluate_step(const Kernel& body, std::span<Bits> inputs, std::vector<Bits>& scalars);
+void evaluate_step(const ScalarFunction& body, std::span<Bits> inputs, std::vector<Bits>& scalars);
 
 /// Whether all of a graph's ops are correctly rounded, so that results must match bit for bit.
 bool is_exact(const Graph& graph);

@@ -99,14 +99,14 @@ Vectors FoldCode::inputs(const Reader& reader) {
 }
 
 Vectors FoldCode::elements(int lanes, const Reader& reader) {
-  const std::span<const int> all = kernel_.outputs;
-  return evaluate(kernel_, all.first(all.size() - fold().body.outputs.size()), inputs(reader),
+  const std::span<const int> all = kernel_.map().outputs;
+  return evaluate(kernel_.map(), all.first(all.size() - fold().body.outputs.size()), inputs(reader),
                   lanes);
 }
 
 Vectors FoldCode::starts(int lanes, const Reader& reader) {
-  const std::span<const int> all = kernel_.outputs;
-  return evaluate(kernel_, all.last(fold().body.outputs.size()), inputs(reader), lanes);
+  const std::span<const int> all = kernel_.map().outputs;
+  return evaluate(kernel_.map(), all.last(fold().body.outputs.size()), inputs(reader), lanes);
 }
 
 Vectors FoldCode::combine(const Vectors& earlier, const Vectors& later) {

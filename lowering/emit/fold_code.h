@@ -13,7 +13,7 @@ class FoldCode : public KernelCode {
 
   FoldCode(const Kernel& kernel, const Halide::Target& target);
 
-  [[nodiscard]] const Fold& fold() const { return *kernel_.fold; }
+  [[nodiscard]] const RegionOp& fold() const { return kernel_.lead(); }
   /// How many of the widest accumulator fill a vector.
   [[nodiscard]] int native_lanes() const;
 

@@ -24,12 +24,12 @@ Expr constant(Element type, std::uint64_t bits) {
 }
 
 /// Of a constant, or of a conversion of one, as JAX writes the 0 in `maximum(x, 0)`.
-std::optional<std::uint64_t> known_bits(const Kernel& kernel, const Scalar& scalar) {
+std::optional<std::uint64_t> known_bits(const ScalarFunction& function, const Scalar& scalar) {
   if (scalar.kind == Scalar::Constant) return scalar.payload;
   if (scalar.kind != Scalar::Apply || scalar.op != Op::Convert || is(scalar.element, ComplexKind))
     return std::nullopt;
-  const Scalar& operand = kernel.scalars[scalar.operands[0]];
-  const std::optional<std::uint64_t> bits = known_bits(kernel, operand);
+  const Scalar& operand = function.scalars[scalar.operands[0]];
+  const std::optional<std::uint64_t> bits = known_bits(function, operand);
   if (!bits) return std::nullopt;
   return evaluate_op(Op::Convert, operand.element, scalar.element, std::array{Bits{*bits}}).real;
 }
@@ -43,17 +43,17 @@ Expr with_strict_operation(const Expr& value, const Target& target) {
 
 }  // namespace
 
-std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs,
+std::vector<Expr> evaluate(const ScalarFunction& function, const std::vector<Expr>& inputs,
                            const std::vector<Expr>& position, const Target& target) {
   std::vector<Number> values;
-  for (const Scalar& scalar : kernel.scalars) {
+  for (const Scalar& scalar : function.scalars) {
     Number value;
     // The caller has made the look-ups.
     if (scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup) {
       value.real = inputs[scalar.payload];
       if (scalar.element == Element::I1) value.real = value.real != 0;
       if (is_nibble(scalar.element)) value.real = low_nibble(value.real);
-    } else if (const std::optional<std::uint64_t> bits = known_bits(kernel, scalar)) {
+    } else if (const std::optional<std::uint64_t> bits = known_bits(function, scalar)) {
       value.real = constant(scalar.element, *bits);
     } else if (scalar.kind == Scalar::Position) {
       // The runtime passes a tile's start as the minimum of the last axis, whose extent is 1.
@@ -61,17 +61,17 @@ std::vector<Expr> evaluate(const Kernel& kernel, const std::vector<Expr>& inputs
     } else {
       std::vector<Number> operands(info(scalar.op).arity);
       for (size_t i = 0; i < operands.size(); ++i) operands[i] = values[scalar.operands[i]];
-      value =
-          lower_op(target, scalar.op, kernel.scalars[scalar.operands[operands.size() - 1]].element,
-                   scalar.element, operands);
+      value = lower_op(target, scalar.op,
+                       function.scalars[scalar.operands[operands.size() - 1]].element,
+                       scalar.element, operands);
       if (is(scalar.element, Integer)) value.real = opaque(value.real);
     }
     values.push_back(value);
   }
   std::vector<Expr> outputs;
-  outputs.reserve(kernel.outputs.size());
-  for (const int output : kernel.outputs)
-    outputs.push_back(cast(storage_of(kernel.scalars[output].element), values[output].real));
+  outputs.reserve(function.outputs.size());
+  for (const int output : function.outputs)
+    outputs.push_back(cast(storage_of(function.scalars[output].element), values[output].real));
   return outputs;
 }
 
@@ -82,7 +82,7 @@ KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inp
   KernelFuncs funcs{{}, {}, Func("result")};
   for (int axis = 0; axis < rank; ++axis) funcs.axes.emplace_back(str("axis", axis));
   std::vector<Expr> position(funcs.axes.begin(), funcs.axes.end());
-  const auto count = static_cast<int>(kernel.outputs.size());
+  const auto count = static_cast<int>(kernel.map().outputs.size());
   if (interleave) position[0] /= count;
   std::vector<Expr> loaded;
   for (const InputBuffer& input : inputs) {
@@ -90,7 +90,7 @@ KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inp
     func(funcs.axes) = input.buffer(funcs.axes);
     loaded.push_back(read(func, input, position));
   }
-  std::vector<Expr> outputs = evaluate(kernel, loaded, position, target);
+  std::vector<Expr> outputs = evaluate(kernel.map(), loaded, position, target);
   if (interleave) {
     for (Expr& output : outputs) output = reinterpret(outputs[0].type(), output);
     outputs = {mux(funcs.axes[0] % count, outputs)};

@@ -24,7 +24,8 @@ struct KernelFuncs {
 Halide::Type storage_of(Element element);
 
 /// A kernel's outputs from one element of each input, both as they are stored.
-std::vector<Halide::Expr> evaluate(const Kernel& kernel, const std::vector<Halide::Expr>& inputs,
+std::vector<Halide::Expr> evaluate(const ScalarFunction& function,
+                                   const std::vector<Halide::Expr>& inputs,
                                    const std::vector<Halide::Expr>& position,
                                    const Halide::Target& target);
 

@@ -137,18 +137,18 @@ void GridCode::write_wide(size_t operand, const Expr& index, const Vectors& valu
           make_one(index.type()));
 }
 
-Vectors GridCode::compute(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
-                          const Expr& position) {
-  if (kernel.is_stepwise()) return stepwise_results(kernel, inputs, 1);
+Vectors GridCode::compute(const ScalarFunction& function, std::span<const int> outputs,
+                          const Vectors& inputs, const Expr& position) {
+  if (kernel_.is_stepwise()) return stepwise_results(kernel_, inputs, 1);
   Vectors named;
-  // A copy takes its elements as integers, whatever another link has made of them.
+  // A copy takes its elements as integers, whatever another op has made of them.
   for (const Expr& input : inputs)
-    named.push_back(let(reinterpret(storage_of(kernel.inputs[named.size()]), input)));
-  if (kernel.counts()) named.push_back(let(position));
-  return evaluate(kernel, outputs, named, 1);
+    named.push_back(let(reinterpret(storage_of(function.inputs[named.size()]), input)));
+  if (function.has(Scalar::Position)) named.push_back(let(position));
+  return evaluate(function, outputs, named, 1);
 }
 
-Vectors GridCode::combine(const Fold& fold, const Vectors& earlier, const Vectors& later) {
+Vectors GridCode::combine(const RegionOp& fold, const Vectors& earlier, const Vectors& later) {
   Vectors both = earlier;
   both.insert(both.end(), later.begin(), later.end());
   return compute(fold.body, fold.body.outputs, both);

@@ -49,10 +49,10 @@ class GridCode : public KernelCode {
   void write_wide(size_t operand, const Expr& index, const Vectors& values);
 
   /// Some outputs of a kernel or a link, or of the body of its fold.
-  Vectors compute(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
-                  const Expr& position = {});
+  Vectors compute(const ScalarFunction& function, std::span<const int> outputs,
+                  const Vectors& inputs, const Expr& position = {});
   /// `later` holds elements, or accumulators of later positions.
-  Vectors combine(const Fold& fold, const Vectors& earlier, const Vectors& later);
+  Vectors combine(const RegionOp& fold, const Vectors& earlier, const Vectors& later);
 
   /// An array in the memory that a block shares.
   struct Shared {

@@ -20,13 +20,13 @@ class NamePlaceholders : public IRMutator {
 };
 
 /// A kernel's outputs for vectors, whose inputs are variables. Halide's own pass widens them.
-Vectors vectorise(const Kernel& kernel, int lanes, const Target& target) {
+Vectors vectorise(const ScalarFunction& function, int lanes, const Target& target) {
   const Expr lane = Variable::make(Int(32), "lane");
   Vectors inputs;
-  for (const Element input : kernel.inputs)
+  for (const Element input : function.inputs)
     inputs.push_back(Statements::load(storage_of(input), placeholder(inputs.size()), lane, 1));
   const Expr position = Variable::make(UInt(32), placeholder(inputs.size()));
-  Vectors outputs = stride0::evaluate(kernel, inputs, {position, make_zero(UInt(32))}, target);
+  Vectors outputs = stride0::evaluate(function, inputs, {position, make_zero(UInt(32))}, target);
   for (Expr& output : outputs) {
     output = common_subexpression_elimination(output);
     // Our own translation for CUDA takes every operation as it is written.
@@ -49,11 +49,11 @@ Vectors vectorise(const Kernel& kernel, int lanes, const Target& target) {
 
 std::string KernelCode::buffer_of(size_t operand) { return str("operand", operand); }
 
-Vectors KernelCode::evaluate(const Kernel& kernel, std::span<const int> outputs,
+Vectors KernelCode::evaluate(const ScalarFunction& function, std::span<const int> outputs,
                              const Vectors& inputs, int lanes) {
   Vectors& expressions = vectorised_[{outputs.data(), lanes}];
   if (expressions.empty()) {
-    const Kernel part{kernel.inputs, kernel.scalars, {outputs.begin(), outputs.end()}};
+    const ScalarFunction part{function.inputs, function.scalars, {outputs.begin(), outputs.end()}};
     expressions = vectorise(part, lanes, target_);
   }
   std::map<std::string, Expr> given;

@@ -25,7 +25,8 @@ class KernelCode : public Statements {
   // table is its element's index.
 
   /// Some of the kernel's scalars. Each is a vector only if it must be.
-  Vectors step_through(const Kernel& kernel, std::span<const int> wanted, const Vectors& inputs);
+  Vectors step_through(const ScalarFunction& function, std::span<const int> wanted,
+                       const Vectors& inputs);
   /// What a kernel stores, unless it scatters.
   Vectors stepwise_results(const Kernel& kernel, const Vectors& inputs, int lanes);
   /// Combines a scatter's elements with what lies at `indices` of its results.
@@ -36,8 +37,8 @@ class KernelCode : public Statements {
  protected:
   /// `outputs` are some of the kernel's, and outlive this. If it counts, its position follows
   /// the inputs.
-  Vectors evaluate(const Kernel& kernel, std::span<const int> outputs, const Vectors& inputs,
-                   int lanes);
+  Vectors evaluate(const ScalarFunction& function, std::span<const int> outputs,
+                   const Vectors& inputs, int lanes);
 
   /// `index` is an element's, or a ramp of them. `offset` is signed, and a vector or a scalar.
   /// It is under `entries`, unless that is 0.
@@ -45,7 +46,7 @@ class KernelCode : public Statements {
                        int64_t entries);
 
  private:
-  Vectors iterate(const Kernel& body, Vectors values, int lanes);
+  Vectors iterate(const ScalarFunction& body, Vectors values, int lanes);
 
   Halide::Target target_;
   std::map<std::pair<const int*, int>, Vectors> vectorised_;

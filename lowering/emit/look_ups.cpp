@@ -70,10 +70,10 @@ Expr pick(const Permute& permute, const Expr& table, int first, int count, const
 
 }  // namespace
 
-int64_t entries_of(const Kernel& kernel, const Scalar& lookup) {
-  const Scalar& offset = kernel.scalars[lookup.operands[0]];
+int64_t entries_of(const ScalarFunction& function, const Scalar& lookup) {
+  const Scalar& offset = function.scalars[lookup.operands[0]];
   if (offset.kind != Scalar::Apply || offset.op != Op::Minimum) return 0;
-  const Scalar& last = kernel.scalars[offset.operands[1]];
+  const Scalar& last = function.scalars[offset.operands[1]];
   return last.kind == Scalar::Constant && last.payload < INT32_MAX
              ? static_cast<int64_t>(last.payload) + 1
              : 0;

@@ -3,7 +3,7 @@
 
 #include <Halide.h>
 
-#include "graph/ir/kernel.h"
+#include "graph/ir/scalar_function.h"
 
 namespace stride0 {
 
@@ -13,7 +13,7 @@ namespace stride0 {
 constexpr const char* gather_function = "stride0_gather";
 
 /// How many elements a Lookup can reach, if the kernel says. Else 0.
-int64_t entries_of(const Kernel& kernel, const Scalar& lookup);
+int64_t entries_of(const ScalarFunction& function, const Scalar& lookup);
 
 /// Whether a table is so small that permuting it in registers beats loading from it.
 bool fits_registers(Halide::Type type, int64_t entries, const Halide::Target& target);

@@ -74,7 +74,7 @@ void MapCode::write(size_t operand, const Expr& index, const Expr& value) {
 Vectors MapCode::results(const Vectors& inputs, int lanes) {
   Vectors named;
   for (const Expr& input : inputs) named.push_back(let(input));
-  return evaluate(kernel_, kernel_.outputs, named, lanes);
+  return evaluate(kernel_.map(), kernel_.map().outputs, named, lanes);
 }
 
 }  // namespace stride0

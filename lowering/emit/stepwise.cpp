@@ -23,13 +23,13 @@ Expr moved(const Expr& index, const Expr& offset) {
 }
 
 /// The inputs that a scalar reads, apart from those for the offsets of its look-ups.
-std::vector<const Scalar*> sources_of(const Kernel& kernel, int scalar) {
+std::vector<const Scalar*> sources_of(const ScalarFunction& function, int scalar) {
   std::vector<bool> needed(scalar + 1);
   needed[scalar] = true;
   std::vector<const Scalar*> sources;
   for (int i = scalar; i >= 0; --i) {
     if (!needed[i]) continue;
-    const Scalar& own = kernel.scalars[i];
+    const Scalar& own = function.scalars[i];
     if (own.kind == Scalar::Load || own.kind == Scalar::Lookup) sources.push_back(&own);
     for (const int operand : own.operands)
       if (own.kind == Scalar::Apply && operand >= 0) needed[operand] = true;
@@ -48,11 +48,11 @@ Expr KernelCode::look_up(Type type, size_t operand, const Expr& index, const Exp
   return gathered(type, buffer, moved(index, offset));
 }
 
-Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> wanted,
+Vectors KernelCode::step_through(const ScalarFunction& function, std::span<const int> wanted,
                                  const Vectors& inputs) {
   Vectors known(inputs.size());
   const auto compute = [&](const auto& self, const int& scalar) -> Expr {
-    const std::vector<const Scalar*> sources = sources_of(kernel, scalar);
+    const std::vector<const Scalar*> sources = sources_of(function, scalar);
     int lanes = 1;
     for (const Scalar* const source : sources) {
       const size_t input = source->payload;
@@ -62,14 +62,14 @@ Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> want
         const Expr offset = self(self, source->operands[0]);
         known[input] = let(look_up(storage_of(source->element), input, inputs[input],
                                    reinterpret(offset.type().with_code(Type::Int), offset),
-                                   entries_of(kernel, *source)));
+                                   entries_of(function, *source)));
       }
       lanes = std::max(lanes, known[input].type().lanes());
     }
     Vectors given(inputs.size());
     for (const Scalar* const source : sources)
       given[source->payload] = let(widened(known[source->payload], lanes));
-    return evaluate(kernel, {&scalar, 1}, given, lanes)[0];
+    return evaluate(function, {&scalar, 1}, given, lanes)[0];
   };
   Vectors values;
   for (const int& scalar : wanted) values.push_back(compute(compute, scalar));
@@ -77,7 +77,7 @@ Vectors KernelCode::step_through(const Kernel& kernel, std::span<const int> want
 }
 
 /// A lane whose condition has failed keeps its states, and so its condition.
-Vectors KernelCode::iterate(const Kernel& body, Vectors values, int lanes) {
+Vectors KernelCode::iterate(const ScalarFunction& body, Vectors values, int lanes) {
   const std::span<const int> next = std::span(body.outputs).first(body.outputs.size() - 1);
   std::vector<std::string> buffers;
   buffers.reserve(next.size());
@@ -120,21 +120,21 @@ Vectors KernelCode::iterate(const Kernel& body, Vectors values, int lanes) {
 }
 
 Vectors KernelCode::stepwise_results(const Kernel& kernel, const Vectors& inputs, int lanes) {
-  Vectors values = step_through(kernel, kernel.outputs, inputs);
-  if (kernel.sequel) return iterate(kernel.sequel->body, values, lanes);
+  Vectors values = step_through(kernel.map(), kernel.map().outputs, inputs);
+  if (kernel.loops()) return iterate(kernel.lead().body, values, lanes);
   for (Expr& value : values) value = widened(value, lanes);
   return values;
 }
 
 void KernelCode::scatter(const Kernel& kernel, const Vectors& inputs, const Vectors& indices) {
-  const Kernel& body = kernel.sequel->body;
+  const ScalarFunction& body = kernel.lead().body;
   const size_t first = kernel.inputs.size();
   Vectors values;
   for (const Expr& index : indices)
     values.push_back(
         at(storage_of(body.inputs[values.size()]), buffer_of(first + values.size()), index));
-  for (const Expr& element :
-       step_through(kernel, std::span(kernel.outputs).first(kernel.outputs.size() - 2), inputs))
+  const std::span<const int> outputs = kernel.map().outputs;
+  for (const Expr& element : step_through(kernel.map(), outputs.first(outputs.size() - 2), inputs))
     values.push_back(element);
   const Vectors results = step_through(body, body.outputs, values);
   const int lanes = indices[0].type().lanes();

@@ -6,9 +6,10 @@ namespace stride0 {
 namespace {
 
 runtime::Folding folding_of(const Kernel& kernel) {
-  if (!kernel.fold) return runtime::Folding::None;
-  if (!kernel.fold->is_divisible()) return runtime::Folding::Sequence;
-  return kernel.fold->form == Fold::Lanes ? runtime::Folding::Lanes : runtime::Folding::Runs;
+  if (!kernel.folds()) return runtime::Folding::None;
+  if (!kernel.lead().is_divisible()) return runtime::Folding::Sequence;
+  return kernel.lead().order == RegionOp::InLanes ? runtime::Folding::Lanes
+                                                  : runtime::Folding::Runs;
 }
 
 }  // namespace
@@ -36,10 +37,6 @@ Tables::Tables(const Program& program) {
                         .counts = kernel.counts(),
                         .is_stepwise = kernel.is_stepwise(),
                         .folding = folding_of(kernel)});
-    if (!kernel.chain) continue;
-    kernels_.back().wiring = kernel.chain->wiring.data();
-    kernels_.back().wires = static_cast<int>(kernel.chain->wiring.size());
-    kernels_.back().combiner = kernel.chain->combiner;
   }
   function_ = {.name = signature.name.c_str(),
                .id = program.id.c_str(),
@@ -56,7 +53,8 @@ Tables::Tables(const Program& program) {
                .constants = program.constants.data(),
                .constant_bytes = std::ssize(program.constants),
                .kernels = kernels_.data(),
-               .kernel_count = static_cast<int>(kernels_.size())};
+               .kernel_count = static_cast<int>(kernels_.size()),
+               .regions = {program.knobs.inner, program.knobs.block_kib}};
 }
 
 void Tables::set_variants(size_t kernel, std::span<const stride0_variant> variants) {

@@ -1,5 +1,8 @@
-// A stage before it has a kernel: expressions over views, which can still be merged with others.
+// A stage before it has a kernel: one op of a region, as expressions over views. Drafts can still
+// be merged and moved.
 #pragma once
+
+#include <set>
 
 #include "program/fusion/expressions.h"
 #include "program/shapes/assembler.h"
@@ -12,21 +15,58 @@ constexpr int most_kernel_cost = 400;
 struct Draft {
   runtime::StageKind kind;
   Register domain;
+  RegionOp op;  // without its map
   // All are real, and cover the domain.
   std::vector<Expression> roots;
+  std::vector<Expression> starts;  // of a fold
   Registers targets;
-  bool alone = false;  // it shares no kernel
 
-  std::optional<Fold> fold;
-  std::uint64_t reduced = 0;  // a bit for each axis
-  std::vector<Expression> starts;
-  std::optional<Register> counter;  // the view that gives the position
-
-  std::optional<Sequel> sequel;
-  std::string message;  // of a Verify
+  std::uint64_t reduced = 0;        // a bit for each axis
+  std::optional<Register> counter;  // the view that gives a fold its position
+  bool alone = false;               // it shares no kernel
+  std::string message;              // of a Verify
 
   Register guard = always;
   Register written_at = 0;  // the registers before this one were defined by then
+  // Memories, by their first views.
+  std::set<Register> reads;
+  std::set<Register> writes;
+
+  /// The outputs of its map.
+  [[nodiscard]] std::vector<Expression> all_roots() const;
+  void find_memories(const Assembler& code, const Expressions& expressions);
+  /// Whether their order matters.
+  [[nodiscard]] bool clashes_with(const Draft& other) const;
+  /// The op, and the view of each of its inputs.
+  [[nodiscard]] std::pair<RegionOp, Registers> extract(const Expressions& expressions) const;
+};
+
+bool meet(const std::set<Register>& a, const std::set<Register>& b);
+
+/// Sorts the drafts around some that are to run together, as they come in their order.
+class Gathering {
+ public:
+  enum Place : std::uint8_t { Before, Inside, After };
+
+  /// The first is inside.
+  explicit Gathering(std::span<Draft> drafts) : drafts_(drafts), places_{Inside} {}
+
+  [[nodiscard]] bool is_done() const { return places_.size() == drafts_.size(); }
+  [[nodiscard]] const Draft& next() const { return drafts_[places_.size()]; }
+  [[nodiscard]] bool next_may_join() const { return !next_clashes_with(After); }
+  void join() { places_.push_back(Inside); }
+  void pass() {
+    places_.push_back(next_clashes_with(After) || next_clashes_with(Inside) ? After : Before);
+  }
+
+  /// Moves those that have come, and gives the ones inside.
+  std::span<Draft> settle();
+
+ private:
+  [[nodiscard]] bool next_clashes_with(Place place) const;
+
+  std::span<Draft> drafts_;
+  std::vector<Place> places_;
 };
 
 }  // namespace stride0

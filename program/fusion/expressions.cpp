@@ -30,10 +30,10 @@ Expression Expressions::apply(Op op, Element type, const std::vector<Expression>
   return intern(scalar);
 }
 
-std::vector<Expression> Expressions::apply(const Kernel& kernel,
+std::vector<Expression> Expressions::apply(const ScalarFunction& function,
                                            const std::vector<Expression>& inputs) {
   std::vector<Expression> scalars;
-  for (const Scalar& scalar : kernel.scalars) {
+  for (const Scalar& scalar : function.scalars) {
     if (scalar.kind != Scalar::Apply) {
       scalars.push_back(scalar.kind == Scalar::Load ? inputs[scalar.payload] : intern(scalar));
       continue;
@@ -43,8 +43,8 @@ std::vector<Expression> Expressions::apply(const Kernel& kernel,
     scalars.push_back(apply(scalar.op, scalar.element, operands));
   }
   std::vector<Expression> outputs;
-  outputs.reserve(kernel.outputs.size());
-  for (const int output : kernel.outputs) outputs.push_back(scalars[output]);
+  outputs.reserve(function.outputs.size());
+  for (const int output : function.outputs) outputs.push_back(scalars[output]);
   return outputs;
 }
 
@@ -116,23 +116,23 @@ bool Expressions::share_a_look_up(Expression a, Expression b) const {
   return std::ranges::find_first_of(parts, look_ups) != parts.end();
 }
 
-std::pair<Kernel, std::vector<Register>> Expressions::extract(
+std::pair<ScalarFunction, std::vector<Register>> Expressions::extract(
     const std::vector<Expression>& roots) const {
-  Kernel kernel;
+  ScalarFunction function;
   std::vector<Register> views;
   std::unordered_map<Expression, int> index = {{-1, -1}};
   for (const Expression expression : reachable(roots)) {
     Scalar scalar = all_[expression];
     for (int& operand : scalar.operands) operand = index.at(operand);
     if (scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup) {
-      views.push_back(static_cast<Register>(std::exchange(scalar.payload, kernel.inputs.size())));
-      kernel.inputs.push_back(scalar.element);
+      views.push_back(static_cast<Register>(std::exchange(scalar.payload, function.inputs.size())));
+      function.inputs.push_back(scalar.element);
     }
-    index[expression] = static_cast<int>(kernel.scalars.size());
-    kernel.scalars.push_back(scalar);
+    index[expression] = static_cast<int>(function.scalars.size());
+    function.scalars.push_back(scalar);
   }
-  for (const Expression root : roots) kernel.outputs.push_back(index.at(root));
-  return {kernel, views};
+  for (const Expression root : roots) function.outputs.push_back(index.at(root));
+  return {function, views};
 }
 
 }  // namespace stride0

@@ -23,7 +23,8 @@ class Expressions {
   Expression position() { return intern({Scalar::Position, Element::I32}); }
   Expression apply(Op op, Element type, const std::vector<Expression>& operands);
   /// A kernel's outputs, for these inputs.
-  std::vector<Expression> apply(const Kernel& kernel, const std::vector<Expression>& inputs);
+  std::vector<Expression> apply(const ScalarFunction& function,
+                                const std::vector<Expression>& inputs);
   [[nodiscard]] Element element(Expression expression) const { return all_[expression].element; }
 
   /// Its view, if the expression is one load.
@@ -44,7 +45,7 @@ class Expressions {
   [[nodiscard]] bool share_a_look_up(Expression a, Expression b) const;
 
   /// The kernel for real-valued roots over real loads, and the view of each of its inputs.
-  [[nodiscard]] std::pair<Kernel, std::vector<Register>> extract(
+  [[nodiscard]] std::pair<ScalarFunction, std::vector<Register>> extract(
       const std::vector<Expression>& roots) const;
 
  private:

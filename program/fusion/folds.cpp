@@ -21,14 +21,14 @@ std::vector<int64_t> kept_axes(const Node& node, int rank) {
   return kept;
 }
 
-Kernel on_two_of(Element type, Op op) {
+ScalarFunction on_two_of(Element type, Op op) {
   return {
       {type, type},
       {{Scalar::Load, type, 0}, {Scalar::Load, type, 1}, {Scalar::Apply, type, 0, op, {0, 1, -1}}},
       {2}};
 }
 
-Op op_of(const Kernel& body) { return body.scalars[body.outputs[0]].op; }
+Op op_of(const ScalarFunction& body) { return body.scalars[body.outputs[0]].op; }
 
 }  // namespace
 
@@ -171,11 +171,13 @@ Folds::List Folds::add_stage(Value first) {
   Draft stores{
       .kind = node.kind == NodeKind::Scan ? runtime::StageKind::Scan : runtime::StageKind::Reduce,
       .domain = domain};
-  Fold& fold = stores.fold.emplace(node.axes.back() == rank - 1 ? Fold::Lanes : Fold::Runs,
-                                   reduction.order == Reduction::Selection, -1, reduction.body);
-  if (reduction.order == Reduction::InSequence) fold.form = Fold::Sequence;
-  if (node.kind == NodeKind::Scan)
-    fold.form = reduction.order == Reduction::Associative ? Fold::ScanInRuns : Fold::Scan;
+  RegionOp& fold =
+      stores.op = {.kind = node.kind == NodeKind::Scan ? RegionOp::Scan : RegionOp::Reduce,
+                   .body = reduction.body,
+                   .selects = reduction.order == Reduction::Selection};
+  if (reduction.order == Reduction::Associative) fold.order = RegionOp::InRuns;
+  if (node.kind == NodeKind::Reduce && reduction.order != Reduction::InSequence)
+    fold.order = node.axes.back() == rank - 1 ? RegionOp::InLanes : RegionOp::InRuns;
   for (const int64_t axis : node.axes) stores.reduced |= std::uint64_t{1} << axis;
 
   // The minimum or maximum of floats is quicker as one of integers.

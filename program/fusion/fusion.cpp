@@ -56,7 +56,9 @@ class Fusion {
     }
     values_.store_results();
     merge_siblings(stages_.drafts(), most_fused_cost[knobs_.split], code_, expressions_);
-    write_stages(stages_.drafts(), program_, code_, expressions_);
+    std::vector<RowRegion> regions;
+    if (knobs_.for_gpu) regions = form_row_regions(stages_.drafts(), code_, expressions_);
+    write_stages(stages_.drafts(), regions, program_, code_, expressions_);
   }
 
  private:

@@ -4,17 +4,27 @@
 
 namespace stride0 {
 
-std::vector<FusionKnobs> FusionKnobs::all() {
+std::vector<FusionKnobs> FusionKnobs::all(bool for_gpu) {
   std::vector<FusionKnobs> knobs;
   for (const Split split : {Huge, Long, Short})
-    for (const Store store : {IfCostly, Always, Never}) knobs.push_back({store, split});
+    for (const Store store : {IfCostly, Always, Never})
+      knobs.push_back({.store = store, .split = split, .for_gpu = for_gpu});
+  if (for_gpu) return knobs;
+  using runtime::InnerValues;
+  for (const Store store : {IfCostly, Always})
+    for (const InnerValues inner : {InnerValues::SlidingRows, InnerValues::Tiles})
+      for (const int block_kib : {32, 128, 512})
+        knobs.push_back({.store = store, .inner = inner, .block_kib = block_kib});
+  knobs.push_back({.inner = InnerValues::Stored});
   return knobs;
 }
 
 std::string FusionKnobs::text() const {
   constexpr std::string_view stores[] = {"", " store=always", " store=never"};
   constexpr std::string_view splits[] = {"", " split=long", " split=short"};
-  return str("function", stores[store], splits[split]);
+  constexpr std::string_view inners[] = {"", " inner=tiles", " inner=stored"};
+  return str("function", stores[store], splits[split], inners[static_cast<int>(inner)],
+             block_kib != 0 ? str(" block_kib=", block_kib) : "");
 }
 
 }  // namespace stride0

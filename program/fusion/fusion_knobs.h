@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/abi/stage.h"
+
 namespace stride0 {
 
 struct FusionKnobs {
@@ -17,8 +19,17 @@ struct FusionKnobs {
   Store store = IfCostly;
   Split split = Huge;
 
+  /// Where a CPU keeps what a stencil stores, and how much of it a block takes. 0: the runtime
+  /// says.
+  runtime::InnerValues inner = runtime::InnerValues::SlidingRows;
+  int block_kib = 0;
+  /// No choice of the tuner's: whether several ops may be one kernel (row_regions.h).
+  bool for_gpu = false;
+
+  friend bool operator==(const FusionKnobs&, const FusionKnobs&) = default;
+
   /// The untuned choice comes first.
-  static std::vector<FusionKnobs> all();
+  static std::vector<FusionKnobs> all(bool for_gpu);
   /// As databases store it: "function store=never split=long".
   [[nodiscard]] std::string text() const;
 };

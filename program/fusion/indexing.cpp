@@ -157,13 +157,13 @@ Registers Indexing::add_scatter(Value first) {
   roots.insert(roots.end(), {offset_in(node, places[0], node.element, indices, domain), valid});
   Registers targets;
   for (const Register place : places) targets.push_back(table_of(node, place, domain));
-  const Sequel::Form form =
-      reduction.order == Reduction::Once ? Sequel::ScatterOnce : Sequel::Scatter;
+  const RegionOp::Order order =
+      reduction.order == Reduction::Once ? RegionOp::AnyOrder : RegionOp::InSequence;
   stages_.add({.kind = runtime::StageKind::Scatter,
                .domain = shapes_.shape(domain),
+               .op = {.kind = RegionOp::Scatter, .order = order, .body = reduction.body},
                .roots = roots,
-               .targets = targets,
-               .sequel = Sequel{form, reduction.body}});
+               .targets = targets});
   return places;
 }
 

@@ -18,17 +18,9 @@ class Kernels {
 
   runtime::Stage stage_for(const Draft& draft) {
     runtime::Stage stage{.kind = draft.kind, .domain = draft.domain, .reduced = draft.reduced};
-    std::vector<Expression> roots = draft.roots;
-    roots.insert(roots.end(), draft.starts.begin(), draft.starts.end());
-    auto [kernel, views] = expressions_.extract(roots);
-    if (draft.sequel) kernel.sequel = std::make_shared<Sequel>(*draft.sequel);
-    if (draft.fold) {
-      Fold fold = *draft.fold;
-      if (draft.counter)
-        fold.counter = static_cast<int>(std::ranges::find(views, *draft.counter) - views.begin());
-      kernel.fold = std::make_shared<Fold>(fold);
-      stage.combiner = fold.is_divisible() ? index_of(combiner_for(draft)) : -1;
-    }
+    const auto [op, views] = draft.extract(expressions_);
+    Kernel kernel = Kernel::of(op);
+    stage.combiner = op.is_divisible() ? index_of(combiner_for(draft)) : -1;
     if (draft.kind == StageKind::Copy && views.size() == 1 && kernel.inputs[0] != Element::I1)
       kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
     // These have the form of a copy, so that planning needs no other.
@@ -37,28 +29,40 @@ class Kernels {
       stage.message = static_cast<int>(program_.messages.size());
       program_.messages.push_back(draft.message);
     }
+    return with_operands(stage, views, draft.targets);
+  }
 
-    stage.read_count = static_cast<int>(views.size());
-    stage.write_count = static_cast<int>(draft.targets.size());
-    if (stage.read_count > runtime::max_inputs || stage.write_count > runtime::max_outputs)
-      throw std::logic_error("a stage has too many operands");
-    std::ranges::copy(views, stage.reads);
-    std::ranges::copy(draft.targets, stage.writes);
-    return stage;
+  runtime::Stage stage_for(const RowRegion& region) {
+    return with_operands({.kind = StageKind::Reduce,
+                          .kernel = index_of(region.kernel),
+                          .domain = region.domain,
+                          .reduced = region.reduced,
+                          .combiner = -1},
+                         region.reads, region.writes);
   }
 
  private:
+  static runtime::Stage with_operands(runtime::Stage stage, const Registers& reads,
+                                      const Registers& writes) {
+    stage.read_count = static_cast<int>(reads.size());
+    stage.write_count = static_cast<int>(writes.size());
+    if (stage.read_count > runtime::max_inputs || stage.write_count > runtime::max_outputs)
+      throw std::logic_error("a stage has too many operands");
+    std::ranges::copy(reads, stage.reads);
+    std::ranges::copy(writes, stage.writes);
+    return stage;
+  }
+
   /// It folds partial results.
   Kernel combiner_for(const Draft& draft) {
-    const Fold& fold = draft.fold.value();
+    RegionOp op = draft.op;
     std::vector<Expression> parts;
-    for (const Element type : fold.body.results())
+    for (const Element type : op.results())
       parts.push_back(expressions_.load(type, static_cast<Register>(parts.size())));
-    const std::vector<Expression> starts = fold.selects ? parts : draft.starts;
+    const std::vector<Expression> starts = op.selects ? parts : draft.starts;
     parts.insert(parts.end(), starts.begin(), starts.end());
-    Kernel kernel = expressions_.extract(parts).first;
-    kernel.fold = std::make_shared<Fold>(fold);
-    return kernel;
+    op.map = expressions_.extract(parts).first;
+    return Kernel::of(op);
   }
 
   int index_of(const Kernel& kernel) {
@@ -74,15 +78,27 @@ class Kernels {
 
 }  // namespace
 
-void write_stages(const std::vector<Draft>& drafts, Program& program, Assembler& code,
-                  Expressions& expressions) {
+void write_stages(const std::vector<Draft>& drafts, const std::vector<RowRegion>& regions,
+                  Program& program, Assembler& code, Expressions& expressions) {
   Kernels kernels(program, expressions);
   Registers defined_before;
-  for (const Draft& draft : drafts) {
-    const Assembler::Guarded guarded(code, draft.guard);
-    code.emit(Opcode::Stage, {}, std::ssize(program.stages));
-    program.stages.push_back(kernels.stage_for(draft));
-    defined_before.push_back(runtime::steers(draft.kind) ? draft.written_at : 0);
+  const auto write = [&](const runtime::Stage& stage, Register guard, const Registers& operands) {
+    const Assembler::Guarded guarded(code, guard);
+    program.stages.push_back(stage);
+    defined_before.push_back(0);
+    return code.emit(Opcode::Stage, operands, std::ssize(program.stages) - 1);
+  };
+  auto region = regions.begin();
+  std::optional<Register> runs_apart;
+  for (size_t i = 0; i < drafts.size(); ++i) {
+    const Draft& draft = drafts[i];
+    if (region != regions.end() && i == region->first)
+      runs_apart = write(kernels.stage_for(*region), draft.guard, {region->condition});
+    write(kernels.stage_for(draft), runs_apart.value_or(draft.guard), {});
+    if (runtime::steers(draft.kind)) defined_before.back() = draft.written_at;
+    if (!runs_apart || i + 1 < region->first + region->count) continue;
+    runs_apart.reset();
+    ++region;
   }
   order_instructions(program, defined_before);
 }

@@ -23,9 +23,9 @@ Expression Loops::iterated(Value value) {
       places.push_back(values_.place_for(first + static_cast<Value>(places.size())));
     stages_.add({.kind = runtime::StageKind::Map,
                  .domain = shapes_.shape(value),
+                 .op = {.kind = RegionOp::Loop, .body = graph_.reductions[node.reduction].body},
                  .roots = roots,
-                 .targets = places,
-                 .sequel = Sequel{Sequel::Loop, graph_.reductions[node.reduction].body}});
+                 .targets = places});
   }
   return values_.load_stored(node.element, places[node.axis]);
 }

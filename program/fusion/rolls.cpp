@@ -258,7 +258,8 @@ class Rewriting {
                         ? value
                         : slice_axis(b_, value, axis, b_.integer(std::max<int64_t>(first, 0)),
                                      plus(extent, std::min<int64_t>(end, 0))));
-    if (end > 0) parts.push_back(slice_axis(b_, repeated(end), axis, b_.integer(0), b_.integer(end)));
+    if (end > 0)
+      parts.push_back(slice_axis(b_, repeated(end), axis, b_.integer(0), b_.integer(end)));
     for (Value& part : parts) part = wrap_from(axis + 1, part, reaches, sure);
     return b_.concatenate(parts, axis);
   }

@@ -141,6 +141,7 @@ void Stages::add(Draft draft) {
     for (Expression& root : *part) root = with_real_loads(root);
   draft.guard = code_.guard();
   draft.written_at = code_.next_register();
+  draft.find_memories(code_, expressions_);
   drafts_.push_back(std::move(draft));
 }
 

@@ -176,6 +176,26 @@ std::optional<int64_t> Assembler::difference(Register a, Register b) {
   return base == other ? std::optional(static_cast<int64_t>(more_a - more_b)) : std::nullopt;
 }
 
+std::optional<Register> Assembler::shape_of_view(Register view) {
+  const Registers operands = operands_of(view);
+  switch (opcode_of(view)) {
+    case Opcode::ArgumentView: {
+      const auto shape =
+          written_.find({Opcode::ArgumentShape, always, {}, program_.instructions[view].attribute});
+      return shape != written_.end() ? std::optional(shape->second) : std::nullopt;
+    }
+    case Opcode::ResultView:
+    case Opcode::ScratchView:
+    case Opcode::ConstantView: return operands[0];
+    case Opcode::Broadcast:
+    case Opcode::Reshape: return operands[1];
+    case Opcode::Slice: return operands[2];
+    case Opcode::Component:
+    case Opcode::Stored: return shape_of_view(operands[0]);
+    default: return std::nullopt;
+  }
+}
+
 Register Assembler::memory_of(Register view) const {
   while (const std::optional<Register> behind = view_behind(view)) view = *behind;
   return view;

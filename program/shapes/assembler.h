@@ -87,6 +87,8 @@ class Assembler {
   [[nodiscard]] std::optional<Register> view_behind(Register view) const;
   /// The first view of the same memory.
   [[nodiscard]] Register memory_of(Register view) const;
+  /// None where its instruction does not name it.
+  std::optional<Register> shape_of_view(Register view);
   [[nodiscard]] Registers operands_of(Register defined) const {
     const std::vector<int64_t>& all = program_.instructions[defined].operands;
     return {all.begin(), all.end()};

@@ -43,7 +43,8 @@ enum class Opcode : std::uint8_t {
   Table,   // (plain view, shape): that window at index 0, which a kernel may move within the view
   Stored,  // (view): the same view, as the stages so far have left its memory
 
-  Stage,  // number `attribute` of the function's stages; it has no operands and no value
+  Stage,  // number `attribute` of the function's stages. That of a row region takes (condition),
+          // and gives whether its ops must run as stages of their own instead
 };
 
 }  // namespace stride0::runtime

@@ -125,10 +125,6 @@ typedef struct stride0_kernel {
   STRIDE0_ENUM(Folding) folding;
   const stride0_variant* variants; /* the first that suits is used */
   int32_t variant_count;
-  /* Only of a chain (gpu/chain.h). */
-  const int32_t* wiring;
-  int32_t wires;
-  int32_t combiner; /* as in a stage */
 } stride0_kernel;
 
 typedef struct stride0_parameter {

@@ -1,6 +1,5 @@
 #include "runtime/plan/plan.h"
 
-#include "runtime/gpu/chain.h"
 #include "runtime/gpu/immediates.h"
 #include "runtime/plan/dispatch.h"
 #include "runtime/plan/hazards.h"
@@ -24,7 +23,6 @@ void run_phases(Planner& planner) {
   for (int index = 0; index < function.arguments; ++index) check_tensor(planner, index);
 
   run_shape_program(planner);
-  if (function.device != nullptr) form_chains(planner);
   remove_hazards(planner);
   if (function.device != nullptr) pass_integers_as_arguments(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {

@@ -117,10 +117,9 @@ struct Step {
   bool in_place;      // an output overwrites an input, element by element
   bool is_read_back;  // a later step of its region touches what it writes
   FoldPlan fold;
-  const char* message;          // of a Verify
-  const Step* partner;          // a Test's Repeat, or a Repeat's Enter
-  struct Region* region;        // if it has one, that holds the steps that run in its place
-  struct Postponed* postponed;  // if set, this only holds the place of a stage (gpu/chain.h)
+  const char* message;    // of a Verify
+  const Step* partner;    // a Test's Repeat, or a Repeat's Enter
+  struct Region* region;  // if it has one, that holds the steps that run in its place
 
   int64_t bytes_touched;
   Pattern pattern;
@@ -143,21 +142,14 @@ struct TensorPlan {
   bool used;      // by a kernel
 };
 
-/// Of a chain (gpu/chain.h).
-struct Wiring {
-  const Wiring* next;
-  std::span<const std::int32_t> wires;
-};
-
 struct Plan {
   TensorPlan* tensors;
   Step* steps;
   Memory* uploads;  // the intermediate values that have `contents`
   int64_t scratch_bytes;
-  std::span<Memory*> swapped;    // by their slots
-  const List* registers;         // as far as the shape program got; they lie in the temporary arena
-  const Wiring* missing_chains;  // those without a kernel; they lie there too
-  int failed_instruction;        // the Check that refused, or -1
+  std::span<Memory*> swapped;  // by their slots
+  const List* registers;       // as far as the shape program got; they lie in the temporary arena
+  int failed_instruction;      // the Check that refused, or -1
 };
 
 enum class Goal : std::uint8_t {

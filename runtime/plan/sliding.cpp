@@ -31,8 +31,7 @@ class Sliding {
     region_.blocks = divide_up(plan_.duration, region_.tile);
     region_.tasks = std::min(stencil_.tasks(), region_.blocks);
     region_.restarts = planner_.request.function->regions.inner == InnerValues::Tiles &&
-                       !plan_.windows.empty() &&
-                       stencil_.keeps_apart(region_.blocks, region_.tile);
+                       !plan_.windows.empty() && stencil_.keeps_apart(region_.blocks, region_.tile);
     region_.brief = is_brief(stencil_.ns());
     rehearse();
     if (plan_.windows.empty()) find_seams();
@@ -98,7 +97,8 @@ class Sliding {
     }
     const auto is_empty = [](const Seam& seam) { return seam.rows.size() == 0; };
     region_.seams = {seams.begin(), std::ranges::remove_if(seams, is_empty).begin()};
-    for (const auto& [member, rows] : region_.seams) count_block(region_.members[member], rows.size());
+    for (const auto& [member, rows] : region_.seams)
+      count_block(region_.members[member], rows.size());
   }
 
   /// Keeps the commonest size first.

@@ -73,9 +73,9 @@ std::optional<std::pair<int, int64_t>> rows_within(const Step& step, const Opera
                                                    int64_t period, bool is_exact) {
   int axis = -1;
   for (int own = step.fold.axes; own < step.rank; ++own)
-    if (const int64_t stride = operand.strides[own];
-        step.extents[own] > 1 && stride > 0 && stride < period &&
-        (axis < 0 || stride > operand.strides[axis]))
+    if (const int64_t stride = operand.strides[own]; step.extents[own] > 1 && stride > 0 &&
+                                                     stride < period &&
+                                                     (axis < 0 || stride > operand.strides[axis]))
       axis = own;
   // The arrays of a step have one more axis, of extent 1.
   if (axis < 0) return std::pair(step.rank, int64_t{1});
@@ -324,7 +324,8 @@ bool Stencil::orders_the_others() {
   for (size_t step = 0; step < steps_.size(); ++step) {
     follows_[step] = step >= end;
     for (size_t earlier = first; earlier < step && step < end && !follows_[step]; ++earlier) {
-      const bool binds = follows_[earlier] || (courses_[earlier].is_member && !is_member(courses_[step]));
+      const bool binds =
+          follows_[earlier] || (courses_[earlier].is_member && !is_member(courses_[step]));
       follows_[step] = binds && clashes(earlier, step);
     }
     if (follows_[step] && courses_[step].is_member) return false;
@@ -348,10 +349,9 @@ bool Stencil::describe() {
       const Operand& operand = step.operands[i];
       const int window = inner_index(operand.memory);
       const int64_t period = window < 0 ? 0 : inners_[window].period;
-      const Touch touch{index,  static_cast<int>(members),
-                        Footprint(planner_.request, step, operand).space,
-                        window, i >= step.kernel->inputs,
-                        trail_of(index, operand, period)};
+      const Touch touch{
+          index,  static_cast<int>(members), Footprint(planner_.request, step, operand).space,
+          window, i >= step.kernel->inputs,  trail_of(index, operand, period)};
       const Range bytes = touch.trail.bytes_of({0, pace.rows});
       if (window >= 0 && (bytes.first < 0 || bytes.end > period)) return false;
       pace.is_sink |= touch.writes && window < 0;
@@ -434,8 +434,7 @@ int64_t Stencil::tile() const {
 
 bool Stencil::pays() const {
   // Windows that outgrow the cache are still better than values that are much larger.
-  if (window_bytes(tile()) > std::max(cached_window_bytes(), seed_bytes_ / 4))
-    return false;
+  if (window_bytes(tile()) > std::max(cached_window_bytes(), seed_bytes_ / 4)) return false;
   // A border that wraps around needs the whole of a value at once.
   for (const int64_t time : {int64_t{0}, plan_.duration - 1}) {
     if (inner_count_ == 0) break;

@@ -1,7 +1,7 @@
 #include "runtime/shapes/shape_program.h"
 
 #include "runtime/abi/opcode.h"
-#include "runtime/gpu/chain.h"
+#include "runtime/gpu/row_region.h"
 #include "runtime/shapes/fold_nest.h"
 #include "runtime/shapes/gather.h"
 #include "runtime/shapes/nest.h"
@@ -120,7 +120,10 @@ class Interpreter {
     for (const int read : reads(stage)) *next++ = *views_[read];
     for (const int write : writes(stage)) *next++ = *views_[write];
     for (const View& operand : views) keep_contents(*operand.memory);
-    (function_.device != nullptr ? postpone_stage : add_stage)(planner_, stage, views);
+    if (operands_.empty()) return add_stage(planner_, stage, views);
+    const bool runs =
+        is_true(list(0)) && add_row_region(planner_, stage, lists_[stage.domain], views);
+    define(scalar(runs ? 0 : 1));
   }
 
   /// A list that a kernel reads must outlive the registers.

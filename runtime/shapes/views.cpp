@@ -65,7 +65,9 @@ View tensor_view(Planner& planner, int index) {
 View scratch_view(Planner& planner, int bytes, List shape) {
   View view = dense_view(planner, nullptr, 0, bytes, shape);
   view.memory = &new_scratch(planner, view.count * bytes);
-  view.memory->shape = shape;
+  const auto own_shape = planner.make<int64_t>(std::ssize(shape));
+  std::ranges::copy(shape, own_shape.begin());
+  view.memory->shape = own_shape;
   return view;
 }
 

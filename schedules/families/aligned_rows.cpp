@@ -39,8 +39,8 @@ class Writer {
   void write_row() {
     const Expr last = code_.let(code_.extent(0) - lanes_);
     const Expr misfit = code_.position_in_memory(inputs_, row_[inputs_]) & index_of(lanes_ - 1);
-    const Expr first = code_.let(select(last >= (least_aligned_vectors - 1) * lanes_,
-                                        lanes_ - misfit, index_of(lanes_)));
+    const Expr first = code_.let(
+        select(last >= (least_aligned_vectors - 1) * lanes_, lanes_ - misfit, index_of(lanes_)));
     code_.loop(index_of(2), [&](const Expr& end) {
       const Vectors values = results(code_.let(end * last), lanes_);
       for (size_t i = 0; i < ends_.size(); ++i)
@@ -57,8 +57,9 @@ class Writer {
 
     for (const int end : {0, 1})
       for (size_t i = 0; i < ends_.size(); ++i)
-        code_.write(inputs_ + i, row_[inputs_ + i] + last * end,
-                    Statements::load(ends_[i].type, ends_[i].buffer, index_of(end) * lanes_, lanes_));
+        code_.write(
+            inputs_ + i, row_[inputs_ + i] + last * end,
+            Statements::load(ends_[i].type, ends_[i].buffer, index_of(end) * lanes_, lanes_));
   }
 
   Vectors results(const Expr& column, int lanes) {

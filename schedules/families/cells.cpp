@@ -60,7 +60,7 @@ class Writer {
     const int elements = cells * cell_.size();
     const int lanes = std::gcd(elements, schedule_.vector);
     // All loads come first, since a result may overwrite an input.
-    std::vector<Vectors> outputs(code_.kernel().outputs.size());
+    std::vector<Vectors> outputs(code_.kernel().map().outputs.size());
     for (int first = 0; first < elements; first += lanes) {
       Vectors loaded;
       for (size_t i = 0; i < inputs; ++i)

@@ -77,7 +77,7 @@ class Writer {
         run.starts_afresh, [&] { sum.store(code_.starts(lanes, at(index_of(0)))); },
         [&] { sum.store(state_.load(lanes, slot)); });
     earlier_runs_.clear();
-    if (code_.fold().form == Fold::ScanInRuns) {
+    if (code_.fold().scans() && code_.fold().rounds()) {
       const Accumulators earlier = code_.accumulators(lanes);
       earlier.store(code_.starts(lanes, at(index_of(0))));
       code_.merge_runs(earlier, lanes, run.number, Halide::Internal::const_true(), state_, slot, 1);
@@ -202,7 +202,7 @@ class Columns final : public FoldFamily {
     return "folds many columns at once, in vectors across them";
   }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return !problem.target.is_gpu() && problem.kernel.fold->form != Fold::Lanes;
+    return !problem.target.is_gpu() && problem.kernel.lead().order != RegionOp::InLanes;
   }
 
   [[nodiscard]] static bool is_strided(const Problem& problem) {

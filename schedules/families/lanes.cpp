@@ -178,7 +178,7 @@ class Lanes final : public FoldFamily {
     return "reduces each row in vectors along it; short rows share a vector";
   }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return !problem.target.is_gpu() && problem.kernel.fold->form == Fold::Lanes;
+    return !problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes;
   }
 
   [[nodiscard]] Schedule start(const Problem& /*problem*/) const override {

@@ -14,11 +14,11 @@ using Halide::Var;
 
 /// Other than by a constant.
 bool divides_integers(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
+  return std::ranges::any_of(kernel.map().scalars, [&](const Scalar& scalar) {
     return scalar.kind == Scalar::Apply &&
            (scalar.op == Op::Divide || scalar.op == Op::Remainder) &&
            !is(scalar.element, Inexact) &&
-           kernel.scalars[scalar.operands[1]].kind != Scalar::Constant;
+           kernel.map().scalars[scalar.operands[1]].kind != Scalar::Constant;
   });
 }
 

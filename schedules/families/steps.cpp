@@ -81,7 +81,7 @@ class Writer {
   }
 
   void if_valid(const Vectors& inputs, const std::function<void(const Expr&)>& body) {
-    const Vectors aim = code_.step_through(kernel_, kernel_.offset_and_validity(), inputs);
+    const Vectors aim = code_.step_through(kernel_.map(), kernel_.offset_and_validity(), inputs);
     code_.when(aim[1] != 0, [&] { body(code_.let(Halide::reinterpret<int64_t>(aim[0]))); });
   }
   void combine(const MapCode::Place& place, const Vectors& inputs, const Expr& offset, int lanes) {
@@ -95,7 +95,8 @@ class Writer {
   /// rows that they go to. An index that is out of range does a prefetch no harm.
   void fetch(const MapCode::Place& row) {
     using Halide::Internal::Call;
-    const Vectors aim = code_.step_through(kernel_, kernel_.offset_and_validity(), shared_at(row));
+    const Vectors aim =
+        code_.step_through(kernel_.map(), kernel_.offset_and_validity(), shared_at(row));
     const Expr offset = code_.let(Halide::reinterpret<int64_t>(aim[0]));
     const std::vector<Element> types = kernel_.operands();
     for (size_t i = 0; i < types.size(); ++i) {
@@ -157,11 +158,11 @@ class Steps final : public WrittenFamily {
   [[nodiscard]] static int usual_lanes(const Problem& problem) {
     const Kernel& kernel = problem.kernel;
     int widest = 1;
-    if (kernel.sequel)
-      widest =
-          problem.target.vector_bytes / Problem{kernel.sequel->body, {}, problem.target}.lanes();
-    for (int i = 0; i < std::ssize(kernel.scalars); ++i)
-      if (const Element type = part_of(kernel.scalars[i].element);
+    if (kernel.loops() || kernel.scatters())
+      widest = problem.target.vector_bytes /
+               Problem{Kernel::of({.map = kernel.lead().body}), {}, problem.target}.lanes();
+    for (int i = 0; i < std::ssize(kernel.map().scalars); ++i)
+      if (const Element type = part_of(kernel.map().scalars[i].element);
           type != Element::I64 && problem.varies_along_a_row({&i, 1}))
         widest =
             std::max(widest, is(type, Floating) ? std::max(bytes_of(type), 4) : bytes_of(type));
@@ -176,13 +177,14 @@ class Steps final : public WrittenFamily {
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const Kernel& kernel = problem.kernel;
     // Each turn of a loop waits for the last, so it has time for more vectors.
-    const bool loops = kernel.sequel && !kernel.scatters();
-    const bool permutes_bytes = std::ranges::any_of(kernel.scalars, [&](const Scalar& scalar) {
-      return scalar.kind == Scalar::Lookup && bytes_of(scalar.element) == 1 &&
-             problem.varies_along_a_row({scalar.operands.data(), 1}) &&
-             fits_registers(Halide::UInt(8), entries_of(kernel, scalar),
-                            Halide::Target(problem.target.name));
-    });
+    const bool loops = kernel.loops();
+    const bool permutes_bytes =
+        std::ranges::any_of(kernel.map().scalars, [&](const Scalar& scalar) {
+          return scalar.kind == Scalar::Lookup && bytes_of(scalar.element) == 1 &&
+                 problem.varies_along_a_row({scalar.operands.data(), 1}) &&
+                 fits_registers(Halide::UInt(8), entries_of(kernel.map(), scalar),
+                                Halide::Target(problem.target.name));
+        });
     int vectors = permutes_bytes ? 4 : 1;
     if (kernel.scatters()) vectors = std::min(2 * cache_line / problem.target.vector_bytes, 4);
     if (loops) vectors = Budget(problem).shared_by(3).copies(kernel.results().size() > 3 ? 2 : 4);

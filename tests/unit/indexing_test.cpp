@@ -166,8 +166,8 @@ TEST(Gather, AChainMakesEachLookUpOnce) {
     const Program program = lower(checked(text));
     int64_t look_ups = 0;
     for (const runtime::Stage& stage : program.stages)
-      look_ups +=
-          std::ranges::count(program.kernels[stage.kernel].scalars, Scalar::Lookup, &Scalar::kind);
+      look_ups += std::ranges::count(program.kernels[stage.kernel].map().scalars, Scalar::Lookup,
+                                     &Scalar::kind);
     EXPECT_EQ(look_ups, links);
     EXPECT_EQ(check_call(*built(text), checked(text), arguments, true), "") << links;
   }

@@ -16,7 +16,7 @@ std::vector<std::string> loops_in(const std::string& text) {
   std::vector<std::string> found;
   for (const runtime::Stage& stage : program.stages) {
     if (stage.kind == runtime::StageKind::Enter) found.emplace_back("Enter");
-    if (const Kernel& kernel = program.kernels[stage.kernel]; kernel.sequel && !kernel.scatters())
+    if (const Kernel& kernel = program.kernels[stage.kernel]; kernel.loops())
       found.emplace_back("Loop");
   }
   return found;

@@ -32,7 +32,7 @@ void check_seed_with_folds(int seed, const char* target, bool with_indexing = fa
   const Graph graph = import_text(module.text);
   BuildOptions options{.targets = {Target::parse(target)},
                        .shapes = std::vector(seed % 2, parse_shapes(shapes))};
-  const std::vector<FusionKnobs> knobs = FusionKnobs::all();
+  const std::vector<FusionKnobs> knobs = FusionKnobs::all(options.targets[0].is_gpu());
   Build build = plan_build(lower(graph, knobs[seed % 5 < 3 ? 0 : seed % knobs.size()]), options);
   if (seed % 8 != 0 && build.device == Device::Cpu) cut_finely(build, random);
   Executable executable(std::move(build));

@@ -72,6 +72,7 @@ constexpr Case cases[] = {
     {"blocks_streaming", "add", "blocks stream=on", "9x99,99", "Nx99,99"},
     {"rows", "add", "rows vector=4", "9x9,9", "3xN,N"},
     {"rows_wide", "add", "rows", "9x99,9x1", "3x1N,3x1"},
+    {"aligned_rows", "add", "aligned_rows", "9x99,99", "3xN,N"},
     {"rows_unrolled", "add", "rows vector=8 unroll=4", "9x99,99", "3xN,N"},
     {"rows_several", "add", "rows vector=4 rows=4", "9x9,9", "Nx9,9"},
     {"rows_masked", "add", "rows tail=mask", "9x32,9x1", "3xN,3x1"},

@@ -126,7 +126,7 @@ class Writer {
       for (const Vectors& input : inputs) own.push_back(input[lane]);
       const Expr position =
           GridCode::member(offsetof(GridCall, first)) + item.quotients[0] + word_of(lane);
-      const Vectors results = code_.compute(kernel_, kernel_.outputs, own, position);
+      const Vectors results = code_.compute(kernel_.map(), kernel_.map().outputs, own, position);
       for (size_t i = 0; i < results.size(); ++i) outputs[joint ? 0 : i].push_back(results[i]);
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -183,7 +183,7 @@ class Grid final : public GpuFamily {
 
   [[nodiscard]] static Schedule with_unrolling(const Problem& problem, Schedule schedule) {
     const int bytes = std::max(streamed_bytes(problem), 2) * schedule.vector;
-    schedule.unroll = problem.target.device == Device::Cuda && !problem.kernel.sequel
+    schedule.unroll = problem.target.device == Device::Cuda && !problem.kernel.loops()
                           ? static_cast<int>(std::bit_floor(std::clamp(32U / bytes, 1U, 4U)))
                           : 1;
     while (schedule.unroll > 1 &&
@@ -219,7 +219,7 @@ class Grid final : public GpuFamily {
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     // Each element's loop would wait for the last one's.
-    if (schedule.vector * schedule.unroll > (problem.kernel.sequel ? 1 : 32)) return false;
+    if (schedule.vector * schedule.unroll > (problem.kernel.loops() ? 1 : 32)) return false;
     if (schedule.vector == 1) return schedule.flat == 0;
     const auto outputs = std::span(problem.pattern.access).subspan(problem.kernel.inputs.size());
     const bool are_packed =

@@ -151,7 +151,7 @@ class Writer {
 
   Update find(const Vectors& indices) {
     const Vectors aim =
-        code_.step_through(kernel_, kernel_.offset_and_validity(), inputs_at(indices));
+        code_.step_through(kernel_.map(), kernel_.offset_and_validity(), inputs_at(indices));
     return {indices, aim[0], aim[1] != 0};
   }
   /// Not valid past the last position.
@@ -189,7 +189,7 @@ class Owners final : public GpuFamily {
   }
 
   static bool is_once(const Problem& problem) {
-    return problem.kernel.sequel->form == Sequel::ScatterOnce;
+    return problem.kernel.lead().order == RegionOp::AnyOrder;
   }
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     return {.family = "owners",
@@ -227,7 +227,8 @@ class OwnerBlocks final : public GpuFamily {
   [[nodiscard]] bool takes_stepwise() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     const Kernel& kernel = problem.kernel;
-    return problem.target.is_gpu() && kernel.sequel && kernel.sequel->form == Sequel::Scatter &&
+    return problem.target.is_gpu() && kernel.scatters() &&
+           kernel.lead().order == RegionOp::InSequence &&
            (problem.outputs_are(Along::Expands) ||
             !problem.varies_along_a_row(kernel.offset_and_validity()));
   }

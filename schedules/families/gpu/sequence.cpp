@@ -18,11 +18,11 @@ constexpr int most_levels = 40;
 
 /// The types of a step's elements, and then those of the results that a scan stores.
 std::vector<Halide::Type> shared_types(const Kernel& kernel) {
-  const Kernel& body = kernel.fold->body;
+  const ScalarFunction& body = kernel.lead().body;
   std::vector<Halide::Type> types;
   for (const Element type : std::span(body.inputs).subspan(body.outputs.size()))
     types.push_back(storage_of(type));
-  if (kernel.fold->scans())
+  if (kernel.lead().scans())
     for (const Element type : kernel.results()) types.push_back(storage_of(type));
   return types;
 }
@@ -38,7 +38,7 @@ class Writer {
         length_(GridCode::member(offsetof(GridCall, length), Halide::UInt(64))),
         steps_(code.let(word_of(int64_t{grid_.threads} * grid_.unroll) >> log2(columns_))),
         arrays_(code.share(shared_types(kernel_), grid_.threads * (grid_.unroll + 1))),
-        elements_(kernel_.outputs.size() - kernel_.results().size()),
+        elements_(kernel_.map().outputs.size() - kernel_.results().size()),
         state_(code),
         earlier_runs_(code) {
     if (in_runs()) waiting_.emplace(code, kernel_.results(), 1, most_levels);
@@ -48,8 +48,8 @@ class Writer {
     for (int turn = 0; turn < grid_.unroll; ++turn) items_.push_back(item_of(turn));
     const Item own = item_at(GridCode::thread(), word_of(0));
     const Expr zero = Expr(uint64_t{0});
-    starts_ =
-        code_.compute(kernel_, std::span(kernel_.outputs).subspan(elements_), read(own, zero));
+    starts_ = code_.compute(kernel_.map(), std::span(kernel_.map().outputs).subspan(elements_),
+                            read(own, zero));
     state_.set(starts_);
     if (in_runs()) earlier_runs_.set(starts_);
     const Expr walks = code_.let(GridCode::thread() < columns_);
@@ -82,8 +82,8 @@ class Writer {
     Vectors columns;  // where its column starts in each operand
   };
 
-  [[nodiscard]] bool scans() const { return kernel_.fold->scans(); }
-  [[nodiscard]] bool in_runs() const { return kernel_.fold->form == Fold::ScanInRuns; }
+  [[nodiscard]] bool scans() const { return kernel_.lead().scans(); }
+  [[nodiscard]] bool in_runs() const { return kernel_.lead().scans() && kernel_.lead().rounds(); }
   static Expr log2(const Expr& power) { return word_of(31) - count_leading_zeros(power); }
 
   Item item_at(const Expr& column, const Expr& step) {
@@ -132,8 +132,8 @@ class Writer {
     for (const Item& item : items_)
       inputs.push_back(read(item, first + cast<uint64_t>(min(item.step, count - word_of(1)))));
     for (size_t turn = 0; turn < items_.size(); ++turn) {
-      const Vectors values =
-          code_.compute(kernel_, std::span(kernel_.outputs).first(elements_), inputs[turn]);
+      const Vectors values = code_.compute(
+          kernel_.map(), std::span(kernel_.map().outputs).first(elements_), inputs[turn]);
       for (size_t i = 0; i < elements_; ++i)
         code_.store_shared(arrays_[i], items_[turn].slot, values[i]);
     }
@@ -160,15 +160,18 @@ class Writer {
           end_a_run_at(position + cast<uint64_t>(slot - first_slot + word_of(together)));
       });
     };
-    const int together =
-        Budget(kernel_.fold->body, {.device = Device::Cuda}).shared_by(4).allows(8) ? 8 : 1;
+    const int together = Budget(Kernel::of({.map = kernel_.lead().body}), {.device = Device::Cuda})
+                                 .shared_by(4)
+                                 .allows(8)
+                             ? 8
+                             : 1;
     const Expr rest = code_.let(count % word_of(together));
     take(first_slot, count / word_of(together), together);
     if (together > 1) take(first_slot + count - rest, rest, 1);
   }
 
   Vectors combine(const Vectors& earlier, const Vectors& later) {
-    return code_.combine(*kernel_.fold, earlier, later);
+    return code_.combine(kernel_.lead(), earlier, later);
   }
 
   /// If one ends before that position.
@@ -212,12 +215,12 @@ class Sequence final : public GpuFamily {
   }
   [[nodiscard]] bool folds() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && !problem.kernel.fold->is_divisible();
+    return problem.target.is_gpu() && !problem.kernel.lead().is_divisible();
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     // A scan along rows has the general pattern too, and is common enough for the longer code.
-    const bool is_rare = problem.is_general() && !problem.kernel.fold->scans();
+    const bool is_rare = problem.is_general() && !problem.kernel.lead().scans();
     Schedule schedule{.family = "sequence", .unroll = is_rare ? 2 : 8, .group = 128};
     while (!allows(problem, schedule)) schedule.unroll /= 2;
     return schedule;

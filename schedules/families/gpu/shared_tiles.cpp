@@ -57,7 +57,8 @@ class Writer {
       const Place place = place_of(item, false);
       code_.when(place[0] <= last_[0] && place[1] <= last_[1], [&] {
         size_t operand = kernel_.inputs.size();
-        for (const Expr& result : code_.compute(kernel_, kernel_.outputs, inputs[item])) {
+        for (const Expr& result :
+             code_.compute(kernel_.map(), kernel_.map().outputs, inputs[item])) {
           code_.write(operand, locate(operand, place), result);
           ++operand;
         }

@@ -88,7 +88,7 @@ class Writer {
         grid_(layout.grid),
         by_rows_(grid_.form == runtime::GridForm::Rows),
         inputs_(code.kernel().inputs.size()),
-        links_(code.kernel().links()),
+        ops_(code.kernel().ops),
         seat_(by_rows_ ? seat_in_a_row(code, layout) : seat_in_a_column(code, layout)),
         item_count_(grid_.unroll + (by_rows_ ? 1 : 0)),
         held_(inputs_),
@@ -101,26 +101,26 @@ class Writer {
   void write() {
     load_ahead();
     size_t operand = inputs_;
-    for (const Link& link : links_) {
+    for (const RegionOp& op : ops_) {
       const size_t first = values_.size();
-      for (const bool is_stored : link.stored)
+      for (const bool is_stored : op.stored)
         values_.push_back({.operand = is_stored ? std::optional(operand++) : std::nullopt});
       const std::span<Value> outputs = std::span(values_).subspan(first);
-      if (link.kernel.fold) {
-        finish_results(outputs, reduce(link));
-      } else if (link.is_over_results) {
-        finish_results(outputs, map_results(link));
+      if (op.folds()) {
+        finish_results(outputs, reduce(op));
+      } else if (op.is_over_results) {
+        finish_results(outputs, map_results(op));
       } else {
-        map_elements(link, outputs);
+        map_elements(op, outputs);
       }
     }
   }
 
  private:
-  /// For each lane or column of a thread, the values of a link's inputs or outputs.
+  /// For each lane or column of a thread, the values of an op's inputs or outputs.
   using Lanes = std::vector<Vectors>;
 
-  /// An output of a link.
+  /// An output of an op.
   struct Value {
     std::optional<size_t> operand;  // if it is stored
     Vectors results;                // for each lane, unless it has items
@@ -213,13 +213,13 @@ class Writer {
   }
 
   /// For the first `lanes`.
-  Lanes compute(const Link& link, std::span<const int> outputs, int item, int lanes) {
+  Lanes compute(const RegionOp& op, std::span<const int> outputs, int item, int lanes) {
     Lanes all(lanes);
-    for (const int source : link.sources) {
+    for (const int source : op.sources) {
       const Vectors values = source_at(source, item);
       for (int lane = 0; lane < lanes; ++lane) all[lane].push_back(values[lane]);
     }
-    for (Vectors& lane : all) lane = code_.compute(link.kernel, outputs, lane);
+    for (Vectors& lane : all) lane = code_.compute(op.map, outputs, lane);
     return all;
   }
 
@@ -239,11 +239,11 @@ class Writer {
 
   // Maps.
 
-  void map_elements(const Link& link, std::span<Value> outputs) {
+  void map_elements(const RegionOp& op, std::span<Value> outputs) {
     for (Value& output : outputs) output.items.resize(item_count_, Locals(code_));
     for (int item = 0; item < item_count_; ++item)
       if_present(item, [&] {
-        const Lanes lanes = compute(link, link.kernel.outputs, item, grid_.vector);
+        const Lanes lanes = compute(op, op.map.outputs, item, grid_.vector);
         for (size_t i = 0; i < outputs.size(); ++i) {
           const Vectors values = column_of(lanes, i);
           outputs[i].items[item].set(values);
@@ -261,9 +261,7 @@ class Writer {
   }
 
   [[nodiscard]] int result_lanes() const { return by_rows_ ? 1 : grid_.vector; }
-  Lanes map_results(const Link& link) {
-    return compute(link, link.kernel.outputs, 0, result_lanes());
-  }
+  Lanes map_results(const RegionOp& op) { return compute(op, op.map.outputs, 0, result_lanes()); }
 
   void finish_results(std::span<Value> outputs, const Lanes& lanes) {
     Expr leads =
@@ -303,68 +301,68 @@ class Writer {
     std::vector<Locals> lanes_;
   };
 
-  Lanes elements(const Link& link, int item) {
-    const std::span<const int> all = link.kernel.outputs;
-    return compute(link, all.first(all.size() / 2), item, grid_.vector);
+  Lanes elements(const RegionOp& op, int item) {
+    const std::span<const int> all = op.map.outputs;
+    return compute(op, all.first(all.size() / 2), item, grid_.vector);
   }
 
-  Lanes combine(const Fold& fold, const Lanes& earlier, Lanes later) {
+  Lanes combine(const RegionOp& op, const Lanes& earlier, Lanes later) {
     for (size_t lane = 0; lane < later.size(); ++lane)
-      later[lane] = code_.combine(fold, earlier[lane], later[lane]);
+      later[lane] = code_.combine(op, earlier[lane], later[lane]);
     return later;
   }
 
-  Lanes reduce(const Link& link) {
-    const Fold& fold = *link.kernel.fold;
+  Lanes reduce(const RegionOp& op) {
     Sums sums(code_, grid_.vector);
     const auto in_sequence = [&] {
-      sums.set(elements(link, 0));
+      sums.set(elements(op, 0));
       for (int item = 1; item < grid_.unroll; ++item)
-        if_present(item, [&] { sums.set(combine(fold, sums.get(), elements(link, item))); });
+        if_present(item, [&] { sums.set(combine(op, sums.get(), elements(op, item))); });
     };
     // Partial results come to a kernel that does nothing but combine them.
     const bool may_be_partial =
-        fold.rounds() && link.kernel.scalars[link.kernel.outputs[0]].kind == Scalar::Load;
-    if (may_be_partial && grid_.unroll > 3 && code_.kernel().only_reduces()) {
+        op.rounds() &&
+        std::ranges::all_of(std::span(op.map.outputs).first(op.body.outputs.size()),
+                            [&](int i) { return op.map.scalars[i].kind == Scalar::Load; });
+    if (may_be_partial && grid_.unroll > 3 && ops_.size() == 1) {
       code_.when(GridCode::member(offsetof(GridCall, pairwise)) == word_of(0), in_sequence,
-                 [&] { sums.set(pairwise(link, 0, grid_.unroll)); });
+                 [&] { sums.set(pairwise(op, 0, grid_.unroll)); });
     } else {
       in_sequence();
     }
-    if (!by_rows_ || layout_.longest == 0) combine_runs(fold, sums);
+    if (!by_rows_ || layout_.longest == 0) combine_runs(op, sums);
     if (!by_rows_) return sums.get();
     if_present(grid_.unroll, [&] {
       const Lanes before = sums.get();
-      Lanes after = combine(fold, before, elements(link, grid_.unroll));
+      Lanes after = combine(op, before, elements(op, grid_.unroll));
       for (int lane = 0; lane < grid_.vector; ++lane)
         after[lane] = select_each(takes_left_over(lane), after[lane], before[lane]);
       sums.set(after);
     });
-    return combine_lanes(fold, sums.get());
+    return combine_lanes(op, sums.get());
   }
 
   /// Of `count` items, of which the first is present.
-  Lanes pairwise(const Link& link, int first, int count) {
-    if (count == 1) return elements(link, first);
+  Lanes pairwise(const RegionOp& op, int first, int count) {
+    if (count == 1) return elements(op, first);
     Sums sums(code_, grid_.vector);
-    const Lanes earlier = pairwise(link, first, count / 2);
+    const Lanes earlier = pairwise(op, first, count / 2);
     sums.set(earlier);
-    if_present(first + count / 2, [&] {
-      sums.set(combine(*link.kernel.fold, earlier, pairwise(link, first + count / 2, count / 2)));
-    });
+    if_present(first + count / 2,
+               [&] { sums.set(combine(op, earlier, pairwise(op, first + count / 2, count / 2))); });
     return sums.get();
   }
 
-  void combine_runs(const Fold& fold, Sums& sums) {
+  void combine_runs(const RegionOp& op, Sums& sums) {
     std::vector<Halide::Type> types;
     for (int lane = 0; lane < grid_.vector; ++lane)
-      for (const Element type : fold.body.results()) types.push_back(storage_of(type));
+      for (const Element type : op.body.results()) types.push_back(storage_of(type));
     const auto arrays = code_.share(types, code_.most_threads());
     const auto sums_of = [&](const Expr& run) {
       const Expr slot = code_.let(GridCode::thread() + (run - seat_.run) * seat_.across);
       Lanes lanes(grid_.vector);
       for (size_t i = 0; i < arrays.size(); ++i)
-        lanes[i / fold.body.outputs.size()].push_back(code_.load_shared(arrays[i], slot));
+        lanes[i / op.body.outputs.size()].push_back(code_.load_shared(arrays[i], slot));
       return lanes;
     };
     const Expr levels = word_of(32) - count_leading_zeros(seat_.runs - word_of(1));
@@ -376,33 +374,32 @@ class Writer {
       const Expr half = code_.let(word_of(1) << cast<uint32_t>(level));
       const Expr left = code_.let(seat_.run & (word_of(0) - word_of(2) * half));
       code_.when(left + half < seat_.runs,
-                 [&] { sums.set(combine(fold, sums_of(left), sums_of(left + half))); });
+                 [&] { sums.set(combine(op, sums_of(left), sums_of(left + half))); });
       code_.barrier();
     });
   }
 
   /// It is not known which of the two came first. Floats add and multiply alike either way.
-  Vectors combine_either_way(const Fold& fold, const Vectors& a, const Vectors& b) {
-    if (!fold.selects) return code_.combine(fold, a, b);
+  Vectors combine_either_way(const RegionOp& op, const Vectors& a, const Vectors& b) {
+    if (!op.selects) return code_.combine(op, a, b);
     const Expr in_order = code_.let(a[1] < b[1]);
-    return code_.combine(fold, select_each(in_order, a, b), select_each(in_order, b, a));
+    return code_.combine(op, select_each(in_order, a, b), select_each(in_order, b, a));
   }
 
   /// The upper half of the lanes with the lower, until one is left.
-  Lanes combine_lanes(const Fold& fold, Lanes lanes) {
+  Lanes combine_lanes(const RegionOp& op, Lanes lanes) {
     const auto within_the_thread = [&] {
       for (size_t half = lanes.size() / 2; half > 0; half /= 2)
         for (size_t lane = 0; lane < half; ++lane)
-          lanes[lane] = combine_either_way(fold, lanes[lane], lanes[lane + half]);
+          lanes[lane] = combine_either_way(op, lanes[lane], lanes[lane + half]);
       lanes.resize(1);
     };
-    if (grid_.wide == 0 || !(fold.rounds() || fold.selects)) within_the_thread();
+    if (grid_.wide == 0 || !(op.rounds() || op.selects)) within_the_thread();
     Sums sums(code_, static_cast<int>(lanes.size()));
     sums.set(lanes);
     const auto across_threads = [&](const Expr& distance) {
       Lanes own = sums.get();
-      for (Vectors& lane : own)
-        lane = combine_either_way(fold, lane, code_.exchange(lane, distance));
+      for (Vectors& lane : own) lane = combine_either_way(op, lane, code_.exchange(lane, distance));
       sums.set(own);
     };
     if (code_.target().has_feature(Halide::Target::CUDA)) {
@@ -424,7 +421,7 @@ class Writer {
   const stride0_grid& grid_;
   bool by_rows_;
   size_t inputs_;
-  std::vector<Link> links_;
+  std::span<const RegionOp> ops_;
   Seat seat_;
   int item_count_;
   Vectors origins_;                        // of the thread's row or first column, in each operand

@@ -1,7 +1,7 @@
-// The code of a reduction or a chain, for a team of threads to each row or column.
+// The code of a reduction or a row region, for a team of threads to each row or column.
 //
 // A thread holds one run of the fixed order: up to 16 *items*, each of `vector` lanes of a row or
-// of `vector` columns. It loads them first and keeps them in registers, so later links read no
+// of `vector` columns. It loads them first and keeps them in registers, so later ops read no
 // memory again. The runs combine pairwise through shared memory, and a row's lanes by exchanges in
 // a warp. After that, every thread of the team has the result.
 #pragma once

@@ -1,4 +1,4 @@
-// The families for reductions and chains on a GPU. team_code.h says how their kernels work.
+// The families for reductions and row regions on a GPU. team_code.h says how their kernels work.
 #include <bit>
 
 #include "runtime/abi/fold_call.h"
@@ -61,7 +61,7 @@ class RowTeams final : public GpuFamily {
   }
   [[nodiscard]] bool folds() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && problem.kernel.fold->form == Fold::Lanes;
+    return problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes;
   }
 
   /// The most lanes for a thread, up to `vector`, that it can hold.
@@ -133,7 +133,8 @@ class ColumnTeams final : public GpuFamily {
   }
   [[nodiscard]] bool folds() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && problem.kernel.fold->form == Fold::Runs;
+    return problem.target.is_gpu() && problem.kernel.lead().is_divisible() &&
+           problem.kernel.lead().order == RegionOp::InRuns;
   }
 
   [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
