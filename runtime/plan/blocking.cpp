@@ -243,14 +243,14 @@ int64_t shared_bytes(const Step& step) {
                                                                    : 0;
 }
 
-int needed_cuts(const Request& request, const Cutting& cutting) {
+int needed_cuts(const Request& request, const Cutting& cutting, bool of_any_size) {
   const Step& anchor = *cutting.anchor().step;
   const int threads = useful_threads(request, anchor);
   for (int cut = 0; cut + 1 < cutting.cuts; ++cut) {
     const int64_t blocks = most_blocks(cutting, cut, good_stretch);
     const bool is_small = work_bytes(anchor) / blocks <= block_bytes(cutting) ||
                           most_blocks(cutting, cut + 1, good_stretch) <= blocks;
-    if (is_small && is_balanced(blocks, threads)) return cut + 1;
+    if ((is_small || of_any_size) && is_balanced(blocks, threads)) return cut + 1;
   }
   return cutting.cuts;
 }

@@ -9,7 +9,7 @@ namespace stride0::runtime {
 int64_t shared_bytes(const Step& step);
 
 /// How many cuts it takes for blocks that are small enough, and enough for the threads.
-int needed_cuts(const Request& request, const Cutting& cutting);
+int needed_cuts(const Request& request, const Cutting& cutting, bool of_any_size = false);
 
 /// Whether the blocks can keep the threads busy, where the work is worth threads.
 bool can_balance(const Request& request, const Cutting& cutting);

@@ -1,5 +1,6 @@
 #include "runtime/plan/regions.h"
 
+#include "runtime/machine.h"
 #include "runtime/plan/blocking.h"
 #include "runtime/plan/dispatch.h"
 #include "runtime/plan/footprint.h"
@@ -27,7 +28,12 @@ class Regions {
   }
 
   void run() {
-    for (int64_t at = size_ - 1; at >= 0; --at) sweep_around(at);
+    if (request_.function->regions.inner != InnerValues::Stored) {
+      // A step that could be a mere neighbour may do better in a region with windows.
+      for (const auto can_start : {Stencil::can_slide, Stencil::can_start_from})
+        for (int64_t at = size_ - 1; at >= 0; --at)
+          if (room_[at]->region == nullptr && can_start(*room_[at])) sweep_around(at);
+    }
     // Forming a region may move a step that has none before it.
     for (int64_t at = 0; at < size_; ++at)
       if (room_[at]->fold.axes > 0 && room_[at]->region == nullptr) at = region_fold(at) - 1;
@@ -54,26 +60,31 @@ class Regions {
   static constexpr int64_t most_fits = 2 * horizon + 1;
   static constexpr int64_t capacity = sweep_horizon + horizon + 1;
 
-  void sweep_around(int64_t at) {
-    if (room_[at]->region != nullptr || !Stencil::can_start_from(*room_[at]) ||
-        request_.function->regions.inner == InnerValues::Stored)
-      return;
+  /// The steps around one that a sweep could take.
+  [[nodiscard]] Range free_around(int64_t at) const {
     const auto is_free = [&](int64_t i) {
       return i >= 0 && i < size_ && room_[i]->region == nullptr && !steers(room_[i]->kind);
     };
-    int64_t first = at;
-    int64_t end = at + 1;
-    while (at - first < sweep_horizon && is_free(first - 1)) --first;
-    while (end - at < horizon && is_free(end)) ++end;
-    const std::span<Step*> steps = room_.subspan(first, end - first);
-    Stencil stencil(planner_, steps);
-    if (!stencil.grow_from(at - first)) return;
-    make_swept_region(planner_, stencil);
+    Range steps{at, at + 1};
+    while (at - steps.first < sweep_horizon && is_free(steps.first - 1)) --steps.first;
+    while (steps.end - at < horizon && is_free(steps.end)) ++steps.end;
+    return steps;
+  }
+
+  void gather(const Stencil& stencil, int64_t first) {
     Place places[capacity];
-    for (size_t i = 0; i < steps.size(); ++i)
+    for (size_t i = 0; i < stencil.steps().size(); ++i)
       places[i] = stencil.course(i).is_member ? Place::Inside
                                               : (stencil.follows(i) ? Place::After : Place::Before);
-    reorder(first, {places, steps.size()});
+    reorder(first, {places, stencil.steps().size()});
+  }
+
+  void sweep_around(int64_t at) {
+    const Range steps = free_around(at);
+    Stencil stencil(planner_, room_.subspan(steps.first, steps.size()));
+    if (!stencil.grow_from(at - steps.first)) return;
+    make_swept_region(planner_, stencil);
+    gather(stencil, steps.first);
   }
 
   /// Gives the first position that changed.
@@ -113,7 +124,11 @@ class Regions {
           return true;
       return false;
     };
-    cutting.needed = needed_cuts(request_, cutting);
+    // Large blocks are better than a value that goes through memory.
+    const bool saves_memory = std::ranges::any_of(room_[at]->all(), [](const Operand& own) {
+      return own.memory->kind == Memory::Scratch && own.memory->bytes > machine().cache_bytes / 2;
+    });
+    cutting.needed = needed_cuts(request_, cutting, saves_memory);
     places[at - first] = Place::Inside;
     for (int64_t i = at - 1; i >= first; --i) {
       const bool joins = room_[i]->region == nullptr && !depends(i, i + 1, at, Place::Before) &&

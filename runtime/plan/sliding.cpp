@@ -134,17 +134,8 @@ class Sliding {
       member.strides[0][i] = in_window(whole.operands[i], whole.operands[i].strides[course.axis]);
 
     for (BlockStep* block = member.blocks; block != nullptr; block = block->next) {
-      Step& step = copy_step(planner_, whole, block->step);
-      if (course.axis < whole.rank) {
-        const int64_t planes = whole.extents[course.axis] / course.pace.rows;
-        if (planes > 1) {
-          for (Operand& operand : step.all())
-            operand.strides[step.rank] = operand.strides[course.axis] * course.pace.rows;
-          step.extents[step.rank++] = planes;
-        }
-        step.extents[course.axis] = block->rows;
-        step.elements = whole.elements / course.pace.rows * block->rows;
-      }
+      Step& step = block->step;
+      stencil_.take_rows(index, block->rows, step);
       for (Operand& operand : step.all()) {
         operand.offset = in_window(operand, operand.offset);
         for (int64_t& stride : std::span(operand.strides, step.rank))
@@ -159,8 +150,8 @@ class Sliding {
   /// A distance in the whole value, as one in its window.
   [[nodiscard]] int64_t in_window(const Operand& operand, int64_t bytes) const {
     if (operand.memory->kind != Memory::Local) return bytes;
-    const int64_t period = stencil_.inners()[operand.memory->window].period;
-    return bytes / period * plan_.windows[operand.memory->window].plane_bytes + bytes % period;
+    const int window = operand.memory->window;
+    return stencil_.inners()[window].narrowed(bytes, plan_.windows[window].plane_bytes);
   }
 
   Planner& planner_;

@@ -5,7 +5,7 @@
 #include "runtime/cpu/pool.h"
 #include "runtime/integers.h"
 #include "runtime/machine.h"
-#include "runtime/plan/cutting.h"
+#include "runtime/plan/blocking.h"
 #include "runtime/plan/launch.h"
 #include "runtime/shapes/nest.h"
 
@@ -94,11 +94,15 @@ Range times_of(int64_t sweep, int64_t sweeps, int64_t tile, int64_t duration) {
   return {first * tile, std::min((first + count) * tile, duration)};
 }
 
-bool Stencil::can_start_from(const Step& step) {
-  if (step.bytes_touched < least_inner_bytes() || !can_be_cut(step)) return false;
-  return reads_shifts(step) || std::ranges::any_of(step.all(), [&](const Operand& operand) {
+bool Stencil::can_slide(const Step& step) {
+  return can_be_cut(step) && std::ranges::any_of(step.all(), [&](const Operand& operand) {
            return takes_some_rows(step, operand);
          });
+}
+
+bool Stencil::can_start_from(const Step& step) {
+  return step.bytes_touched >= least_inner_bytes() &&
+         (can_slide(step) || (can_be_cut(step) && reads_shifts(step)));
 }
 
 Stencil::Stencil(Planner& planner, std::span<Step* const> steps)
@@ -118,13 +122,31 @@ Stencil::Stencil(Planner& planner, std::span<Step* const> steps)
 
 bool Stencil::grow_from(size_t seed) {
   if (!start_from(seed)) return false;
+  open_all();
+  for (size_t step = seed; step-- > 0;) admit_neighbour(step);
+  for (size_t step = seed + 1; step < steps_.size(); ++step) admit_neighbour(step);
+  return orders_the_others() && describe() && plan_.paces.size() > 1;
+}
+
+void Stencil::open_all() {
   // Values that lie later first: an earlier one may need the steps between to be members.
   for (size_t known = SIZE_MAX; std::exchange(known, inner_count_) != inner_count_;)
     for (size_t step = steps_.size(); step-- > 0;)
       for (const Operand& output : steps_[step]->outputs()) open_through(output);
-  for (size_t step = seed; step-- > 0;) admit_neighbour(step);
-  for (size_t step = seed + 1; step < steps_.size(); ++step) admit_neighbour(step);
-  return orders_the_others() && describe() && plan_.paces.size() > 1;
+}
+
+void Stencil::take_rows(size_t step, int64_t rows, Step& part) const {
+  const Step& whole = *steps_[step];
+  const Course& course = courses_[step];
+  copy_step(planner_, whole, part);
+  if (course.axis == whole.rank) return;
+  if (const int64_t planes = whole.extents[course.axis] / course.pace.rows; planes > 1) {
+    for (Operand& operand : part.all())
+      operand.strides[part.rank] = operand.strides[course.axis] * course.pace.rows;
+    part.extents[part.rank++] = planes;
+  }
+  part.extents[course.axis] = rows;
+  part.elements = whole.elements / course.pace.rows * rows;
 }
 
 bool Stencil::start_from(size_t seed) {
@@ -262,7 +284,8 @@ bool Stencil::lengthens_a_chain(size_t step) {
 bool Stencil::admit(size_t step, const Operand& operand, const Inner& inner) {
   const bool is_inner = inner_index(operand.memory) >= 0;
   const auto rows = rows_within(*steps_[step], operand, inner.period, is_inner);
-  if (!can_be_cut(*steps_[step]) || steps_[step]->region != nullptr || !rows) return false;
+  if (!can_be_cut(*steps_[step]) || steps_[step]->region != nullptr || !rows)
+    return false;
   Course& course = courses_[step] = {true, rows->first, {.rows = rows->second}};
   const Trail trail = trail_of(step, operand, is_inner ? inner.period : 0);
   const int64_t stride = std::max<int64_t>(trail.stride, 1);

@@ -26,9 +26,16 @@ class Stencil {
     // At time t the sweep has come to address rate * t + lead of each plane.
     double rate;
     double lead;
+
+    /// A distance in the whole value, as one where each plane takes so many bytes.
+    [[nodiscard]] int64_t narrowed(int64_t bytes, int64_t plane_bytes) const {
+      return bytes / period * plane_bytes + bytes % period;
+    }
   };
 
-  /// Whether the step reads one memory at several shifts, or takes only some rows of a value.
+  /// Whether the step takes only some rows of a value that is worth a window.
+  static bool can_slide(const Step& step);
+  /// The same, or it reads one memory at several shifts.
   static bool can_start_from(const Step& step);
 
   /// It takes its members from `steps`, which are consecutive.
@@ -36,6 +43,9 @@ class Stencil {
 
   /// Takes in as much around that step as fits the cache. False if it stays alone.
   bool grow_from(size_t seed);
+
+  /// Makes `part` the first rows of a member.
+  void take_rows(size_t step, int64_t rows, Step& part) const;
 
   [[nodiscard]] std::span<Step* const> steps() const { return steps_; }
   [[nodiscard]] const Course& course(size_t step) const { return courses_[step]; }
@@ -56,6 +66,7 @@ class Stencil {
   template <typename Change>
   bool attempt(Change change);
   bool start_from(size_t seed);
+  void open_all();
   bool open(const Inner& inner);
   bool open_outputs(size_t step);
   bool open_through(const Operand& operand);

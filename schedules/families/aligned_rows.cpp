@@ -1,6 +1,6 @@
-// Rows that start anywhere in a cache line, as those of a stencil's interior do. The first and the
-// last vector of a row are computed before the others and stored after them. So the stores between
-// can be aligned, and a row may overwrite its inputs though its vectors overlap.
+// Rows that start anywhere in a cache line, as those of a stencil's interior do. All stores but a
+// row's first and last are aligned. Those two overlap their neighbours, so they wait until these
+// have been computed, and a row may overwrite its inputs.
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/map_code.h"
 #include "schedules/budget.h"
@@ -20,7 +20,7 @@ class Writer {
         lanes_(layout.columns),
         wide_(schedule.vector) {
     for (const Element type : code.kernel().results())
-      ends_.push_back({storage_of(type), code.allocate(storage_of(type), 2 * lanes_)});
+      ends_.push_back({storage_of(type), code.allocate(storage_of(type), 3 * lanes_)});
   }
 
   void write() {
@@ -41,25 +41,35 @@ class Writer {
     const Expr misfit = code_.position_in_memory(inputs_, row_[inputs_]) & index_of(lanes_ - 1);
     const Expr first = code_.let(
         select(last >= (least_aligned_vectors - 1) * lanes_, lanes_ - misfit, index_of(lanes_)));
-    code_.loop(index_of(2), [&](const Expr& end) {
-      const Vectors values = results(code_.let(end * last), lanes_);
-      for (size_t i = 0; i < ends_.size(); ++i)
-        code_.store(ends_[i].buffer, end * lanes_, values[i]);
-    });
-
+    // Those between the first and the last.
     const Expr vectors = code_.let(max(last - first + (lanes_ - 1), 0) / lanes_);
+    const Expr waiting = code_.let(2 + min(vectors, 1));
+    const auto column_of = [&](const Expr& slot) {
+      return code_.let(select(slot == 0, index_of(0), slot == 1, last,
+                              first + (vectors - 1) * lanes_));
+    };
+    // In the order of their addresses, which the processor fetches ahead.
+    code_.loop(waiting, [&](const Expr& slot) {
+      const Vectors values = results(column_of(slot), lanes_);
+      for (size_t i = 0; i < ends_.size(); ++i)
+        code_.store(ends_[i].buffer, slot * lanes_, values[i]);
+      code_.when(slot == 0, [&] { run_aligned(first, code_.let(max(vectors - 1, 0))); });
+    });
+    code_.loop(waiting, [&](const Expr& slot) {
+      const Expr column = column_of(slot);
+      for (size_t i = 0; i < ends_.size(); ++i)
+        code_.write(inputs_ + i, row_[inputs_ + i] + column,
+                    Statements::load(ends_[i].type, ends_[i].buffer, slot * lanes_, lanes_));
+    });
+  }
+
+  void run_aligned(const Expr& first, const Expr& vectors) {
     const Expr turns = code_.let(vectors / (wide_ / lanes_));
     code_.loop(turns, [&](const Expr& turn) { run(code_.let(first + turn * wide_), wide_); });
     if (wide_ > lanes_)
       code_.loop(vectors % (wide_ / lanes_), [&](const Expr& turn) {
         run(code_.let(first + turns * wide_ + turn * lanes_), lanes_);
       });
-
-    for (const int end : {0, 1})
-      for (size_t i = 0; i < ends_.size(); ++i)
-        code_.write(
-            inputs_ + i, row_[inputs_ + i] + last * end,
-            Statements::load(ends_[i].type, ends_[i].buffer, index_of(end) * lanes_, lanes_));
   }
 
   Vectors results(const Expr& column, int lanes) {
