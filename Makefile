@@ -86,6 +86,7 @@ bench: configure
 bench-peers: build/tests.stamp setup-peers
 	$(BUILD) _call stride0
 	$(KEEP_PAGES) $(PYTHON) bench/peers.py
+	$(KEEP_PAGES) $(PYTHON) bench/programs.py
 	$(KEEP_PAGES) $(PYTHON) bench/loops.py
 	$(PYTHON) bench/fronts.py
 	$(KEEP_PAGES) $(PYTHON) bench/models.py

@@ -26,6 +26,7 @@ struct Arguments {
   int jobs = INT32_MAX;
   bool all_functions = false;
   bool one_function = false;
+  bool fuses_multiply_adds = false;
   bool header_only = false;
   bool exhaustive = false;
   bool detail = false;

@@ -49,7 +49,7 @@ void compile_command(const Arguments& arguments) {
     options.shapes = calls;
     std::ranges::copy(calls_to_build_for(program, recorded, options.targets[0]),
                       std::back_inserter(options.shapes));
-    if (options.shapes.empty() && !Prober(program).solve({}))
+    if (options.shapes.empty() && !Sampler(program).solve({}))
       std::cerr << program.location.say(
                        "warning: cannot make up shapes that pass its checks, so it "
                        "gets no fast variants; give some with --shapes")

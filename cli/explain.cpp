@@ -49,7 +49,7 @@ void print_kernel(const Build& build, int index) {
     std::cout << "    " << variant.serves() << ": " << variant.schedule.text() << "\n";
 }
 
-std::string_view steering_in_words(runtime::StageKind kind) {
+std::string_view control_flow_in_words(runtime::StageKind kind) {
   switch (kind) {
     case runtime::StageKind::Enter: return "A loop starts here.";
     case runtime::StageKind::Test: return "The loop ends unless that gave true.";
@@ -71,8 +71,8 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
             << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
   const runtime::Region* region = nullptr;
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next) {
-    if (runtime::steers(step->kind)) {
-      std::cout << "  " << steering_in_words(step->kind) << "\n";
+    if (runtime::is_control_flow(step->kind)) {
+      std::cout << "  " << control_flow_in_words(step->kind) << "\n";
       continue;
     }
     if (std::exchange(region, step->region) != step->region && region != nullptr &&
@@ -97,7 +97,7 @@ void print_program(const Build& build) {
   std::set<int> kernels;
   for (const runtime::Stage& stage : build.program.stages)
     for (const int kernel : {stage.kernel, stage.reduced != 0 ? stage.combiner : -1})
-      if (kernel >= 0 && !runtime::steers(stage.kind) && kernels.insert(kernel).second)
+      if (kernel >= 0 && !runtime::is_control_flow(stage.kind) && kernels.insert(kernel).second)
         print_kernel(build, kernel);
   std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "
                "expands, 2 to 4 that stride, r reversed,\n"

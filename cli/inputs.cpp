@@ -5,6 +5,7 @@
 
 #include "autotune/problems/trial_calls.h"
 #include "cli/recorded.h"
+#include "graph/builder/multiply_adds.h"
 #include "importer/module.h"
 #include "support/error.h"
 
@@ -25,6 +26,8 @@ std::vector<Imported> import_functions(const Arguments& arguments, bool all) {
       functions.push_back(
           {file, name == "main" || names.size() == 1 ? stem_of(file) : name, module.import(name)});
   }
+  if (arguments.fuses_multiply_adds)
+    for (Imported& function : functions) function.graph = with_fused_multiply_adds(function.graph);
   for (const std::string& text : arguments.shapes) {
     const size_t colon = text.rfind(':');
     const CallShapes shapes = parse_shapes(text.substr(colon + 1));

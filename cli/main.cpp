@@ -128,6 +128,8 @@ class CommandLine {
                    "The function (default: main, else the only public one; compile takes all)");
     sub.add_option("--target", arguments_.target, "host, cuda, opencl, or a Halide target")
         ->capture_default_str();
+    sub.add_flag("--fma", arguments_.fuses_multiply_adds,
+                 "Round a * b + c once, which is faster and gives other bits");
     return sub;
   }
   void add_output(CLI::App& sub, const char* purpose) {

@@ -1,7 +1,7 @@
 #include "cli/recorded.h"
 
-#include <algorithm>
 #include <iostream>
+#include <set>
 
 #include "support/error.h"
 #include "support/limits.h"
@@ -47,22 +47,30 @@ void hand_out_recorded_calls(const std::vector<std::string>& files,
   const auto has_none = [&] {
     return std::ranges::all_of(functions, [](const Imported& own) { return own.recorded.empty(); });
   };
+  std::vector<Program> programs;
+  std::set<std::string> ids;
   for (Imported& function : functions) {
-    const Program program = lower(function.graph);
-    take(function, program, all,
-         [id = function_id(program)](const RecordedCall& call) { return call.id == id; });
+    const std::string id = function_id(programs.emplace_back(lower(function.graph)));
+    ids.insert(id);
+    take(function, programs.back(), all, [&](const RecordedCall& call) { return call.id == id; });
   }
-  if (!has_none()) return;
-  for (Imported& function : functions)
-    take(function, lower(function.graph), all,
-         [&](const RecordedCall& call) { return call.function == function.graph.signature.name; });
+  // An id changes with the module, and where a release fuses it in another way.
+  bool took_others = false;
+  for (size_t i = 0; i < functions.size(); ++i) {
+    if (!functions[i].recorded.empty()) continue;
+    take(functions[i], programs[i], all, [&](const RecordedCall& call) {
+      return !ids.contains(call.id) && call.function == programs[i].signature.name;
+    });
+    took_others |= !functions[i].recorded.empty();
+  }
   if (has_none())
     refuse(join(files), ": there is no call of ",
            join(functions, " or ", [](const Imported& own) { return own.label; }), " in it",
            all.calls.empty() ? ""
                              : str("; its first is of @", all.calls[0].function,
                                    ", and --function or --all-functions chooses others"));
-  std::cerr << "note: these calls were recorded from another version of the function\n";
+  if (took_others)
+    std::cerr << "note: these calls were recorded from another version of the function\n";
 }
 
 }  // namespace stride0

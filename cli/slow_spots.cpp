@@ -40,12 +40,12 @@ std::vector<std::string_view> causes_in(const Executable& executable, const runt
     causes.emplace_back("elements that lie far apart are moved one at a time");
   if (moves(Along::Transposed))
     causes.emplace_back("an input is transposed, which takes shuffles and scatters its reads");
-  if (kernel.folds() && step.elements > least_reuse_in_a_product * step.bytes_touched) {
+  if (kernel.reduces() && step.elements > least_reuse_in_a_product * step.bytes_touched) {
     causes.emplace_back("it is like a matrix product, which a BLAS library does faster");
   } else if (kernel.cost() * step.elements > most_cost_for_a_byte * step.bytes_touched) {
     causes.emplace_back("its arithmetic takes longer than moving its bytes");
   }
-  if (kernel.folds() && !kernel.lead().is_divisible() && step.pattern.inner < 8)
+  if (kernel.reduces() && !kernel.lead().is_divisible() && step.pattern.inner < 8)
     causes.emplace_back("each step needs the last, and there are too few lines to fill a vector");
   if (kernel.scatters())
     causes.emplace_back("updates that may meet are applied in order, on few threads");
@@ -76,7 +76,8 @@ std::string slow_spots(const Executable& executable, const CallShapes& shapes) {
         str("  Slow in stage", numbers.size() > 1 ? "s " : " ", join(numbers), ": ", cause, ".\n");
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next)
     if (step->kind == runtime::StageKind::Repeat)
-      return text + "  Slow if it has many short turns: a loop starts its stages anew in each.\n";
+      return text +
+             "  Slow if it has many short iterations: a loop starts its stages anew in each.\n";
   return text;
 }
 

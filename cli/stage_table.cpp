@@ -47,10 +47,10 @@ std::string extents_of(const runtime::Step& step) {
     return join(extents | std::views::reverse, "x");
   };
   const runtime::List all(step.extents, step.rank);
-  if (step.fold.axes == 0) return text(all);
-  return str(text(all.subspan(step.fold.axes)), ", ",
+  if (step.reduction.axes == 0) return text(all);
+  return str(text(all.subspan(step.reduction.axes)), ", ",
              step.kind == runtime::StageKind::Scan ? "scanning " : "reducing ",
-             text(all.first(step.fold.axes)), " for each");
+             text(all.first(step.reduction.axes)), " for each");
 }
 
 std::string stage_table(const Executable& executable, const CallShapes& shapes) {

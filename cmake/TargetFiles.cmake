@@ -8,8 +8,6 @@ else()
   # Copies, so that a cross compiler sees none of the host's headers.
   configure_file(runtime/abi/tables.h "${STRIDE0_FILES}/include/runtime/abi/tables.h" COPYONLY)
   configure_file("${STRIDE0_DLPACK_HEADER}" "${STRIDE0_FILES}/include/dlpack/dlpack.h" COPYONLY)
-  configure_file("${STRIDE0_HALIDE_ROOT}/include/HalideRuntime.h"
-                 "${STRIDE0_FILES}/include/HalideRuntime.h" COPYONLY)
 endif()
 add_library(stride0_runtime_headers INTERFACE)
 target_include_directories(stride0_runtime_headers SYSTEM INTERFACE "${STRIDE0_FILES}/include")

@@ -5,7 +5,7 @@
 #include <climits>
 #include <set>
 
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 #include "runtime/gpu/grid_call.h"
 #include "runtime/plan/launch.h"
 #include "support/error.h"
@@ -16,8 +16,8 @@ namespace {
 
 /// Costly kernels get fewer variants, so that a function's compile time stays bounded.
 constexpr int most_total_cost = 1200;
-/// Planning a call takes time in step with the program, so a long one gets fewer probes.
-constexpr size_t probing_effort = 2'000'000;
+/// Planning a call takes time in step with the program, so a long one gets fewer sample shapes.
+constexpr size_t sampling_effort = 2'000'000;
 /// Patterns that share their variants with earlier ones are listed up to this many.
 constexpr size_t most_patterns = 32;
 
@@ -28,12 +28,12 @@ std::string cell_that_matters(const Program& program, const Nest& nest, const Ta
 }
 
 /// Whether the program gives the pattern's inner extent for every call.
-bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern) {
+bool has_static_inner(const Sampler& sampler, int kernel, const Pattern& pattern) {
   // An extent that follows the arguments cannot be the same for two different sizes.
   return pattern.inner != 0 && std::ranges::all_of(std::array{192, 160}, [&](int usual) {
-           const std::optional<CallShapes> shapes = prober.solve({}, usual);
+           const std::optional<CallShapes> shapes = sampler.solve({}, usual);
            return shapes &&
-                  std::ranges::any_of(nests_of(prober.function(), *shapes, pattern.axes != 0),
+                  std::ranges::any_of(nests_of(sampler.function(), *shapes, pattern.axes != 0),
                                       [&](const Nest& nest) {
                                         return nest.kernel == kernel &&
                                                nest.pattern.inner == pattern.inner;
@@ -42,14 +42,14 @@ bool has_static_inner(const Prober& prober, int kernel, const Pattern& pattern) 
 }
 
 /// Calls whose reductions are short, and too long for the threads of one row on a GPU. The usual
-/// probes lie between.
-std::vector<CallShapes> calls_of_other_lengths(const Program& program, const Prober& prober) {
-  if (std::ranges::none_of(program.kernels, &Kernel::folds)) return {};
+/// sample shapes lie between.
+std::vector<CallShapes> calls_of_other_lengths(const Program& program, const Sampler& sampler) {
+  if (std::ranges::none_of(program.kernels, &Kernel::reduces)) return {};
   std::vector<CallShapes> calls;
   for (const std::optional<CallShapes>& call :
-       {prober.solve({}, 12), prober.solve({}, runtime::longest_team_column + 128),
-        prober.solve(prober.with_innermost({}, 5 * runtime::longest_segment / 2), 24),
-        prober.solve(prober.with_innermost({}, 192), 8)})
+       {sampler.solve({}, 12), sampler.solve({}, runtime::longest_team_column + 128),
+        sampler.solve(sampler.with_innermost({}, 5 * runtime::longest_segment / 2), 24),
+        sampler.solve(sampler.with_innermost({}, 192), 8)})
     if (call) calls.push_back(*call);
   return calls;
 }
@@ -57,34 +57,35 @@ std::vector<CallShapes> calls_of_other_lengths(const Program& program, const Pro
 std::vector<LikelyPattern> likely_patterns(const Program& program,
                                            const std::vector<CallShapes>& given,
                                            const Target& target) {
-  const Prober prober(program);
+  const Sampler sampler(program);
   std::vector<LikelyPattern> patterns;
   std::set<std::pair<int, std::string>> seen;
-  const auto add = [&](const CallShapes& shapes, const Prober::Pins& pins, bool is_given) {
-    for (const Nest& nest : nests_of(prober.function(), shapes, target.is_gpu()))
+  const auto add = [&](const CallShapes& shapes, const Sampler::Bindings& bindings, bool is_given) {
+    for (const Nest& nest : nests_of(sampler.function(), shapes, target.is_gpu()))
       if (seen.emplace(nest.kernel, nest.pattern.text() + cell_that_matters(program, nest, target))
               .second)
         patterns.push_back(
             {nest.kernel, nest.pattern,
-             is_given || (pins.empty() && has_static_inner(prober, nest.kernel, nest.pattern)),
-             nest.bytes < 1024, pins, shapes});
+             is_given || (bindings.empty() && has_static_inner(sampler, nest.kernel, nest.pattern)),
+             nest.bytes < 1024, bindings, shapes});
   };
   for (const CallShapes& shapes : given) add(shapes, {}, true);
   // Where no call can be made up, the given ones stand for their like with long rows too.
-  if (!target.is_gpu() && !prober.solve({}))
+  if (!target.is_gpu() && !sampler.solve({}))
     for (LikelyPattern longer : std::vector(patterns)) {
       longer.pattern = {longer.pattern.access};
       longer.is_listed = false;
       if (seen.emplace(longer.kernel, longer.pattern.text()).second) patterns.push_back(longer);
     }
-  std::vector<Prober::Pins> all = prober.likely_pins();
-  all.resize(std::min(all.size(), probing_effort / (program.instructions.size() + 100) + 1));
-  for (const Prober::Pins& pins : all) {
-    if (const std::optional<CallShapes> shapes = prober.solve(pins)) add(*shapes, pins, false);
-    if (!pins.empty() || !target.is_gpu()) continue;
+  std::vector<Sampler::Bindings> all = sampler.likely_bindings();
+  all.resize(std::min(all.size(), sampling_effort / (program.instructions.size() + 100) + 1));
+  for (const Sampler::Bindings& bindings : all) {
+    if (const std::optional<CallShapes> shapes = sampler.solve(bindings))
+      add(*shapes, bindings, false);
+    if (!bindings.empty() || !target.is_gpu()) continue;
     const size_t usual = patterns.size();
-    for (const CallShapes& shapes : calls_of_other_lengths(program, prober))
-      add(shapes, pins, false);
+    for (const CallShapes& shapes : calls_of_other_lengths(program, sampler))
+      add(shapes, bindings, false);
     for (LikelyPattern& other : std::span(patterns).subspan(usual)) other.is_listed = false;
   }
   return patterns;
@@ -94,10 +95,11 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
 auto specificity(const Variant& variant) {
   const int axes = variant.most_axes == 0 ? runtime::max_kernel_rank : variant.most_axes;
   const bool is_written =
-      dynamic_cast<const WrittenFamily*>(&family_named(variant.schedule.family)) != nullptr;
+      dynamic_cast<const WrittenFamily*>(&family_named(variant.schedule.family)) != nullptr &&
+      variant.layout.path != runtime::InPlace;
   return std::tuple(is_written, variant.schedule.cell.axes(), variant.most_inner != 0,
-                    variant.layout.rows, std::max(variant.least_inner, variant.layout.columns),
-                    -axes,
+                    variant.layout.rows, variant.layout.path == runtime::InPlace,
+                    std::max(variant.least_inner, variant.layout.columns), -axes,
                     -std::ranges::count(variant.access, Along::Any, &Access::along) -
                         std::ranges::count(variant.access, Across::Any, &Access::across));
 }
@@ -112,11 +114,11 @@ auto specificity_on_a_gpu(const Variant& variant) {
 /// For a variant with the general one's schedule.
 bool is_no_better(const Variant& variant, const Variant& general) {
   return variant.layout.path == runtime::Blocks || variant.code_key() == general.code_key() ||
-         (family_named(variant.schedule.family).folds() && variant.access == general.access &&
+         (family_named(variant.schedule.family).reduces() && variant.access == general.access &&
           variant.most_axes == general.most_axes);
 }
 
-/// Partial results are dense, and only calls with threads have them, which no probe is.
+/// Partial results are dense, and only calls with threads have them, which no sample is.
 void add_combiners(const Program& program, const Target& target,
                    std::vector<std::vector<Variant>>& untuned) {
   for (const runtime::Stage& stage : program.stages) {
@@ -137,13 +139,13 @@ void add_combiners(const Program& program, const Target& target,
 void prefer_snug_variants(const Kernel& kernel, std::vector<Variant>& variants) {
   for (Variant& wide : variants) {
     Schedule narrow = wide.schedule;
-    if (kernel.folds()) {
+    if (kernel.reduces()) {
       if (wide.layout.rows > 1) narrow.rows = 1;
     } else if (!wide.target.is_gpu() && !wide.schedule.cell.exists()) {
       narrow.vector = std::min(narrow.vector, Problem{kernel, {}, wide.target}.lanes());
     }
     const auto is_narrow = [&](const Variant& other) {
-      return other.schedule == narrow && (kernel.folds() || other.access == wide.access);
+      return other.schedule == narrow && (kernel.reduces() || other.access == wide.access);
     };
     wide.snug = narrow != wide.schedule && (std::ranges::any_of(variants, is_narrow) ||
                                             is_narrow(Variant::general(kernel, wide.target)));
@@ -180,7 +182,7 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
       options.schedule_suited = true;
     }
     // The likeliest call is never left to the general path, however long the program.
-    const bool essential = likely.pins.empty();
+    const bool essential = likely.bindings.empty();
     bool served = true;
     for (const Schedule& schedule : schedules) {
       const Variant variant = Variant::make(problem, schedule);

@@ -1,7 +1,7 @@
 // Chooses which variants of each kernel a function gets.
 #pragma once
 
-#include "program/calls/probes.h"
+#include "program/calls/sample_shapes.h"
 #include "schedules/winners.h"
 
 namespace stride0 {
@@ -24,7 +24,7 @@ struct LikelyPattern {
   Pattern pattern;
   bool static_inner;
   bool trivial;  // only calls of a few elements have it
-  Prober::Pins pins;
+  Sampler::Bindings bindings;
   CallShapes example;
   bool is_listed = true;  // else its example may be too large to run
 };

@@ -56,7 +56,7 @@ std::string variant_row(const Kernel& kernel, const Variant& variant) {
   });
   const std::string strides = join(variant.schedule.cell.strides);
   return c_struct(
-      {{"code", symbol_of(kernel, variant) + "_argv"},
+      {{"code", symbol_of(kernel, variant)},
        {"serves",
         c_struct({{"access", str("(const stride0_access[]){", access, "}")},
                   {"least_cpu", serves.least_cpu},
@@ -112,7 +112,7 @@ std::string function_tables(const Build& build, size_t n) {
   for (size_t k = 0; k < program.kernels.size(); ++k) {
     const std::string name = str("variants", n, "_", k);
     for (const Variant& variant : build.variants[k])
-      text += str("int ", symbol_of(program.kernels[k], variant), "_argv(void**);\n");
+      text += str("int ", symbol_of(program.kernels[k], variant), "(void*, void*);\n");
     text += c_array("const stride0_variant", name, build.variants[k], [&](const Variant& variant) {
       return variant_row(program.kernels[k], variant);
     });
@@ -121,8 +121,8 @@ std::string function_tables(const Build& build, size_t n) {
                                 {"outputs", kernel.outputs},
                                 {"cost", kernel.cost},
                                 {"counts", kernel.counts},
-                                {"is_stepwise", kernel.is_stepwise},
-                                {"folding", kernel.folding},
+                                {"needs_statements", kernel.needs_statements},
+                                {"order", kernel.order},
                                 {"variants", name},
                                 {"variant_count", build.variants[k].size()}}));
   }

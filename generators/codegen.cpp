@@ -3,9 +3,9 @@
 #include "generators/gpu/kernel_text.h"
 #include "generators/kernel_generator.h"
 #include "generators/object_code.h"
-#include "lowering/emit/fold_code.h"
 #include "lowering/emit/grid_code.h"
 #include "lowering/emit/map_code.h"
+#include "lowering/emit/reduction_code.h"
 #include "schedules/passes.h"
 #include "support/text.h"
 
@@ -30,14 +30,13 @@ Halide::Target halide_target(const Variant& variant) {
   return target;
 }
 
-Halide::Module module_of(KernelCode& code, const std::string& symbol, const std::string& function,
-                         const std::vector<Halide::Argument>& arguments,
-                         Halide::LinkageType linkage) {
+void emit_kernel(CallCode& code, const std::string& symbol, const Path& object) {
   Halide::Module module(symbol, code.target());
   module.append(Halide::Internal::LoweredFunc(
-      function, arguments, run_lowering_passes(code.finish()), linkage, Halide::NameMangling::C));
+      symbol, CallCode::arguments(), run_lowering_passes(code.finish()),
+      Halide::LinkageType::External, Halide::NameMangling::C));
   module.set_any_strict_float(true);
-  return module;
+  emit_object(module, object, symbol);
 }
 
 /// On a stack of Halide's own, an exception would end the process.
@@ -64,28 +63,24 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
         (is_cuda ? ptx_text : opencl_text)(code, run_lowering_passes(code.finish()));
     if (const std::optional<Path> dump = dump_folder())
       write_file(*dump / (symbol + (is_cuda ? ".ptx" : ".cl")), text);
-    return write_file(object, object_with_text(symbol + "_argv", text, variant.target.arm));
+    return write_file(object, object_with_text(symbol, text, variant.target.arm));
   }
-  if (const auto* const folding = dynamic_cast<const FoldFamily*>(&family)) {
-    FoldCode code(kernel, target);
-    folding->write(code, variant.schedule, variant.layout);
-    const Halide::Argument call(FoldCode::argument, Halide::Argument::InputScalar, Halide::Handle(),
-                                0, {});
-    const std::string function = symbol + "_argv";
-    return emit_object(module_of(code, symbol, function, {call}, Halide::LinkageType::External),
-                       object, function);
+  if (const auto* const reducing = dynamic_cast<const ReductionFamily*>(&family)) {
+    ReductionCode code(kernel, target);
+    reducing->write(code, variant.schedule, variant.layout);
+    return emit_kernel(code, symbol, object);
   }
+  MapCode code(kernel, target, variant.layout.rank);
   if (const auto* const written = dynamic_cast<const WrittenFamily*>(&family)) {
-    MapCode code(kernel, target, variant.layout.rank);
     written->write(code, variant.schedule, variant.layout);
-    return emit_object(
-        module_of(code, symbol, symbol, code.arguments(), Halide::LinkageType::ExternalPlusArgv),
-        object, symbol);
+  } else {
+    const auto generator = KernelGenerator::create(Halide::GeneratorContext(target));
+    generator->kernel = &kernel;
+    generator->variant = &variant;
+    code.run_pipeline(generator->build_module(symbol),
+                      variant.layout.path == runtime::Interleaving);
   }
-  const auto generator = KernelGenerator::create(Halide::GeneratorContext(target));
-  generator->kernel = &kernel;
-  generator->variant = &variant;
-  emit_object(generator->build_module(symbol), object, symbol);
+  emit_kernel(code, symbol, object);
 } catch (const Halide::Error& error) {
   // It is no std::exception.
   throw std::logic_error(str("Halide failed on '", variant.schedule.text(), "': ", error.what()));

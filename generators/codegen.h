@@ -10,7 +10,7 @@ class Module;
 
 namespace stride0 {
 
-/// The same for the same code. The entry point is this with "_argv" added.
+/// The same for the same code. It names the entry point.
 std::string symbol_of(const Kernel& kernel, const Variant& variant);
 
 void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object);

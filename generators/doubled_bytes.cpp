@@ -21,7 +21,8 @@ void rewrite_doubled_bytes(llvm::Module& module) {
           !match(&own, m_Add(m_Value(operand), m_Deferred(operand))))
         continue;
       llvm::IRBuilder<> code(&own);
-      auto* const pairs = llvm::FixedVectorType::get(code.getInt16Ty(), bytes->getNumElements() / 2);
+      auto* const pairs =
+          llvm::FixedVectorType::get(code.getInt16Ty(), bytes->getNumElements() / 2);
       llvm::Value* const doubled = code.CreateBitCast(
           code.CreateAnd(code.CreateShl(code.CreateBitCast(operand, pairs), 1), 0xFEFE), bytes);
       own.replaceAllUsesWith(negates ? code.CreateNeg(doubled) : doubled);

@@ -58,7 +58,7 @@ KernelCode load_object(const std::string& symbol, const Path& object) {
   KernelCode& code = loaded_code(symbol);
   if (code != nullptr) return code;
   check(jit().addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(read_file(object, INT32_MAX))));
-  return code = checked(jit().lookup(symbol + "_argv")).toPtr<KernelCode>();
+  return code = checked(jit().lookup(symbol)).toPtr<KernelCode>();
 }
 
 Executable::Executable(Build build)

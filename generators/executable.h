@@ -10,7 +10,7 @@ namespace stride0 {
 void require_runnable(const Target& target);
 
 /// Compiles a variant and loads it. The code stays for the life of the process.
-using KernelCode = int (*)(void**);
+using KernelCode = decltype(stride0_variant::code);
 KernelCode load_variant(const Kernel& kernel, const Variant& variant);
 /// The same from the file that compile_variant has written.
 KernelCode load_object(const std::string& symbol, const Path& object);

@@ -84,7 +84,6 @@ void VariantGenerator<Derived>::define() {
   if (layout.inner != 0) funcs.output.bound(funcs.axes[0], 0, layout.inner * turns);
   Halide::Pipeline pipeline = this->get_pipeline();
   add_lowering_passes(pipeline, target);
-  if (std::is_same_v<Derived, KernelGenerator>) add_vector_calls(pipeline);
 }
 
 template class VariantGenerator<KernelGenerator>;
@@ -99,11 +98,14 @@ void ModuleGenerator::configure() {
   if (nests.size() != 1)
     refuse(program.location.say(
         str("a generator builds one loop nest, and these shapes need ", nests.size())));
-  if (program.kernels[nests[0].kernel].folds())
+  if (program.kernels[nests[0].kernel].reduces())
     refuse(program.location.say(
         "a generator builds an elementwise loop nest, and this is a reduction"));
-  const auto steers = [](const runtime::Stage& stage) { return runtime::steers(stage.kind); };
-  if (program.kernels[nests[0].kernel].is_stepwise() || std::ranges::any_of(program.stages, steers))
+  const auto steers = [](const runtime::Stage& stage) {
+    return runtime::is_control_flow(stage.kind);
+  };
+  if (program.kernels[nests[0].kernel].needs_statements() ||
+      std::ranges::any_of(program.stages, steers))
     refuse(program.location.say(
         "a generator builds an elementwise loop nest, and this looks up, scatters or loops"));
   Problem problem{program.kernels[nests[0].kernel], nests[0].pattern, own};

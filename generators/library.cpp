@@ -126,8 +126,8 @@ std::vector<std::string> Toolchain::compile(const std::vector<LibraryFunction>& 
         const std::string symbol = symbol_of(build.program.kernels[k], variant);
         if (!symbols.insert(symbol).second) continue;
         const std::string& object = objects.emplace_back(folder / (symbol + ".o"));
-        // Folds take longest, so they start early.
-        const bool is_early = build.program.kernels[k].folds() && !jobs.empty();
+        // Reductions take longest, so they start early.
+        const bool is_early = build.program.kernels[k].reduces() && !jobs.empty();
         jobs.emplace(is_early ? jobs.begin() + 1 : jobs.end(),
                      [&program = build.program, &variant, k, object] {
                        try {

@@ -7,9 +7,9 @@
 #include <stdexcept>
 
 #include "generators/doubled_bytes.h"
-#include "generators/errand_code.h"
 #include "generators/llvm_tools.h"
 #include "generators/open_loops.h"
+#include "generators/transfer_code.h"
 #include "generators/vector_calls.h"
 
 namespace stride0 {
@@ -66,7 +66,7 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
         module, *machine,
         "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
   if (module.getTargetTriple().isX86()) rewrite_doubled_bytes(module);
-  if (!kernel.empty()) add_errand_code(*module.getFunction(kernel));
+  if (!kernel.empty()) add_transfer_code(*module.getFunction(kernel));
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     function.addFnAttr("probe-stack", "inline-asm");

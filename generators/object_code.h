@@ -8,7 +8,7 @@
 namespace stride0 {
 
 /// The bytes of an ELF object file, for the processor that the bitcode names. The function
-/// called `kernel`, if that is not empty, gets the code for errands.
+/// called `kernel`, if that is not empty, gets the code for transfers.
 std::string object_code(std::string_view bitcode, std::string_view kernel);
 
 /// The same code as text.

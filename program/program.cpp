@@ -31,7 +31,7 @@ std::string outline_of(const Program& program) {
     text +=
         str("(", join(*types, ",", [](const TensorType& type) { return to_string(type); }), ")");
   for (const runtime::Stage& stage : program.stages)
-    if (stage.kernel >= 0 && !runtime::steers(stage.kind))
+    if (stage.kernel >= 0 && !runtime::is_control_flow(stage.kind))
       text += str("\n", stage.reduced, "\n", program.kernels[stage.kernel].text());
   return text;
 }

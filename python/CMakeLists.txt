@@ -4,6 +4,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_call NOMINSIZE NB_SUPPRESS_WARNINGS call.cpp openmp.cpp xla.cpp)
+stride0_find_wheel(jaxlib jaxlib_root)  # for the header of XLA's foreign functions
+target_include_directories(_call SYSTEM PRIVATE "${jaxlib_root}/include")
 target_link_libraries(_call PRIVATE stride0_shipped_runtime)
 # Its copy of the runtime lends threads and memory to the libraries, and must not stand in for theirs.
 target_link_options(_call PRIVATE "LINKER:--exclude-libs,ALL")

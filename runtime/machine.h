@@ -8,8 +8,8 @@ namespace stride0::runtime {
 /// A processor runs the code of its own level and of those with smaller numbers.
 enum CpuLevel : std::uint8_t { Baseline = 0, Avx2 = 1, Avx512 = 2 };
 
-/// How results are written around the cache. Paced, the kernel's errands write out one block while
-/// it fills the next. In bursts, each block is written out as soon as it is full.
+/// How results are written around the cache. Paced, the kernel's transfers write out one block
+/// while it fills the next. In bursts, each block is written out as soon as it is full.
 enum class Streaming : std::uint8_t { Automatic = 0, Off = 1, Paced = 2, Bursts = 3 };
 
 struct Machine {

@@ -34,7 +34,7 @@ Cell without_gaps(Cell cell, size_t first_output, bool interleaved) {
 
 Cell Cell::of(const runtime::Step& step) {
   Cell cell;
-  if (step.fold.axes > 0 || step.kernel->counts) return cell;
+  if (step.reduction.axes > 0 || step.kernel->counts) return cell;
   for (int axis = 0; axis < std::min(step.rank - 1, 2); ++axis) {
     if (step.extents[axis] > (axis == 0 ? largest_cell : longest_second_axis) ||
         step.extents[axis] * cell.size() > largest_cell || step.extents[axis] == 1)

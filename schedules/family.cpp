@@ -94,7 +94,7 @@ std::vector<Schedule> search_space(const Problem& problem, runtime::SizeClass si
     std::ranges::copy_if(own, std::back_inserter(space), [&](const Schedule& schedule) {
       const auto stream = static_cast<runtime::Streaming>(schedule.stream);
       const bool idle_block = schedule.block_bytes != 0 && stream < runtime::Streaming::Paced &&
-                              family != &blocks_family() && !family->folds();
+                              family != &blocks_family() && !family->reduces();
       return family->allows(problem, schedule) && !idle_block &&
              (schedule.threads_from_ns == 0 || schedule.threads == runtime::Automatic) &&
              (schedule.task_kib == 0 || schedule.threads != runtime::Off);

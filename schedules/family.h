@@ -12,7 +12,7 @@
 namespace stride0 {
 
 struct KernelFuncs;
-class FoldCode;
+class ReductionCode;
 class GridCode;
 class MapCode;
 
@@ -61,7 +61,7 @@ struct Layout {
   int rows = 1;
   int planes = 1;
   int inner = 0;     // exactly; 0: any
-  int shortest = 0;  // the rows that a fold takes; 0: no limit
+  int shortest = 0;  // the rows that a reduction takes; 0: no limit
   int longest = 0;
   stride0_grid grid{};
 };
@@ -72,13 +72,13 @@ class Family {
   [[nodiscard]] virtual std::string_view name() const = 0;
   /// For `explain`.
   [[nodiscard]] virtual std::string_view purpose() const = 0;
-  [[nodiscard]] virtual bool folds() const = 0;
-  [[nodiscard]] virtual bool takes_stepwise() const { return false; }
+  [[nodiscard]] virtual bool reduces() const = 0;
+  [[nodiscard]] virtual bool writes_statements() const { return false; }
   /// For a kernel of its kind.
   [[nodiscard]] virtual bool applies(const Problem& problem) const = 0;
   [[nodiscard]] bool suits(const Problem& problem) const {
-    return folds() == (problem.kernel.folds()) &&
-           (takes_stepwise() || !problem.kernel.is_stepwise()) && applies(problem);
+    return reduces() == (problem.kernel.reduces()) &&
+           (writes_statements() || !problem.kernel.needs_statements()) && applies(problem);
   }
   /// The family's best guess.
   [[nodiscard]] virtual Schedule start(const Problem& problem) const = 0;
@@ -94,22 +94,22 @@ class Family {
 /// Schedules the Funcs of an elementwise kernel.
 class MapFamily : public Family {
  public:
-  [[nodiscard]] bool folds() const final { return false; }
+  [[nodiscard]] bool reduces() const final { return false; }
   virtual void apply(KernelFuncs& funcs, const Schedule& schedule, const Layout& layout) const = 0;
 };
 
 /// Writes the loops of an elementwise kernel, with shuffles that no schedule of Funcs can say.
 class WrittenFamily : public Family {
  public:
-  [[nodiscard]] bool folds() const final { return false; }
+  [[nodiscard]] bool reduces() const final { return false; }
   virtual void write(MapCode& code, const Schedule& schedule, const Layout& layout) const = 0;
 };
 
 /// Writes the loops of a reduction or a scan.
-class FoldFamily : public Family {
+class ReductionFamily : public Family {
  public:
-  [[nodiscard]] bool folds() const final { return true; }
-  virtual void write(FoldCode& code, const Schedule& schedule, const Layout& layout) const = 0;
+  [[nodiscard]] bool reduces() const final { return true; }
+  virtual void write(ReductionCode& code, const Schedule& schedule, const Layout& layout) const = 0;
 };
 
 /// Writes what one thread of a GPU kernel does.

@@ -197,9 +197,4 @@ void add_lowering_passes(Pipeline& pipeline, const Target& target) {
   // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 }
 
-void add_vector_calls(Pipeline& pipeline) {
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the pipeline owns it
-  pipeline.add_custom_lowering_pass(new CallOnWholeVectors);
-}
-
 }  // namespace stride0

@@ -19,7 +19,5 @@ Halide::Internal::Stmt run_lowering_passes(const Halide::Internal::Stmt& code);
 /// A function with this before an intrinsic's name takes the address of its operands and their
 /// lanes, and returns the address of its result.
 constexpr const char* vector_call_prefix = "stride0_vector.";
-/// For CPU code that stride0 turns into machine code itself. It comes after the other passes.
-void add_vector_calls(Halide::Pipeline& pipeline);
 
 }  // namespace stride0

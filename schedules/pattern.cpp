@@ -72,11 +72,12 @@ std::optional<int> fixed_stride(Along along) {
 
 Pattern Pattern::of(const runtime::Step& step, bool gpu) {
   const runtime::Pattern& found = step.pattern;
-  return {{found.access, found.access + step.operand_count()},
-          found.inner <= runtime::longest_short_row ? static_cast<int>(found.inner) : 0,
-          gpu ? std::min(found.axes, runtime::max_kernel_rank) : 0,
-          gpu ? Cell() : Cell::of(step),
-          runtime::reads_shifts(step)};
+  return {
+      {found.access, found.access + step.operand_count()},
+      found.inner <= runtime::longest_short_row ? static_cast<int>(found.inner) : 0,
+      gpu ? std::min(found.axes, runtime::max_kernel_rank) : 0,
+      gpu ? Cell() : Cell::of(step),
+      runtime::reads_shifts(step) && (step.in_place || found.inner > runtime::longest_short_row)};
 }
 
 std::optional<Pattern> Pattern::parse(std::string_view text) {

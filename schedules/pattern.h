@@ -27,7 +27,7 @@ struct Pattern {
   int inner = 0;            // 0: long
   int axes = 0;             // GPU kernels are built for a number of axes; 0 on the CPU
   Cell cell;                // of the call that it was found in; not a part of its spelling
-  bool is_stencil = false;  // that call reads shifts of one memory; nor is this
+  bool is_stencil = false;  // that call reads shifts, along long rows or in place; nor is this
 
   static Pattern of(const runtime::Step& step, bool gpu);
   static std::optional<Pattern> parse(std::string_view text);

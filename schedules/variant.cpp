@@ -31,9 +31,9 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   Variant variant{schedule, layout, problem.target, layout.access, layout.inner, layout.inner};
   if (problem.target.is_gpu() && !problem.kernel.scatters() &&
       layout.rank <
-          (problem.kernel.folds() ? runtime::most_reduced_axes : runtime::max_kernel_rank))
+          (problem.kernel.reduces() ? runtime::most_reduced_axes : runtime::max_kernel_rank))
     variant.most_axes = layout.rank;
-  if (problem.kernel.folds()) {
+  if (problem.kernel.reduces()) {
     if (layout.inner != 0) return variant;
     variant.least_inner = layout.shortest;
     variant.most_inner = layout.longest;
@@ -42,7 +42,7 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
   if (schedule.cell.exists()) return variant;
   // A wide vector wastes much of a short row.
   if (!problem.target.is_gpu() && problem.pattern.inner == 0 && layout.path != runtime::Blocks &&
-      layout.path != runtime::InPlace && !problem.kernel.is_stepwise() &&
+      layout.path != runtime::InPlace && !problem.kernel.needs_statements() &&
       schedule.vector > problem.lanes())
     variant.least_inner = runtime::longest_short_row + 1;
   return variant;
@@ -56,7 +56,8 @@ Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime
   variant.least_inner =
       problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
   variant.size_class = size;
-  // It also gets the blocks of other calls' regions, which may have fewer rows than any guard.
+  // It also gets the blocks of other calls' regions, which may have fewer rows than any validation
+  // shape.
   variant.snug = schedule.family == "lanes" && schedule.rows > 1;
   return variant;
 }
@@ -65,7 +66,7 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
   const Pattern anything{Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
                          runtime::max_kernel_rank};
   const Problem problem{kernel, anything, target};
-  if (kernel.folds() || kernel.scatters() || (kernel.is_stepwise() && !target.is_gpu()))
+  if (kernel.reduces() || kernel.scatters() || (kernel.needs_statements() && !target.is_gpu()))
     return make(problem, first_family(problem).start(problem));
   return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}
                                        : blocks_family().start(problem));
@@ -128,8 +129,8 @@ std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inne
                           std::back_inserter(schedules));
     return schedules;
   }
-  if (problem.kernel.is_stepwise()) return {steps_family().start(problem)};
-  if (problem.kernel.folds()) {
+  if (problem.kernel.needs_statements()) return {steps_family().start(problem)};
+  if (problem.kernel.reduces()) {
     Schedule schedule = first_family(problem).start(problem);
     if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem))
       schedule.fixed = 1;

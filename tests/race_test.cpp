@@ -1,5 +1,4 @@
 // The runtime under ThreadSanitizer. It cannot see into generated code, so kernels are interpreted.
-#include <HalideRuntime.h>
 #include <gtest/gtest.h>
 
 #include <cstring>
@@ -8,7 +7,7 @@
 #include "autotune/problems/problem.h"
 #include "graph/reference/reference.h"
 #include "program/calls/tables.h"
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/kernel_call.h"
 #include "tests/support.h"
 
 namespace stride0 {
@@ -32,25 +31,24 @@ std::vector<Bits> outputs_of(const ScalarFunction& kernel, std::vector<Bits> inp
 }
 
 /// It has one output, which it may scatter.
-void interpret_map(const Kernel& kernel, const Layout& layout, void** buffers) {
-  const auto buffer = [&](size_t i) { return static_cast<const halide_buffer_t*>(buffers[i]); };
-  const halide_buffer_t& output = *buffer(kernel.inputs.size());
+void interpret_map(const Kernel& kernel, const Layout& layout, const runtime::KernelCall& call) {
   const Element type = kernel.results()[0];
   int64_t count = 1;
-  for (int axis = 0; axis < layout.rank; ++axis) count *= output.dim[axis].extent;
+  for (int axis = 0; axis < layout.rank; ++axis) count *= call.extents[axis];
   for (int64_t position = 0; position < count; ++position) {
-    const auto address = [&](const halide_buffer_t& own, Element element) {
-      int64_t offset = 0;
-      for (int64_t axis = 0, rest = position; axis < layout.rank; rest /= output.dim[axis++].extent)
-        offset += rest % output.dim[axis].extent * own.dim[axis].stride;
-      if (layout.path == runtime::Blocks) offset = position;  // which are dense
-      return reinterpret_cast<char*>(own.host) + offset * bytes_of(element);
+    const auto address = [&](size_t operand, Element element) {
+      const runtime::KernelCall::Operand& own = call.operands[operand];
+      if (layout.path == runtime::Blocks) return own.address + position * bytes_of(element);
+      char* place = own.address;
+      for (int64_t axis = 0, rest = position; axis < layout.rank; rest /= call.extents[axis++])
+        place += rest % call.extents[axis] * own.strides[axis];
+      return place;
     };
     std::vector<Bits> inputs(kernel.inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i)
-      inputs[i] = load(kernel.inputs[i], address(*buffer(i), kernel.inputs[i]));
+      inputs[i] = load(kernel.inputs[i], address(i, kernel.inputs[i]));
     const std::vector<Bits> outputs = outputs_of(kernel.map(), inputs);
-    char* place = address(output, type);
+    char* place = address(kernel.inputs.size(), type);
     if (!kernel.scatters()) {
       store(type, place, outputs[0]);
     } else if (outputs[2].real != 0) {
@@ -61,17 +59,18 @@ void interpret_map(const Kernel& kernel, const Layout& layout, void** buffers) {
 }
 
 /// It has one accumulator, an integer, so any order will do.
-void interpret_fold(const Kernel& kernel, const runtime::FoldCall& call) {
+void interpret_reduction(const Kernel& kernel, const runtime::KernelCall& call) {
   const Element type = kernel.results()[0];
-  for (int64_t result = 0; result < call.count * call.columns; ++result) {
-    const int64_t column = result % call.columns;
+  using enum runtime::ReductionAxis;
+  for (int64_t result = 0; result < call.extents[Outer] * call.extents[Columns]; ++result) {
+    const int64_t column = result % call.extents[Columns];
     const auto address = [&](size_t operand, int64_t step) {
-      const runtime::FoldCall::Operand& own = call.operands[operand];
-      return own.address + result / call.columns * own.outer_stride + column * own.column_stride +
-             step * own.step;
+      const runtime::KernelCall::Operand& own = call.operands[operand];
+      return own.address + result / call.extents[Columns] * own.strides[Outer] +
+             column * own.strides[Columns] + step * own.strides[Reduced];
     };
     Bits sum = call.position == 0 ? Bits{} : load(type, call.state + column * bytes_of(type));
-    for (int64_t step = 0; step < call.length; ++step) {
+    for (int64_t step = 0; step < call.extents[Reduced]; ++step) {
       std::vector<Bits> inputs(kernel.inputs.size());
       for (size_t i = 0; i < inputs.size(); ++i)
         inputs[i] = load(kernel.inputs[i], address(i, step));
@@ -130,10 +129,11 @@ class Interpreted {
 
  private:
   template <size_t Number>
-  static int interpret(void** call) {
+  static int interpret(void* given, void* /*transfers*/) {
+    const auto& call = *static_cast<runtime::KernelCall*>(given);
     const Kernel& kernel = current->program_.kernels[Number];
-    kernel.folds() ? interpret_fold(kernel, *reinterpret_cast<runtime::FoldCall*>(call))
-                   : interpret_map(kernel, current->variants_[Number].layout, call);
+    kernel.reduces() ? interpret_reduction(kernel, call)
+                     : interpret_map(kernel, current->variants_[Number].layout, call);
     return 0;
   }
 
@@ -177,6 +177,32 @@ TEST(Races, SumsOfRowsAndOfTheirSegments) {
 
 TEST(Races, SumsOfColumnsAndOfTheirParts) {
   expect_no_race(centring(0), {"20x2000,scalar", "9000x5,scalar"});
+}
+
+TEST(Races, RowsThatSlide) {
+  const auto stencil = [](const char* from, const char* to, int rows) {
+    const std::string whole = str("tensor<", rows, "x64xi32>");
+    const std::string part = str("tensor<", rows - 2, "x64xi32>");
+    std::string text;
+    for (const int shift : {0, 1, 2})
+      text += str(to, shift, " = stablehlo.slice ", from, " [", shift, ":", rows - 2 + shift,
+                  ", 0:64] : (", whole, ") -> ", part, "\n");
+    return str(text, to, "d = stablehlo.divide ", to, "0, ", to, "1 : ", part, "\n", to,
+               " = stablehlo.add ", to, "d, ", to, "2 : ", part, "\n");
+  };
+  expect_no_race(
+      str("func.func @main(%x: tensor<900x64xi32>) -> tensor<896x64xi32> {\n",
+          stencil("%x", "%a", 900), stencil("%a", "%b", 898), "return %b : tensor<896x64xi32> }"),
+      {"900x64"});
+  // With borders, which one thread has and the others lack.
+  expect_no_race(str("func.func @main(%x: tensor<900x64xi32>) -> (tensor<898x64xi32>) {\n",
+                     stencil("%x", "%a", 900), R"(%0 = stablehlo.constant dense<0> : tensor<i32>
+                     %1 = stablehlo.constant dense<1> : tensor<i32>
+                     %u = stablehlo.dynamic_update_slice %x, %a, %1, %0
+                       : (tensor<900x64xi32>, tensor<898x64xi32>, tensor<i32>, tensor<i32>) -> tensor<900x64xi32>
+                     )",
+                     stencil("%u", "%b", 900), "return %b : tensor<898x64xi32> }"),
+                 {"900x64"});
 }
 
 TEST(Races, ScattersWhoseUpdatesCollide) {

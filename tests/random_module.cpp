@@ -6,17 +6,18 @@
 
 namespace stride0 {
 
-RandomModule::RandomModule(Random& random, bool with_folds, bool with_indexing) : random_(random) {
+RandomModule::RandomModule(Random& random, bool with_reductions, bool with_indexing)
+    : random_(random) {
   // One NaN or infinity would hide all other faults of a sum.
-  mild_values_ = with_folds && pick(4) != 0;
-  const Shape shape = any_shape(with_folds);
-  Item item = argument(with_folds && pick(2) == 0 ? Element::F32 : any_element(), shape);
+  mild_values_ = with_reductions && pick(4) != 0;
+  const Shape shape = any_shape(with_reductions);
+  Item item = argument(with_reductions && pick(2) == 0 ? Element::F32 : any_element(), shape);
   for (size_t steps = 2 + pick(7); steps > 0; --steps) {
     const bool is_small = runtime::count_elements(item.shape.data(), std::ssize(item.shape)) < 9000;
     if (with_indexing && is_small && pick(2) == 0) {
       item = on_data(item);
-    } else if (with_folds && !item.shape.empty() && pick(2) == 0) {
-      item = fold(item);
+    } else if (with_reductions && !item.shape.empty() && pick(2) == 0) {
+      item = reduction(item);
     } else {
       const bool is_large =
           runtime::count_elements(item.shape.data(), std::ssize(item.shape)) > 30'000;
@@ -30,13 +31,13 @@ RandomModule::RandomModule(Random& random, bool with_folds, bool with_indexing) 
              join(results_, ", ", [](const Item& i) { return i.name; }), " : ", types, "\n}\n");
 }
 
-Shape RandomModule::any_shape(bool with_folds) {
-  Shape shape(with_folds ? 1 + pick(4) : pick(4));
+Shape RandomModule::any_shape(bool with_reductions) {
+  Shape shape(with_reductions ? 1 + pick(4) : pick(4));
   for (int64_t& extent : shape) extent = among<int64_t>({1, 2, 3, 4, 5, 6, 8, 9});
   if (shape.empty()) return shape;
   shape[pick(2) == 0 ? pick(shape.size()) : shape.size() - 1] =
       among<int64_t>({0, 1, 3, 7, 8, 15, 16, 17, 24, 33, 64, 65, 130});
-  for (int tries = with_folds ? 2 : 0; tries > 0; --tries) {
+  for (int tries = with_reductions ? 2 : 0; tries > 0; --tries) {
     Shape longer = shape;
     longer[pick(shape.size())] =
         among<int64_t>({21, 32, 70, 96, 257, 600, 1100, 8192, 8193, 17000});

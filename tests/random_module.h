@@ -8,9 +8,9 @@ namespace stride0 {
 /// Writes a module whose extents are dynamic, while tracking the shapes of one call.
 class RandomModule {
  public:
-  /// `with_folds` also draws reductions, scans and windows, on longer axes and milder values.
+  /// `with_reductions` also draws reductions, scans and windows, on longer axes and milder values.
   /// `with_indexing` also draws gathers, scatters, branches and loops.
-  explicit RandomModule(Random& random, bool with_folds = false, bool with_indexing = false);
+  explicit RandomModule(Random& random, bool with_reductions = false, bool with_indexing = false);
 
   std::string text;
   std::vector<Tensor> arguments;
@@ -29,7 +29,7 @@ class RandomModule {
     return values.begin()[pick(values.size())];
   }
   Element any_element();
-  Shape any_shape(bool with_folds);
+  Shape any_shape(bool with_reductions);
   static std::string type_of(const Item& item);
 
   Item argument(Element element, const Shape& shape);
@@ -41,8 +41,8 @@ class RandomModule {
   Item move(const Item& x);
   Item broadcast(const Item& x);
 
-  // In random_folds.cpp.
-  Item fold(const Item& x);
+  // In random_reductions.cpp.
+  Item reduction(const Item& x);
   Item cast(const Item& x, bool to_static);
   std::string any_body(Element type);
   Item reduce(const Item& x, const Shape& axes);

@@ -23,7 +23,9 @@ class RandomStencil {
   int64_t pick(size_t count) { return static_cast<int64_t>(random_() % count); }
   int any_axis() { return static_cast<int>(pick(pick(2) == 0 ? 1 : rank_)); }
   Value less(Value extent, int64_t amount);
-  Value number() { return b_.number(static_cast<long double>(pick(5) + 2) / 4 + 1, items_[0].value); }
+  Value number() {
+    return b_.number(static_cast<long double>(pick(5) + 2) / 4 + 1, items_[0].value);
+  }
   Value mix(Value a, Value b);
 
   Item recent();

@@ -22,7 +22,7 @@ class CandidateSource {
   };
 
   virtual ~CandidateSource() = default;
-  /// With its guards and samples. It is asked for before the problem's worker starts.
+  /// With its validation shapes and samples. It is asked for before the problem's worker starts.
   virtual TuningProblem completed(const TuningProblem& problem) = 0;
   /// With its usual variants, the general one last.
   virtual const stride0_function& function(int index) = 0;

@@ -22,7 +22,7 @@ class PlannedCall {
     for (const runtime::Step* other : steps) {
       if (other != step_ && (other->region == nullptr || other->region != step_->region)) continue;
       ns_ += runtime::estimated_ns(*other);
-      is_led_ |= other->fold.axes > 0 && step_->fold.axes == 0;
+      is_led_ |= other->reduction.axes > 0 && step_->reduction.axes == 0;
     }
   }
 
@@ -42,7 +42,7 @@ class PlannedCall {
   OwnedPlan plan_;
   const runtime::Step* step_;
   double ns_ = 0;        // of its region
-  bool is_led_ = false;  // a fold in its region decides on threads
+  bool is_led_ = false;  // a reduction in its region decides on threads
 };
 
 bool is_redundant(const Schedule& schedule, const std::deque<PlannedCall>& calls, int threads) {
@@ -58,8 +58,8 @@ bool is_redundant(const Schedule& schedule, const std::deque<PlannedCall>& calls
 
 Schedule untuned_for(const Problem& problem) {
   const Schedule first = untuned_schedules(problem, false).front();
-  // A GPU's first choice for a fold may be only for rows that are shorter than most.
-  return problem.target.is_gpu() && problem.kernel.folds()
+  // A GPU's first choice for a reduction may be only for rows that are shorter than most.
+  return problem.target.is_gpu() && problem.kernel.reduces()
              ? family_named(first.family).start(problem)
              : first;
 }

@@ -24,10 +24,10 @@ std::uint64_t random_part(Element type, std::uint64_t seed, std::uint64_t below 
 int64_t integer_limit(const stride0_function& function, const CallShapes& shapes, size_t argument) {
   const auto has_a_loop = [&](const stride0_instruction& instruction) {
     return instruction.opcode == runtime::Opcode::Stage &&
-           runtime::steers(function.stages[instruction.attribute].kind);
+           runtime::is_control_flow(function.stages[instruction.attribute].kind);
   };
   if (std::ranges::none_of(std::span(function.kernels, function.kernel_count),
-                           &stride0_kernel::is_stepwise) &&
+                           &stride0_kernel::needs_statements) &&
       std::ranges::none_of(std::span(function.instructions, function.instruction_count),
                            has_a_loop))
     return 0;

@@ -27,16 +27,16 @@ struct Candidate {
   bool gives_up_threads = false;
 };
 
-/// A call that candidates are timed on. A *guard* is one that nobody has asked for: it only keeps
-/// a winner from losing at other sizes.
+/// A call that candidates are timed on. A *validation shape* is one that nobody has asked for: it
+/// only keeps a winner from losing at other sizes.
 struct TrialCall {
   int function = 0;
   int kernel = -1;  // none for a whole function
   CallShapes shapes;
   int64_t bytes = 0;  // that the kernel's nest touches
-  double weight = 0;  // its part in the user's time; 0 for a guard
+  double weight = 0;  // its part in the user's time; 0 for a validation shape
 
-  [[nodiscard]] bool is_guard() const { return weight == 0; }
+  [[nodiscard]] bool is_for_validation() const { return weight == 0; }
 };
 
 /// A kernel with one pattern and size class, or a whole function.
@@ -46,19 +46,19 @@ struct TuningProblem {
   // For a reader.
   std::string work;
   std::string words;                  // the pattern
-  std::vector<TrialCall> calls;       // the heaviest comes first, and guards last
+  std::vector<TrialCall> calls;       // the heaviest comes first, and validation shapes last
   double weight = 0;                  // its claim on the budget
   bool is_made_up = false;            // the user has given no calls
   std::vector<Candidate> candidates;  // the untuned choice comes first
   bool has_built_in_choice = false;   // the functions' usual variants make that choice
   bool exact = true;                  // results must match the samples bit for bit
   std::vector<Sample> samples;        // of the first call
-  bool is_complete = false;           // it has its guards and samples
+  bool is_complete = false;           // it has its validation shapes and samples
 
   [[nodiscard]] bool is_whole_function() const { return key.pattern == whole_function; }
-  /// Those that are not guards.
+  /// Those that are not validation shapes.
   [[nodiscard]] size_t given_calls() const {
-    return std::ranges::count(calls, false, &TrialCall::is_guard);
+    return std::ranges::count(calls, false, &TrialCall::is_for_validation);
   }
   [[nodiscard]] std::optional<int> index_of(const std::string& schedule) const {
     const auto found = std::ranges::find(candidates, schedule, &Candidate::schedule);

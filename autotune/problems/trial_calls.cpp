@@ -25,23 +25,24 @@ bool is_within(const Effort& effort, const Effort& most) {
 
 /// The smallest usual extent at which the pattern's nest reaches `goal` bytes, if it stays in its
 /// class, and the rest of the call in proportion.
-std::optional<CallShapes> scaled(const Prober& prober, const LikelyPattern& likely,
-                                 const Prober::Pins& pins, runtime::SizeClass size, int64_t goal) {
+std::optional<CallShapes> scaled(const Sampler& sampler, const LikelyPattern& likely,
+                                 const Sampler::Bindings& bindings, runtime::SizeClass size,
+                                 int64_t goal) {
   std::optional<CallShapes> best;
   std::optional<CallShapes> last;
   std::optional<Effort> most;
   for (int64_t usual = 8; usual < (int64_t{1} << 28);
        usual += std::max<int64_t>(usual / 64 * 8, 8)) {
-    std::optional<CallShapes> shapes = prober.solve(pins, usual);
+    std::optional<CallShapes> shapes = sampler.solve(bindings, usual);
     if (!shapes) continue;
-    const Effort effort = effort_of(prober.function(), *shapes).value();
+    const Effort effort = effort_of(sampler.function(), *shapes).value();
     // What static shapes need, such as a large table, is there at any size.
     const auto bytes = static_cast<double>(goal);
     if (!most)
       most = {std::min(effort.bytes + 4 * bytes, most_effort.bytes),
               std::min(effort.ns + 2 * bytes, most_effort.ns)};
     if (!is_within(effort, *most) || std::exchange(last, shapes) == shapes) return best;
-    const std::vector<Nest> nests = nests_of(prober.function(), *shapes, likely.pattern.axes != 0);
+    const std::vector<Nest> nests = nests_of(sampler.function(), *shapes, likely.pattern.axes != 0);
     if (std::ranges::any_of(nests, [&](const Nest& nest) { return nest.size_class > size; }))
       return best;
     for (const Nest& nest : nests) {
@@ -56,29 +57,30 @@ std::optional<CallShapes> scaled(const Prober& prober, const LikelyPattern& like
 
 std::vector<CallShapes> calls_with(const Program& program,
                                    const std::vector<LikelyPattern>& patterns) {
-  const Prober prober(program);
+  const Sampler sampler(program);
   std::vector<CallShapes> calls;
   const auto add = [&](const CallShapes& shapes) {
     if (std::ranges::count(calls, shapes) == 0) calls.push_back(shapes);
   };
   for (const auto& [size, goal] : size_goals) {
     for (const LikelyPattern& likely : patterns) {
-      std::optional<CallShapes> shapes = scaled(prober, likely, likely.pins, size, goal);
+      std::optional<CallShapes> shapes = scaled(sampler, likely, likely.bindings, size, goal);
       // With many open axes, equal extents are too large or too short: keep the row, shrink the
       // rest.
       if (!shapes)
-        shapes = scaled(prober, likely, prober.with_innermost(likely.pins, 192), size, goal);
+        shapes = scaled(sampler, likely, sampler.with_innermost(likely.bindings, 192), size, goal);
       if (shapes) add(*shapes);
     }
   }
   // A pattern that only its own example shows is tuned there.
   for (const LikelyPattern& likely : patterns) {
     const bool is_tiny =
-        std::ranges::all_of(nests_of(prober.function(), likely.example, false),
+        std::ranges::all_of(nests_of(sampler.function(), likely.example, false),
                             [](const Nest& nest) { return nest.size_class == runtime::Tiny; });
-    const bool is_static = prober.solve(likely.pins, 8) == likely.example;
+    const bool is_static = sampler.solve(likely.bindings, 8) == likely.example;
     if ((is_tiny || calls.empty()) &&
-        (is_static || is_within(effort_of(prober.function(), likely.example).value(), most_effort)))
+        (is_static ||
+         is_within(effort_of(sampler.function(), likely.example).value(), most_effort)))
       add(likely.example);
   }
   return calls;

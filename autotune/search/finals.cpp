@@ -9,7 +9,7 @@
 namespace stride0 {
 namespace {
 
-/// Only this many go on to the guards.
+/// Only this many go on to the validation shapes.
 constexpr size_t most_contenders = 3;
 
 int rounds_for(const Entrants& entrants) {
@@ -36,7 +36,7 @@ class Finals {
     for (size_t call = 0; call < given_; ++call)
       if (!time(all, call) || (entrants_.untuned_ns[call] == 0 && !time({0}, call))) return {};
     if (champion_ != nullptr && !used_.contains(champion_->schedule)) return keep_the_champion();
-    time_at_the_guards();
+    time_at_the_validation_calls();
     // A machine's mood can last a while, so a win must come twice.
     const std::vector<size_t> winning = contenders();
     for (size_t call = 0; call < given_; ++call)
@@ -111,7 +111,7 @@ class Finals {
     return chosen;
   }
 
-  void time_at_the_guards() {
+  void time_at_the_validation_calls() {
     std::vector<size_t> chosen = contenders();
     chosen.resize(std::min(chosen.size(), 1 + most_contenders));
     if (std::ranges::count(chosen, incumbent_) == 0) chosen.push_back(incumbent_);

@@ -1,4 +1,4 @@
-// Times the search's best candidates and the stored winners again, at the guards too.
+// Times the search's best candidates and the stored winners again, at the validation shapes too.
 #pragma once
 
 #include <set>

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "autotune/problems/candidates.h"
-#include "autotune/problems/guards.h"
 #include "autotune/problems/trial_calls.h"
+#include "autotune/problems/validation_shapes.h"
 #include "graph/ir/kernel_words.h"
 #include "graph/reference/reference.h"
 #include "runtime/plan/region.h"
@@ -73,7 +73,7 @@ void Subjects::settle(Subject& subject, Program program) {
   if (!subject.given.empty() || !subject.recorded.empty()) return;
   const Build& build = functions_[subject.function]->build();
   subject.made_up = representative_calls(build);
-  if (subject.made_up.empty() && !Prober(build.program).solve({}))
+  if (subject.made_up.empty() && !Sampler(build.program).solve({}))
     refuse(build.program.location.say(
         "cannot make up shapes that pass its checks; give some with --shapes"));
 }
@@ -208,9 +208,9 @@ TuningProblem Subjects::completed(const TuningProblem& problem) {
     samples->second = reference_samples(subjects_[owner].graph, executable.function(), lead.shapes);
   whole.samples = samples->second;
   whole.exact = is_exact(subjects_[owner].graph);
-  for (const TrialCall& guard : guards_for(problem, executable))
-    if (std::ranges::count(whole.calls, guard.shapes, &TrialCall::shapes) == 0)
-      whole.calls.push_back(guard);
+  for (const TrialCall& validation_call : validation_shapes_for(problem, executable))
+    if (std::ranges::count(whole.calls, validation_call.shapes, &TrialCall::shapes) == 0)
+      whole.calls.push_back(validation_call);
   whole.is_complete = true;
   return whole;
 }

@@ -105,7 +105,7 @@ Verdict decide(const TuningProblem& problem, const std::vector<Finalist>& finali
   // Neighbours with one winner share a niche, which also takes the sizes between them.
   bool is_open = false;
   for (const size_t call : by_size) {
-    if (calls[call].is_guard()) continue;
+    if (calls[call].is_for_validation()) continue;
     const size_t winner = winner_of_a_call(finalists, call, verdict.finalist);
     const int64_t bytes = calls[call].bytes;
     if (is_open && verdict.niches.back().finalist == winner &&

@@ -51,8 +51,9 @@ class Translator {
       llvm::Value* const address = ir_.CreateLoad(
           ir_.getPtrTy(global_space),
           ir_.CreateConstGEP1_64(ir_.getInt8Ty(), kernel.getArg(0), runtime::grid_call_bytes(i)));
-      // A fold never runs in place.
-      buffers_[GridCode::buffer_of(i)] = {address, type_of(code.type_of(i)), code.kernel().folds()};
+      // A reduction never runs in place.
+      buffers_[GridCode::buffer_of(i)] = {address, type_of(code.type_of(i)),
+                                          code.kernel().reduces()};
     }
     if (code.shared_bytes() > 0) {
       auto* const shared = llvm::cast<llvm::GlobalVariable>(

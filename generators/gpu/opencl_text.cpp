@@ -1,4 +1,4 @@
-#include <regex>
+#include <ranges>
 
 #include "generators/gpu/kernel_text.h"
 #include "lowering/emit/grid_code.h"
@@ -27,23 +27,19 @@ std::string opencl_text(const GridCode& code, const Stmt& body) {
 
   const std::unique_ptr<CodeGen_GPU_Dev> printer = new_CodeGen_OpenCL_Dev(code.target());
   printer->init_module();
-  printer->add_kernel(kernel, runtime::grid_entry, arguments);
-  const std::string text = printer->compile_to_src().data();
+  printer->add_kernel(kernel, "body", arguments);
 
-  // A result may be an argument, and the size of the shared memory is known.
-  const size_t head = text.find(runtime::grid_entry + std::string("("));
-  const size_t end = text.find('{', head) + 1;
-  const std::string signature = std::regex_replace(
-      std::regex_replace(text.substr(head, end - head), std::regex("restrict "), ""),
-      std::regex(R"(,\s*(__local int16)\* (\w+)\)\s*\{)"),
-      str(") {\n $1 $2[", code.shared_bytes() / 64 + 1, "];"));
-  const std::string with_open_loops = std::regex_replace(
-      std::regex_replace(text.substr(end),
-                         std::regex(R"((for \(int \w+ = 0;)[^\n]*2147483647[^\n]*)"), "$1;)"),
-      std::regex(str("int (\\w+) = ", again_function, R"(\((\w+)\);)")),
-      "int $1 = $2; if (!$1) break;");
-  return "#define halide_count_leading_zeros clz\n#define halide_popcount popcount\n" +
-         text.substr(0, head) + signature + with_open_loops;
+  // A result may be an argument. A loop without a count never lets its counter advance.
+  const std::string macros =
+      str("#define restrict\n#define halide_count_leading_zeros clz\n#define halide_popcount "
+          "popcount\n",
+          "#define ", again_function, "(goes_on, counter) 0; if (!(goes_on)) break; counter = 0\n");
+  // The body takes its shared memory as an argument, whose size only this side knows.
+  const auto names = std::views::iota(size_t{0}, arguments.size());
+  return str(macros, printer->compile_to_src().data(), "__kernel void ", runtime::grid_entry, "(",
+             join(names, ", ", [](size_t i) { return str("__global void* a", i); }),
+             ") {\n __local int16 shared[", code.shared_bytes() / 64 + 1, "];\n body(",
+             join(names, ", ", [](size_t i) { return str("a", i); }), ", shared);\n}\n");
 }
 
 }  // namespace stride0

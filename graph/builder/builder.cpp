@@ -34,6 +34,18 @@ Value Builder::adopt(Node node) {
   return add(std::move(node));
 }
 
+Value Builder::adopt(Node node, const Values& renamed) {
+  const auto rename = [&](Value& value) {
+    // The first node of a loop names itself.
+    if (value != no_value) value = value < std::ssize(renamed) ? renamed[value] : next_value();
+  };
+  std::ranges::for_each(node.inputs, rename);
+  if (node.definition) std::ranges::for_each(node.definition->operands, rename);
+  rename(node.guard);
+  rename(node.loop);
+  return adopt(std::move(node));
+}
+
 int Builder::rank(Value value) const {
   if (rank_or_unranked(value) == unranked)
     fail("an operand is unranked, and this op needs its rank");
@@ -237,8 +249,8 @@ Value Builder::windows(Value value, const Values& sizes, const Values& steps,
               .inputs = {value, vector(sizes), vector(steps), vector(dilations)}});
 }
 
-Values Builder::fold(NodeKind kind, Reduction reduction, Values elements, const Values& initials,
-                     const Axes& axes) {
+Values Builder::add_reduction(NodeKind kind, Reduction reduction, Values elements,
+                              const Values& initials, const Axes& axes) {
   Node node = {
       .kind = kind,
       .rank = rank(elements[0]) - (kind == NodeKind::Scan ? 0 : static_cast<int>(axes.size())),

@@ -71,8 +71,8 @@ class Builder {
   /// Each list has a scalar for each axis.
   Value windows(Value value, const Values& sizes, const Values& steps, const Values& dilations);
   /// A Reduce or a Scan for each accumulator.
-  Values fold(NodeKind kind, Reduction reduction, Values elements, const Values& initials,
-              const Axes& axes);
+  Values add_reduction(NodeKind kind, Reduction reduction, Values elements, const Values& initials,
+                       const Axes& axes);
   /// See NodeKind for these three. The last two give a value for each state.
   Value look_up(Value value, const Values& indices, Axes axes, Axes places, const Values& extents,
                 bool picks_few);
@@ -116,15 +116,17 @@ class Builder {
   /// The condition, but false in a branch that is computed and not taken.
   Value if_taken(Value condition);
 
-  /// Later nodes belong to a loop, until close_loop. Gives its states at the start of a turn.
+  /// Later nodes belong to a loop, until close_loop. Gives its states at the start of an iteration.
   Values open_loop(const Values& initials);
   Value test(Value condition, const Values& carried);
   void close_loop() { loops_.pop_back(); }
   /// Runs the loop that has just been closed, and gives the states in the end. Without this, its
   /// nodes are only there to be traced.
   Values repeat(Value test, const Values& next);
-  /// Appends a node of another graph. Later ones lie in its branch and its loop, and at its place.
+  /// Appends a node as it is. Later ones lie in its branch and its loop, and at its place.
   Value adopt(Node node);
+  /// The same for the next node of another graph, whose earlier ones have become `renamed`.
+  Value adopt(Node node, const Values& renamed);
 
   /// Drops the nodes from `first` on.
   void roll_back(Value first);

@@ -36,15 +36,15 @@ std::uint64_t identity_bits(Op op, Element type) {
 }
 
 /// Makes the Reduce or Scan nodes of one op.
-class Folder {
+class Reducer {
  public:
-  Folder(Builder& builder, NodeKind kind, Values extents, Axes axes)
+  Reducer(Builder& builder, NodeKind kind, Values extents, Axes axes)
       : b_(builder), kind_(kind), extents_(std::move(extents)), axes_(std::move(axes)) {
     b_.check_axes(axes_, static_cast<int>(extents_.size()), "the list of dimensions");
     std::ranges::sort(axes_);
   }
 
-  Values fold(const Step& step, const Values& starts) {
+  Values run(const Step& step, const Values& starts) {
     const Body whole = trace(b_, step.accumulators, step.results);
     const auto count = static_cast<int>(starts.size());
     std::vector<std::optional<Combination>> combinations(count);
@@ -57,7 +57,7 @@ class Folder {
       rest.results.push_back(step.results[i]);
       rest_starts.push_back(starts[i]);
     }
-    const Values joint = rest_starts.empty() ? Values{} : fold_jointly(rest, rest_starts);
+    const Values joint = rest_starts.empty() ? Values{} : reduce_jointly(rest, rest_starts);
 
     Values results;
     auto next_joint = joint.begin();
@@ -91,10 +91,10 @@ class Folder {
     const bool scans = kind_ == NodeKind::Scan;
     const bool in_runs = scans && is(wide, Floating) && (op == Op::Add || op == Op::Multiply);
     const bool takes_start = in_runs ? may_repeat(op, start) : scans;
-    const Value folded =
-        b_.fold(kind_, {in_runs ? Reduction::Associative : Reduction::Commutative, body}, {element},
-                {takes_start ? start : identity_of(b_, op, wide)}, axes_)[0];
-    return b_.convert(takes_start ? folded : b_.map(op, {start, folded}), type);
+    const Value reduced =
+        b_.add_reduction(kind_, {in_runs ? Reduction::Associative : Reduction::Commutative, body},
+                         {element}, {takes_start ? start : identity_of(b_, op, wide)}, axes_)[0];
+    return b_.convert(takes_start ? reduced : b_.map(op, {start, reduced}), type);
   }
 
  private:
@@ -112,7 +112,7 @@ class Folder {
     return value;
   }
 
-  Values fold_jointly(const Step& step, const Values& starts) {
+  Values reduce_jointly(const Step& step, const Values& starts) {
     const Body body = trace(b_, step.accumulators, step.results);
     if (kind_ == NodeKind::Reduce && starts.size() == 2 && axes_.size() == 1 &&
         body.captured.size() <= most_elements) {
@@ -139,8 +139,9 @@ class Folder {
         trace(b_, step.accumulators[0], {accumulators[0], accumulators[1], value, index},
               in_order(step.results));
     if (!body.captured.empty() || !is_selection(body.function)) return std::nullopt;
-    const Values best = b_.fold(kind_, {Reduction::Selection, with_real_operands(body.function)},
-                                {value, index}, in_order(starts), axes_);
+    const Values best =
+        b_.add_reduction(kind_, {Reduction::Selection, with_real_operands(body.function)},
+                         {value, index}, in_order(starts), axes_);
     return in_order(apply_body(b_, body, in_order(starts), best));
   }
 
@@ -160,7 +161,8 @@ class Folder {
               most_elements);
     for (Value& element : elements) element = over_domain(element);
     const Reduction reduction = {Reduction::InSequence, with_real_operands(body.function)};
-    return from_real_parts(b_, b_.fold(kind_, reduction, elements, initials, axes_), starts);
+    return from_real_parts(b_, b_.add_reduction(kind_, reduction, elements, initials, axes_),
+                           starts);
   }
 
   Builder& b_;
@@ -169,25 +171,25 @@ class Folder {
   Axes axes_;
 };
 
-Values fold_operands(Builder& b, NodeKind kind, const Body& body, const Values& operands,
-                     const Values& starts, const Axes& axes) {
-  Folder folder(b, kind, b.extents(operands[0]), axes);
+Values reduce_operands(Builder& b, NodeKind kind, const Body& body, const Values& operands,
+                       const Values& starts, const Axes& axes) {
+  Reducer reducer(b, kind, b.extents(operands[0]), axes);
   Step step;
   for (const Value start : starts) step.accumulators.push_back(placeholder(b, b.element(start)));
   step.results = apply_body(b, body, step.accumulators, operands);
-  return folder.fold(step, starts);
+  return reducer.run(step, starts);
 }
 
 }  // namespace
 
 Values reduce(Builder& b, const Step& step, const Values& starts, const Values& extents,
               Axes axes) {
-  return Folder(b, NodeKind::Reduce, extents, std::move(axes)).fold(step, starts);
+  return Reducer(b, NodeKind::Reduce, extents, std::move(axes)).run(step, starts);
 }
 
 Values reduce(Builder& b, const Body& body, const Values& operands, const Values& starts,
               const Axes& axes) {
-  if (!axes.empty()) return fold_operands(b, NodeKind::Reduce, body, operands, starts, axes);
+  if (!axes.empty()) return reduce_operands(b, NodeKind::Reduce, body, operands, starts, axes);
   Values results = apply_body(b, body, starts, operands);
   for (Value& result : results)
     if (b.rank(result) != b.rank(operands[0])) result = fill(b, result, b.extents(operands[0]));
@@ -195,12 +197,12 @@ Values reduce(Builder& b, const Body& body, const Values& operands, const Values
 }
 
 Value reduce(Builder& b, Op op, Value operand, Value start, const Axes& axes) {
-  return Folder(b, NodeKind::Reduce, b.extents(operand), axes).commutative(op, operand, start);
+  return Reducer(b, NodeKind::Reduce, b.extents(operand), axes).commutative(op, operand, start);
 }
 
 Values scan(Builder& b, const Body& body, const Values& operands, const Values& starts,
             int64_t axis) {
-  return fold_operands(b, NodeKind::Scan, body, operands, starts, {axis});
+  return reduce_operands(b, NodeKind::Scan, body, operands, starts, {axis});
 }
 
 Values scan_in_runs(Builder& b, const Body& body, const Values& operands, const Values& starts,
@@ -209,7 +211,8 @@ Values scan_in_runs(Builder& b, const Body& body, const Values& operands, const 
   if (initials.size() > most_accumulators) return scan(b, body, operands, starts, axis);
   const Reduction reduction = {Reduction::Associative, with_real_operands(body.function)};
   return from_real_parts(
-      b, b.fold(NodeKind::Scan, reduction, real_parts(b, operands), initials, {axis}), starts);
+      b, b.add_reduction(NodeKind::Scan, reduction, real_parts(b, operands), initials, {axis}),
+      starts);
 }
 
 std::optional<Combination> find_combination(const ScalarFunction& body, int accumulator) {

@@ -38,7 +38,7 @@ enum class NodeKind : std::uint8_t {
                     // would find, unless that had to clamp
   Iterate,          // (states..., elements...): state `axis`, after each position has repeated
                     // `reduction` while that body's last output is true
-  Carried,          // (initial): a state of a loop, at the start of a turn
+  Carried,          // (initial): a state of a loop, at the start of an iteration
   Test,             // (condition, carried...): the loop ends here unless the condition holds
   Repeat,           // (test, next states...): ends the loop's nodes; its state `axis` in the end
   Verify,           // (condition): as Assert, but kernels compute the condition

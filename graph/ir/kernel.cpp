@@ -44,7 +44,7 @@ std::vector<Element> RegionOp::results() const {
 
 int RegionOp::cost() const {
   // Accumulators stay in registers.
-  const auto spared = static_cast<int>(folds() ? body.inputs.size() + body.outputs.size() : 0);
+  const auto spared = static_cast<int>(reduces() ? body.inputs.size() + body.outputs.size() : 0);
   return map.cost() + body.cost() - spared;
 }
 

@@ -45,7 +45,7 @@ struct RegionOp {
   std::vector<bool> stored;      // for each result
   bool is_over_results = false;  // a Map with one position for each result of the reductions
 
-  [[nodiscard]] bool folds() const { return kind == Reduce || kind == Scan; }
+  [[nodiscard]] bool reduces() const { return kind == Reduce || kind == Scan; }
   [[nodiscard]] bool scans() const { return kind == Scan; }
   /// Whether parts of it can be computed apart, and then reduced with the same body.
   [[nodiscard]] bool is_divisible() const { return kind == Reduce && order != InSequence; }
@@ -68,7 +68,7 @@ struct Kernel {
   [[nodiscard]] const RegionOp& lead() const;
   /// Of a kernel with one op.
   [[nodiscard]] const ScalarFunction& map() const { return ops.front().map; }
-  [[nodiscard]] bool folds() const { return lead().folds(); }
+  [[nodiscard]] bool reduces() const { return lead().reduces(); }
   [[nodiscard]] bool loops() const { return lead().kind == RegionOp::Loop; }
   [[nodiscard]] bool scatters() const { return lead().kind == RegionOp::Scatter; }
 
@@ -78,7 +78,7 @@ struct Kernel {
   [[nodiscard]] std::vector<Element> operands() const;
   [[nodiscard]] int cost() const;
   [[nodiscard]] bool counts() const { return map().has(Scalar::Position); }
-  /// Whether the input is the position in a fold, and not memory.
+  /// Whether the input is the position in a reduction, and not memory.
   [[nodiscard]] bool is_counter(size_t input) const;
   [[nodiscard]] bool is_table(size_t input) const;
   /// Of a scatter.
@@ -86,7 +86,7 @@ struct Kernel {
     return std::span(map().outputs).last(2);
   }
   /// Whether it needs statements, and not only expressions.
-  [[nodiscard]] bool is_stepwise() const {
+  [[nodiscard]] bool needs_statements() const {
     return loops() || scatters() || map().has(Scalar::Lookup);
   }
   /// The same for equal kernels, and only for them. Databases name a kernel by its hash.

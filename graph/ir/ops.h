@@ -18,6 +18,7 @@ enum class Yields : std::uint8_t { Same, Bool, Part, Pair, Given };
   ROW(Add,                  "add",                    2, AnyKind,  Same,  1,   true)      \
   ROW(Subtract,             "subtract",               2, Numeric,  Same,  1,   true)      \
   ROW(Multiply,             "multiply",               2, AnyKind,  Same,  1,   true)      \
+  ROW(MultiplyAdd,          "fma",                    3, Floating, Same,  1,   true)      \
   ROW(Divide,               "divide",                 2, Numeric,  Same,  10,  true)      \
   ROW(Remainder,            "remainder",              2, Integer | Floating, Same, 40, true) \
   ROW(Power,                "power",                  2, Numeric,  Same,  100, false)     \

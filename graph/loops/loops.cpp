@@ -13,7 +13,7 @@
 namespace stride0 {
 namespace {
 
-constexpr int most_written_turns = 32;
+constexpr int most_written_iterations = 32;
 constexpr int most_written_nodes = 6000;
 /// Beyond this, an elementwise loop is quicker to compile as a loop, and runs as fast.
 constexpr int most_written_cost = 250;
@@ -47,7 +47,7 @@ class LoopBuilder {
 
   Values build() {
     while (!varying_.empty()) {
-      build_one_turn();
+      build_one_iteration();
       // JAX carries all that the body reads, whether it changes or not.
       const Values before = varying_;
       std::erase_if(varying_, [&](int state) {
@@ -88,7 +88,7 @@ class LoopBuilder {
     return varying_of(next);
   }
 
-  void build_one_turn() {
+  void build_one_iteration() {
     first_ = b_.next_value();
     carried_ = b_.open_loop(varying_of(states_));
     condition_ = parts_.condition(with_varying(carried_));
@@ -100,14 +100,15 @@ class LoopBuilder {
   }
 
   Values finish() {
-    const std::optional<int> turns = constant_turns();
-    const bool can_write = turns && *turns * (b_.next_value() - first_) <= most_written_nodes;
+    const std::optional<int> iterations = constant_iterations();
+    const bool can_write =
+        iterations && *iterations * (b_.next_value() - first_) <= most_written_nodes;
     const Value end = b_.next_value();
     if (const std::optional<Body> body = elementwise_body())
-      if (!can_write || *turns * body->function.cost() > most_written_cost)
+      if (!can_write || *iterations * body->function.cost() > most_written_cost)
         return in_kernels(*body);
     b_.roll_back(end);
-    if (can_write) return written_out(*turns);
+    if (can_write) return written_out(*iterations);
     if (const std::optional<Values> finals =
             build_recurrence(b_, {first_, varying_of(states_), carried_, next_, condition_}))
       return *finals;
@@ -116,10 +117,10 @@ class LoopBuilder {
   }
 
   /// Runs the scalars that follow from constants.
-  std::optional<int> constant_turns() {
+  std::optional<int> constant_iterations() {
     std::vector<std::optional<Bits>> states;
     for (const Value initial : varying_of(states_)) states.push_back(known_bits(b_, initial));
-    for (int turn = 0; turn <= most_written_turns; ++turn) {
+    for (int iteration = 0; iteration <= most_written_iterations; ++iteration) {
       std::vector<std::optional<Bits>> known = states;
       const auto bits = [&](Value value) {
         return value < first_ ? known_bits(b_, value) : known[value - first_];
@@ -141,16 +142,16 @@ class LoopBuilder {
       }
       const std::optional<Bits> goes_on = bits(condition_);
       if (!goes_on) break;
-      if (goes_on->real == 0) return turn;
+      if (goes_on->real == 0) return iteration;
       std::ranges::transform(next_, states.begin(), bits);
     }
     return std::nullopt;
   }
 
-  Values written_out(int turns) {
+  Values written_out(int iterations) {
     b_.roll_back(first_);
     Values states = varying_of(states_);
-    for (int turn = 0; turn < turns; ++turn) {
+    for (int iteration = 0; iteration < iterations; ++iteration) {
       states = advance(states);
       for (Value& state : states)
         if (const std::optional<Bits> bits = known_bits(b_, state))
@@ -165,21 +166,21 @@ class LoopBuilder {
     const Node& any = b_.node(unrefined(b_, condition_));
     if (any.kind != NodeKind::Map || any.op != Op::Or || known_bits(b_, any.inputs[0]) != Bits{})
       return condition_;
-    const Node& fold = b_.node(any.inputs[1]);
-    if (fold.kind != NodeKind::Reduce) return condition_;
-    const auto& [order, body] = b_.reduction_of(fold);
+    const Node& reduction = b_.node(any.inputs[1]);
+    if (reduction.kind != NodeKind::Reduce) return condition_;
+    const auto& [order, body] = b_.reduction_of(reduction);
     if (order != Reduction::Commutative || body.scalars[body.outputs[0]].op != Op::Or)
       return condition_;
     for (size_t i = 0; i < next_.size(); ++i) {
       const Node& choice = b_.node(unrefined(b_, next_[i]));
       int steps_left = 4096;
       if (choice.kind != NodeKind::Map || choice.op != Op::Select ||
-          choice.rank != b_.rank(fold.inputs[0]) ||
+          choice.rank != b_.rank(reduction.inputs[0]) ||
           unrefined(b_, choice.inputs[2]) != carried_[i] ||
-          !are_alike(b_, choice.inputs[0], fold.inputs[0], steps_left))
+          !are_alike(b_, choice.inputs[0], reduction.inputs[0], steps_left))
         return condition_;
     }
-    return fold.inputs[0];
+    return reduction.inputs[0];
   }
 
   /// Whether the module's own ops make all tensor states equal in shape.
@@ -262,7 +263,8 @@ class LoopBuilder {
   Builder& b_;
   const LoopParts& parts_;
   Values states_;
-  std::vector<int> varying_;  // the states that a turn may change; the lists below are of those
+  std::vector<int>
+      varying_;  // the states that an iteration may change; the lists below are of those
   Value first_ = no_value;
   Values carried_;
   Value condition_ = no_value;

@@ -1,6 +1,6 @@
 // Builds a loop in the cheapest way that it allows: written out, if its count is small and
-// constant; within a kernel, if it is elementwise; as a fold, if it is a recurrence; else as stages
-// that the host repeats.
+// constant; within a kernel, if it is elementwise; as a reduction, if it is a recurrence; else as
+// stages that the host repeats.
 #pragma once
 
 #include <functional>
@@ -15,8 +15,8 @@ struct LoopParts {
   std::function<Values(const Values&)> body;
 };
 
-/// One turn, built as nodes from `first` on. The lists have the states that it may change.
-struct Turn {
+/// One iteration, built as nodes from `first` on. The lists have the states that it may change.
+struct Iteration {
   Value first;
   Values initials;
   Values carried;

@@ -5,7 +5,7 @@
 
 #include "graph/builder/body.h"
 #include "graph/builder/movement.h"
-#include "graph/loops/walks.h"
+#include "graph/loops/induction.h"
 #include "support/limits.h"
 
 namespace stride0 {
@@ -15,19 +15,19 @@ namespace {
 constexpr size_t most_accumulators = 8;
 constexpr size_t most_inputs = 24;
 constexpr int most_body_cost = 1000;
-/// Costlier work on the rows might be stored, for all the turns at once.
+/// Costlier work on the rows might be stored, for all the iterations at once.
 constexpr int most_row_cost = 300;
 
 class Recurrence {
  public:
-  Recurrence(Builder& builder, const Turn& turn, const Walks& walks)
+  Recurrence(Builder& builder, const Iteration& iteration, const Induction& induction)
       : b_(builder),
-        turn_(turn),
-        walks_(walks),
-        varying_(dependants(builder, turn.first, turn.carried)) {}
+        iteration_(iteration),
+        induction_(induction),
+        varying_(dependants(builder, iteration.first, iteration.carried)) {}
 
   std::optional<Values> build() {
-    if (!count_turns()) return std::nullopt;
+    if (!count_iterations()) return std::nullopt;
     sort_states();
     if (!have_one_shape()) return std::nullopt;
 
@@ -35,12 +35,12 @@ class Recurrence {
     Values results;
     Values initials;
     for (const size_t state : states_) {
-      parameters.push_back(turn_.carried[state]);
-      results.push_back(unrefined(b_, turn_.next[state]));
-      initials.push_back(turn_.initials[state]);
+      parameters.push_back(iteration_.carried[state]);
+      results.push_back(unrefined(b_, iteration_.next[state]));
+      initials.push_back(iteration_.initials[state]);
     }
     // A row that follows from the states is one more accumulator, which nothing reads.
-    const std::set<Value> recurrent = dependants(b_, turn_.first, parameters);
+    const std::set<Value> recurrent = dependants(b_, iteration_.first, parameters);
     bool scans = false;
     for (Output& output : outputs_) {
       const Value plain = without_first_axis(output.row);
@@ -54,21 +54,21 @@ class Recurrence {
       initials.push_back(parameters.back());
     }
 
-    Values folded;
+    Values reduced;
     if (!states_.empty()) {
-      const std::optional<Body> body = try_trace(b_, turn_.first, parameters, results);
-      if (body) folded = fold(*body, initials, scans);
-      if (folded.empty()) return std::nullopt;
+      const std::optional<Body> body = try_trace(b_, iteration_.first, parameters, results);
+      if (body) reduced = reduction(*body, initials, scans);
+      if (reduced.empty()) return std::nullopt;
     }
-    Values finals = turn_.initials;
+    Values finals = iteration_.initials;
     for (const size_t state : counters_)
       finals[state] =
-          b_.map(Op::Add, {finals[state], b_.convert(turns_, b_.element(finals[state]))});
+          b_.map(Op::Add, {finals[state], b_.convert(iterations_, b_.element(finals[state]))});
     for (size_t i = 0; i < states_.size(); ++i)
-      finals[states_[i]] = scans ? last_row(folded[i]) : folded[i];
+      finals[states_[i]] = scans ? last_row(reduced[i]) : reduced[i];
     for (const auto& [state, row, direction] : outputs_) {
       if (recurrent.contains(row)) {
-        finals[state] = folded[std::ranges::find(results, row) - results.begin()];
+        finals[state] = reduced[std::ranges::find(results, row) - results.begin()];
       } else {
         if (!lift({row})) return std::nullopt;
         finals[state] = reshape_to(b_, over(row, row), b_.extents(finals[state]));
@@ -99,25 +99,25 @@ class Recurrence {
   }
 
   /// As an extent, which the host knows.
-  bool count_turns() {
+  bool count_iterations() {
     for (const Value value : varying_) {
       const Node& node = b_.node(value);
       if (!has_room_for_an_axis(value) || !all_have_room(data_inputs(node)) ||
           (node.definition && !all_have_room(node.definition->operands)))
         return false;
-      if (turns_ == no_value && (walks_.reads(value) || walks_.writes(value)))
-        turns_ = b_.extent(operand_of(value, 0), 0);
+      if (iterations_ == no_value && (induction_.reads(value) || induction_.writes(value)))
+        iterations_ = b_.extent(operand_of(value, 0), 0);
     }
-    return turns_ != no_value && all_have_room(turn_.next);
+    return iterations_ != no_value && all_have_room(iteration_.next);
   }
 
   void sort_states() {
-    for (size_t state = 0; state < turn_.carried.size(); ++state) {
-      const Value next = unrefined(b_, turn_.next[state]);
-      const std::optional<Direction> direction = walks_.writes(next);
-      if (walks_.counts(state)) {
+    for (size_t state = 0; state < iteration_.carried.size(); ++state) {
+      const Value next = unrefined(b_, iteration_.next[state]);
+      const std::optional<Direction> direction = induction_.writes(next);
+      if (induction_.counts(state)) {
         counters_.push_back(state);
-      } else if (direction && unrefined(b_, operand_of(next, 0)) == turn_.carried[state]) {
+      } else if (direction && unrefined(b_, operand_of(next, 0)) == iteration_.carried[state]) {
         outputs_.push_back({state, unrefined(b_, operand_of(next, 1)), *direction});
       } else {
         states_.push_back(state);
@@ -129,13 +129,13 @@ class Recurrence {
   [[nodiscard]] bool have_equal_extents(Value a, Value c, int first_axis = 0) const {
     return b_.rank(a) + first_axis == b_.rank(c) &&
            std::ranges::all_of(axis_range(b_.rank(a)), [&](int64_t axis) {
-             return walks_.are_equal(known_extent(b_, a, axis),
-                                     known_extent(b_, c, axis + first_axis));
+             return induction_.are_equal(known_extent(b_, a, axis),
+                                         known_extent(b_, c, axis + first_axis));
            });
   }
   [[nodiscard]] bool have_one_shape() const {
     return std::ranges::all_of(states_, [&](size_t state) {
-      return have_equal_extents(turn_.carried[state], turn_.carried[states_[0]]);
+      return have_equal_extents(iteration_.carried[state], iteration_.carried[states_[0]]);
     });
   }
 
@@ -152,7 +152,7 @@ class Recurrence {
   }
 
   /// Empty if it does not fit a kernel.
-  Values fold(Body body, Values initials, bool scans) {
+  Values reduction(Body body, Values initials, bool scans) {
     // The elements give the domain its shape, so there must be one.
     if (body.captured.empty()) {
       body.captured.push_back(b_.integer(0, Element::I1));
@@ -175,8 +175,8 @@ class Recurrence {
       if (scans && b_.rank(initial) > 0) initial = repeated(initial, model);
     return from_real_parts(
         b_,
-        b_.fold(scans ? NodeKind::Scan : NodeKind::Reduce, {Reduction::InSequence, real},
-                real_parts(b_, elements), real_parts(b_, initials), {0}),
+        b_.add_reduction(scans ? NodeKind::Scan : NodeKind::Reduce, {Reduction::InSequence, real},
+                         real_parts(b_, elements), real_parts(b_, initials), {0}),
         initials);
   }
 
@@ -184,19 +184,19 @@ class Recurrence {
   Value last_row(Value rows) {
     Values extents = b_.extents(rows);
     extents.erase(extents.begin());
-    const Value last = b_.map(Op::Subtract, {turns_, b_.integer(1)});
-    return reshape_to(b_, slice_axis(b_, rows, 0, last, turns_), extents);
+    const Value last = b_.map(Op::Subtract, {iterations_, b_.integer(1)});
+    return reshape_to(b_, slice_axis(b_, rows, 0, last, iterations_), extents);
   }
 
   Value walked(Value rows, Direction direction) {
     return direction == Direction::Forward ? rows : b_.reverse(rows, {0});
   }
 
-  // To lift a value is to compute it for all the turns at once, along a new first axis.
+  // To lift a value is to compute it for all the iterations at once, along a new first axis.
 
   Values extents_over(Value like) {
     Values extents = b_.extents(like);
-    extents.insert(extents.begin(), turns_);
+    extents.insert(extents.begin(), iterations_);
     return extents;
   }
   Value spread(Value value, Value like, Axes axes) {
@@ -216,7 +216,7 @@ class Recurrence {
   bool lift(const Values& values) {
     std::set<Value> needed(values.begin(), values.end());
     for (auto value = varying_.rbegin(); value != varying_.rend(); ++value)
-      if (needed.contains(*value) && !walks_.reads(*value))
+      if (needed.contains(*value) && !induction_.reads(*value))
         for (const Value input : data_inputs(b_.node(*value))) needed.insert(input);
     return std::ranges::all_of(needed, [&](Value value) {
       return !varying_.contains(value) || lifted_.contains(value) ||
@@ -226,7 +226,7 @@ class Recurrence {
 
   /// no_value if it cannot be.
   Value lift_node(Value value) {
-    if (const std::optional<Direction> direction = walks_.reads(value)) {
+    if (const std::optional<Direction> direction = induction_.reads(value)) {
       const Value rows = operand_of(value, 0);
       if (varying_.contains(rows)) return no_value;
       const Value in_order = walked(rows, *direction);
@@ -256,14 +256,14 @@ class Recurrence {
         axes.insert(axes.begin(), 0);
         return spread(lifted_.at(in[0]), value, axes);
       case NodeKind::Slice:
-        return b_.slice(lifted_.at(in[0]), after(b_.integer(0), in[1]), after(turns_, in[2]),
+        return b_.slice(lifted_.at(in[0]), after(b_.integer(0), in[1]), after(iterations_, in[2]),
                         after(b_.integer(1), in[3]));
       case NodeKind::Gather: {
         // The axes of the indices come before the slice's.
         Axes order = axis_range(node.rank + 1);
-        const auto turns = order.begin() + b_.rank(in[1]) - 1;
-        std::rotate(order.begin(), turns, turns + 1);
-        return transpose(b_, b_.gather(lifted_.at(in[0]), in[1], axes, after(turns_, in[2])),
+        const auto iterations = order.begin() + b_.rank(in[1]) - 1;
+        std::rotate(order.begin(), iterations, iterations + 1);
+        return transpose(b_, b_.gather(lifted_.at(in[0]), in[1], axes, after(iterations_, in[2])),
                          order);
       }
       case NodeKind::Reverse: return b_.reverse(lifted_.at(in[0]), axes);
@@ -294,15 +294,15 @@ class Recurrence {
       const int64_t from = std::ranges::find(node.axes, axis) - node.axes.begin();
       return extent.constant() == 1 ||
              (from < std::ssize(node.axes) &&
-              walks_.are_equal(extent, known_extent(b_, node.inputs[0], from)));
+              induction_.are_equal(extent, known_extent(b_, node.inputs[0], from)));
     });
   }
 
   Value lift_counter(Value value) {
     for (const size_t state : counters_)
-      if (turn_.carried[state] == value)
-        return b_.map(Op::Add,
-                      {iota_along(b_, {turns_}, 0, b_.element(value)), turn_.initials[state]});
+      if (iteration_.carried[state] == value)
+        return b_.map(Op::Add, {iota_along(b_, {iterations_}, 0, b_.element(value)),
+                                iteration_.initials[state]});
     return no_value;
   }
 
@@ -319,16 +319,16 @@ class Recurrence {
   }
 
   Builder& b_;
-  const Turn& turn_;
-  const Walks& walks_;
-  std::set<Value> varying_;  // from turn to turn
-  Value turns_ = no_value;
+  const Iteration& iteration_;
+  const Induction& induction_;
+  std::set<Value> varying_;  // from iteration to iteration
+  Value iterations_ = no_value;
   std::vector<size_t> counters_;
   std::vector<Output> outputs_;
   std::vector<size_t> states_;  // the others
   std::map<Value, Value> lifted_;
   // Of the lifted values, those that may be larger than any row that is read, and the maps among
-  // them. Storing one for all the turns would take memory out of proportion.
+  // them. Storing one for all the iterations would take memory out of proportion.
   std::set<Value> larger_;
   std::set<Value> larger_work_;
   int row_cost_ = 0;
@@ -336,9 +336,9 @@ class Recurrence {
 
 }  // namespace
 
-std::optional<Values> build_recurrence(Builder& builder, const Turn& turn) {
-  const std::optional<Walks> walks = Walks::of(builder, turn);
-  return walks ? Recurrence(builder, turn, *walks).build() : std::nullopt;
+std::optional<Values> build_recurrence(Builder& builder, const Iteration& iteration) {
+  const std::optional<Induction> induction = Induction::of(builder, iteration);
+  return induction ? Recurrence(builder, iteration, *induction).build() : std::nullopt;
 }
 
 }  // namespace stride0

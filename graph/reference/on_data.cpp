@@ -46,7 +46,7 @@ Bits Reference::scattered(Value value, int64_t index) {
   const std::span<const Value> operands = graph_.states_of(node);
   const ScalarFunction& body = graph_.reductions[node.reduction].body;
   const auto elements = std::span(node.inputs).first(body.inputs.size()).subspan(operands.size());
-  const auto [entry, is_new] = folded_.try_emplace(value - node.axis);
+  const auto [entry, is_new] = reduced_.try_emplace(value - node.axis);
   std::unordered_map<int64_t, State>& changed = entry->second;
   const Layout& domain = layout(elements[0]);
   for (int64_t position = 0; is_new && position < domain.count; ++position) {
@@ -90,15 +90,15 @@ Bits Reference::repeated(Value value, int64_t index) {
     for (const Value carried : std::span(test.inputs).subspan(1))
       states.push_back(tensor_of(graph_.nodes[carried].inputs[0]));
     while (true) {
-      Reference turn(graph_, arguments_);
-      turn.outer_ = this;
-      turn.first_ = test.loop;
-      turn.carried_ = states;
+      Reference iteration(graph_, arguments_);
+      iteration.outer_ = this;
+      iteration.first_ = test.loop;
+      iteration.carried_ = states;
       spend(std::ssize(graph_.nodes));
-      if (turn.element(test.inputs[0], 0).real == 0) break;
+      if (iteration.element(test.inputs[0], 0).real == 0) break;
       for (size_t i = 0; i < states.size(); ++i) {
         spend(states[i].count() * 8);
-        states[i] = turn.tensor_of(node.inputs[1 + i]);
+        states[i] = iteration.tensor_of(node.inputs[1 + i]);
       }
     }
     repeated_[end] = states;

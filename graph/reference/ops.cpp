@@ -175,10 +175,11 @@ Complex complex_power(Complex x, Complex y) {
   if (std::fabs(x.real()) == std::fabs(x.imag()))
     quarters += std::copysign(0.5L, std::exchange(rest, 0));
   const Real log_size = std::log(x).real();
-  const Real turn = std::fmod(y.real() * quarters, 4);
-  const Real angle = (turn - std::round(turn)) * pi / 2 + y.real() * rest + y.imag() * log_size;
+  const Real iteration = std::fmod(y.real() * quarters, 4);
+  const Real angle =
+      (iteration - std::round(iteration)) * pi / 2 + y.real() * rest + y.imag() * log_size;
   return times_i(std::exp(Complex(y.real() * log_size - y.imag() * std::arg(x), angle)),
-                 static_cast<int>(std::round(turn)));
+                 static_cast<int>(std::round(iteration)));
 }
 
 Complex complex_atan2(Complex y, Complex x) {
@@ -319,6 +320,16 @@ Bits evaluate_op(Op op, Element type, Element result, std::span<const Bits> oper
   const Bits b = operands.back();
   if (op == Op::Select) return operands[a.real != 0 ? 1 : 2];
   if (op == Op::Convert) return convert(type, result, a);
+  if (op == Op::MultiplyAdd) {
+    const auto number = [&](int i) {
+      return static_cast<double>(to_complex(type, operands[i]).real());
+    };
+    // Narrower types are computed as f32.
+    return from_complex(result, type == Element::F64 ? std::fma(number(0), number(1), number(2))
+                                                     : std::fma(static_cast<float>(number(0)),
+                                                                static_cast<float>(number(1)),
+                                                                static_cast<float>(number(2))));
+  }
   if (type == Element::F32 || type == Element::F64) {
     const std::optional<Bits> native = type == Element::F32
                                            ? on_native_floats<float, std::uint32_t>(op, a, b)

@@ -213,7 +213,7 @@ Reference::State Reference::reduce(const Node& node, int64_t index) {
 
 Bits Reference::reduced(Value value, int64_t index) {
   const Node& node = graph_.nodes[value];
-  State& state = folded_[value - node.axis][index];
+  State& state = reduced_[value - node.axis][index];
   if (state.empty()) state = reduce(node, index);
   return state[node.axis];
 }
@@ -254,7 +254,7 @@ Bits Reference::scanned(Value value, int64_t index) {
   const int64_t first = index - position * stride;
   const int64_t count = std::ssize(graph_.initials_of(node));
 
-  State& states = folded_[value - node.axis][first];
+  State& states = reduced_[value - node.axis][first];
   if (states.empty() && graph_.reductions[node.reduction].order == Reduction::Associative)
     states = scan_in_runs(node, first, stride, whole.extents[node.axes[0]]);
   if (std::ssize(states) <= position * count) {

@@ -104,7 +104,8 @@ class Reference {
   void spend(int64_t work);
 
   const Graph& graph_;
-  // One turn of a loop has an evaluator of its own, which asks the outer one for earlier values.
+  // One iteration of a loop has an evaluator of its own, which asks the outer one for earlier
+  // values.
   Reference* outer_ = nullptr;
   Value first_ = 0;
   std::vector<Tensor> carried_;
@@ -118,7 +119,7 @@ class Reference {
   Values learnt_;  // one for each entry of known_, oldest first
   // Kept across queries, under a reduction's first node: for a Reduce the state of each result, and
   // for a Scan the states so far of each line.
-  std::unordered_map<Value, std::unordered_map<int64_t, State>> folded_;
+  std::unordered_map<Value, std::unordered_map<int64_t, State>> reduced_;
   std::vector<Bits> scalars_;
   int64_t work_ = 0;
   int64_t allowance_ = INT64_MAX;

@@ -139,7 +139,7 @@ void GridCode::write_wide(size_t operand, const Expr& index, const Vectors& valu
 
 Vectors GridCode::compute(const ScalarFunction& function, std::span<const int> outputs,
                           const Vectors& inputs, const Expr& position) {
-  if (kernel_.is_stepwise()) return stepwise_results(kernel_, inputs, 1);
+  if (kernel_.needs_statements()) return results_by_statements(kernel_, inputs, 1);
   Vectors named;
   // A copy takes its elements as integers, whatever another op has made of them.
   for (const Expr& input : inputs)
@@ -148,10 +148,10 @@ Vectors GridCode::compute(const ScalarFunction& function, std::span<const int> o
   return evaluate(function, outputs, named, 1);
 }
 
-Vectors GridCode::combine(const RegionOp& fold, const Vectors& earlier, const Vectors& later) {
+Vectors GridCode::combine(const RegionOp& reduction, const Vectors& earlier, const Vectors& later) {
   Vectors both = earlier;
   both.insert(both.end(), later.begin(), later.end());
-  return compute(fold.body, fold.body.outputs, both);
+  return compute(reduction.body, reduction.body.outputs, both);
 }
 
 std::vector<GridCode::Shared> GridCode::share(const std::vector<Type>& types, int count) {

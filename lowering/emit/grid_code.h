@@ -48,11 +48,11 @@ class GridCode : public KernelCode {
   Vectors unpack(size_t input, const Vectors& words, int count);
   void write_wide(size_t operand, const Expr& index, const Vectors& values);
 
-  /// Some outputs of a kernel or a link, or of the body of its fold.
+  /// Some outputs of a kernel or a link, or of the body of its reduction.
   Vectors compute(const ScalarFunction& function, std::span<const int> outputs,
                   const Vectors& inputs, const Expr& position = {});
   /// `later` holds elements, or accumulators of later positions.
-  Vectors combine(const RegionOp& fold, const Vectors& earlier, const Vectors& later);
+  Vectors combine(const RegionOp& reduction, const Vectors& earlier, const Vectors& later);
 
   /// An array in the memory that a block shares.
   struct Shared {
@@ -79,7 +79,7 @@ class GridCode : public KernelCode {
   int shared_bytes_ = 0;
 };
 
-/// Values that outlive a branch, or a turn of a loop.
+/// Values that outlive a branch, or an iteration of a loop.
 class Locals {
  public:
   explicit Locals(Statements& code) : code_(&code) {}

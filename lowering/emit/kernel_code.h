@@ -28,7 +28,7 @@ class KernelCode : public Statements {
   Vectors step_through(const ScalarFunction& function, std::span<const int> wanted,
                        const Vectors& inputs);
   /// What a kernel stores, unless it scatters.
-  Vectors stepwise_results(const Kernel& kernel, const Vectors& inputs, int lanes);
+  Vectors results_by_statements(const Kernel& kernel, const Vectors& inputs, int lanes);
   /// Combines a scatter's elements with what lies at `indices` of its results.
   void scatter(const Kernel& kernel, const Vectors& inputs, const Vectors& indices);
 

@@ -1,5 +1,5 @@
-// The runs of a fold are combined pairwise as they come, like the digits of a binary counter: the
-// sum of 2^k runs waits at level k until another like it is complete.
+// The runs of a reduction are combined pairwise as they come, like the digits of a binary counter:
+// the sum of 2^k runs waits at level k until another like it is complete.
 #pragma once
 
 #include "lowering/emit/kernel_code.h"

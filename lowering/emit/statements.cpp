@@ -50,9 +50,12 @@ void Statements::loop(const Expr& count, const std::function<void(const Expr&)>&
 }
 
 void Statements::repeat(const std::function<Expr()>& body) {
-  loop(INT32_MAX, [&](const Expr&) {
-    perform(Call::make(Int(32), again_function, {cast<int32_t>(body())}, Call::Extern));
+  const std::string name = new_name('i');
+  const Stmt inner = nested([&] {
+    perform(Call::make(Int(32), again_function,
+                       {cast<int32_t>(body()), Variable::make(Int(32), name)}, Call::Extern));
   });
+  append(For::make(name, 0, INT32_MAX, ForType::Serial, Partition::Never, DeviceAPI::None, inner));
 }
 
 void Statements::when(const Expr& condition, const Body& then, const Body& otherwise) {

@@ -1,4 +1,4 @@
-// Writes Halide statements one after another. A fold's order is fixed down to its lanes, which
+// Writes Halide statements one after another. A reduction's order is fixed down to its lanes, which
 // Halide's scheduling language cannot say, so its loops are written out.
 #pragma once
 
@@ -18,10 +18,10 @@ inline Expr widened(const Expr& value, int lanes) {
 }
 
 /// Halide has no loop without a count. A call of this ends the body of one that stands in for it,
-/// and the generators make its argument that loop's condition.
+/// and the generators make its first argument that loop's condition. The second is its counter.
 constexpr const char* again_function = "stride0_again";
-/// Until then LLVM trusts the count, and would work out the states after that many turns. It cannot
-/// once their buffers have been passed to this.
+/// Until then LLVM trusts the count, and would work out the states after that many iterations. It
+/// cannot once their buffers have been passed to this.
 constexpr const char* hide_function = "stride0_hide";
 
 class Statements {
@@ -41,6 +41,7 @@ class Statements {
   void store(const std::string& buffer, const Expr& index, const Expr& value,
              const Expr& stride = index_of(1));
 
+  void append(const Halide::Internal::Stmt& statement) { open_.push_back({statement}); }
   /// For a call with an effect.
   void perform(const Expr& call) { open_.push_back({Halide::Internal::Evaluate::make(call)}); }
 

@@ -119,7 +119,7 @@ Vectors KernelCode::iterate(const ScalarFunction& body, Vectors values, int lane
   return values;
 }
 
-Vectors KernelCode::stepwise_results(const Kernel& kernel, const Vectors& inputs, int lanes) {
+Vectors KernelCode::results_by_statements(const Kernel& kernel, const Vectors& inputs, int lanes) {
   Vectors values = step_through(kernel.map(), kernel.map().outputs, inputs);
   if (kernel.loops()) return iterate(kernel.lead().body, values, lanes);
   for (Expr& value : values) value = widened(value, lanes);

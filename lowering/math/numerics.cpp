@@ -148,6 +148,10 @@ Number lower_op(const Halide::Target& target, Op op, Element type, Element resul
     }
     case Op::Bitcast: return {Halide::reinterpret(carrier_of(result), a.real), {}};
     case Op::Complex: return {a.real, b.real};
+    case Op::MultiplyAdd: {
+      const auto operand = [&](int i) { return widen(target, operands[i].real, type); };
+      return {narrow(rounded_once(operand(0), operand(1), operand(2)), type), {}};
+    }
     case Op::Select:
       return {Halide::select(a.real, operands[1].real, b.real),
               complex ? Halide::select(a.real, operands[1].imaginary, b.imaginary) : Expr()};

@@ -167,9 +167,14 @@ Real round_to_even(const Real& a) {
 
 bool can_fuse(const Real& a) { return fuses(a) || !a.is_double(); }
 
+Real rounded_once(const Real& a, const Real& b, const Real& c) {
+  return a.target().has_feature(Target::OpenCL) ? call("fma", {a, b, c})
+                                                : llvm_intrinsic("fma", {a, b, c});
+}
+
 Real fused(const Real& a, const RealOperand& b, const RealOperand& c) {
-  if (a.target().has_feature(Target::OpenCL)) return call("fma", {a, b.like(a), c.like(a)});
-  if (fuses(a) || a.is_double()) return llvm_intrinsic("fma", {a, b.like(a), c.like(a)});
+  if (a.target().has_feature(Target::OpenCL) || fuses(a) || a.is_double())
+    return rounded_once(a, b.like(a), c.like(a));
   return (a.to_double() * b.like(a).to_double() + c.like(a).to_double()).to_single();
 }
 

@@ -98,6 +98,8 @@ Real multiply_add(const Real& a, const RealOperand& b, const RealOperand& c);
 Real add_product(const Real& sum, const Real& a, const RealOperand& b);
 /// Whether `fused` is exact and fast for values of this type.
 bool can_fuse(const Real& a);
+/// a * b + c with one rounding, on any target, however slowly.
+Real rounded_once(const Real& a, const Real& b, const Real& c);
 /// a * b + c, where the product is not rounded.
 Real fused(const Real& a, const RealOperand& b, const RealOperand& c);
 

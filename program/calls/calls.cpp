@@ -110,7 +110,7 @@ std::vector<const runtime::Step*> OwnedPlan::steps() const {
   check_status(status_);
   std::vector<const runtime::Step*> all;
   for (const runtime::Step* step = plan_.steps; step != nullptr; step = step->next)
-    if (!runtime::steers(step->kind)) all.push_back(step);
+    if (!runtime::is_control_flow(step->kind)) all.push_back(step);
   return all;
 }
 

@@ -16,42 +16,44 @@ constexpr size_t most_formula_steps = 128;
 constexpr int64_t longest_raise = 1 << 15;
 
 /// The last free unknown of a shape, such that the shape has `count` elements.
-std::optional<Pin> match_count(const FailedCheck& check, Register shape, int64_t count,
-                               const Pins& pins) {
+std::optional<Binding> match_count(const FailedCheck& check, Register shape, int64_t count,
+                                   const Bindings& bindings) {
   const Instruction& list = check.program.instructions[shape];
   std::vector<int64_t> extents = {shape};
   if (list.opcode == Opcode::Join) extents.assign(list.operands.begin() + 1, list.operands.end());
-  std::optional<Pin> last;
+  std::optional<Binding> last;
   for (const int64_t extent : extents) {
     const int64_t value = check.values[extent].value_or(0);
     if (value <= 0) return std::nullopt;
     const std::optional<Unknown> unknown = check.unknowns.held_by(static_cast<Register>(extent));
-    if (unknown && !pins.contains(*unknown) && (!last || *unknown > last->unknown))
-      last = Pin{*unknown, value};
+    if (unknown && !bindings.contains(*unknown) && (!last || *unknown > last->unknown))
+      last = Binding{*unknown, value};
   }
   if (!last) return std::nullopt;
   int64_t others = 1;
   for (const int64_t extent : extents) others *= check.values[extent].value();
   others /= last->value;
-  return count % others == 0 ? std::optional(Pin{last->unknown, count / others}) : std::nullopt;
+  return count % others == 0 ? std::optional(Binding{last->unknown, count / others}) : std::nullopt;
 }
 
 /// Of two shapes that must have equally many elements. A later unknown follows the earlier ones.
-std::optional<Pin> match_counts(const FailedCheck& check, Register left, Register right,
-                                const Pins& pins) {
-  std::optional<Pin> last;
+std::optional<Binding> match_counts(const FailedCheck& check, Register left, Register right,
+                                    const Bindings& bindings) {
+  std::optional<Binding> last;
   for (const auto& [side, other_side] : {std::pair{right, left}, {left, right}}) {
     const Instruction& count = check.program.instructions[side];
     if (count.opcode != Opcode::Count || check.values[side] <= 0) continue;
-    const std::optional<Pin> pin = match_count(check, static_cast<Register>(count.operands[0]),
-                                               check.values[other_side].value(), pins);
-    if (pin && (!last || pin->unknown > last->unknown)) last = pin;
+    const std::optional<Binding> binding =
+        match_count(check, static_cast<Register>(count.operands[0]),
+                    check.values[other_side].value(), bindings);
+    if (binding && (!last || binding->unknown > last->unknown)) last = binding;
   }
   return last;
 }
 
 /// Looks through And and Or for a comparison that is false and can be matched.
-std::optional<Pin> match_within(const FailedCheck& check, Register condition, const Pins& pins) {
+std::optional<Binding> match_within(const FailedCheck& check, Register condition,
+                                    const Bindings& bindings) {
   const Instruction& instruction = check.program.instructions[condition];
   const bool is_false = check.values[condition] == 0;
   if (instruction.opcode != Opcode::Arithmetic || !is_false) return std::nullopt;
@@ -59,15 +61,16 @@ std::optional<Pin> match_within(const FailedCheck& check, Register condition, co
   const auto right = static_cast<Register>(instruction.operands.back());
   const IntegerOp op = Arithmetic::unpack(instruction.attribute).op;
   if (op == IntegerOp::And || op == IntegerOp::Or) {
-    const std::optional<Pin> pin = match_within(check, left, pins);
-    return pin ? pin : match_within(check, right, pins);
+    const std::optional<Binding> binding = match_within(check, left, bindings);
+    return binding ? binding : match_within(check, right, bindings);
   }
   if (op != IntegerOp::Equal && op != IntegerOp::LessEqual) return std::nullopt;
   for (const auto& [side, other_side] : {std::pair{right, left}, {left, right}}) {
     const std::optional<Unknown> unknown = check.unknowns.held_by(side);
-    if (unknown && !pins.contains(*unknown)) return Pin{*unknown, check.values[other_side].value()};
+    if (unknown && !bindings.contains(*unknown))
+      return Binding{*unknown, check.values[other_side].value()};
   }
-  return op == IntegerOp::Equal ? match_counts(check, left, right, pins) : std::nullopt;
+  return op == IntegerOp::Equal ? match_counts(check, left, right, bindings) : std::nullopt;
 }
 
 /// The scalar arithmetic behind a condition, which can be worked out again for other inputs.
@@ -131,21 +134,21 @@ std::optional<int64_t> next_solution(const FailedCheck& check, Formula formula, 
 
 }  // namespace
 
-std::optional<Pin> pin_by_matching(const FailedCheck& check, const Pins& pins) {
-  return match_within(check, check.condition, pins);
+std::optional<Binding> binding_by_matching(const FailedCheck& check, const Bindings& bindings) {
+  return match_within(check, check.condition, bindings);
 }
 
-std::optional<Pin> pin_by_raising(const FailedCheck& check, const Pins& pins) {
+std::optional<Binding> binding_by_raising(const FailedCheck& check, const Bindings& bindings) {
   const std::optional<Formula> formula = formula_of(check);
   if (!formula) return std::nullopt;
   std::map<Unknown, Register> free_inputs;
   for (const Register input : formula->inputs) {
     const std::optional<Unknown> unknown = check.unknowns.held_by(input);
-    if (unknown && !pins.contains(*unknown)) free_inputs.emplace(*unknown, input);
+    if (unknown && !bindings.contains(*unknown)) free_inputs.emplace(*unknown, input);
   }
   for (const auto& [unknown, input] : free_inputs)
     if (const std::optional<int64_t> value = next_solution(check, *formula, input))
-      return Pin{unknown, *value};
+      return Binding{unknown, *value};
   return std::nullopt;
 }
 

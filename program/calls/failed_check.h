@@ -1,11 +1,11 @@
-// A check that a made-up call has failed, and two ways to find a pin that may pass it.
+// A check that a made-up call has failed, and two ways to find a binding that may pass it.
 #pragma once
 
 #include "program/calls/unknowns.h"
 
 namespace stride0 {
 
-struct Pin {
+struct Binding {
   Unknown unknown;
   int64_t value;
 };
@@ -18,12 +18,12 @@ struct FailedCheck {
   std::vector<std::optional<int64_t>> values;
 };
 
-/// Where a false `a == b` or `a <= b` in the condition has an unknown without a pin on one side,
-/// gives it the value of the other side.
-std::optional<Pin> pin_by_matching(const FailedCheck& check, const Pins& pins);
+/// Where a false `a == b` or `a <= b` in the condition has an unknown without a binding on one
+/// side, gives it the value of the other side.
+std::optional<Binding> binding_by_matching(const FailedCheck& check, const Bindings& bindings);
 
-/// Counts one unknown without a pin upwards until the condition holds. This solves what matching
-/// cannot, such as that an extent is 128 * b + 300 for some b.
-std::optional<Pin> pin_by_raising(const FailedCheck& check, const Pins& pins);
+/// Counts one unknown without a binding upwards until the condition holds. This solves what
+/// matching cannot, such as that an extent is 128 * b + 300 for some b.
+std::optional<Binding> binding_by_raising(const FailedCheck& check, const Bindings& bindings);
 
 }  // namespace stride0

@@ -5,11 +5,11 @@
 namespace stride0 {
 namespace {
 
-runtime::Folding folding_of(const Kernel& kernel) {
-  if (!kernel.folds()) return runtime::Folding::None;
-  if (!kernel.lead().is_divisible()) return runtime::Folding::Sequence;
-  return kernel.lead().order == RegionOp::InLanes ? runtime::Folding::Lanes
-                                                  : runtime::Folding::Runs;
+runtime::ReductionOrder order_of(const Kernel& kernel) {
+  if (!kernel.reduces()) return runtime::ReductionOrder::None;
+  if (!kernel.lead().is_divisible()) return runtime::ReductionOrder::Sequence;
+  return kernel.lead().order == RegionOp::InLanes ? runtime::ReductionOrder::Lanes
+                                                  : runtime::ReductionOrder::Runs;
 }
 
 }  // namespace
@@ -35,8 +35,8 @@ Tables::Tables(const Program& program) {
                         .outputs = static_cast<int>(kernel.results().size()),
                         .cost = kernel.cost(),
                         .counts = kernel.counts(),
-                        .is_stepwise = kernel.is_stepwise(),
-                        .folding = folding_of(kernel)});
+                        .needs_statements = kernel.needs_statements(),
+                        .order = order_of(kernel)});
   }
   function_ = {.name = signature.name.c_str(),
                .id = program.id.c_str(),

@@ -41,11 +41,11 @@ void Unknowns::add_values(int argument, ArgumentShape& declared) {
     places_.push_back({argument, Place::Value, i});
 }
 
-CallShapes Unknowns::call_with(const Pins& pins, int64_t usual) const {
+CallShapes Unknowns::call_with(const Bindings& bindings, int64_t usual) const {
   CallShapes call = declared_;
   for (Unknown unknown = 0; unknown < count(); ++unknown) {
     const auto [argument, kind, index] = places_[unknown];
-    const int64_t value = pins.contains(unknown) ? pins.at(unknown) : usual;
+    const int64_t value = bindings.contains(unknown) ? bindings.at(unknown) : usual;
     if (kind == Place::Extent) {
       call[argument].shape[index] = value;
     } else {

@@ -13,7 +13,7 @@ namespace stride0 {
 using Unknown = int;
 
 /// Chosen values for some of the unknowns.
-using Pins = std::map<Unknown, int64_t>;
+using Bindings = std::map<Unknown, int64_t>;
 
 /// The program must outlive it.
 class Unknowns {
@@ -25,8 +25,8 @@ class Unknowns {
   /// False if an argument that gives extents is a matrix, or very long.
   [[nodiscard]] bool can_be_made_up() const { return can_be_made_up_; }
 
-  /// The call in which each unknown is its pin, or else `usual`.
-  [[nodiscard]] CallShapes call_with(const Pins& pins, int64_t usual) const;
+  /// The call in which each unknown is its binding, or else `usual`.
+  [[nodiscard]] CallShapes call_with(const Bindings& bindings, int64_t usual) const;
 
   /// The unknown that a register holds, perhaps converted to another integer type.
   [[nodiscard]] std::optional<Unknown> held_by(Register scalar) const;

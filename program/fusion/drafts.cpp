@@ -21,8 +21,8 @@ void Draft::find_memories(const Assembler& code, const Expressions& expressions)
 }
 
 bool Draft::clashes_with(const Draft& other) const {
-  return runtime::steers(kind) || runtime::steers(other.kind) || meet(reads, other.writes) ||
-         meet(writes, other.reads) || meet(writes, other.writes);
+  return runtime::is_control_flow(kind) || runtime::is_control_flow(other.kind) ||
+         meet(reads, other.writes) || meet(writes, other.reads) || meet(writes, other.writes);
 }
 
 std::pair<RegionOp, Registers> Draft::extract(const Expressions& expressions) const {

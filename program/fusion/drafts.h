@@ -18,11 +18,11 @@ struct Draft {
   RegionOp op;  // without its map
   // All are real, and cover the domain.
   std::vector<Expression> roots;
-  std::vector<Expression> starts;  // of a fold
+  std::vector<Expression> starts;  // of a reduction
   Registers targets;
 
   std::uint64_t reduced = 0;        // a bit for each axis
-  std::optional<Register> counter;  // the view that gives a fold its position
+  std::optional<Register> counter;  // the view that gives a reduction its position
   bool alone = false;               // it shares no kernel
   std::string message;              // of a Verify
 

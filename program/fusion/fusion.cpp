@@ -1,10 +1,10 @@
 #include "program/fusion/fusion.h"
 
 #include "program/fusion/constants.h"
-#include "program/fusion/folds.h"
 #include "program/fusion/indexing.h"
 #include "program/fusion/kernels.h"
 #include "program/fusion/loops.h"
+#include "program/fusion/reductions.h"
 #include "program/fusion/siblings.h"
 #include "program/fusion/unit_axes.h"
 
@@ -16,7 +16,7 @@ namespace {
 constexpr int least_hoisted_cost[] = {10, 1, INT32_MAX};
 /// The same for a scatter, where each row would wait for the arithmetic of its index.
 constexpr int least_scattered_cost[] = {3, 1, INT32_MAX};
-/// Work that costs this much is stored if a fold and another stage both need it.
+/// Work that costs this much is stored if a reduction and another stage both need it.
 constexpr int least_shared_cost[] = {20, 3, INT32_MAX};
 /// A value that is read at several shifts is stored if computing it for each costs this much more.
 constexpr double least_saved_by_a_window[] = {6, 0.1, INT32_MAX};
@@ -43,7 +43,7 @@ class Fusion {
         constants_(program, code_, expressions_),
         stages_(code_, expressions_),
         values_(graph, uses_, sharing_, shapes_, code_, expressions_, stages_),
-        folds_(graph, shapes_, code_, expressions_, stages_, values_),
+        reductions_(graph, shapes_, code_, expressions_, stages_, values_),
         indexing_(graph, shapes_, code_, expressions_, stages_, values_),
         loops_(graph, uses_, shapes_, code_, stages_, values_),
         unit_axes_(graph, shapes_, code_, expressions_, values_) {}
@@ -97,7 +97,7 @@ class Fusion {
       case NodeKind::Gather:
       case NodeKind::Windows: return moved(value);
       case NodeKind::Reduce:
-      case NodeKind::Scan: return whole(folds_.expression(value));
+      case NodeKind::Scan: return whole(reductions_.expression(value));
       case NodeKind::Lookup: return whole(indexing_.looked_up(value));
       case NodeKind::Scatter: return whole(indexing_.scattered(value));
       case NodeKind::Iterate: return whole(loops_.iterated(value));
@@ -204,7 +204,7 @@ class Fusion {
       return graph_.nodes[reader].kind == NodeKind::Scatter;
     });
     const int least = (feeds_a_scatter ? least_scattered_cost : least_hoisted_cost)[knobs_.store];
-    return (work.cost >= least && work.inputs > 0) || folds_.is_unrolled(input);
+    return (work.cost >= least && work.inputs > 0) || reductions_.is_unrolled(input);
   }
 
   // Ops that add pieces.
@@ -344,7 +344,7 @@ class Fusion {
   Constants constants_;
   Stages stages_;
   Storage values_;
-  Folds folds_;
+  Reductions reductions_;
   Indexing indexing_;
   Loops loops_;
   UnitAxes unit_axes_;

@@ -24,7 +24,7 @@ class Kernels {
     if (draft.kind == StageKind::Copy && views.size() == 1 && kernel.inputs[0] != Element::I1)
       kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
     // These have the form of a copy, so that planning needs no other.
-    stage.kernel = runtime::steers(draft.kind) ? 0 : index_of(kernel);
+    stage.kernel = runtime::is_control_flow(draft.kind) ? 0 : index_of(kernel);
     if (draft.kind == StageKind::Verify) {
       stage.message = static_cast<int>(program_.messages.size());
       program_.messages.push_back(draft.message);
@@ -53,7 +53,7 @@ class Kernels {
     return stage;
   }
 
-  /// It folds partial results.
+  /// It reduces partial results.
   Kernel combiner_for(const Draft& draft) {
     RegionOp op = draft.op;
     std::vector<Expression> parts;
@@ -95,7 +95,7 @@ void write_stages(const std::vector<Draft>& drafts, const std::vector<RowRegion>
     if (region != regions.end() && i == region->first)
       runs_apart = write(kernels.stage_for(*region), draft.guard, {region->condition});
     write(kernels.stage_for(draft), runs_apart.value_or(draft.guard), {});
-    if (runtime::steers(draft.kind)) defined_before.back() = draft.written_at;
+    if (runtime::is_control_flow(draft.kind)) defined_before.back() = draft.written_at;
     if (!runs_apart || i + 1 < region->first + region->count) continue;
     runs_apart.reset();
     ++region;

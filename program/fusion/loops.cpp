@@ -5,7 +5,7 @@
 namespace stride0 {
 namespace {
 
-/// Cheaper work on earlier values is done again in each turn, which saves storing them.
+/// Cheaper work on earlier values is done again in each iteration, which saves storing them.
 constexpr int least_stored_cost = 4;
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Fuses loops. An elementwise one is a stage. The stages of any other lie between two that the host
-// goes back and forth between, and its states stay in their places from turn to turn.
+// goes back and forth between, and its states stay in their places from iteration to iteration.
 #pragma once
 
 #include <map>

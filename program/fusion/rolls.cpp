@@ -85,8 +85,7 @@ class Rewriting {
         new_{graph.signature, {}, {}, graph.locations, graph.reductions, graph.notes},
         b_(new_),
         follows_a_roll_(graph.nodes.size()),
-        needs_(graph.nodes.size()),
-        renamed_(graph.nodes.size()) {
+        needs_(graph.nodes.size()) {
     for (Value value = 0; value < std::ssize(graph.nodes); ++value) {
       const Node& node = graph.nodes[value];
       const bool is_elementwise = (node.kind == NodeKind::Map || node.kind == NodeKind::Refine) &&
@@ -104,13 +103,7 @@ class Rewriting {
 
   Graph run() && {
     for (Value value = 0; value < std::ssize(old_.nodes); ++value) {
-      Node node = old_.nodes[value];
-      const Value first = b_.next_value();
-      for (Value& input : node.inputs) input = renamed_[input];
-      if (node.guard != no_value) node.guard = renamed_[node.guard];
-      if (node.loop != no_value) node.loop = node.loop == value ? first : renamed_[node.loop];
-      node.definition.reset();
-      renamed_[value] = b_.adopt(std::move(node));
+      renamed_.push_back(b_.adopt(old_.nodes[value], renamed_));
       if (follows_a_roll_[value] && !needs_[value].empty()) extend(value);
     }
     for (const Value result : old_.results) new_.results.push_back(renamed_[result]);

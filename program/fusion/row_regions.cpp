@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 #include "runtime/gpu/grid_call.h"
 
 namespace stride0 {
@@ -94,7 +94,8 @@ class Rows {
                   : is_plain && op.kind == RegionOp::Map) ||
         draft.guard != guard_ || op.map.has(Scalar::Position) || op.map.has(Scalar::Lookup) ||
         size() == most_ops || region_.kernel.cost() + op.cost() > most_cost ||
-        meet(draft.writes, reads_) || meet(draft.writes, writes_) || meet(draft.writes, draft.reads))
+        meet(draft.writes, reads_) || meet(draft.writes, writes_) ||
+        meet(draft.writes, draft.reads))
       return false;
 
     const auto is_of_elements = [&](Register view) {
@@ -108,8 +109,8 @@ class Rows {
     });
     const Register count = code_.count(draft.domain);
     op.is_over_results = !reduces && !is_related && reads_results;
-    const bool is_continued = std::ranges::any_of(
-        views, [&](Register view) { return value_in(view) != nullptr; });
+    const bool is_continued =
+        std::ranges::any_of(views, [&](Register view) { return value_in(view) != nullptr; });
     if (size() > 0 && !op.is_over_results && !(is_related && (reduces || is_continued)) &&
         !(is_continued && code_.difference(count, elements_) == 0))
       return false;
@@ -292,7 +293,7 @@ std::vector<RowRegion> form_row_regions(std::vector<Draft>& drafts, Assembler& c
     if (!rows.admit(ahead[0])) continue;
     Gathering gathering(ahead);
     bool has_anchor = anchor == ahead.begin();
-    while (!gathering.is_done() && !runtime::steers(gathering.next().kind)) {
+    while (!gathering.is_done() && !runtime::is_control_flow(gathering.next().kind)) {
       const bool is_anchor = &gathering.next() == &*anchor;
       const bool joins =
           (has_anchor || is_anchor) && gathering.next_may_join() && rows.admit(gathering.next());

@@ -27,7 +27,7 @@ class Siblings {
     const size_t end = drafts.size();
     for (size_t count = 2; count <= std::min(end, horizon); ++count) {
       const std::span<Draft> between = std::span(drafts).last(count);
-      if (runtime::steers(between[0].kind)) return;
+      if (runtime::is_control_flow(between[0].kind)) return;
       std::optional<Draft> both = merged(between.front(), between.back());
       if (!both) continue;
       Gathering gathering(between);
@@ -53,7 +53,7 @@ class Siblings {
     if (meet(a.reads, a.writes) || meet(b.reads, b.writes) || meet(a.reads, b.writes) ||
         meet(a.writes, b.writes))
       return std::nullopt;
-    const std::optional<Draft> both = a.op.folds() ? merged_reductions(a, b) : merged_maps(a, b);
+    const std::optional<Draft> both = a.op.reduces() ? merged_reductions(a, b) : merged_maps(a, b);
     if (!both) return std::nullopt;
     const Expressions::Measure size = expressions_.measure(both->all_roots());
     if (size.counts || size.looks_up || size.inputs > runtime::max_inputs || size.cost > most_cost_)

@@ -12,7 +12,7 @@ Storage::Storage(const Graph& graph, const Uses& uses, const Sharing& sharing, S
       code_(code),
       expressions_(expressions),
       stages_(stages),
-      homes_(graph, uses, sharing, shapes, code),
+      destinations_(graph, uses, sharing, shapes, code),
       pieces_(graph.nodes.size()),
       has_updates_(std::ranges::any_of(graph.nodes, [](const Node& node) {
         return node.kind == NodeKind::Update || node.kind == NodeKind::Scatter ||
@@ -60,8 +60,9 @@ Register Storage::place_for(Value value) {
          graph_.nodes[uses_.readers(last)[0]].kind == NodeKind::Refine)
     last = uses_.readers(last)[0];
   const std::optional<int> result = uses_.early_result(last);
-  return result && graph_.nodes[value].guard == no_value ? homes_.result(*result, false).value()
-                                                         : homes_.new_scratch(value);
+  return result && graph_.nodes[value].guard == no_value
+             ? destinations_.result(*result, false).value()
+             : destinations_.new_scratch(value);
 }
 
 Expression Storage::load_stored(Element type, Register view) {
@@ -83,8 +84,8 @@ bool Storage::is_in_place(const Piece& piece, Register view) const {
          code_.view_behind(*loaded) == view;
 }
 
-/// A home may hold a value as it was before an update. These are the views in which it could be
-/// lost.
+/// A destination may hold a value as it was before an update. These are the views in which it could
+/// be lost.
 std::set<Register> Storage::overwritten_places(Value value, Register destination) {
   std::set<Register> places;
   if (!has_updates_) return places;
@@ -111,7 +112,7 @@ void Storage::rescue_readers(Value value, const std::set<Register>& places) {
   for (const Value other : may_read_) {
     if (other == value || !std::ranges::any_of(pieces_[other], is_endangered)) continue;
     const Assembler::Guarded guarded(code_, shapes_.guard(other));
-    store_into(other, homes_.new_scratch(other));
+    store_into(other, destinations_.new_scratch(other));
   }
 }
 
@@ -170,16 +171,17 @@ void Storage::store_into(Value value, Register destination) {
 void Storage::store(Value value) {
   const Assembler::Guarded guarded(code_, shapes_.guard(value));
   // A whole value is stored to save arithmetic, and is read fastest from dense memory.
-  const std::optional<Register> home =
-      is_whole(value) ? std::nullopt
-                      : homes_.home(value, now_, needs_dense_destination(pieces_[value]));
-  if (home) {
-    rescue_readers(value, overwritten_places(value, *home));
+  const std::optional<Register> destination =
+      is_whole(value)
+          ? std::nullopt
+          : destinations_.destination(value, now_, needs_dense_destination(pieces_[value]));
+  if (destination) {
+    rescue_readers(value, overwritten_places(value, *destination));
     may_read_.insert(value);
   }
-  store_into(value, home              ? *home
-                    : is_whole(value) ? homes_.new_inner_value(value)
-                                      : homes_.new_scratch(value));
+  store_into(value, destination       ? *destination
+                    : is_whole(value) ? destinations_.new_inner_value(value)
+                                      : destinations_.new_scratch(value));
 }
 
 void Storage::split_off(Value value) {
@@ -199,7 +201,7 @@ void Storage::split_off(Value value) {
     if (!expressions_.share_a_look_up(own, expression)) continue;
     const auto [place, is_new] = places.try_emplace(expression);
     if (is_new) {
-      place->second = homes_.new_scratch(other);
+      place->second = destinations_.new_scratch(other);
       stores.push_back({shapes_.guard(other), shapes_.shape(other), place->second, expression});
     }
     stored.emplace_back(other, place->second);
@@ -215,7 +217,7 @@ void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs)
   const auto weight = [&](Value operand) {
     return measure(operand).cost + 16 * measure(operand).inputs;
   };
-  for (size_t turn = 0; turn < operands.size(); ++turn) {
+  for (size_t iteration = 0; iteration < operands.size(); ++iteration) {
     int cost = 0;
     int inputs = other_inputs;
     for (const Value operand : operands) {
@@ -228,10 +230,12 @@ void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs)
 }
 
 Register Storage::start_from(Value value, Value base, std::span<const Value> operands,
-                             bool at_home) {
-  const std::optional<Register> home =
-      at_home ? homes_.home(value, now_, needs_dense_destination(pieces_[base])) : std::nullopt;
-  const Register place = home ? *home : homes_.new_scratch(value);
+                             bool at_its_destination) {
+  const std::optional<Register> destination =
+      at_its_destination
+          ? destinations_.destination(value, now_, needs_dense_destination(pieces_[base]))
+          : std::nullopt;
+  const Register place = destination ? *destination : destinations_.new_scratch(value);
   // If a result is an argument, a look-up in it would need a copy of it all.
   for (const Value operand : operands)
     if (reads(operand, place) || measure(operand).looks_up) store(operand);
@@ -250,7 +254,8 @@ std::optional<Register> Storage::spare_buffer(Value next, Register place, Regist
     return code_.opcode_of(view) == Opcode::ScratchView && code_.operands_of(view).size() == 1;
   };
   const auto stays = [&](const Piece& piece) {
-    return is_in_place(piece, place) && (!piece.hole || homes_.home(next, now_, false) == place);
+    return is_in_place(piece, place) &&
+           (!piece.hole || destinations_.destination(next, now_, false) == place);
   };
   if (graph_.nodes[next].rank == 0 || !is_dense_scratch(place) || swaps_ == runtime::most_swaps ||
       std::ranges::any_of(pieces_[next], stays))
@@ -263,11 +268,11 @@ std::optional<Register> Storage::spare_buffer(Value next, Register place, Regist
   };
   // Threads that overwrote a state would spoil the rows that their neighbours still read.
   if (!buffer() && has_stencil) {
-    const std::optional<Register> home =
-        is_whole(next) ? std::nullopt : homes_.home(next, now_, true);
-    const bool is_own = home && *home >= first;
-    if (is_own) rescue_readers(next, overwritten_places(next, *home));
-    store_into(next, is_own ? *home : homes_.new_scratch(next));
+    const std::optional<Register> destination =
+        is_whole(next) ? std::nullopt : destinations_.destination(next, now_, true);
+    const bool is_own = destination && *destination >= first;
+    if (is_own) rescue_readers(next, overwritten_places(next, *destination));
+    store_into(next, is_own ? *destination : destinations_.new_scratch(next));
   }
   return buffer();
 }
@@ -300,7 +305,7 @@ void Storage::hand_over(std::span<const Value> carried, std::span<const Value> n
     for (const size_t other : left)
       if (other == state ? std::ranges::any_of(pieces_[next[state]], moves)
                          : reads(next[other], place))
-        store_into(next[other], homes_.new_scratch(next[other]));
+        store_into(next[other], destinations_.new_scratch(next[other]));
     stages_.add(stores_into(next[state], place));
     std::erase(left, state);
   }
@@ -311,9 +316,9 @@ void Storage::store_results() {
   Registers views;
   for (const Value value : graph_.results) {
     const auto index = static_cast<int>(views.size());
-    if (!homes_.result(index, needs_dense_destination(pieces_[value])))
-      store_into(value, homes_.new_scratch(value));
-    views.push_back(homes_.result(index, false).value());
+    if (!destinations_.result(index, needs_dense_destination(pieces_[value])))
+      store_into(value, destinations_.new_scratch(value));
+    views.push_back(destinations_.result(index, false).value());
     rescue_readers(value, overwritten_places(value, views.back()));
   }
   std::vector<Store> all;

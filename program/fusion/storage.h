@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "program/fusion/homes.h"
+#include "program/fusion/destinations.h"
 #include "program/fusion/pieces.h"
 #include "program/fusion/stages.h"
 
@@ -40,8 +40,9 @@ class Storage {
   void fit_in_a_kernel(std::span<const Value> operands, int other_inputs);
 
   /// Puts `base` where `value` will lie, for a stage that changes it there and reads `operands`.
-  /// Gives that view, which is dense unless it is `at_home`.
-  Register start_from(Value value, Value base, std::span<const Value> operands, bool at_home);
+  /// Gives that view, which is dense unless it is `at_its_destination`.
+  Register start_from(Value value, Value base, std::span<const Value> operands,
+                      bool at_its_destination);
   /// Gives each of a loop's states its next value, as if all at once. The loop's own registers
   /// start at `first`.
   void hand_over(std::span<const Value> carried, std::span<const Value> next,
@@ -73,7 +74,7 @@ class Storage {
   Assembler& code_;
   Expressions& expressions_;
   Stages& stages_;
-  Homes homes_;
+  Destinations destinations_;
   std::vector<Pieces> pieces_;
   Value now_ = 0;  // the node that is being fused
   int swaps_ = 0;

@@ -81,6 +81,10 @@ class Recipe:
     target: str
     options: tuple[str, ...]
 
+    @property
+    def fma(self) -> bool:
+        return "--fma=True" in self.options
+
 
 compiled_functions: WeakSet[Function] = WeakSet()
 
@@ -123,7 +127,7 @@ def _function_of(
         except CompileError as error:
             raise error from None
     function._adapter.recipe = recipe
-    function._adapter.compile_alike = partial(compile, target=recipe.target, db=db)
+    function._adapter.compile_alike = partial(compile, target=recipe.target, db=db, fma=recipe.fma)
     return function
 
 
@@ -138,10 +142,11 @@ def compile_for_a_front(
     *,
     db: FilePath | None,
     variants: int,
+    fma: bool = False,
     located: Callable[[], str] | None = None,
     jobs: int | None = None,
 ) -> Function:
-    options = tuple(_options(shapes, variants=variants))
+    options = tuple(_options(shapes, variants=variants, fma=fma or None))
     recipe = Recipe("-", text.encode(), _label(name), None, "host", options)
     function = _function_of(recipe, located, db, jobs=jobs)
     compiled_functions.add(function)
@@ -157,6 +162,7 @@ def compile(
     shapes: Iterable[Shapes] = (),
     calls: FilePath | None = None,
     variants: int | None = None,
+    fma: bool = False,
 ) -> Function:
     """Compiles a module to a callable that accepts every valid shape.
 
@@ -164,12 +170,12 @@ def compile(
     portable artifact or a serialized export.
 
     `db` holds tuned schedules. `shapes` lists calls to specialise for, and `calls` is a file of
-    them from `record`; other likely calls get at most `variants` kernels. The result is cached in
-    $STRIDE0_CACHE, or else in ~/.cache/stride0.
+    them from `record`; other likely calls get at most `variants` kernels. `fma` rounds a * b + c
+    once. The result is cached in $STRIDE0_CACHE, or else in ~/.cache/stride0.
     """
     argument, text, exported = _source(module)
     name = getattr(exported, "fun_name", "module" if argument == "-" else Path(argument).stem)
-    options = tuple(_options(shapes, variants=variants))
+    options = tuple(_options(shapes, variants=variants, fma=fma or None))
     if exported is not None:
         text = stored.text_without_lines(exported).encode()
     recipe = Recipe(argument, text, _label(name), function, target, options)
@@ -236,8 +242,11 @@ def tune(
     target: str = "host",
     report: FilePath | None = None,
     progress: bool = True,
+    fma: bool = False,
 ) -> list[dict[str, Any]]:
     """Tunes for `budget` seconds, adds to the database `db`, and returns each pattern's outcome."""
     argument, text, _ = _source(module)
     options = {"function": function, "target": target, "budget": budget, "report": report}
-    return run_tuner([argument], text, shapes, progress, db=db, calls=calls, **options)
+    return run_tuner(
+        [argument], text, shapes, progress, db=db, calls=calls, fma=fma or None, **options
+    )

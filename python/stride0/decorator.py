@@ -16,13 +16,14 @@ def jit(
     static_argnames: str | Iterable[str] = (),
     db: FilePath | None = None,
     variants: int = 0,
+    fma: bool = False,
 ) -> Any:
     """Compiles a function that is written with jax.numpy, once for all the shapes that it can take.
 
     It takes NumPy, PyTorch and JAX arrays, and works under jax.jit, jax.vmap and jax.grad. `shapes`
     spells the positional arguments' shapes out, as in `("batch, 768", None)`. Static arguments are
     as in jax.jit. `db` holds tuned schedules. More `variants` take longer to compile, and speed up
-    calls that are unlike the first.
+    calls that are unlike the first. `fma` rounds a * b + c once, which is faster.
     """
     try:
         from stride0.jax_front.jitted import Jitted
@@ -34,6 +35,6 @@ def jit(
         shapes=shapes,
         static_argnums=static_argnums,
         static_argnames=static_argnames,
-        settings={"db": db, "variants": variants},
+        settings={"db": db, "variants": variants, "fma": fma},
     )
     return decorate if function is None else decorate(function)

@@ -53,11 +53,13 @@ def tuning(
         for number, recipe in enumerate(called):
             module = Path(folder, f"{recipe.label}_{number}.mlir")
             module.write_bytes(recipe.text)
-            sweeps[recipe.function, recipe.target].append(str(module))
-        for (name, target), modules in sweeps.items():
+            sweeps[recipe.function, recipe.target, recipe.fma or None].append(str(module))
+        for (name, target, fma), modules in sweeps.items():
             share = budget * len(modules) / len(called)
             options = {"function": name, "target": target, "budget": share, "report": report}
-            outcomes += run_tuner(modules, b"", (), progress, db=db, calls=calls, **options)
+            outcomes += run_tuner(
+                modules, b"", (), progress, db=db, calls=calls, fma=fma, **options
+            )
         for recipe, functions in called.items():
             tuned = build(recipe, db, calls)
             for function in functions:

@@ -30,8 +30,8 @@ enum class Opcode : std::uint8_t {
                  // rows that start on cache lines
   ConstantView,  // (shape, element bytes) at offset `attribute`
   ListView,      // (list, shape)
-  CounterView,   // (shape): each element is its i32 position along axis `attribute`; only a fold
-                 // reads it
+  CounterView,   // (shape): each element is its i32 position along axis `attribute`; only a
+                 // reduction reads it
   Component,     // (view of complex numbers): part `attribute`
   Broadcast,     // (view, shape[, axes]); without axes, they are the trailing ones
   Reshape,       // (view, shape)

@@ -9,13 +9,13 @@
 namespace stride0::runtime {
 
 enum class StageKind : std::uint8_t {
-  Map,      // each output element follows from the inputs' elements at the same position
-  Copy,     // a map whose outputs are its inputs, so it is idle where they are the same memory
-  Reduce,   // a fold whose outputs have stride 0 along the reduced axes, and get its last state
-  Scan,     // a fold whose outputs get every state
+  Map,     // each output element follows from the inputs' elements at the same position
+  Copy,    // a map whose outputs are its inputs, so it is idle where they are the same memory
+  Reduce,  // a reduction whose outputs have stride 0 along the reduced axes, and get its last state
+  Scan,    // a reduction whose outputs get every state
   Scatter,  // its outputs are tables; positions that lie at one place of them keep their order
   // These run no kernel. Their operand is a flag.
-  Enter,   // a loop's turns start here
+  Enter,   // a loop's iterations start here
   Test,    // leaves the loop unless the flag is set
   Repeat,  // goes back to the loop's start
   Verify,  // refuses the call unless the flag is set
@@ -24,10 +24,10 @@ enum class StageKind : std::uint8_t {
 
 constexpr int most_swaps = 32;
 
-constexpr bool steers(StageKind kind) { return kind >= StageKind::Enter; }
+constexpr bool is_control_flow(StageKind kind) { return kind >= StageKind::Enter; }
 
 /// The order in which a kernel walks the reduced axes. docs/numerics.md has the details.
-enum class Folding : std::uint8_t {
+enum class ReductionOrder : std::uint8_t {
   None,      // the kernel is a map
   Lanes,     // deals the elements of a row to lanes; its vectors run along the row
   Runs,      // short runs, then pairwise; its vectors run across columns

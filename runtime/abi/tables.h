@@ -13,7 +13,7 @@
 namespace stride0::runtime {
 enum class Opcode : uint8_t;
 enum class StageKind : uint8_t;
-enum class Folding : uint8_t;
+enum class ReductionOrder : uint8_t;
 enum class Along : uint8_t;
 enum class Across : uint8_t;
 enum SizeClass : uint8_t;
@@ -50,8 +50,8 @@ typedef struct stride0_stage {
   STRIDE0_ENUM(StageKind) kind;
   int32_t kernel;
   int32_t domain;   /* a shape */
-  uint64_t reduced; /* a bit for each axis of the domain that a fold walks */
-  int32_t combiner; /* the kernel that folds a reduction's partial results, if it can have any */
+  uint64_t reduced; /* a bit for each axis of the domain that a reduction walks */
+  int32_t combiner; /* the kernel that reduces a reduction's partial results, if it can have any */
   int32_t message;  /* of a check on data */
   int32_t read_count;
   int32_t write_count;
@@ -77,8 +77,8 @@ typedef struct stride0_grid {
 
 /* A compiled loop nest. */
 typedef struct stride0_variant {
-  /* That of a fold takes a FoldCall instead. That for a GPU puts the kernel's text there. */
-  int (*code)(void** buffers);
+  /* Takes a KernelCall, and Transfers or null. That for a GPU puts the kernel's text at `call`. */
+  int (*code)(void* call, void* transfers);
   /* The calls that it is meant for. */
   struct {
     const stride0_access* access; /* for each operand */
@@ -119,10 +119,10 @@ typedef struct stride0_variant {
 typedef struct stride0_kernel {
   int32_t inputs;
   int32_t outputs;
-  int32_t cost;     /* rough vector instructions for each vector of results */
-  bool counts;      /* reads its own position, so its nest must have one axis */
-  bool is_stepwise; /* it looks up, loops or scatters */
-  STRIDE0_ENUM(Folding) folding;
+  int32_t cost;          /* rough vector instructions for each vector of results */
+  bool counts;           /* reads its own position, so its nest must have one axis */
+  bool needs_statements; /* it looks up, loops or scatters */
+  STRIDE0_ENUM(ReductionOrder) order;
   const stride0_variant* variants; /* the first that suits is used */
   int32_t variant_count;
 } stride0_kernel;

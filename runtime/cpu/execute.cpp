@@ -1,10 +1,12 @@
 #include "runtime/cpu/execute.h"
 
+#include <cstring>
+
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/run_map.h"
 #include "runtime/cpu/run_region.h"
 #include "runtime/machine.h"
-#include "runtime/plan/steering.h"
+#include "runtime/plan/control_flow.h"
 #include "runtime/resources.h"
 
 namespace stride0::runtime {

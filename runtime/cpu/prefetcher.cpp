@@ -12,7 +12,7 @@ constexpr int64_t neighbouring_rows = 4;
 /// Whether `leader` reads what `input` does, at the same time or a few rows earlier.
 bool leads(const Operand& leader, const Operand& input, int64_t most_rows) {
   for (int64_t rows = 0; rows <= most_rows && leader.memory == input.memory; ++rows)
-    if (std::abs(leader.offset - input.offset - rows * input.strides[1]) < errand_bytes)
+    if (std::abs(leader.offset - input.offset - rows * input.strides[1]) < transfer_bytes)
       return true;
   return false;
 }
@@ -28,9 +28,9 @@ bool Prefetcher::brings_in(const Step& step, const Operand& input) const {
          });
 }
 
-/// The first axis counts errands.
+/// The first axis counts transfers.
 void Prefetcher::list(const int64_t* extents, const int64_t* strides, int axis, int64_t first) {
-  for (int64_t i = 0; i < extents[axis] && count_ < most_errands; ++i, first += strides[axis]) {
+  for (int64_t i = 0; i < extents[axis] && count_ < most_transfers; ++i, first += strides[axis]) {
     if (axis == 0) {
       addresses_[count_++] = first;
     } else {
@@ -55,15 +55,15 @@ void Prefetcher::follow(const Step& step, int number, const int64_t* extents, in
   for (const int axis : std::span(order, step.rank)) {
     const int64_t stride = std::abs(operand.strides[axis]);
     lowest += std::min<int64_t>(operand.strides[axis], 0) * (extents[axis] - 1);
-    if (stride < stretch + errand_bytes) {
+    if (stride < stretch + transfer_bytes) {
       stretch += stride * (extents[axis] - 1);
     } else {
       counts[++outermost] = extents[axis];
       strides[outermost] = stride;
     }
   }
-  counts[0] = divide_up(stretch, errand_bytes);
-  strides[0] = errand_bytes;
+  counts[0] = divide_up(stretch, transfer_bytes);
+  strides[0] = transfer_bytes;
   const int before = count_;
   list(counts, strides, outermost, lowest);
   streams_[stream_count_++] = {&operand, key, count_ - before, 0};

@@ -10,6 +10,30 @@
 namespace stride0::runtime {
 namespace {
 
+/// Calls a variant's code on one tile after another.
+class TileCall {
+ public:
+  explicit TileCall(const Step& step) : step_(step) {
+    for (int i = 0; i < step.operand_count(); ++i)
+      std::copy_n(step.operands[i].strides, max_kernel_rank, call_.operands[i].strides);
+  }
+
+  KernelCall::Operand& operator[](int operand) { return call_.operands[operand]; }
+  void point_at(const TileCursor& tile) {
+    for (int i = 0; i < step_.operand_count(); ++i) call_.operands[i].address = tile.pointers[i];
+  }
+
+  void run(const int64_t* extents, int64_t first_column, Transfers* transfers) {
+    std::copy_n(extents, max_kernel_rank, call_.extents);
+    call_.position = first_column;
+    step_.variant->code(&call_, transfers);
+  }
+
+ private:
+  const Step& step_;
+  KernelCall call_;
+};
+
 /// One block for each staged operand.
 struct BlockSet {
   char* of[max_operands];
@@ -29,8 +53,8 @@ Box box_of(const Step& step, int operand, const TileCursor& tile) {
 /// Has each tile fetch the inputs of the next. A region does that for whole blocks instead.
 class Lookahead {
  public:
-  Lookahead(const Step& step, const TileCursor& tile, Errands& errands)
-      : prefetcher_(errands.fetches) {
+  Lookahead(const Step& step, const TileCursor& tile, Transfers& transfers)
+      : prefetcher_(transfers.fetches) {
     if (step.region != nullptr || std::ranges::none_of(step.all(), &Operand::is_fetched)) return;
     next_.emplace(tile);
     for (int i = 0; i < (step.tiling.fetches ? step.operand_count() : step.kernel->inputs); ++i)
@@ -50,22 +74,22 @@ class Lookahead {
 
 [[gnu::noinline]] void run_direct(const Step& step, TileCursor& tile, int64_t count,
                                   Traffic& traffic) {
-  KernelCall call(step);
+  TileCall call(step);
   for (;; tile.advance()) {
     call.point_at(tile);
-    call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
+    call.run(tile.extents, tile.first_column(), traffic.transfers.if_any());
     if (--count == 0) return;
   }
 }
 
 [[gnu::noinline]] void run_fetching(const Step& step, TileCursor& tile, int64_t count,
                                     Traffic& traffic) {
-  KernelCall call(step);
-  Lookahead lookahead(step, tile, traffic.errands);
+  TileCall call(step);
+  Lookahead lookahead(step, tile, traffic.transfers);
   for (; count > 0; --count, tile.advance()) {
     call.point_at(tile);
     lookahead.advance();
-    call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
+    call.run(tile.extents, tile.first_column(), traffic.transfers.if_any());
   }
 }
 
@@ -75,8 +99,8 @@ class Lookahead {
   const bool joint = step.tiling.staging == Staging::Joint;
   const bool is_paced = step.tiling.stream && !step.tiling.bursts;
   Streamer& streamer = traffic.streamer;
-  KernelCall call(step);
-  Lookahead lookahead(step, tile, traffic.errands);
+  TileCall call(step);
+  Lookahead lookahead(step, tile, traffic.transfers);
   for (; count > 0; --count, tile.advance()) {
     char* const memory = is_paced ? streamer.free_half() : streamer.whole_memory();
     const BlockSet blocks(step, first, memory);
@@ -84,14 +108,14 @@ class Lookahead {
         *std::min_element(tile.pointers + first, tile.pointers + step.operand_count());
     call.point_at(tile);
     for (int i = first; i < step.operand_count(); ++i) {
-      call.set_address(i, joint ? memory + (tile.pointers[i] - lowest) : blocks.of[i]);
+      call[i].address = joint ? memory + (tile.pointers[i] - lowest) : blocks.of[i];
       if (joint) continue;
-      int64_t stride = 1;
+      int64_t stride = step.operands[i].bytes;
       for (int axis = 0; axis < step.variant->needs.rank; stride *= tile.extents[axis++])
-        call.dimension(i, axis).stride = static_cast<int32_t>(stride);
+        call[i].strides[axis] = stride;
     }
     lookahead.advance();
-    call.run(tile.extents, tile.first_column(), traffic.errands.if_any());
+    call.run(tile.extents, tile.first_column(), traffic.transfers.if_any());
 
     const int64_t joint_bytes = tile.elements() * step.kernel->outputs * step.operands[first].bytes;
     if (is_paced) {
@@ -116,8 +140,8 @@ class Lookahead {
                                   Traffic& traffic) {
   const int first = step.kernel->inputs;
   const BlockSet blocks(step, 0, traffic.streamer.whole_memory());
-  KernelCall call(step);
-  Lookahead lookahead(step, tile, traffic.errands);
+  TileCall call(step);
+  Lookahead lookahead(step, tile, traffic.transfers);
   const char* gathered_from[max_inputs] = {};
   int64_t gathered_extents[STRIDE0_MAX_RANK];
   std::fill_n(gathered_extents, step.rank, 0);
@@ -133,7 +157,7 @@ class Lookahead {
       const Box box = box_of(step, i, tile);
       staged[i] = padded > elements || !box.is_compact() ||
                   (i >= first && step.tiling.staging != Staging::None);
-      call.set_address(i, staged[i] ? blocks.of[i] : tile.pointers[i]);
+      call[i].address = staged[i] ? blocks.of[i] : tile.pointers[i];
       // An operand that repeats from tile to tile is gathered once.
       if (i >= first || !staged[i] || gathered_from[i] == tile.pointers[i]) continue;
       gather(blocks.of[i], gathered_from[i] = tile.pointers[i], box);
@@ -142,7 +166,7 @@ class Lookahead {
     }
     const int64_t flat[max_kernel_rank] = {padded, 1, 1, 1, 1, 1};
     lookahead.advance();
-    call.run(flat, tile.first_column(), traffic.errands.if_any());
+    call.run(flat, tile.first_column(), traffic.transfers.if_any());
     for (int i = first; i < step.operand_count(); ++i)
       if (staged[i])
         scatter(tile.pointers[i], blocks.of[i], box_of(step, i, tile), step.tiling.stream);

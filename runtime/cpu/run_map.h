@@ -1,16 +1,16 @@
 // Runs tiles of a map or a copy on the calling thread.
 #pragma once
 
-#include "runtime/cpu/kernel_call.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/streamer.h"
+#include "runtime/cpu/tile_cursor.h"
 
 namespace stride0::runtime {
 
 /// What the steps of one task share. Its end completes their stores.
 struct Traffic {
-  Traffic() : streamer(errands.stores) {}
-  Errands errands;
+  Traffic() : streamer(transfers.stores) {}
+  Transfers transfers;
   Streamer streamer;
 };
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "runtime/cpu/prefetcher.h"
-#include "runtime/cpu/run_fold.h"
 #include "runtime/cpu/run_map.h"
+#include "runtime/cpu/run_reduction.h"
 #include "runtime/integers.h"
 
 namespace stride0::runtime {
@@ -53,7 +53,7 @@ class BlockCursor {
 class Task {
  public:
   Task(const Region& region, const Addresses& addresses, int64_t slot)
-      : region_(region), addresses_(addresses), prefetcher_(traffic_.errands.fetches) {
+      : region_(region), addresses_(addresses), prefetcher_(traffic_.transfers.fetches) {
     addresses_.local = addresses.scratch + region.locals->place + slot * region.slot_bytes;
     addresses_.shifts = shifts_;
     // Each block fetches the inputs of the next, and the outputs that are not streamed.
@@ -137,7 +137,8 @@ class Task {
 
   void run(const Member& member, const Step& step, Progress progress) {
     if (member.work == nullptr) return run_map(step, addresses_, {0, step.tiling.tiles}, traffic_);
-    run_fold(step, addresses_, addresses_.local + member.work->place, progress, traffic_.errands);
+    run_reduction(step, addresses_, addresses_.local + member.work->place, progress,
+                  traffic_.transfers);
   }
 
   const Region& region_;

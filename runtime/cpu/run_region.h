@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "runtime/cpu/kernel_call.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/cpu/tile_cursor.h"
 #include "runtime/plan/region.h"
 
 namespace stride0::runtime {

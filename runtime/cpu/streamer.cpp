@@ -17,7 +17,7 @@ char* Streamer::free_half() {
 
 void Streamer::drain() {
   for (int64_t i = queue_.taken; i < count_; ++i)
-    stream_out(errands_[i].to, errands_[i].from, errand_bytes);
+    stream_out(transfers_[i].to, transfers_[i].from, transfer_bytes);
   if (rest_bytes_ != 0) stream_out(rest_.to, rest_.from, rest_bytes_);
   queue_.count = count_ = rest_bytes_ = 0;
 }
@@ -31,8 +31,8 @@ void Streamer::add(char* target, const char* block, int64_t bytes) {
   if (rest_bytes_ != 0) stream_out(rest_.to, rest_.from, rest_bytes_);
   int64_t done = std::min<int64_t>(-reinterpret_cast<std::uintptr_t>(target) % 64, bytes);
   if (done != 0) stream_out(target, block, done);
-  for (; done + errand_bytes <= bytes; done += errand_bytes)
-    errands_[count_++] = {block + done, target + done};
+  for (; done + transfer_bytes <= bytes; done += transfer_bytes)
+    transfers_[count_++] = {block + done, target + done};
   rest_ = {block + done, target + done};
   rest_bytes_ = bytes - done;
 }
@@ -47,7 +47,7 @@ void Streamer::add(char* target, const char* block, const Box& box) {
         Box{last, box.extents, box.strides, box.bytes});
 }
 
-void Streamer::start() { queue_.restart(errands_, count_); }
+void Streamer::start() { queue_.restart(transfers_, count_); }
 
 void Streamer::finish() {
   drain();

@@ -7,7 +7,7 @@
 #include "runtime/gpu/geometry.h"
 #include "runtime/gpu/resident.h"
 #include "runtime/integers.h"
-#include "runtime/plan/steering.h"
+#include "runtime/plan/control_flow.h"
 #include "runtime/resources.h"
 #include "runtime/shapes/tensors.h"
 
@@ -102,7 +102,7 @@ class DeviceRun {
 
   void refuse_flags_in_a_capture() {
     const Step* step = call_.plan.steps;
-    while (step != nullptr && !steers(step->kind)) step = step->next;
+    while (step != nullptr && !is_control_flow(step->kind)) step = step->next;
     if (step != nullptr && device_.is_capturing(session_))
       session_.status =
           fail(Refused,

@@ -4,9 +4,9 @@
 #include <bit>
 #include <numeric>
 
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 #include "runtime/integers.h"
-#include "runtime/shapes/fold_nest.h"
+#include "runtime/shapes/reduction_nest.h"
 
 namespace stride0::runtime {
 namespace {
@@ -31,7 +31,7 @@ Divisor divisor_for(int64_t number) {
 
 /// The first axis along which a thread's vector runs.
 int vector_axis(const stride0_grid& grid, const Step& step) {
-  return grid.form == GridForm::Rows ? 0 : step.fold.axes;
+  return grid.form == GridForm::Rows ? 0 : step.reduction.axes;
 }
 
 /// Whether every vector lies in one stretch of the operand, and starts at an aligned address.
@@ -57,7 +57,7 @@ bool takes_vectors(const stride0_variant& variant, const Step& step, const Opera
 }
 
 int64_t parts_of(const Step& step) {
-  return step.fold.part == 0 ? 1 : divide_up(fold_length(step), step.fold.part);
+  return step.reduction.part == 0 ? 1 : divide_up(reduction_length(step), step.reduction.part);
 }
 
 /// Writes the divisors and terms of an index over `count` of the tile's axes from `first` on, at
@@ -128,7 +128,7 @@ void describe_rows(const stride0_grid& grid, Launch& launch) {
 void describe_columns(const Step& step, const stride0_grid& grid, Launch& launch) {
   GridCall& call = launch.call;
   const int64_t vectors = call.count / grid.vector;
-  call.runs = divide_up(step.fold.part != 0 ? step.fold.part : call.length, run_length);
+  call.runs = divide_up(step.reduction.part != 0 ? step.reduction.part : call.length, run_length);
   call.across = std::min(power_of_two_up_to(grid.threads / call.runs), vectors);
   call.blocks = divide_up(vectors, call.across);
   call.part_stride = step.elements / call.length;
@@ -148,16 +148,16 @@ void describe_sequence(const stride0_grid& grid, Launch& launch) {
   launch.blocks = divide_up(call.count, call.across);
 }
 
-void describe_fold(const Step& step, const TileCursor& tile, Launch& launch) {
+void describe_reduction(const Step& step, const TileCursor& tile, Launch& launch) {
   GridCall& call = launch.call;
   const stride0_grid& grid = step.variant->grid;
-  const int reduced = step.fold.axes;
+  const int reduced = step.reduction.axes;
   call.count =
       describe_axes(step, tile.extents, reduced, std::min(step.rank - reduced, most_kept_axes), 0,
                     most_kept_axes, call);
   call.length =
       describe_axes(step, tile.extents, 0, reduced, most_kept_axes, most_reduced_axes, call);
-  call.pairwise = step.fold.run_shift == 0 ? 1 : 0;
+  call.pairwise = step.reduction.run_shift == 0 ? 1 : 0;
   call.runs = call.blocks = 1;
   if (grid.form == GridForm::Rows) describe_rows(grid, launch);
   if (grid.form == GridForm::Columns) describe_columns(step, grid, launch);
@@ -241,7 +241,7 @@ int64_t within_reach(const Step& step, int axis) {
 
 bool suits_grid(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors) {
   const stride0_grid& grid = variant.grid;
-  if (step.fold.axes == 0 &&
+  if (step.reduction.axes == 0 &&
       (step.extents[0] < variant.needs.columns || step.extents[1] < variant.needs.rows))
     return false;
   // With few indices, or many lists of them, a thread for each column does less.
@@ -253,7 +253,7 @@ bool suits_grid(const stride0_variant& variant, const Step& step, const DLTensor
   }
   if (grid.wide == 0) return true;
   const int64_t row =
-      grid.form == GridForm::Rows ? fold_length(step) : step.extents[step.fold.axes];
+      grid.form == GridForm::Rows ? reduction_length(step) : step.extents[step.reduction.axes];
   if (grid.flat ? step.elements < grid.vector : row % grid.vector != 0) return false;
   for (int i = 0; i < step.operand_count(); ++i)
     if ((grid.wide >> i & 1) != 0 && !takes_vectors(variant, step, step.operands[i], tensors))
@@ -263,7 +263,7 @@ bool suits_grid(const stride0_variant& variant, const Step& step, const DLTensor
 
 bool cut_into_launches(Step& step) {
   const stride0_variant& variant = *step.variant;
-  const int first = step.fold.axes;
+  const int first = step.reduction.axes;
   const int end = first + (first > 0 ? most_kept_axes : variant.needs.rank);
   const int64_t grain = variant.grid.vector;
   Tiling& tiling = step.tiling;
@@ -294,7 +294,7 @@ void describe_launch(const Step& step, const TileCursor& tile, Launch& launch) {
   launch.operands = step.operand_count();
   launch.threads = variant.grid.threads;
   std::memset(&call, 0, grid_call_bytes(launch.operands));
-  variant.code(reinterpret_cast<void**>(const_cast<char**>(&launch.text)));
+  variant.code(static_cast<void*>(&launch.text), nullptr);
   for (int i = 0; i < launch.operands; ++i) {
     const Operand& operand = step.operands[i];
     if (operand.memory->kind == Memory::Immediate) {
@@ -305,7 +305,7 @@ void describe_launch(const Step& step, const TileCursor& tile, Launch& launch) {
       call.operands[i].address = tile.pointers[i];
     }
   }
-  if (step.fold.axes > 0) return describe_fold(step, tile, launch);
+  if (step.reduction.axes > 0) return describe_reduction(step, tile, launch);
   if (variant.grid.form == GridForm::Owners || variant.grid.form == GridForm::OwnerBlocks)
     return describe_owners(step, tile, launch);
   call.first = tile.first_column();

@@ -1,7 +1,7 @@
 // Deals a step to the blocks and threads of a GPU.
 #pragma once
 
-#include "runtime/cpu/kernel_call.h"
+#include "runtime/cpu/tile_cursor.h"
 #include "runtime/gpu/grid_call.h"
 
 namespace stride0::runtime {

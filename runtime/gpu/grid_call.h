@@ -21,7 +21,7 @@ enum class GridForm : std::uint8_t {
 };
 
 constexpr int warp_threads = 32;
-/// The most axes of a fold in one launch.
+/// The most axes of a reduction in one launch.
 constexpr int most_kept_axes = 4;
 constexpr int most_reduced_axes = 3;
 /// Each thread of a team takes one run, so a team reduces a column up to this long.
@@ -40,10 +40,11 @@ struct GridCall {
   std::uint32_t count;  // of elements, tiles or results
   std::uint32_t first;  // the position of a counting kernel's first element
   std::uint32_t extents[2];
-  /// For the quotients from the second axis on. A fold's kept axes come before its reduced ones.
+  /// For the quotients from the second axis on. A reduction's kept axes come before its reduced
+  /// ones.
   Divisor spans[most_kept_axes + most_reduced_axes];
 
-  // The rest of the header is for folds. A scatter uses it as one over the axes along which
+  // The rest of the header is for reductions. A scatter uses it as one over the axes along which
   // positions may meet, with a share of the places for each of its `runs`.
   std::int64_t length;
   std::int64_t part_stride;  // from one partial result to the next

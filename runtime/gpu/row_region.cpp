@@ -1,7 +1,7 @@
 #include "runtime/gpu/row_region.h"
 
 #include "runtime/integers.h"
-#include "runtime/shapes/fold_nest.h"
+#include "runtime/shapes/reduction_nest.h"
 
 namespace stride0::runtime {
 

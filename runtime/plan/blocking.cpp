@@ -2,15 +2,15 @@
 
 #include <bit>
 
-#include "runtime/abi/fold_call.h"
-#include "runtime/cpu/run_fold.h"
+#include "runtime/abi/reduction_order.h"
+#include "runtime/cpu/run_reduction.h"
 #include "runtime/integers.h"
 #include "runtime/plan/dispatch.h"
 #include "runtime/plan/footprint.h"
 #include "runtime/plan/launch.h"
 #include "runtime/plan/lifetimes.h"
 #include "runtime/plan/locals.h"
-#include "runtime/shapes/fold_nest.h"
+#include "runtime/shapes/reduction_nest.h"
 
 namespace stride0::runtime {
 namespace {
@@ -26,7 +26,7 @@ constexpr int64_t good_stretch = 2048;
 constexpr int64_t least_stretch = 256;
 /// Steps that each write a part of such rows would bring the same cache lines in again.
 constexpr int64_t longest_shared_row = 4096;
-/// A fold is usually one of a few steps in its region.
+/// A reduction is usually one of a few steps in its region.
 constexpr int usual_steps = 3;
 constexpr int many_steps = 5;
 
@@ -52,7 +52,7 @@ bool gains_from_fetching(const Cutting& cutting) {
 
 int64_t block_bytes(const Cutting& cutting) {
   const Step& anchor = *cutting.anchor().step;
-  const int64_t knob = anchor.fold.axes > 0 ? knobs_of(anchor).block_bytes : 0;
+  const int64_t knob = anchor.reduction.axes > 0 ? knobs_of(anchor).block_bytes : 0;
   if (knob != 0) return knob;
   if (gains_from_fetching(cutting)) return fetching_block_bytes;
   // Each step costs some time in each block, and a single pass has nothing to keep in the cache.
@@ -64,9 +64,9 @@ int64_t block_bytes(const Cutting& cutting) {
 int64_t least_tile(const Cutting& cutting, int cut, int64_t stretch) {
   const Fit& fit = cutting.anchor();
   const Step& step = *fit.step;
-  if (fit.continues(cutting.cuts)) return int64_t{1} << step.fold.run_shift;
+  if (fit.continues(cutting.cuts)) return int64_t{1} << step.reduction.run_shift;
   const bool has_vectors =
-      step.kernel->folding != Folding::Lanes && fit.axes[cut] == step.fold.axes;
+      step.kernel->order != ReductionOrder::Lanes && fit.axes[cut] == step.reduction.axes;
   int64_t least = has_vectors ? divide_up(64, fit.units[cut]) : 1;
   for (const Operand& input : step.inputs()) {
     const int64_t stride = std::abs(fit.stride(input, cut));
@@ -194,7 +194,7 @@ class Blocking {
   void split_among_tasks(Member& member, Step& step, Step** followers) {
     member.task_strides = planner_.keep<int64_t>(step.kernel->outputs).data();
     if (region_.tasks == 1) return;
-    Step& combiner = split_fold(planner_, step, region_.tasks, member.task_strides);
+    Step& combiner = split_reduction(planner_, step, region_.tasks, member.task_strides);
     combiner.next = *followers;
     *followers = &combiner;
   }
@@ -207,7 +207,8 @@ class Blocking {
         if (whole.operands[i].memory->kind != Memory::Local)
           member.strides[cut][i] = fit.stride(whole.operands[i], cut);
     }
-    if (whole.fold.axes > 0) member.work = &(planner_.keep<Memory>(1)[0] = {.kind = Memory::Local});
+    if (whole.reduction.axes > 0)
+      member.work = &(planner_.keep<Memory>(1)[0] = {.kind = Memory::Local});
     const int64_t rest = region_.cuts == 0 ? 0 : cutting_.extents[region_.cuts - 1] % region_.tile;
     if (rest != 0) add_block(member, fit, locals, rest);
     add_block(member, fit, locals, region_.tile);
@@ -235,7 +236,8 @@ class Blocking {
 
 int64_t shared_bytes(const Step& step) {
   const Operand& output = step.outputs()[0];
-  if (step.fold.axes > 0 || step.pattern.access[step.kernel->inputs].along == Along::Interleaved)
+  if (step.reduction.axes > 0 ||
+      step.pattern.access[step.kernel->inputs].along == Along::Interleaved)
     return 0;
   const int64_t row = output.strides[0] == output.bytes ? step.extents[0] : 1;
   const int64_t pitch = output.strides[output.strides[0] == output.bytes ? 1 : 0];
@@ -294,7 +296,7 @@ void launch_block(Planner& planner, const Member& member, Step& step, const Step
   if (member.work == nullptr) return;
   const bool continued = member.task_strides != nullptr;
   member.work->bytes =
-      std::max(member.work->bytes, launch_fold(step, fold_length(whole), continued));
+      std::max(member.work->bytes, launch_reduction(step, reduction_length(whole), continued));
 }
 
 void make_region(Planner& planner, Cutting& cutting, std::span<Step* const> in_order,

@@ -29,7 +29,7 @@ Cutting::Cutting(Planner& planner, Step& anchor, int64_t capacity)
 }
 
 bool Cutting::can_continue(const Step& step) {
-  return step.kernel->folding == Folding::Runs && step.fold.axes == 1 &&
+  return step.kernel->order == ReductionOrder::Runs && step.reduction.axes == 1 &&
          step.elements == step.extents[0] * step.extents[1] &&
          step.extents[1] <= most_continued_columns;
 }
@@ -113,10 +113,10 @@ void Cutting::merge_cuts() {
 
 bool Cutting::try_admit(Fit fit, int matched) {
   const Step& step = *fit.step;
-  const auto is_reduced = [&](int axis) { return axis < step.fold.axes; };
+  const auto is_reduced = [&](int axis) { return axis < step.reduction.axes; };
   const int kept =
       static_cast<int>(std::find_if(fit.axes, fit.axes + matched, is_reduced) - fit.axes);
-  // To continue a fold, the blocks must go through its reduced axis in one sweep.
+  // To continue a reduction, the blocks must go through its reduced axis in one sweep.
   bool continuing = matched > 0 && can_continue(step) && fit.units[matched - 1] == 1 &&
                     std::all_of(fit.axes, fit.axes + matched, is_reduced);
   for (int cut = 0; cut + 1 < matched; ++cut) continuing &= can_merge(cut);

@@ -16,8 +16,10 @@ struct Fit {
   [[nodiscard]] int64_t stride(const Operand& operand, int cut) const {
     return operand.strides[axes[cut]] * units[cut];
   }
-  /// Whether the blocks go along the reduced axis of a fold.
-  [[nodiscard]] bool continues(int cuts) const { return cuts > 0 && axes[0] < step->fold.axes; }
+  /// Whether the blocks go along the reduced axis of a reduction.
+  [[nodiscard]] bool continues(int cuts) const {
+    return cuts > 0 && axes[0] < step->reduction.axes;
+  }
 };
 
 /// The bytes that an operand spans in one position of a cut, from the start of its space, leaving
@@ -28,7 +30,7 @@ struct Reach {
 };
 
 inline bool can_be_cut(const Step& step) {
-  return !step.kernel->counts && step.kind != StageKind::Scatter && !steers(step.kind);
+  return !step.kernel->counts && step.kind != StageKind::Scatter && !is_control_flow(step.kind);
 }
 
 /// A region while it is being formed.
@@ -36,10 +38,11 @@ class Cutting {
  public:
   /// Along axes of the anchor, outermost first. It takes up to `capacity` steps.
   Cutting(Planner& planner, Step& anchor, std::span<const Cut> cuts, int64_t capacity);
-  /// Along the reduced axis of a fold that can_continue.
+  /// Along the reduced axis of a reduction that can_continue.
   Cutting(Planner& planner, Step& anchor, int64_t capacity);
 
-  /// Whether blocks along a column fold's reduced axis can each take up where the last one ended.
+  /// Whether blocks along a column reduction's reduced axis can each take up where the last one
+  /// ended.
   static bool can_continue(const Step& step);
 
   /// Adds a step that shares memory with one that is in, if it fits the first `needed` cuts at

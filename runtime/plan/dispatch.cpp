@@ -1,7 +1,5 @@
 #include "runtime/plan/dispatch.h"
 
-#include <HalideRuntime.h>
-
 #include <climits>
 
 #include "runtime/gpu/geometry.h"
@@ -20,10 +18,11 @@ bool matches(Access wanted, Access found) {
   return along && (wanted.across == Across::Any || wanted.across == found.across);
 }
 
-/// Whether the last vector of a row, or a fold's last rows, repeat little of the work before them.
+/// Whether the last vector of a row, or a reduction's last rows, repeat little of the work before
+/// them.
 bool is_snug(const stride0_variant& variant, const Step& step) {
-  const int64_t extent = step.extents[step.fold.axes];
-  const int64_t unit = step.fold.axes > 0 ? variant.needs.rows : variant.needs.columns;
+  const int64_t extent = step.extents[step.reduction.axes];
+  const int64_t unit = step.reduction.axes > 0 ? variant.needs.rows : variant.needs.columns;
   return 5 * (round_up(extent, unit) - extent) <= extent;
 }
 
@@ -57,23 +56,13 @@ bool holds(const Step& step, int axis, int64_t least) {
   return least == 1 || (step.extents[axis] >= least && reachable(step, axis) >= 2 * least);
 }
 
-void describe_to_halide(Planner& planner, Step& step) {
-  const int rank = step.variant->needs.rank;
-  halide_dimension_t* next = step.dimensions =
-      planner.keep<halide_dimension_t>(int64_t{step.operand_count()} * rank).data();
-  // The clamped index form tells an expanding axis by its extent.
-  for (const Operand& operand : step.all())
-    for (const int64_t stride : List(operand.strides, rank))
-      *next++ = {0, stride == 0 ? 1 : INT32_MAX, static_cast<int32_t>(stride / operand.bytes)};
-}
-
 }  // namespace
 
 bool suits(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors) {
   const auto& needs = variant.needs;
   if (!is_meant_for(variant, step)) return false;
   if (variant.grid.form != GridForm::None) return suits_grid(variant, step, tensors);
-  if (step.fold.axes > 0) return true;
+  if (step.reduction.axes > 0) return true;
   return needs.path == Blocks || (holds(step, 0, needs.columns) && holds(step, 1, needs.rows) &&
                                   holds(step, 2, needs.planes));
 }
@@ -94,10 +83,8 @@ void choose_launch(Planner& planner, Step& step, int threads) {
       if (cut_into_launches(step)) return;
       continue;
     }
-    if (step.fold.axes > 0) return;
-    if (!launch_on_cpu(step, threads)) continue;
-    describe_to_halide(planner, step);
-    return;
+    if (step.reduction.axes > 0) return;
+    if (launch_on_cpu(step, threads)) return;
   }
   planner.stop(fail(
       Refused, "this library was built for a processor with instructions that this one lacks"));

@@ -57,7 +57,7 @@ bool Footprint::may_meet(const Footprint& other) const {
 }
 
 bool clash(const Request& request, const Step& a, const Step& b) {
-  bool found = steers(a.kind) || steers(b.kind);
+  bool found = is_control_flow(a.kind) || is_control_flow(b.kind);
   for_each_clash(request, a, b, [&](const Operand&, const Operand&) { found = true; });
   return found;
 }

@@ -75,9 +75,9 @@ class Hazards {
   }
 
   [[nodiscard]] bool is_overwritten_by(const Step& step, const Operand& input) const {
-    // A fold may go over a column twice.
+    // A reduction may go over a column twice.
     const bool reads_first =
-        step.fold.axes == 0 && step.kind != StageKind::Scatter && !input.spread.exists();
+        step.reduction.axes == 0 && step.kind != StageKind::Scatter && !input.spread.exists();
     const Footprint read = footprint(step, input);
     return std::ranges::any_of(step.outputs(), [&](const Operand& output) {
       const Footprint write = footprint(step, output);

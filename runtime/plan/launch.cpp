@@ -90,7 +90,7 @@ bool wants_streaming(const Step& step) {
 bool must_stage(const Step& step) {
   const auto& needs = step.variant->needs;
   return step.in_place && needs.path != InPlace &&
-         ((step.kernel->outputs > 1 && !step.kernel->is_stepwise) || needs.path == Blocks ||
+         ((step.kernel->outputs > 1 && !step.kernel->needs_statements) || needs.path == Blocks ||
           step.extents[0] % needs.columns != 0 || step.extents[1] % needs.rows != 0 ||
           step.extents[2] % needs.planes != 0);
 }
@@ -141,7 +141,7 @@ bool launch_staged(Step& step, int64_t budget) {
   tiling.stream = wants_streaming(step);
   if (!tiling.stream && !must_stage(step)) return false;
   tiling.bursts = way_to_stream(step) == Streaming::Bursts;
-  // The errands of one tile can spread over all the steps of a region's next block.
+  // The transfers of one tile can spread over all the steps of a region's next block.
   const int64_t paced = step.region != nullptr ? block_memory / 2 : default_stream_block;
   // Bursts need one block in the cache, not two.
   const int64_t streamed = tiling.bursts ? 2 * int64_t{default_stream_block} : paced;

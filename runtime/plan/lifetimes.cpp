@@ -76,7 +76,7 @@ void for_each_use(const Plan& plan, Visit visit) {
 
 template <typename Visit>
 void for_each_use(const Region& region, Visit visit) {
-  // The accumulators of a fold that continues outlive each block, and so do rows that slide.
+  // The accumulators of a reduction that continues outlive each block, and so do rows that slide.
   const auto visit_lasting = [&](int number) {
     for (const Member& member : region.members)
       if (member.task_strides != nullptr) visit(*member.work, number);

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "runtime/cpu/copy.h"
-#include "runtime/shapes/fold_nest.h"
 #include "runtime/shapes/nest.h"
+#include "runtime/shapes/reduction_nest.h"
 
 namespace stride0::runtime {
 namespace {
@@ -58,15 +58,16 @@ Access access_of(const Step& step, const Operand& operand) {
   return {along_a_row(operand), from_row_to_row(step, operand)};
 }
 
-/// The rows of a fold are what its vectors run along: the reduced axes, or else the first kept one.
-Access access_in_fold(const Step& step, const Operand& operand) {
-  const int kept = step.fold.axes;
-  const bool by_rows = step.kernel->folding == Folding::Lanes;
+/// The rows of a reduction are what its vectors run along: the reduced axes, or else the first kept
+/// one.
+Access access_in_reduction(const Step& step, const Operand& operand) {
+  const int kept = step.reduction.axes;
+  const bool by_rows = step.kernel->order == ReductionOrder::Lanes;
   const int first = by_rows ? 0 : kept;
   const Box row{by_rows ? kept : 1, step.extents + first, operand.strides + first, operand.bytes};
   const bool expands = std::count(row.strides, row.strides + row.rank, 0) == row.rank;
   const int64_t next = operand.strides[by_rows ? kept : 0];
-  const int64_t length = by_rows ? fold_length(step) : step.extents[kept];
+  const int64_t length = by_rows ? reduction_length(step) : step.extents[kept];
   const bool packed = next == operand.bytes * (expands ? 1 : length) ||
                       (step.extents[by_rows ? kept : 0] == 1 && next == operand.bytes);
   return {expands ? Along::Expands : (row.is_compact() ? Along::Dense : Along::Strided),
@@ -76,18 +77,18 @@ Access access_in_fold(const Step& step, const Operand& operand) {
 }  // namespace
 
 void find_pattern(Step& step) {
-  const bool folds = step.fold.axes > 0;
-  if (!folds && step.kind != StageKind::Scatter) pair_transposed_axis(step);
+  const bool reduces = step.reduction.axes > 0;
+  if (!reduces && step.kind != StageKind::Scatter) pair_transposed_axis(step);
   Pattern& pattern = step.pattern;
   step.bytes_touched = touched_bytes(step);
   for (int i = 0; i < step.operand_count(); ++i)
-    pattern.access[i] = (folds ? access_in_fold : access_of)(step, step.operands[i]);
-  if (!folds && outputs_interleave(step))
+    pattern.access[i] = (reduces ? access_in_reduction : access_of)(step, step.operands[i]);
+  if (!reduces && outputs_interleave(step))
     for (int i = step.kernel->inputs; i < step.operand_count(); ++i)
       pattern.access[i].along = Along::Interleaved;
-  pattern.inner =
-      step.kernel->folding == Folding::Lanes ? fold_length(step) : step.extents[step.fold.axes];
-  pattern.axes = folds ? step.fold.axes : step.rank;
+  pattern.inner = step.kernel->order == ReductionOrder::Lanes ? reduction_length(step)
+                                                              : step.extents[step.reduction.axes];
+  pattern.axes = reduces ? step.reduction.axes : step.rank;
   pattern.size_class = static_cast<SizeClass>(
       std::ranges::upper_bound(size_class_limits, step.bytes_touched) - size_class_limits);
 }

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "runtime/abi/stage.h"
+#include "runtime/abi/kernel_call.h"
 
 namespace stride0::runtime {
 
@@ -51,7 +51,7 @@ constexpr int longest_short_row = 64;
 struct Pattern {
   Access access[max_operands];
   std::int64_t inner;
-  int axes;  // of a fold, the reduced ones
+  int axes;  // of a reduction, the reduced ones
   SizeClass size_class;
 };
 
@@ -70,7 +70,6 @@ enum Path : std::uint8_t {
 /// The numbers index the words that spell them.
 enum Switch : std::uint8_t { Automatic = 0, Off = 1, On = 2 };
 
-constexpr int max_kernel_rank = 6;
 /// In what a variant serves.
 constexpr std::int32_t any_stride = INT32_MIN;
 

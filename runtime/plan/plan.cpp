@@ -1,12 +1,12 @@
 #include "runtime/plan/plan.h"
 
 #include "runtime/gpu/immediates.h"
+#include "runtime/plan/control_flow.h"
 #include "runtime/plan/dispatch.h"
 #include "runtime/plan/hazards.h"
 #include "runtime/plan/launch.h"
 #include "runtime/plan/lifetimes.h"
 #include "runtime/plan/regions.h"
-#include "runtime/plan/steering.h"
 #include "runtime/shapes/shape_program.h"
 #include "runtime/shapes/tensors.h"
 
@@ -31,7 +31,8 @@ void run_phases(Planner& planner) {
   }
   if (function.device == nullptr) form_regions(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
-    if (planner.request.goal == Goal::Launch && step->region == nullptr && !steers(step->kind))
+    if (planner.request.goal == Goal::Launch && step->region == nullptr &&
+        !is_control_flow(step->kind))
       choose_launch(planner, *step, planner.request.threads);
   place_intermediates(planner);
   link_loops(planner.plan);

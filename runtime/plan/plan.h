@@ -11,8 +11,6 @@
 #include "runtime/error.h"
 #include "runtime/plan/pattern.h"
 
-struct halide_dimension_t;  // NOLINT(readability-identifier-naming): Halide's name
-
 namespace stride0::runtime {
 
 using std::int64_t;
@@ -95,7 +93,7 @@ struct Cut {
   bool is_segment;  // the step gives partial results along it
 };
 
-struct FoldPlan {
+struct ReductionPlan {
   int axes;  // the first so many of the nest are reduced; 0 for a map
   int run_shift;
   int combiner;
@@ -116,7 +114,7 @@ struct Step {
   int64_t elements;
   bool in_place;      // an output overwrites an input, element by element
   bool is_read_back;  // a later step of its region touches what it writes
-  FoldPlan fold;
+  ReductionPlan reduction;
   const char* message;    // of a Verify
   const Step* partner;    // a Test's Repeat, or a Repeat's Enter
   struct Region* region;  // if it has one, that holds the steps that run in its place
@@ -125,7 +123,6 @@ struct Step {
   Pattern pattern;
   const stride0_variant* variant;
   Tiling tiling;
-  halide_dimension_t* dimensions;  // for each operand, as many as the variant takes
 
   [[nodiscard]] int operand_count() const { return kernel->inputs + kernel->outputs; }
   [[nodiscard]] std::span<Operand> all() const { return {operands, size_t(operand_count())}; }

@@ -1,6 +1,6 @@
 // A region is a few steps that run a block at a time: all of them on the first rows, say, and then
 // on the next. What passes between them, its inner values, stays in the cache, in memory that is
-// local to a task. Every fold belongs to a region, if only to its own.
+// local to a task. Every reduction belongs to a region, if only to its own.
 #pragma once
 
 #include "runtime/plan/plan.h"
@@ -23,9 +23,9 @@ struct Member {
   BlockStep* blocks;  // the commonest first
   /// The bytes that each operand moves by for one position of a cut.
   int64_t* strides[most_cuts];
-  Memory* work;  // of a fold
-  /// The cut is this fold's reduced axis. Each task then has results of its own, which lie this far
-  /// apart for each output.
+  Memory* work;  // of a reduction
+  /// The cut is this reduction's reduced axis. Each task then has results of its own, which lie
+  /// this far apart for each output.
   int64_t* task_strides;
 
   [[nodiscard]] const Step& step_for(int64_t rows) const {

@@ -36,9 +36,10 @@ class Regions {
     }
     // Forming a region may move a step that has none before it.
     for (int64_t at = 0; at < size_; ++at)
-      if (room_[at]->fold.axes > 0 && room_[at]->region == nullptr) at = region_fold(at) - 1;
+      if (room_[at]->reduction.axes > 0 && room_[at]->region == nullptr)
+        at = gather_around_reduction(at) - 1;
     for (int64_t at = size_ - 1; at > 0; --at)
-      if (room_[at]->region == nullptr && gains_from_a_region(*room_[at])) region_map(at);
+      if (room_[at]->region == nullptr && gains_from_a_region(*room_[at])) gather_around_map(at);
 
     Step** link = &planner_.plan.steps;
     for (Step* step : room_.first(size_)) link = &(*link = step)->next;
@@ -63,7 +64,7 @@ class Regions {
   /// The steps around one that a sweep could take.
   [[nodiscard]] Range free_around(int64_t at) const {
     const auto is_free = [&](int64_t i) {
-      return i >= 0 && i < size_ && room_[i]->region == nullptr && !steers(room_[i]->kind);
+      return i >= 0 && i < size_ && room_[i]->region == nullptr && !is_control_flow(room_[i]->kind);
     };
     Range steps{at, at + 1};
     while (at - steps.first < sweep_horizon && is_free(steps.first - 1)) --steps.first;
@@ -88,23 +89,23 @@ class Regions {
   }
 
   /// Gives the first position that changed.
-  int64_t region_fold(int64_t at) {
+  int64_t gather_around_reduction(int64_t at) {
     Step& anchor = *room_[at];
     if (request_.goal == Goal::Launch) choose_launch(planner_, anchor, 1);
-    const auto kept = planner_.make<Cut>(std::ssize(anchor.fold.cuts));
+    const auto kept = planner_.make<Cut>(std::ssize(anchor.reduction.cuts));
     const auto end =
-        std::ranges::remove_copy(anchor.fold.cuts, kept.begin(), true, &Cut::is_segment);
+        std::ranges::remove_copy(anchor.reduction.cuts, kept.begin(), true, &Cut::is_segment);
     Cutting by_results(planner_, anchor, {kept.begin(), end.out}, most_fits);
-    const bool can_continue = Cutting::can_continue(anchor) && anchor.fold.run_shift != 0 &&
-                              anchor.extents[0] >= int64_t{2} << anchor.fold.run_shift;
+    const bool can_continue = Cutting::can_continue(anchor) && anchor.reduction.run_shift != 0 &&
+                              anchor.extents[0] >= int64_t{2} << anchor.reduction.run_shift;
     if (can_balance(request_, by_results) && (!can_continue || blocks_fit_the_cache(by_results)))
       return grow(by_results, at, true);
     Cutting finer = can_continue ? Cutting(planner_, anchor, most_fits)
-                                 : Cutting(planner_, anchor, anchor.fold.cuts, most_fits);
+                                 : Cutting(planner_, anchor, anchor.reduction.cuts, most_fits);
     return grow(finer, at, can_balance(request_, finer));
   }
 
-  void region_map(int64_t at) {
+  void gather_around_map(int64_t at) {
     Step& anchor = *room_[at];
     const auto cuts = planner_.make<Cut>(anchor.rank);
     for (int axis = 0; axis < anchor.rank; ++axis)
@@ -144,7 +145,7 @@ class Regions {
         place = Place::Before;
       }
     }
-    if (room_[at]->fold.axes > 0 || cutting.fits().size() > 1)
+    if (room_[at]->reduction.axes > 0 || cutting.fits().size() > 1)
       settle(cutting, first, {places, static_cast<size_t>(end - first)});
     return first;
   }
@@ -190,7 +191,7 @@ void form_regions(Planner& planner) {
   int64_t count = 0;
   bool has_anchor = false;
   for (const Step* step = planner.plan.steps; step != nullptr; step = step->next, ++count)
-    has_anchor |= step->fold.axes > 0 || Regions::gains_from_a_region(*step) ||
+    has_anchor |= step->reduction.axes > 0 || Regions::gains_from_a_region(*step) ||
                   Stencil::can_start_from(*step);
   if (has_anchor) Regions(planner, count).run();
 }

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runtime/cpu/run_fold.h"
+#include "runtime/cpu/run_reduction.h"
 #include "runtime/integers.h"
 #include "runtime/machine.h"
 #include "runtime/plan/blocking.h"
@@ -128,7 +128,8 @@ class Sliding {
     for (size_t later = index + 1; later < stencil_.steps().size(); ++later)
       whole.is_read_back |= stencil_.course(later).is_member &&
                             clash(planner_.request, whole, *stencil_.steps()[later]);
-    if (whole.fold.axes > 0) member.work = &(planner_.keep<Memory>(1)[0] = {.kind = Memory::Local});
+    if (whole.reduction.axes > 0)
+      member.work = &(planner_.keep<Memory>(1)[0] = {.kind = Memory::Local});
     member.strides[0] = planner_.keep<int64_t>(whole.operand_count()).data();
     for (int i = 0; i < whole.operand_count() && course.axis < whole.rank; ++i)
       member.strides[0][i] = in_window(whole.operands[i], whole.operands[i].strides[course.axis]);

@@ -61,7 +61,7 @@ Stencil::Inner swept_axis_of(Memory& memory) {
 
 bool takes_some_rows(const Step& step, const Operand& operand) {
   // The last segment of a reduction is a step of its own.
-  if (!can_be_inner(operand) || (step.fold.axes > 0 && operand.offset == 0)) return false;
+  if (!can_be_inner(operand) || (step.reduction.axes > 0 && operand.offset == 0)) return false;
   const Stencil::Inner inner = swept_axis_of(*operand.memory);
   const int64_t span = Footprint({}, step, operand).span(inner.period).size;
   return span > inner.period / 4 && span <= inner.period - static_cast<int64_t>(inner.rate);
@@ -72,7 +72,7 @@ bool takes_some_rows(const Step& step, const Operand& operand) {
 std::optional<std::pair<int, int64_t>> rows_within(const Step& step, const Operand& operand,
                                                    int64_t period, bool is_exact) {
   int axis = -1;
-  for (int own = step.fold.axes; own < step.rank; ++own)
+  for (int own = step.reduction.axes; own < step.rank; ++own)
     if (const int64_t stride = operand.strides[own]; step.extents[own] > 1 && stride > 0 &&
                                                      stride < period &&
                                                      (axis < 0 || stride > operand.strides[axis]))
@@ -82,7 +82,7 @@ std::optional<std::pair<int, int64_t>> rows_within(const Step& step, const Opera
   const int64_t stride = operand.strides[axis];
   const int64_t extent = step.extents[axis];
   if (stride * (extent - 1) < period || !is_exact) return std::pair(axis, extent);
-  if (step.fold.axes > 0 || period % stride != 0 || extent % (period / stride) != 0)
+  if (step.reduction.axes > 0 || period % stride != 0 || extent % (period / stride) != 0)
     return std::nullopt;
   return std::pair(axis, period / stride);
 }
@@ -158,7 +158,7 @@ bool Stencil::start_from(size_t seed) {
     room_.duration = first.period / static_cast<int64_t>(first.rate);
     if (attempt([&] { return open(first); })) return true;
   }
-  if (!reads_shifts(step) || step.fold.axes > 0) return false;
+  if (!reads_shifts(step) || step.reduction.axes > 0) return false;
   int axis = step.rank - 1;
   while (axis > 0 && step.extents[axis] <= 8 && step.extents[axis - 1] >= 4 * step.extents[axis])
     --axis;
@@ -284,8 +284,7 @@ bool Stencil::lengthens_a_chain(size_t step) {
 bool Stencil::admit(size_t step, const Operand& operand, const Inner& inner) {
   const bool is_inner = inner_index(operand.memory) >= 0;
   const auto rows = rows_within(*steps_[step], operand, inner.period, is_inner);
-  if (!can_be_cut(*steps_[step]) || steps_[step]->region != nullptr || !rows)
-    return false;
+  if (!can_be_cut(*steps_[step]) || steps_[step]->region != nullptr || !rows) return false;
   Course& course = courses_[step] = {true, rows->first, {.rows = rows->second}};
   const Trail trail = trail_of(step, operand, is_inner ? inner.period : 0);
   const int64_t stride = std::max<int64_t>(trail.stride, 1);

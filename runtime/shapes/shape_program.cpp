@@ -2,9 +2,9 @@
 
 #include "runtime/abi/opcode.h"
 #include "runtime/gpu/row_region.h"
-#include "runtime/shapes/fold_nest.h"
 #include "runtime/shapes/gather.h"
 #include "runtime/shapes/nest.h"
+#include "runtime/shapes/reduction_nest.h"
 #include "runtime/shapes/tensors.h"
 
 namespace stride0::runtime {

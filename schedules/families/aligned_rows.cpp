@@ -45,8 +45,8 @@ class Writer {
     const Expr vectors = code_.let(max(last - first + (lanes_ - 1), 0) / lanes_);
     const Expr waiting = code_.let(2 + min(vectors, 1));
     const auto column_of = [&](const Expr& slot) {
-      return code_.let(select(slot == 0, index_of(0), slot == 1, last,
-                              first + (vectors - 1) * lanes_));
+      return code_.let(
+          select(slot == 0, index_of(0), slot == 1, last, first + (vectors - 1) * lanes_));
     };
     // In the order of their addresses, which the processor fetches ahead.
     code_.loop(waiting, [&](const Expr& slot) {
@@ -64,11 +64,12 @@ class Writer {
   }
 
   void run_aligned(const Expr& first, const Expr& vectors) {
-    const Expr turns = code_.let(vectors / (wide_ / lanes_));
-    code_.loop(turns, [&](const Expr& turn) { run(code_.let(first + turn * wide_), wide_); });
+    const Expr iterations = code_.let(vectors / (wide_ / lanes_));
+    code_.loop(iterations,
+               [&](const Expr& iteration) { run(code_.let(first + iteration * wide_), wide_); });
     if (wide_ > lanes_)
-      code_.loop(vectors % (wide_ / lanes_), [&](const Expr& turn) {
-        run(code_.let(first + turns * wide_ + turn * lanes_), lanes_);
+      code_.loop(vectors % (wide_ / lanes_), [&](const Expr& iteration) {
+        run(code_.let(first + iterations * wide_ + iteration * lanes_), lanes_);
       });
   }
 

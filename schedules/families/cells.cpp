@@ -17,7 +17,7 @@ using runtime::any_stride;
 constexpr int half_bytes = 16;
 constexpr int half_words = 4;
 
-/// Where an element lies, from the first of a turn's cells.
+/// Where an element lies, from the first of an iteration's cells.
 struct Address {
   std::vector<int> steps;  // along each axis whose stride is not known
   int offset = 0;
@@ -25,8 +25,8 @@ struct Address {
   friend auto operator<=>(const Address&, const Address&) = default;
 };
 
-/// What is left after the last whole turn takes turns that are this much shorter.
-int short_turn(const Schedule& schedule) { return std::max(schedule.rows / 4, 1); }
+/// What is left after the last whole iteration takes iterations that are this much shorter.
+int short_iteration(const Schedule& schedule) { return std::max(schedule.rows / 4, 1); }
 
 class Writer {
  public:
@@ -43,19 +43,21 @@ class Writer {
   }
 
   void write() {
-    const Expr turns = code_.let(code_.extent(run_axis_) / schedule_.rows);
+    const Expr iterations = code_.let(code_.extent(run_axis_) / schedule_.rows);
     code_.for_axes_from(run_axis_ + 1, [&](const MapCode::Place& place) {
-      code_.loop(turns, [&](const Expr& turn) {
-        write_turn(code_.moved(place, run_axis_, turn * schedule_.rows), schedule_.rows);
+      code_.loop(iterations, [&](const Expr& iteration) {
+        write_iteration(code_.moved(place, run_axis_, iteration * schedule_.rows), schedule_.rows);
       });
-      code_.cover(run_axis_, turns * schedule_.rows, short_turn(schedule_), [&](const Expr& first) {
-        write_turn(code_.moved(place, run_axis_, first), short_turn(schedule_));
-      });
+      code_.cover(run_axis_, iterations * schedule_.rows, short_iteration(schedule_),
+                  [&](const Expr& first) {
+                    write_iteration(code_.moved(place, run_axis_, first),
+                                    short_iteration(schedule_));
+                  });
     });
   }
 
  private:
-  void write_turn(const MapCode::Place& place, int cells) {
+  void write_iteration(const MapCode::Place& place, int cells) {
     const size_t inputs = code_.kernel().inputs.size();
     const int elements = cells * cell_.size();
     const int lanes = std::gcd(elements, schedule_.vector);
@@ -98,7 +100,7 @@ class Writer {
     return sum + address.offset;
   }
 
-  /// No load goes beyond the elements of the turn, but it may read what lies between them.
+  /// No load goes beyond the elements of the iteration, but it may read what lies between them.
   Expr gather(size_t input, const Expr& first, const std::vector<Address>& all, int first_lane,
               int lanes) {
     const auto [lowest, highest] = std::ranges::minmax(all, {}, &Address::offset);
@@ -250,7 +252,7 @@ class Cells final : public WrittenFamily {
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
     std::vector<int> least = schedule.cell.extents;
-    least.push_back(short_turn(schedule));
+    least.push_back(short_iteration(schedule));
     least.resize(3, 1);
     Layout layout{.access = Accesses(problem.pattern.access.size(), {Along::Any, Across::Any}),
                   .rank = schedule.cell.extents.size() < 2 ? 4 : 5,

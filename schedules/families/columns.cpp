@@ -1,9 +1,9 @@
-// Folds columns, with vectors across them: sums of columns or of a middle axis, and everything that
-// must run in sequence. It takes one run of rows through all the columns before the next, so that
-// it reads memory in order. Where each column is dense instead, as in a running sum along rows, it
-// transposes squares of elements in registers.
-#include "lowering/emit/fold_code.h"
-#include "runtime/abi/fold_call.h"
+// Reduces columns, with vectors across them: sums of columns or of a middle axis, and everything
+// that must run in sequence. It takes one run of rows through all the columns before the next, so
+// that it reads memory in order. Where each column is dense instead, as in a running sum along
+// rows, it transposes squares of elements in registers.
+#include "lowering/emit/reduction_code.h"
+#include "runtime/abi/reduction_order.h"
 #include "schedules/budget.h"
 
 namespace stride0 {
@@ -15,7 +15,7 @@ constexpr int largest_square = 16;
 
 class Writer {
  public:
-  Writer(FoldCode& code, const Schedule& schedule, const Layout& layout)
+  Writer(ReductionCode& code, const Schedule& schedule, const Layout& layout)
       : code_(code),
         call_(code.call()),
         layout_(layout),
@@ -35,9 +35,9 @@ class Writer {
         const Expr begin = code_.let((run << shift) - call_.position);
         const Expr end = code_.let(begin + (index_of(1) << shift));
         const Expr first = code_.let(max(begin, 0));
-        fold_columns(
+        reduce_columns(
             {outer, run, first, code_.let(min(end, call_.length) - first),
-             code_.let(code_.fold().rounds() ? begin >= 0 : begin == 0 && run == 0),
+             code_.let(code_.reduction().rounds() ? begin >= 0 : begin == 0 && run == 0),
              code_.let(end <= call_.length), code_.let(call_.finishes != 0 && run == last_run)},
             widths_);
       });
@@ -57,33 +57,33 @@ class Writer {
   };
 
   /// In the widest vectors that the columns fill. The last one may overlap the one before.
-  void fold_columns(const Run& run, std::span<const int> widths) {
+  void reduce_columns(const Run& run, std::span<const int> widths) {
     const int lanes = widths[0];
     const auto in_vectors = [&] {
       const Accumulators sum = code_.accumulators(lanes);
       code_.loop((call_.columns + (lanes - 1)) / lanes, [&](const Expr& number) {
         const Expr slot = code_.let(number * lanes);
-        fold_vector(run, sum, lanes, code_.let(min(slot, call_.columns - lanes)), slot);
+        reduce_vector(run, sum, lanes, code_.let(min(slot, call_.columns - lanes)), slot);
       });
     };
     if (lanes == 1) return in_vectors();
-    code_.when(call_.columns >= lanes, in_vectors, [&] { fold_columns(run, widths.subspan(1)); });
+    code_.when(call_.columns >= lanes, in_vectors, [&] { reduce_columns(run, widths.subspan(1)); });
   }
 
-  void fold_vector(const Run& run, const Accumulators& sum, int lanes, const Expr& column,
-                   const Expr& slot) {
+  void reduce_vector(const Run& run, const Accumulators& sum, int lanes, const Expr& column,
+                     const Expr& slot) {
     const auto at = [&](const Expr& step) { return reader(step, column, run.outer, lanes); };
     code_.when(
         run.starts_afresh, [&] { sum.store(code_.starts(lanes, at(index_of(0)))); },
         [&] { sum.store(state_.load(lanes, slot)); });
     earlier_runs_.clear();
-    if (code_.fold().scans() && code_.fold().rounds()) {
+    if (code_.reduction().scans() && code_.reduction().rounds()) {
       const Accumulators earlier = code_.accumulators(lanes);
       earlier.store(code_.starts(lanes, at(index_of(0))));
       code_.merge_runs(earlier, lanes, run.number, Halide::Internal::const_true(), state_, slot, 1);
       earlier_runs_ = earlier.load(lanes);
     }
-    const Expr done = lanes == side_ && lanes > 1 ? fold_squares(run, sum, column) : index_of(0);
+    const Expr done = lanes == side_ && lanes > 1 ? reduce_squares(run, sum, column) : index_of(0);
     code_.loop(run.count - done, [&](const Expr& number) {
       const Expr step = code_.let(run.first + done + number);
       const Vectors elements = code_.elements(lanes, at(step));
@@ -92,7 +92,7 @@ class Writer {
     });
 
     Expr level = index_of(0);
-    if (code_.fold().rounds()) {
+    if (code_.reduction().rounds()) {
       code_.when(scans() ? !run.is_last && run.is_complete : run.is_last || run.is_complete,
                  [&] { code_.merge_runs(sum, lanes, run.number, run.is_last, state_, slot, 1); });
       level = select(run.is_complete, level_after(run.number) + 1, level);
@@ -103,7 +103,7 @@ class Writer {
     code_.when(run.is_last, finish, [&] { state_.store(sum.load(lanes), slot, level); });
   }
 
-  [[nodiscard]] bool scans() const { return code_.fold().scans(); }
+  [[nodiscard]] bool scans() const { return code_.reduction().scans(); }
 
   Vectors running_result(const Vectors& sum) {
     return earlier_runs_.empty() ? sum : code_.combine(earlier_runs_, sum);
@@ -116,23 +116,23 @@ class Writer {
   }
 
   /// Gives the number of steps taken: none unless the strided operands are dense along them.
-  Expr fold_squares(const Run& run, const Accumulators& sum, const Expr& column) {
+  Expr reduce_squares(const Run& run, const Accumulators& sum, const Expr& column) {
     Expr squares = run.count / side_;
     for (size_t i = 0; i < layout_.access.size(); ++i)
       if (is_transposed(i)) squares = select(code_.strides(i).step == 1, squares, index_of(0));
     squares = code_.let(squares);
     code_.loop(squares, [&](const Expr& number) {
-      fold_square(sum, code_.let(run.first + number * side_), column, run.outer);
+      reduce_square(sum, code_.let(run.first + number * side_), column, run.outer);
     });
     return squares * side_;
   }
 
-  void fold_square(const Accumulators& sum, const Expr& first, const Expr& column,
-                   const Expr& outer) {
+  void reduce_square(const Accumulators& sum, const Expr& first, const Expr& column,
+                     const Expr& outer) {
     std::vector<Vectors> inputs(code_.input_count());
     for (size_t input = 0; input < inputs.size(); ++input) {
       if (!is_transposed(input)) continue;
-      const FoldCode::Strides& strides = code_.strides(input);
+      const ReductionCode::Strides& strides = code_.strides(input);
       for (int i = 0; i < side_; ++i)
         inputs[input].push_back(code_.let(
             code_.read(input, outer * strides.outer + (column + i) * strides.column + first, side_,
@@ -176,9 +176,9 @@ class Writer {
     }
   }
 
-  FoldCode::Reader reader(const Expr& step, const Expr& column, const Expr& outer, int lanes) {
+  ReductionCode::Reader reader(const Expr& step, const Expr& column, const Expr& outer, int lanes) {
     return [=, this](size_t input) {
-      const FoldCode::Strides& strides = code_.strides(input);
+      const ReductionCode::Strides& strides = code_.strides(input);
       const std::optional<int> fixed = fixed_stride(layout_.access[input].along);
       const Expr stride = fixed ? index_of(*fixed) : strides.column;
       Expr index = outer * strides.outer + column * stride;
@@ -187,8 +187,8 @@ class Writer {
     };
   }
 
-  FoldCode& code_;
-  const FoldCode::Call& call_;
+  ReductionCode& code_;
+  const ReductionCode::Call& call_;
   const Layout& layout_;
   Accumulators state_;
   int side_;  // of a square; 1 if there are none
@@ -196,10 +196,10 @@ class Writer {
   Vectors earlier_runs_;  // of the vector that a scan in runs is at
 };
 
-class Columns final : public FoldFamily {
+class Columns final : public ReductionFamily {
   [[nodiscard]] std::string_view name() const override { return "columns"; }
   [[nodiscard]] std::string_view purpose() const override {
-    return "folds many columns at once, in vectors across them";
+    return "reductions many columns at once, in vectors across them";
   }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     return !problem.target.is_gpu() && problem.kernel.lead().order != RegionOp::InLanes;
@@ -227,7 +227,7 @@ class Columns final : public FoldFamily {
     if (is_strided(problem)) return {{&Schedule::vector, {4, 8, 16}}, {&Schedule::rows, {1, 4, 8}}};
     Knob vector{&Schedule::vector, {}};
     for (int lanes = problem.lanes();
-         lanes <= std::min(8 * problem.lanes(), runtime::most_fold_columns); lanes *= 2)
+         lanes <= std::min(8 * problem.lanes(), runtime::most_reduction_columns); lanes *= 2)
       vector.values.push_back(lanes);
     return {vector};
   }
@@ -248,7 +248,7 @@ class Columns final : public FoldFamily {
     return layout;
   }
 
-  void write(FoldCode& code, const Schedule& schedule, const Layout& layout) const override {
+  void write(ReductionCode& code, const Schedule& schedule, const Layout& layout) const override {
     Writer(code, schedule, layout).write();
   }
 };

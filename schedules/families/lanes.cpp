@@ -1,10 +1,10 @@
 // Reduces rows, with vectors along each row. A row is dealt to as many lanes as the fixed order
 // says, whatever the processor's vectors hold. Several short rows share a vector, and the lanes of
-// many rows are folded together, so that even a row of three costs a few instructions.
+// many rows are reduced together, so that even a row of three costs a few instructions.
 #include <bit>
 
-#include "lowering/emit/fold_code.h"
-#include "runtime/abi/fold_call.h"
+#include "lowering/emit/reduction_code.h"
+#include "runtime/abi/reduction_order.h"
 #include "schedules/budget.h"
 
 namespace stride0 {
@@ -13,7 +13,7 @@ namespace {
 using Halide::Internal::Shuffle;
 using runtime::most_lanes;
 
-/// The rows whose lanes are folded together.
+/// The rows whose lanes are reduced together.
 constexpr int batch = 32;
 constexpr int widest_vector = 16;
 /// Enough for a segment whose runs are single rounds.
@@ -21,7 +21,7 @@ constexpr int levels = std::bit_width<unsigned>(runtime::longest_segment / most_
 
 class Writer {
  public:
-  Writer(FoldCode& code, const Schedule& schedule, const Layout& layout)
+  Writer(ReductionCode& code, const Schedule& schedule, const Layout& layout)
       : code_(code),
         layout_(layout),
         long_rows_together_(schedule.rows),
@@ -76,9 +76,9 @@ class Writer {
     });
   }
 
-  FoldCode::Reader reader(const Expr& row, int together, const Expr& position, int lanes) {
+  ReductionCode::Reader reader(const Expr& row, int together, const Expr& position, int lanes) {
     return [=, this](size_t input) {
-      const FoldCode::Strides& strides = code_.strides(input);
+      const ReductionCode::Strides& strides = code_.strides(input);
       const bool expands = layout_.access[input].along == Along::Expands;
       const bool repeats = layout_.access[input].across == Across::Repeats;
       Vectors parts;
@@ -95,7 +95,7 @@ class Writer {
   }
 
   void add_rounds(const Accumulators& sum, int all,
-                  const std::function<FoldCode::Reader(const Expr&)>& at) {
+                  const std::function<ReductionCode::Reader(const Expr&)>& at) {
     const Expr rounds = code_.let(length_ / most_lanes);
     const auto add_run = [&](const Expr& first, const Expr& count) {
       sum.store(code_.starts(all, at(index_of(0))));
@@ -105,7 +105,7 @@ class Writer {
       });
     };
     // Two rounds are combined alike, however long the runs are.
-    if (!code_.fold().rounds() || layout_.inner != 0) return add_run(index_of(0), rounds);
+    if (!code_.reduction().rounds() || layout_.inner != 0) return add_run(index_of(0), rounds);
 
     const Expr shift = Halide::cast<uint64_t>(code_.call().run_shift);
     const Expr last = code_.let((rounds - 1) >> shift);
@@ -160,7 +160,7 @@ class Writer {
                [&](const Expr& row) { write(vectors * width_ + row, 1); });
   }
 
-  FoldCode& code_;
+  ReductionCode& code_;
   const Layout& layout_;
   int long_rows_together_;
   int width_;
@@ -172,7 +172,7 @@ class Writer {
   Expr rows_;
 };
 
-class Lanes final : public FoldFamily {
+class Lanes final : public ReductionFamily {
   [[nodiscard]] std::string_view name() const override { return "lanes"; }
   [[nodiscard]] std::string_view purpose() const override {
     return "reduces each row in vectors along it; short rows share a vector";
@@ -213,7 +213,7 @@ class Lanes final : public FoldFamily {
     return layout;
   }
 
-  void write(FoldCode& code, const Schedule& schedule, const Layout& layout) const override {
+  void write(ReductionCode& code, const Schedule& schedule, const Layout& layout) const override {
     Writer(code, schedule, layout).write();
   }
 };

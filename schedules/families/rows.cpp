@@ -107,15 +107,15 @@ class Rows final : public MapFamily {
     const Var x = funcs.axes[0];
     const Var y = funcs.axes[1];
     const Var lane("lane");
-    const Var turn("turn");
+    const Var iteration("turn");
     const Var copy("copy");
     const Var row("row");
     std::vector<Halide::VarOrRVar> order = {lane};
     if (layout.path == runtime::Interleaving) {
       const auto outputs =
           static_cast<int>(std::ranges::count(layout.access, Along::Interleaved, &Access::along));
-      output.split(x, x, turn, outputs, TailStrategy::RoundUp).unroll(turn);
-      order.emplace_back(turn);
+      output.split(x, x, iteration, outputs, TailStrategy::RoundUp).unroll(iteration);
+      order.emplace_back(iteration);
     }
     output
         .split(x, x, lane, schedule.vector,

@@ -73,7 +73,8 @@ class Writer {
     code_.cover(0, index_of(0), lanes_, [&](const Expr& column) {
       const MapCode::Place place = code_.moved(row, 0, column);
       size_t operand = kernel_.inputs.size();
-      for (const Expr& result : code_.stepwise_results(kernel_, inputs_at(place, lanes_), lanes_)) {
+      for (const Expr& result :
+           code_.results_by_statements(kernel_, inputs_at(place, lanes_), lanes_)) {
         code_.store(MapCode::buffer_of(operand), place[operand], result, code_.stride(operand, 0));
         ++operand;
       }
@@ -104,13 +105,14 @@ class Writer {
       if (layout_.access[i].along != Along::Dense || (is_input && kernel_.is_table(i))) continue;
       const int line = cache_line / bytes_of(types[i]);
       const Expr first = code_.let(is_input ? row[i] : row[i] + offset);
-      code_.loop(Halide::min((code_.extent(0) + line - 1) / line, most_fetched_lines),
-                 [&](const Expr& turn) {
-                   const Expr buffer =
-                       Halide::Internal::Variable::make(Halide::Handle(), MapCode::buffer_of(i));
-                   code_.perform(Call::make(storage_of(types[i]), Call::prefetch,
-                                            {buffer, first + turn * line, 1, 1}, Call::Intrinsic));
-                 });
+      code_.loop(
+          Halide::min((code_.extent(0) + line - 1) / line, most_fetched_lines),
+          [&](const Expr& iteration) {
+            const Expr buffer =
+                Halide::Internal::Variable::make(Halide::Handle(), MapCode::buffer_of(i));
+            code_.perform(Call::make(storage_of(types[i]), Call::prefetch,
+                                     {buffer, first + iteration * line, 1, 1}, Call::Intrinsic));
+          });
     }
   }
 
@@ -127,12 +129,12 @@ class Writer {
       Expr done = index_of(0);
       for (int lanes = lanes_; lanes > 0;
            lanes = lanes > 8 ? 8 : (lanes > 4 ? 4 : (lanes > 1 ? 1 : 0))) {
-        const Expr turns = code_.let((code_.extent(0) - done) / lanes);
-        code_.loop(turns, [&](const Expr& turn) {
-          const MapCode::Place place = code_.moved(row, 0, done + turn * lanes);
+        const Expr iterations = code_.let((code_.extent(0) - done) / lanes);
+        code_.loop(iterations, [&](const Expr& iteration) {
+          const MapCode::Place place = code_.moved(row, 0, done + iteration * lanes);
           combine(place, inputs_at(place, lanes), offset, lanes);
         });
-        done = code_.let(done + turns * lanes);
+        done = code_.let(done + iterations * lanes);
       }
     });
   }
@@ -149,9 +151,9 @@ class Steps final : public WrittenFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "looks up, loops or scatters along each row";
   }
-  [[nodiscard]] bool takes_stepwise() const override { return true; }
+  [[nodiscard]] bool writes_statements() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return !problem.target.is_gpu() && problem.kernel.is_stepwise();
+    return !problem.target.is_gpu() && problem.kernel.needs_statements();
   }
 
   /// As Problem::lanes, but offsets and what is the same along a row do not count.
@@ -176,7 +178,7 @@ class Steps final : public WrittenFamily {
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const Kernel& kernel = problem.kernel;
-    // Each turn of a loop waits for the last, so it has time for more vectors.
+    // Each iteration of a loop waits for the last, so it has time for more vectors.
     const bool loops = kernel.loops();
     const bool permutes_bytes =
         std::ranges::any_of(kernel.map().scalars, [&](const Scalar& scalar) {

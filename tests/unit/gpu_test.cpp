@@ -124,7 +124,7 @@ TEST(Gpu, EveryLengthOfARowOrColumnFollowsTheOrder) {
   }
 }
 
-TEST(Gpu, FoldsTakeAnyNumberOfAxes) {
+TEST(Gpu, ReductionsTakeAnyNumberOfAxes) {
   for (const auto& [axes, kept] : {std::pair{"0, 2, 4, 6, 8", "?x?x?x?x?x"},
                                    {"1, 3, 5, 7, 9", "?x?x?x?x?x"},
                                    {"5, 6, 7, 8, 9", "?x?x?x?x?x"},

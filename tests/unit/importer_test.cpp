@@ -239,7 +239,7 @@ TEST(Probes, FindExtentsWithAFactorAndAnOffset) {
     cf.assert %positive, "too small"
     return %sum : tensor<?xf32>
   })"));
-  EXPECT_EQ(to_string(Prober(program).solve({}).value()), "428,428");
+  EXPECT_EQ(to_string(Sampler(program).solve({}).value()), "428,428");
 }
 
 }  // namespace

@@ -59,8 +59,9 @@ TEST(Loops, AnElementwiseOneStaysInAKernel) {
   expect_result(text, {list(I32, {1, 2}), list(I32, {0, 1}), scalar(I32, 4)}, {16, 47});
   expect_result(text, {list(I32, {}), list(I32, {}), scalar(I32, 4)}, {4}, 1);
   const auto executable = built(text);
-  for (const int turns : {-1, 0, 1, 100}) {
-    const std::vector arguments = {counting(I32, {211}), counting(I32, {211}), scalar(I32, turns)};
+  for (const int iterations : {-1, 0, 1, 100}) {
+    const std::vector arguments = {counting(I32, {211}), counting(I32, {211}),
+                                   scalar(I32, iterations)};
     EXPECT_EQ(check_call(*executable, checked(text), arguments, true), "");
     EXPECT_EQ(check_call_in_place(*executable, checked(text), arguments, {0, -1}), "");
   }
@@ -137,8 +138,8 @@ TEST(Loops, AScanMaySliceRowsOfAnyLength) {
     %row = stablehlo.reshape %width : (T<i32>) -> T<1xi32>
     %sizes = stablehlo.concatenate %one, %row, dim = 0 : (T<1xi32>, T<1xi32>) -> T<2xi32>
     %0:2 = stablehlo.while(%i = %zero, %a = %sum) : T<1xi32>, T<?xi32> cond {
-      %turn = stablehlo.reshape %i : (T<1xi32>) -> T<i32>
-      %more = stablehlo.compare LT, %turn, %n : (T<i32>, T<i32>) -> T<i1>
+      %iteration = stablehlo.reshape %i : (T<1xi32>) -> T<i32>
+      %more = stablehlo.compare LT, %iteration, %n : (T<i32>, T<i32>) -> T<i1>
       stablehlo.return %more : T<i1>
     } do {
       %starts = stablehlo.concatenate %i, %zero, dim = 0 : (T<1xi32>, T<1xi32>) -> T<2xi32>
@@ -164,9 +165,9 @@ constexpr const char* recurrence =
   %zero = stablehlo.constant dense<0> : T<i32>
   %one = stablehlo.constant dense<1> : T<i32>
   %last = stablehlo.constant dense<39> : T<i32>
-  %turns = stablehlo.constant dense<40> : T<i32>
+  %iterations = stablehlo.constant dense<40> : T<i32>
   %0:3 = stablehlo.while(%i = %zero, %a = %start, %all = %y) : T<i32>, T<3xi32>, T<40x3xi32> cond {
-    %more = stablehlo.compare LT, %i, %turns : (T<i32>, T<i32>) -> T<i1>
+    %more = stablehlo.compare LT, %i, %iterations : (T<i32>, T<i32>) -> T<i1>
     stablehlo.return %more : T<i1>
   } do {
     %j = stablehlo.add %i, %one : T<i32>
@@ -183,7 +184,7 @@ constexpr const char* recurrence =
   }
   return %0#2, %0#1, %0#0 : T<40x3xi32>, T<3xi32>, T<i32> })";
 
-TEST(Loops, ARecurrenceIsAFoldIfItWalksOverEveryRow) {
+TEST(Loops, ARecurrenceIsAReductionIfItVisitsEveryRow) {
   struct Walk {
     const char* index;
     int first;
@@ -200,21 +201,21 @@ TEST(Loops, ARecurrenceIsAFoldIfItWalksOverEveryRow) {
                                                      {forward, {"%before", -1, 1}, 40, false}};
   const std::vector arguments = {counting(I32, {40, 3}), list(I32, {5, -7, 100}),
                                  counting(I32, {40, 3})};
-  for (const auto& [read, write, turns, is_fold] : cases) {
+  for (const auto& [read, write, iterations, is_reduction] : cases) {
     const std::string text = with(with(with(recurrence, "READ", read.index), "WRITE", write.index),
-                                  "dense<40>", str("dense<", turns, ">"));
+                                  "dense<40>", str("dense<", iterations, ">"));
     SCOPED_TRACE(text);
-    EXPECT_EQ(loops_in(text).empty(), is_fold);
+    EXPECT_EQ(loops_in(text).empty(), is_reduction);
     const std::vector<double> x = values_of(arguments[0]);
     std::vector<double> state = values_of(arguments[1]);
     std::vector<double> y = values_of(arguments[2]);
-    for (int i = 0; i < turns; ++i) {
+    for (int i = 0; i < iterations; ++i) {
       const auto at = [&](Walk walk) { return 3 * std::clamp(walk.first + walk.step * i, 0, 39); };
       for (int k = 0; k < 3; ++k) y[at(write) + k] = state[k] = x[at(read) + k] - state[k];
     }
     expect_result(text, arguments, y);
     EXPECT_EQ(evaluate(checked(text), arguments, 1), state);
-    EXPECT_THAT(evaluate(checked(text), arguments, 2), ElementsAre(turns));
+    EXPECT_THAT(evaluate(checked(text), arguments, 2), ElementsAre(iterations));
     const auto executable = built(text);
     for (const int overwritten : {0, 2})
       EXPECT_EQ(check_call_in_place(*executable, checked(text), arguments, {overwritten, 1, -1}),

@@ -10,7 +10,7 @@ namespace {
 void cut_finely(Build& build, Random& random) {
   for (std::vector<Variant>& variants : build.variants) {
     for (Variant& variant : variants) {
-      if (!family_named(variant.schedule.family).folds() && variant.schedule.family != "steps")
+      if (!family_named(variant.schedule.family).reduces() && variant.schedule.family != "steps")
         continue;
       variant.schedule.block_bytes = 64 << random() % 8;
       variant.schedule.threads = runtime::On;
@@ -24,7 +24,7 @@ std::string shapes_of(const RandomModule& module) {
               [](const Tensor& tensor) { return to_string(tensor.shape()); });
 }
 
-void check_seed_with_folds(int seed, const char* target, bool with_indexing = false) {
+void check_seed_with_reductions(int seed, const char* target, bool with_indexing = false) {
   Random random(seed);
   const RandomModule module(random, !with_indexing || seed % 4 == 3, with_indexing);
   const std::string shapes = shapes_of(module);
@@ -77,23 +77,23 @@ TEST_P(Property, KernelsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam())) check_seed(seed, "host");
 }
 
-TEST_P(Property, FoldsAgreeWithTheReference) {
+TEST_P(Property, ReductionsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 80))
-    EXPECT_NO_THROW(check_seed_with_folds(seed, "host")) << "seed " << seed;
+    EXPECT_NO_THROW(check_seed_with_reductions(seed, "host")) << "seed " << seed;
 }
 
 TEST_P(Property, IndexingAndLoopsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 48)) {
-    EXPECT_NO_THROW(check_seed_with_folds(seed, "host", true)) << "seed " << seed;
+    EXPECT_NO_THROW(check_seed_with_reductions(seed, "host", true)) << "seed " << seed;
     if (seed % 3 == 0)
-      EXPECT_NO_THROW(check_seed_with_folds(seed, "cuda", true)) << "seed " << seed;
+      EXPECT_NO_THROW(check_seed_with_reductions(seed, "cuda", true)) << "seed " << seed;
   }
 }
 
 TEST_P(Property, CudaKernelsAgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 80)) {
     EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
-    EXPECT_NO_THROW(check_seed_with_folds(seed, "cuda")) << "seed " << seed;
+    EXPECT_NO_THROW(check_seed_with_reductions(seed, "cuda")) << "seed " << seed;
   }
 }
 
@@ -123,7 +123,7 @@ INSTANTIATE_TEST_SUITE_P(Seeds, Property, ::testing::Range(0, seed_groups));
 TEST(PropertyOnOpenCl, KernelsAgreeWithTheReference) {
   for (int seed = 0; seed < seed_count(80) / 10; ++seed) {
     check_seed(seed, "opencl");
-    if (seed % 2 == 0) check_seed_with_folds(seed / 2, "opencl", seed % 4 == 0);
+    if (seed % 2 == 0) check_seed_with_reductions(seed / 2, "opencl", seed % 4 == 0);
   }
 }
 

@@ -12,8 +12,8 @@ namespace {
 
 using enum Element;
 
-std::string folding(const std::string& op, const std::string& from, const std::string& axes,
-                    const std::string& to, const std::string& type = "f32") {
+std::string order(const std::string& op, const std::string& from, const std::string& axes,
+                  const std::string& to, const std::string& type = "f32") {
   return one_op(str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.", op,
                     " across dimensions = [", axes, "]"),
                 {from + type, type}, to + type);
@@ -31,7 +31,7 @@ Tensor row_of(const Tensor& matrix, int64_t row) {
   return one;
 }
 
-TEST(SharedWork, WhatSeveralFoldsNeedIsComputedOnce) {
+TEST(SharedWork, WhatSeveralReductionsNeedIsComputedOnce) {
   const std::string text = R"(func.func @main(%x: tensor<9x70xf32>) -> tensor<9xf32> {
     %0 = stablehlo.constant dense<0.0> : tensor<f32>
     %e = stablehlo.tanh %x : tensor<9x70xf32>
@@ -59,7 +59,7 @@ TEST(Tolerance, FollowsTheSizeOfTheValues) {
 TEST(SameBits, EveryLengthOfARowOrColumnFollowsTheOrder) {
   Random random(1);
   for (const int axis : {0, 1}) {
-    const std::string text = folding("add", "?x?x", str(axis), "?x");
+    const std::string text = order("add", "?x?x", str(axis), "?x");
     const auto executable = compile_text(text);
     const Graph graph = import_text(text);
     std::vector<int64_t> lengths = {511, 512, 513, 1055, 3600, 8191, 8192, 8193, 16400, 25000};
@@ -141,8 +141,8 @@ TEST(SameBits, WithEveryScheduleAndVectorWidth) {
   if (!targets[0].arm) targets.push_back(Target::parse("x86-64-linux"));
   for (const Target& target : targets) {
     for (const char* shape : {"37x1111,scalar", "37x45,scalar", "37x21,scalar"})
-      expect_the_same_for_every_schedule(folding("add", "?x?x", "1", "?x"), shape, target);
-    expect_the_same_for_every_schedule(folding("add", "?x?x?x", "1", "?x?x"), "3x77x150,scalar",
+      expect_the_same_for_every_schedule(order("add", "?x?x", "1", "?x"), shape, target);
+    expect_the_same_for_every_schedule(order("add", "?x?x?x", "1", "?x?x"), "3x77x150,scalar",
                                        target);
     expect_the_same_for_every_schedule(workload_text("running_sum", "reduce_more"), "37x45",
                                        target);
@@ -159,7 +159,7 @@ void expect_an_accurate_sum(const Shape& shape, int axis) {
     values[i] = 0.1F + static_cast<float>(i % period) / period;
     exact[axis == 0 ? i % exact.size() : i / shape[1]] += values[i];
   }
-  const std::vector<double> sums = values_of(compile_text(folding("add", "?x?x", str(axis), "?x"))
+  const std::vector<double> sums = values_of(compile_text(order("add", "?x?x", str(axis), "?x"))
                                                  ->run({terms, tensor_of(F32, {}, {0})})[0]);
   for (size_t i = 0; i < sums.size(); ++i)
     EXPECT_NEAR(sums[i], exact[i], 2 * std::ldexp(1.0, std::ilogb(exact[i]) - 23));
@@ -174,7 +174,7 @@ TEST(Accuracy, ALongSumStaysWithinTwoUlp) {
 TEST(Extremes, NaNsAndZerosOfBothSignsInEveryPlace) {
   for (const Element type : {F16, BF16, F32, F64}) {
     for (const char* op : {"maximum", "minimum"}) {
-      const std::string text = folding(op, "?x?x", "1", "?x", std::string(name_of(type)));
+      const std::string text = order(op, "?x?x", "1", "?x", std::string(name_of(type)));
       const long double specials[] = {NAN, -NAN, 0.0, -0.0, INFINITY, -INFINITY};
       constexpr int64_t length = 37;
       std::vector<long double> values;

@@ -172,6 +172,25 @@ TEST(Schedules, ManyUnknownOperandsGetABoundedNumberOfVariants) {
   EXPECT_GE(used[0]->schedule.vector, 4);
 }
 
+// LLVM 22 never ends on this for AVX-512, unless generators/doubled_bytes.h steps in.
+TEST(Schedules, BytesThatAreDoubledAndSubtractedFromCompile) {
+  const std::string text = R"(
+    !wide = tensor<?x3xui8>
+    !narrow = tensor<?x1xui8>
+    func.func @main(%a: !wide, %b: !narrow, %c: !narrow) -> !wide {
+      %two = stablehlo.constant dense<2> : tensor<ui8>
+      %0 = chlo.broadcast_multiply %a, %two : (!wide, tensor<ui8>) -> !wide
+      %1 = chlo.broadcast_subtract %0, %b : (!wide, !narrow) -> !wide
+      %2 = chlo.broadcast_multiply %1, %two : (!wide, tensor<ui8>) -> !wide
+      %3 = chlo.broadcast_subtract %2, %c : (!wide, !narrow) -> !wide
+      return %3 : !wide
+    })";
+  const CallShapes shapes = parse_shapes("1000x3,1000x1,1000x1");
+  const auto executable = compile_text(text, {.shapes = {shapes}});
+  const auto arguments = make_arguments(executable->function(), shapes);
+  EXPECT_EQ(check_call(*executable, import_text(text), arguments, true), "");
+}
+
 TEST(Schedules, TextRoundTripsAndBadKnobsAreNamed) {
   Schedule schedule;
   schedule.update("rows form=clamp vector=16 stream=on");

@@ -1,5 +1,5 @@
-// Values worked out from the specification, which pin down the reference evaluator and the kernels
-// alike.
+// Values worked out from the specification, which pin down the reference evaluator and the
+// kernels alike.
 #include "graph/reference/reference.h"
 #include "tests/support.h"
 

@@ -1,7 +1,4 @@
-// Stencils and siblings: their values against the reference evaluator, and what they store.
-// STRIDE0_SEEDS=N runs more random ones.
-#include "graph/builder/movement.h"
-#include "graph/builder/reductions.h"
+// Random stencils and siblings against the reference evaluator. STRIDE0_SEEDS=N runs more.
 #include "runtime/plan/region.h"
 #include "tests/random_module.h"
 #include "tests/random_stencil.h"
@@ -25,19 +22,14 @@ class SmallCache {
   runtime::Machine real_ = runtime::machine();
 };
 
-struct Coverage {
-  int sliding = 0;
-  int seams = 0;
-};
-
-void check_seed(int seed, const char* target, Coverage& coverage) {
+/// Whether rows slid, on several threads.
+bool check_seed(int seed, const char* target) {
   SCOPED_TRACE(str("seed ", seed, " on ", target));
   Random random(seed);
   const RandomStencil stencil(random);
   const SmallCache cache(2048 << random() % 4);
   BuildOptions options{.targets = {Target::parse(target)}, .most_variants = 0};
-  if (seed % 2 == 0)
-    options.shapes = {CallShapes(2, ArgumentShape{stencil.arguments[0].shape()})};
+  if (seed % 2 == 0) options.shapes = {CallShapes(2, ArgumentShape{stencil.arguments[0].shape()})};
   FusionKnobs knobs{.store = seed % 3 == 0 ? FusionKnobs::IfCostly : FusionKnobs::Always,
                     .for_gpu = options.targets[0].is_gpu()};
   if (seed % 5 == 0) knobs.inner = runtime::InnerValues::Tiles;
@@ -64,26 +56,22 @@ void check_seed(int seed, const char* target, Coverage& coverage) {
 
   const OwnedPlan plan(executable.function(), tensors.data(), runtime::Goal::Launch,
                        executable.threads);
-  const auto any_region = [&](auto is_such) {
-    return std::ranges::any_of(plan.steps(), [&](const runtime::Step* step) {
-      return step->region != nullptr && step->region->sweep != nullptr && is_such(*step->region);
-    });
-  };
-  coverage.sliding += any_region([](const runtime::Region& region) {
-    return region.tasks > 1 && std::ranges::any_of(region.sweep->windows, &runtime::Window::carries);
+  return std::ranges::any_of(plan.steps(), [](const runtime::Step* step) {
+    const runtime::Region* region = step->region;
+    return region != nullptr && region->sweep != nullptr && region->tasks > 1 &&
+           std::ranges::any_of(region->sweep->windows, &runtime::Window::carries);
   });
-  coverage.seams += any_region([](const runtime::Region& region) { return !region.seams.empty(); });
 }
 
 class Stencils : public ::testing::TestWithParam<int> {};
 
 TEST_P(Stencils, AgreeWithTheReference) {
-  Coverage coverage;
+  int sliding = 0;
   for (const int seed : seeds_of_group(GetParam(), 48)) {
-    EXPECT_NO_THROW(check_seed(seed, "host", coverage)) << "seed " << seed;
-    if (seed % 6 == 0) EXPECT_NO_THROW(check_seed(seed, "cuda", coverage)) << "seed " << seed;
+    EXPECT_NO_THROW(sliding += check_seed(seed, "host")) << "seed " << seed;
+    if (seed % 6 == 0) EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
   }
-  std::cerr << coverage.sliding << " " << coverage.seams << "\n";
+  if (seed_count(48) >= 48) EXPECT_GT(sliding, 0) << "no rows slid";
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, Stencils, ::testing::Range(0, seed_groups));

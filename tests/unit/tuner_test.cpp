@@ -29,9 +29,9 @@ class Saboteur final : public CandidateSource {
     for (const Need& need : needs) {
       const std::string& name = problem.candidates[need.candidate.value_or(0)].schedule;
       if (need.candidate.value_or(0) == 0) real_.load(problem, {need}, {});
-      if (name == "crashes") need.variant->code = [](void**) { return std::raise(SIGKILL); };
-      if (name == "hangs") need.variant->code = [](void**) { return pause(); };
-      if (name == "idles") need.variant->code = [](void**) { return 0; };
+      if (name == "crashes") need.variant->code = [](void*, void*) { return std::raise(SIGKILL); };
+      if (name == "hangs") need.variant->code = [](void*, void*) { return pause(); };
+      if (name == "idles") need.variant->code = [](void*, void*) { return 0; };
       if (name == "fails") refuse("it does not compile");
     }
   }
@@ -160,21 +160,24 @@ TEST(Tuner, SweepsEachSizeClassWithoutShapes) {
     })) << size;
 }
 
-TEST(Tuner, EveryGivenCallOfAClassCountsAndGuardsHaveItsPattern) {
+TEST(Tuner, EveryGivenCallOfAClassCountsAndValidationShapesHaveItsPattern) {
   Subjects subjects(Target::parse("host"));
   subjects.add("row_bias", import_text(workload_text("row_bias")),
                {parse_shapes("64x768,768"), parse_shapes("100x512,512")});
   ASSERT_EQ(subjects.problems().size(), 1);
   const TuningProblem problem = subjects.completed(subjects.problems()[0]);
   EXPECT_EQ(problem.given_calls(), 2);
-  const auto has_a_guard = [&](auto is_such) {
-    return std::ranges::any_of(problem.calls, [&](auto& c) { return c.is_guard() && is_such(c); });
+  const auto has_a_validation_call = [&](auto is_such) {
+    return std::ranges::any_of(problem.calls,
+                               [&](auto& c) { return c.is_for_validation() && is_such(c); });
   };
-  EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.shapes[1].shape[0] % 2 == 1; }));
+  EXPECT_TRUE(
+      has_a_validation_call([](const TrialCall& c) { return c.shapes[1].shape[0] % 2 == 1; }));
   for (const int64_t last_step : {1, 31})
-    EXPECT_TRUE(has_a_guard([&](auto& c) { return c.shapes[1].shape[0] % 32 == last_step; }));
-  EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.bytes < 100'000; }));
-  EXPECT_TRUE(has_a_guard([](const TrialCall& c) { return c.bytes > 2'000'000; }));
+    EXPECT_TRUE(
+        has_a_validation_call([&](auto& c) { return c.shapes[1].shape[0] % 32 == last_step; }));
+  EXPECT_TRUE(has_a_validation_call([](const TrialCall& c) { return c.bytes < 100'000; }));
+  EXPECT_TRUE(has_a_validation_call([](const TrialCall& c) { return c.bytes > 2'000'000; }));
   for (const TrialCall& call : problem.calls) {
     const Nest nest = nests_of(subjects.function(0), call.shapes, false).at(0);
     EXPECT_EQ(nest.pattern.text(), problem.key.pattern);

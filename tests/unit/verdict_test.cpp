@@ -7,8 +7,8 @@ namespace {
 
 constexpr double untimed = 0;
 
-/// The user's calls have 100, 200 and 400 bytes, and guards 50 and 300. Each list of ratios is one
-/// finalist's, after the untuned choice.
+/// The user's calls have 100, 200 and 400 bytes, and validation shapes 50 and 300. Each list of
+/// ratios is one finalist's, after the untuned choice.
 std::string verdict_of(const std::vector<std::vector<double>>& ratios, size_t incumbent = 0,
                        bool is_made_up = false) {
   const TuningProblem problem{.calls = {{.bytes = 100, .weight = 1},

@@ -22,8 +22,8 @@ class Writer {
     const Expr first = code_.let(
         GridCode::block() * word_of(int64_t{grid_.threads} * grid_.unroll) + GridCode::thread());
     std::vector<Item> items;
-    for (int turn = 0; turn < grid_.unroll; ++turn) {
-      const Expr number = code_.let(first + word_of(int64_t{turn} * grid_.threads));
+    for (int iteration = 0; iteration < grid_.unroll; ++iteration) {
+      const Expr number = code_.let(first + word_of(int64_t{iteration} * grid_.threads));
       // Past the end, the last vector is loaded again, so that no branch parts the loads.
       items.push_back(
           load(min(number, vectors - word_of(1)) * word_of(grid_.vector), grid_.vector));
@@ -64,13 +64,13 @@ class Writer {
       item.inputs.push_back(is_wide(input, lanes)
                                 ? code_.read_wide(input, locate(input, item.quotients), lanes)
                                 : Vectors());
-    const bool turns = grid_.flat && layout_.rank > 1 && lanes > 1;
-    const int piece = turns ? layout_.columns + 1 : lanes;
+    const bool iterations = grid_.flat && layout_.rank > 1 && lanes > 1;
+    const int piece = iterations ? layout_.columns + 1 : lanes;
     for (int lane = 0; lane < lanes; lane += piece) {
       const Vectors first =
           lane == 0 ? item.quotients
                     : code_.quotients(item.quotients[0] + word_of(lane), 0, layout_.rank);
-      if (turns) {
+      if (iterations) {
         load_from_two_rows(item, first, piece);
       } else {
         load_from_one_row(item, first);
@@ -150,11 +150,11 @@ class Grid final : public GpuFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "a flat grid of threads with coalesced accesses";
   }
-  [[nodiscard]] bool folds() const override { return false; }
+  [[nodiscard]] bool reduces() const override { return false; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     return problem.target.is_gpu() && !problem.kernel.scatters();
   }
-  [[nodiscard]] bool takes_stepwise() const override { return true; }
+  [[nodiscard]] bool writes_statements() const override { return true; }
 
   /// The most elements of which no operand that moves along a row has over 128 bits.
   [[nodiscard]] static int usual_vector(const Problem& problem) {

@@ -34,13 +34,13 @@ class Writer {
     const Expr shares = GridCode::member(offsetof(GridCall, runs));
     const Expr share = code_.quotient(thread_, offsetof(GridCall, by_across));
     const Vectors origins = indices_at(thread_ - share * count_, 0);
-    const Expr turns = (length() + word_of(grid_.unroll - 1)) / word_of(grid_.unroll);
-    code_.loop(select(share < shares, turns, word_of(0)), [&](const Expr& turn) {
-      // The indices of a turn are loaded together, before any store could hold them up.
+    const Expr iterations = (length() + word_of(grid_.unroll - 1)) / word_of(grid_.unroll);
+    code_.loop(select(share < shares, iterations, word_of(0)), [&](const Expr& iteration) {
+      // The indices of an iteration are loaded together, before any store could hold them up.
       std::vector<Update> updates;
       for (int item = 0; item < grid_.unroll; ++item) {
         Update& update = updates.emplace_back(
-            find_at(origins, cast<uint32_t>(turn) * word_of(grid_.unroll) + word_of(item)));
+            find_at(origins, cast<uint32_t>(iteration) * word_of(grid_.unroll) + word_of(item)));
         update.is_valid = code_.let(update.is_valid && among(scrambled(update), shares) == share);
       }
       for (const Update& update : updates) code_.when(update.is_valid, [&] { apply(update); });
@@ -65,8 +65,8 @@ class Writer {
     const int batch = grid_.threads * grid_.unroll;
     const GridCode::Shared list =
         code_.share({Halide::UInt(32)}, batch + grid_.threads / runtime::warp_threads)[0];
-    code_.loop((length() + word_of(batch - 1)) / word_of(batch), [&](const Expr& turn) {
-      const Expr first = code_.let(cast<uint32_t>(turn) * word_of(batch));
+    code_.loop((length() + word_of(batch - 1)) / word_of(batch), [&](const Expr& iteration) {
+      const Expr first = code_.let(cast<uint32_t>(iteration) * word_of(batch));
       Vectors entries;
       Vectors are_ours;
       for (int item = 0; item < grid_.unroll; ++item) {
@@ -182,8 +182,8 @@ class Owners final : public GpuFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "each place of a scatter's result has one thread, which applies its updates in order";
   }
-  [[nodiscard]] bool folds() const override { return false; }
-  [[nodiscard]] bool takes_stepwise() const override { return true; }
+  [[nodiscard]] bool reduces() const override { return false; }
+  [[nodiscard]] bool writes_statements() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     return problem.target.is_gpu() && problem.kernel.scatters();
   }
@@ -223,8 +223,8 @@ class OwnerBlocks final : public GpuFamily {
     return "a block lists the updates of its places of a scatter's result, and applies them in "
            "order";
   }
-  [[nodiscard]] bool folds() const override { return false; }
-  [[nodiscard]] bool takes_stepwise() const override { return true; }
+  [[nodiscard]] bool reduces() const override { return false; }
+  [[nodiscard]] bool writes_statements() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     const Kernel& kernel = problem.kernel;
     return problem.target.is_gpu() && kernel.scatters() &&

@@ -1,10 +1,10 @@
 // Running results on a GPU, and reductions whose order is not free. A block takes a few columns, a
 // tile at a time. All its threads load the tile and compute its elements; one thread for each
-// column folds them; and all store the running results.
+// column reduces them; and all store the running results.
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/grid_code.h"
 #include "lowering/emit/runs.h"
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 #include "schedules/budget.h"
 
 namespace stride0 {
@@ -45,7 +45,8 @@ class Writer {
   }
 
   void write() {
-    for (int turn = 0; turn < grid_.unroll; ++turn) items_.push_back(item_of(turn));
+    for (int iteration = 0; iteration < grid_.unroll; ++iteration)
+      items_.push_back(item_of(iteration));
     const Item own = item_at(GridCode::thread(), word_of(0));
     const Expr zero = Expr(uint64_t{0});
     starts_ = code_.compute(kernel_.map(), std::span(kernel_.map().outputs).subspan(elements_),
@@ -100,8 +101,8 @@ class Writer {
 
   /// Neighbouring threads take neighbouring columns if those are dense, and else neighbouring
   /// steps.
-  Item item_of(int turn) {
-    const Expr number = GridCode::thread() + word_of(int64_t{turn} * grid_.threads);
+  Item item_of(int iteration) {
+    const Expr number = GridCode::thread() + word_of(int64_t{iteration} * grid_.threads);
     if (all_among(std::span(layout_.access).first(kernel_.inputs.size()),
                   {Along::Expands, Along::Dense}))
       return item_at(GridCode::thread() & (columns_ - word_of(1)), number >> log2(columns_));
@@ -131,20 +132,20 @@ class Writer {
     inputs.reserve(items_.size());
     for (const Item& item : items_)
       inputs.push_back(read(item, first + cast<uint64_t>(min(item.step, count - word_of(1)))));
-    for (size_t turn = 0; turn < items_.size(); ++turn) {
+    for (size_t iteration = 0; iteration < items_.size(); ++iteration) {
       const Vectors values = code_.compute(
-          kernel_.map(), std::span(kernel_.map().outputs).first(elements_), inputs[turn]);
+          kernel_.map(), std::span(kernel_.map().outputs).first(elements_), inputs[iteration]);
       for (size_t i = 0; i < elements_; ++i)
-        code_.store_shared(arrays_[i], items_[turn].slot, values[i]);
+        code_.store_shared(arrays_[i], items_[iteration].slot, values[i]);
     }
   }
 
   /// Several steps are loaded at once, since a load from shared memory takes as long as they all
   /// do.
   void walk(const Expr& first_slot, const Expr& position, const Expr& count) {
-    const auto take = [&](const Expr& first, const Expr& turns, int together) {
-      code_.loop(turns, [&](const Expr& turn) {
-        const Expr slot = code_.let(first + cast<uint32_t>(turn) * word_of(together));
+    const auto take = [&](const Expr& first, const Expr& iterations, int together) {
+      code_.loop(iterations, [&](const Expr& iteration) {
+        const Expr slot = code_.let(first + cast<uint32_t>(iteration) * word_of(together));
         std::vector<Vectors> steps(together);
         for (int step = 0; step < together; ++step)
           for (size_t i = 0; i < elements_; ++i)
@@ -213,7 +214,7 @@ class Sequence final : public GpuFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "a thread walks each column, which its block loads and stores a tile at a time";
   }
-  [[nodiscard]] bool folds() const override { return true; }
+  [[nodiscard]] bool reduces() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     return problem.target.is_gpu() && !problem.kernel.lead().is_divisible();
   }

@@ -111,7 +111,7 @@ class SharedTiles final : public GpuFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "transposes tiles through shared memory";
   }
-  [[nodiscard]] bool folds() const override { return false; }
+  [[nodiscard]] bool reduces() const override { return false; }
 
   [[nodiscard]] bool applies(const Problem& problem) const override {
     const auto transposed =

@@ -2,7 +2,7 @@
 
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/grid_code.h"
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 
 namespace stride0 {
 namespace {
@@ -106,7 +106,7 @@ class Writer {
       for (const bool is_stored : op.stored)
         values_.push_back({.operand = is_stored ? std::optional(operand++) : std::nullopt});
       const std::span<Value> outputs = std::span(values_).subspan(first);
-      if (op.folds()) {
+      if (op.reduces()) {
         finish_results(outputs, reduce(op));
       } else if (op.is_over_results) {
         finish_results(outputs, map_results(op));

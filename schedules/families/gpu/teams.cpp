@@ -1,7 +1,8 @@
 // The families for reductions and row regions on a GPU. team_code.h says how their kernels work.
+#include <algorithm>
 #include <bit>
 
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 #include "schedules/budget.h"
 #include "schedules/families/gpu/team_code.h"
 
@@ -59,7 +60,7 @@ class RowTeams final : public GpuFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "a team of threads, from a part of a warp to a block, holds each row in registers";
   }
-  [[nodiscard]] bool folds() const override { return true; }
+  [[nodiscard]] bool reduces() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     return problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes;
   }
@@ -131,7 +132,7 @@ class ColumnTeams final : public GpuFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "a team of threads holds each column, or a part of it, in registers";
   }
-  [[nodiscard]] bool folds() const override { return true; }
+  [[nodiscard]] bool reduces() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
     return problem.target.is_gpu() && problem.kernel.lead().is_divisible() &&
            problem.kernel.lead().order == RegionOp::InRuns;

@@ -17,7 +17,7 @@ const Step* follow_steps(const Plan& plan, int64_t*& swapped_places, Run run, Is
   int64_t places[2 * most_swaps];
   std::ranges::transform(plan.swapped, swapped_places = places, &Memory::place);
   for (const Step* step = plan.steps; step != nullptr; step = step->next) {
-    if (!steers(step->kind)) {
+    if (!is_control_flow(step->kind)) {
       run(*step);
     } else if (step->kind == StageKind::Swap) {
       std::swap(places[step->operands[0].memory->slot], places[step->operands[1].memory->slot]);

@@ -1,6 +1,6 @@
-// Proves that a loop walks along the first axis of tensors, one row in each turn, as `lax.scan`
-// does. No check that a call has yet to pass is trusted, except an assertion that extents are
-// equal.
+// Proves that a loop walks along the first axis of tensors, one row in each iteration, as
+// `lax.scan` does. No check that a call has yet to pass is trusted, except an assertion that
+// extents are equal.
 #pragma once
 
 #include "graph/builder/known.h"
@@ -10,15 +10,15 @@ namespace stride0 {
 
 enum class Direction : std::uint8_t { Forward, Backward };
 
-class Walks {
+class Induction {
  public:
   /// None unless the loop counts from 0 up to a limit.
-  static std::optional<Walks> of(const Builder& builder, const Turn& turn);
+  static std::optional<Induction> of(const Builder& builder, const Iteration& iteration);
 
-  /// Whether the state is an integer that grows by 1 in each turn.
+  /// Whether the state is an integer that grows by 1 in each iteration.
   [[nodiscard]] bool counts(size_t state) const;
   // None unless the value is a slice, or an update, that takes each row of its definition's first
-  // operand in one of the turns.
+  // operand in one of the iterations.
   [[nodiscard]] std::optional<Direction> reads(Value value) const;
   [[nodiscard]] std::optional<Direction> writes(Value value) const;
   [[nodiscard]] bool are_equal(const KnownInteger& a, const KnownInteger& b,
@@ -31,7 +31,8 @@ class Walks {
     int64_t offset = 0;
   };
 
-  Walks(const Builder& builder, const Turn& turn) : b_(builder), turn_(turn) {}
+  Induction(const Builder& builder, const Iteration& iteration)
+      : b_(builder), iteration_(iteration) {}
   [[nodiscard]] bool counts_from_zero(Value value) const;
   [[nodiscard]] KnownInteger settled(KnownInteger known) const;
   [[nodiscard]] std::optional<Direction> direction_of(
@@ -41,9 +42,9 @@ class Walks {
   [[nodiscard]] std::optional<Row> computed_row(const Node& node, int& steps_left) const;
 
   const Builder& b_;
-  const Turn& turn_;
+  const Iteration& iteration_;
   Element type_ = Element::I32;  // of the counter
-  KnownInteger turns_;
+  KnownInteger iterations_;
   std::vector<std::pair<KnownInteger, KnownInteger>> asserted_equal_;
 };
 

@@ -1,8 +1,8 @@
-#include "program/fusion/folds.h"
+#include "program/fusion/reductions.h"
 
 #include <set>
 
-#include "program/fusion/fold_order.h"
+#include "program/fusion/unrolled_order.h"
 
 namespace stride0 {
 namespace {
@@ -32,8 +32,8 @@ Op op_of(const ScalarFunction& body) { return body.scalars[body.outputs[0]].op; 
 
 }  // namespace
 
-Folds::Folds(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& expressions,
-             Stages& stages, Storage& values)
+Reductions::Reductions(const Graph& graph, Shapes& shapes, Assembler& code,
+                       Expressions& expressions, Stages& stages, Storage& values)
     : graph_(graph),
       shapes_(shapes),
       code_(code),
@@ -41,7 +41,7 @@ Folds::Folds(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& e
       stages_(stages),
       values_(values) {}
 
-Expression Folds::expression(Value value) {
+Expression Reductions::expression(Value value) {
   const Node& node = graph_.nodes[value];
   List& accumulators = done_[value - node.axis];
   if (accumulators.empty()) {
@@ -51,7 +51,7 @@ Expression Folds::expression(Value value) {
   return accumulators[node.axis];
 }
 
-bool Folds::is_unrolled(Value value) const {
+bool Reductions::is_unrolled(Value value) const {
   const std::vector<Register> views = expressions_.views({values_.pieces(value)[0].expression});
   return std::ranges::any_of(views, [&](Register view) {
     std::optional<Register> next = view;
@@ -61,12 +61,12 @@ bool Folds::is_unrolled(Value value) const {
 }
 
 /// A start value over `shape`, of whose axes it has `axes`, unless it is a scalar.
-Expression Folds::initial(Value value, Register shape, const std::vector<int64_t>& axes) {
+Expression Reductions::initial(Value value, Register shape, const std::vector<int64_t>& axes) {
   if (graph_.nodes[value].rank == 0) return values_.viewed(value, {{Opcode::Broadcast, {shape}}});
   return values_.viewed(value, {{Opcode::Broadcast, {shape, code_.constant(axes)}}});
 }
 
-std::optional<Folds::List> Folds::unroll(const Node& node) {
+std::optional<Reductions::List> Reductions::unroll(const Node& node) {
   if (node.kind == NodeKind::Scan) return std::nullopt;
   const Reduction& reduction = graph_.reductions[node.reduction];
   Registers extents = shapes_.extents(node.inputs[0]);
@@ -143,7 +143,7 @@ std::optional<Folds::List> Folds::unroll(const Node& node) {
 }
 
 /// Stores operands until one kernel can compute the others.
-void Folds::fit_in_a_kernel(const Node& node) {
+void Reductions::fit_in_a_kernel(const Node& node) {
   const bool selects = graph_.reductions[node.reduction].order == Reduction::Selection;
   const std::span<const Value> operands =
       std::span(node.inputs).first(selects ? 1 : node.inputs.size());
@@ -153,13 +153,13 @@ void Folds::fit_in_a_kernel(const Node& node) {
 }
 
 /// A scan that is a result is written there.
-Register Folds::destination(Value value) {
+Register Reductions::destination(Value value) {
   const Node& node = graph_.nodes[value];
   if (node.kind == NodeKind::Scan) return values_.place_for(value);
   return code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(node.element));
 }
 
-Folds::List Folds::add_stage(Value first) {
+Reductions::List Reductions::add_stage(Value first) {
   const Node& node = graph_.nodes[first];
   const Reduction& reduction = graph_.reductions[node.reduction];
   const Register domain = shapes_.shape(node.inputs[0]);
@@ -171,13 +171,13 @@ Folds::List Folds::add_stage(Value first) {
   Draft stores{
       .kind = node.kind == NodeKind::Scan ? runtime::StageKind::Scan : runtime::StageKind::Reduce,
       .domain = domain};
-  RegionOp& fold =
+  RegionOp& own =
       stores.op = {.kind = node.kind == NodeKind::Scan ? RegionOp::Scan : RegionOp::Reduce,
                    .body = reduction.body,
                    .selects = reduction.order == Reduction::Selection};
-  if (reduction.order == Reduction::Associative) fold.order = RegionOp::InRuns;
+  if (reduction.order == Reduction::Associative) own.order = RegionOp::InRuns;
   if (node.kind == NodeKind::Reduce && reduction.order != Reduction::InSequence)
-    fold.order = node.axes.back() == rank - 1 ? RegionOp::InLanes : RegionOp::InRuns;
+    own.order = node.axes.back() == rank - 1 ? RegionOp::InLanes : RegionOp::InRuns;
   for (const int64_t axis : node.axes) stores.reduced |= std::uint64_t{1} << axis;
 
   // The minimum or maximum of floats is quicker as one of integers.
@@ -187,9 +187,9 @@ Folds::List Folds::add_stage(Value first) {
   const auto enter = [&](Expression value) {
     return keyed ? to_key(expressions_, op, value) : value;
   };
-  if (keyed) fold.body = on_two_of(integer_type(bits_of(node.element), Signed), op);
+  if (keyed) own.body = on_two_of(integer_type(bits_of(node.element), Signed), op);
 
-  if (fold.selects) {
+  if (own.selects) {
     stores.counter = code_.emit(Opcode::CounterView, {domain}, node.axes[0]);
     stores.starts =
         stores.roots = {values_.viewed(node.inputs[0], {}),
@@ -219,7 +219,7 @@ Folds::List Folds::add_stage(Value first) {
 
   List results;
   for (size_t i = 0; i < places.size(); ++i) {
-    const Expression stored = values_.load_stored(fold.body.inputs[i], places[i]);
+    const Expression stored = values_.load_stored(own.body.inputs[i], places[i]);
     results.push_back(keyed ? from_key(expressions_, op, node.element, stored) : stored);
   }
   return results;

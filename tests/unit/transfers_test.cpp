@@ -1,5 +1,5 @@
 // Calls too large for the cache, whose loops fetch and stream on the side.
-#include "runtime/abi/errands.h"
+#include "runtime/abi/transfers.h"
 
 #include <cstring>
 
@@ -33,9 +33,9 @@ struct Case {
   }
 };
 
-class Errands : public ::testing::TestWithParam<Case> {};
+class Transfers : public ::testing::TestWithParam<Case> {};
 
-TEST_P(Errands, GiveTheBitsOfACallWithinTheCache) {
+TEST_P(Transfers, GiveTheBitsOfACallWithinTheCache) {
   const auto executable = compile_text(workload_text(GetParam().name, GetParam().suite),
                                        {.schedule = GetParam().schedule});
   const std::vector arguments =
@@ -66,18 +66,20 @@ TEST_P(Errands, GiveTheBitsOfACallWithinTheCache) {
   }
 }
 
-/// Stands between the runtime and each variant's code, and counts the errands that the code runs.
+/// Stands between the runtime and each variant's code, and counts the transfers that the code runs.
 class Watch {
  public:
   explicit Watch(const stride0_function& function) {
     current = this;
     [&]<size_t... Number>(std::index_sequence<Number...>) {
-      const KernelCode stand_ins[] = {[](void** call) { return current->run(Number, call); }...};
+      const KernelCode stand_ins[] = {[](void* call, void* transfers) {
+        return current->run(Number, call, static_cast<runtime::Transfers*>(transfers));
+      }...};
       for (const stride0_kernel& kernel : std::span(function.kernels, function.kernel_count))
         for (const stride0_variant& variant : std::span(kernel.variants, kernel.variant_count))
           if (variant.code != nullptr)
-            codes_.emplace_back(&kernel, std::exchange(const_cast<KernelCode&>(variant.code),
-                                                       stand_ins[codes_.size()]));
+            codes_.push_back(
+                std::exchange(const_cast<KernelCode&>(variant.code), stand_ins[codes_.size()]));
     }(std::make_index_sequence<16>());
   }
 
@@ -85,32 +87,28 @@ class Watch {
   int64_t streamed = 0;
 
  private:
-  int run(size_t number, void** call) {
-    const auto [kernel, code] = codes_[number];
-    void* const holder = kernel->folding != runtime::Folding::None
-                             ? static_cast<void*>(call)
-                             : call[kernel->inputs + kernel->outputs - 1];
-    const runtime::Errands* const errands =
-        *reinterpret_cast<runtime::Errands**>(static_cast<char*>(holder) + runtime::errands_offset);
-    if (errands == nullptr) return code(call);
-    const auto done = [](const runtime::ErrandQueue& own) {
+  int run(size_t number, void* call, runtime::Transfers* transfers) {
+    const KernelCode code = codes_[number];
+    if (transfers == nullptr) return code(call, nullptr);
+    const auto done = [](const runtime::TransferQueue& own) {
       return std::min(own.taken, own.count);
     };
-    const runtime::Errands before = *errands;
-    const int status = code(call);
-    fetched += (done(errands->fetches) - done(before.fetches)) * runtime::errand_bytes;
-    for (int64_t i = done(before.stores); i < done(errands->stores); ++i) {
-      const auto [from, to] = static_cast<const runtime::StoreErrand*>(errands->stores.list)[i];
-      if (std::memcmp(from, to, runtime::errand_bytes) == 0) streamed += runtime::errand_bytes;
+    const runtime::Transfers before = *transfers;
+    const int status = code(call, transfers);
+    fetched += (done(transfers->fetches) - done(before.fetches)) * runtime::transfer_bytes;
+    for (int64_t i = done(before.stores); i < done(transfers->stores); ++i) {
+      const auto [from, to] =
+          static_cast<const runtime::StreamingStore*>(transfers->stores.list)[i];
+      if (std::memcmp(from, to, runtime::transfer_bytes) == 0) streamed += runtime::transfer_bytes;
     }
     return status;
   }
 
   static inline Watch* current = nullptr;
-  std::vector<std::pair<const stride0_kernel*, KernelCode>> codes_;
+  std::vector<KernelCode> codes_;
 };
 
-TEST(ErrandList, IsWorkedThroughByTheKernels) {
+TEST(TransferList, IsWorkedThroughByTheKernels) {
   const auto executable =
       compile_text(workload_text("softmax", "reduce"), {.schedule = "rows stream=on"});
   executable->threads = 1;
@@ -125,7 +123,7 @@ TEST(ErrandList, IsWorkedThroughByTheKernels) {
   if (runtime::can_stream) EXPECT_GT(watch.streamed, half);
 }
 
-TEST(ErrandList, IsFoundThoughTheKernelNeverReadsItsFirstInput) {
+TEST(TransferList, IsFoundThoughTheKernelNeverReadsItsFirstInput) {
   const std::string text = one_op("stablehlo.imag %a0", {"?xf32"}, "?xf32");
   Random random(1);
   for (const char* const schedule : {"rows", "rows stream=on"})
@@ -135,7 +133,7 @@ TEST(ErrandList, IsFoundThoughTheKernelNeverReadsItsFirstInput) {
 }
 
 INSTANTIATE_TEST_SUITE_P(
-    Workloads, Errands,
+    Workloads, Transfers,
     ::testing::Values(Case{"workloads", "row_bias", "37x701,701", "rows stream=on"},
                       Case{"workloads", "narrow_rows", "37x3,37x1", "short_rows stream=on"},
                       Case{"workloads", "rope", "37x3x9x64,9x32,9x32", "rows stream=on"},

@@ -1,8 +1,8 @@
-#include "program/fusion/fold_order.h"
+#include "program/fusion/unrolled_order.h"
 
 #include <bit>
 
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 
 namespace stride0 {
 namespace {

@@ -10,11 +10,11 @@ namespace stride0::runtime {
 /// its outputs.
 void add_stage(Planner& planner, const Stage& stage, std::span<View> views);
 
-/// Makes a column fold write `parts` partial results, `part_strides` bytes apart for each output.
-/// Gives the step that combines them.
-Step& split_fold(Planner& planner, Step& step, int64_t parts, int64_t* part_strides);
+/// Makes a column reduction write `parts` partial results, `part_strides` bytes apart for each
+/// output. Gives the step that combines them.
+Step& split_reduction(Planner& planner, Step& step, int64_t parts, int64_t* part_strides);
 
 /// The positions that go into one result.
-int64_t fold_length(const Step& step);
+int64_t reduction_length(const Step& step);
 
 }  // namespace stride0::runtime

@@ -5,7 +5,7 @@
 
 namespace stride0 {
 
-RandomModule::Item RandomModule::fold(const Item& x) {
+RandomModule::Item RandomModule::reduction(const Item& x) {
   if (pick(6) == 0) return window(x);
   Shape axes(x.shape.size());
   std::iota(axes.rbegin(), axes.rend(), 0);

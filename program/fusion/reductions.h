@@ -1,15 +1,15 @@
-// Fuses reductions and scans. The expressions of their elements become part of the fold's kernel;
-// a short one of known length becomes an expression itself.
+// Fuses reductions and scans. The expressions of their elements become part of the reduction's
+// kernel; a short one of known length becomes an expression itself.
 #pragma once
 
 #include "program/fusion/storage.h"
 
 namespace stride0 {
 
-class Folds {
+class Reductions {
  public:
-  Folds(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& expressions,
-        Stages& stages, Storage& values);
+  Reductions(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& expressions,
+             Stages& stages, Storage& values);
 
   /// Of a Reduce or a Scan.
   Expression expression(Value value);

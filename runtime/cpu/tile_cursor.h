@@ -1,11 +1,6 @@
-// Calling a variant's code on the tiles of a step.
+// Where the tiles of a step lie in one call.
 #pragma once
 
-#include <HalideRuntime.h>
-
-#include <cstring>
-
-#include "runtime/abi/errands.h"
 #include "runtime/plan/plan.h"
 
 namespace stride0::runtime {
@@ -93,61 +88,6 @@ class TileCursor {
 
   const Step& step_;
   int64_t index_[STRIDE0_MAX_RANK];
-};
-
-/// The buffers that a variant's code takes. It reads only their addresses and dimensions.
-class KernelCall {
- public:
-  explicit KernelCall(const Step& step) : step_(step), rank_(step.variant->needs.rank) {
-    // Only the outputs' dimensions change from tile to tile.
-    const int first = step.kernel->inputs * rank_;
-    auto* const own = reinterpret_cast<halide_dimension_t*>(output_dimensions_);
-    std::memcpy(own, step.dimensions + first, sizeof *own * step.kernel->outputs * rank_);
-    for (int i = 0, at = 0; i < step.operand_count(); ++i, at += rank_) {
-      arguments_[i] = &buffer(i);
-      buffer(i).dim = at < first ? step.dimensions + at : own + (at - first);
-      buffer(i).flags = 0;
-      buffer(i).device = 0;
-    }
-  }
-
-  halide_buffer_t& buffer(int operand) {
-    return reinterpret_cast<halide_buffer_t*>(buffers_)[operand];
-  }
-  halide_dimension_t& dimension(int output, int axis) { return buffer(output).dim[axis]; }
-
-  void point_at(const TileCursor& tile) {
-    for (int i = 0; i < step_.operand_count(); ++i) set_address(i, tile.pointers[i]);
-  }
-  void set_address(int operand, char* address) {
-    buffer(operand).host = reinterpret_cast<uint8_t*>(address);
-  }
-
-  void run(const int64_t* extents, int64_t first_column, Errands* errands = nullptr) {
-    static_assert(offsetof(halide_buffer_t, padding) == errands_offset);
-    const int first = step_.kernel->inputs;
-    for (int i = first; i < step_.operand_count(); ++i) {
-      buffer(i).padding = errands;
-      for (int axis = 0; axis < rank_; ++axis)
-        dimension(i, axis).extent = static_cast<int32_t>(extents[axis]);
-    }
-    if (step_.variant->needs.path == Interleaving)
-      dimension(first, 0).extent *= step_.kernel->outputs;
-    // A counting kernel has one axis; its starting point rides in the minimum of the last.
-    if (step_.kernel->counts)
-      for (int i = first; i < step_.operand_count(); ++i)
-        dimension(i, rank_ - 1).min = static_cast<int32_t>(first_column);
-    step_.variant->code(arguments_);
-  }
-
- private:
-  const Step& step_;
-  int rank_;
-  void* arguments_[max_operands];
-  // Raw storage, because these types' constructors would clear all of it on every call.
-  alignas(halide_buffer_t) char buffers_[sizeof(halide_buffer_t) * max_operands];
-  alignas(halide_dimension_t) char output_dimensions_[sizeof(halide_dimension_t) * max_outputs *
-                                                      max_kernel_rank];
 };
 
 }  // namespace stride0::runtime

@@ -1,4 +1,4 @@
-#include "autotune/problems/guards.h"
+#include "autotune/problems/validation_shapes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 namespace stride0 {
 namespace {
 
-/// How far a guard lies from the first call, and how near to the ends of the size class.
+/// How far a validation shape lies from the first call, and how near to the ends of the size class.
 constexpr double reach = 6;
 constexpr double margin = 1.3;
 /// A whole function's winner serves every size, so it meets these too.
@@ -153,15 +153,16 @@ class Resizer {
 
 }  // namespace
 
-std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable& executable) {
+std::vector<TrialCall> validation_shapes_for(const TuningProblem& problem,
+                                             const Executable& executable) {
   const Resizer resizer(problem, executable);
   const TrialCall& lead = problem.calls[0];
   const auto bytes = static_cast<double>(lead.bytes);
   const TrialCall odd = resizer.odd();
-  std::vector<TrialCall> guards = {odd};
+  std::vector<TrialCall> validation_calls = {odd};
   if (problem.is_whole_function()) {
-    guards.push_back(resizer.scaled(odd, cached_bytes, false));
-    guards.push_back(resizer.scaled(lead, uncached_bytes, false));
+    validation_calls.push_back(resizer.scaled(odd, cached_bytes, false));
+    validation_calls.push_back(resizer.scaled(lead, uncached_bytes, false));
   } else {
     const runtime::SizeClass size = size_class_named(problem.key.size_class).value();
     const double floor = size == runtime::Tiny ? 0 : double(runtime::size_class_limits[size - 1]);
@@ -169,17 +170,18 @@ std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable
         size == runtime::MemorySized ? largest_bytes : double(runtime::size_class_limits[size]);
     const double less = std::min(std::max(bytes / reach, floor * margin), bytes);
     const double more = std::max(std::min(bytes * reach, ceiling / margin), bytes);
-    guards.push_back(resizer.scaled(odd, less, true));
+    validation_calls.push_back(resizer.scaled(odd, less, true));
     if (size < runtime::MemorySized)
-      guards.push_back(resizer.scaled(lead, std::sqrt(less * bytes), false));
-    guards.push_back(resizer.scaled(lead, more, false));
-    if (size < runtime::Large) guards.push_back(resizer.scaled(odd, more, false));
+      validation_calls.push_back(resizer.scaled(lead, std::sqrt(less * bytes), false));
+    validation_calls.push_back(resizer.scaled(lead, more, false));
+    if (size < runtime::Large) validation_calls.push_back(resizer.scaled(odd, more, false));
   }
   // Beyond the cache, the memory hides how a row ends.
   if (lead.bytes < runtime::size_class_limits[runtime::Cached])
-    for (const int64_t remainder : remainders) guards.push_back(resizer.ragged(remainder));
-  std::erase_if(guards, [](const TrialCall& call) { return !call.is_guard(); });
-  return guards;
+    for (const int64_t remainder : remainders)
+      validation_calls.push_back(resizer.ragged(remainder));
+  std::erase_if(validation_calls, [](const TrialCall& call) { return !call.is_for_validation(); });
+  return validation_calls;
 }
 
 }  // namespace stride0

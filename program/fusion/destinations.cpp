@@ -1,4 +1,4 @@
-#include "program/fusion/homes.h"
+#include "program/fusion/destinations.h"
 
 #include <algorithm>
 #include <ranges>
@@ -15,15 +15,15 @@ bool needs_whole_operand(const Node& node) {
 
 }  // namespace
 
-Homes::Homes(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
-             Assembler& code)
+Destinations::Destinations(const Graph& graph, const Uses& uses, const Sharing& sharing,
+                           Shapes& shapes, Assembler& code)
     : graph_(graph),
       uses_(uses),
       sharing_(sharing),
       shapes_(shapes),
       code_(code),
       hosts_(graph.nodes.size()),
-      homes_(graph.nodes.size()),
+      destinations_(graph.nodes.size()),
       results_(graph.results.size()) {
   // Whether a value, if it has pieces, will end up in memory.
   std::vector<bool> stored(graph.nodes.size());
@@ -36,7 +36,7 @@ Homes::Homes(const Graph& graph, const Uses& uses, const Sharing& sharing, Shape
   }
 }
 
-Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
+Value Destinations::choose_host(Value value, const std::vector<bool>& stored) {
   const std::vector<Value>& readers = uses_.readers(value);
   if (uses_.result(value)) return no_value;
   for (const Value reader : std::views::reverse(readers)) {
@@ -46,7 +46,7 @@ Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
         (node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value) &&
          !sharing_.is_a_stencil_of_its_operand(reader)) ||
         (node.kind == NodeKind::Scatter && graph_.states_of(node).size() == 1);
-    // A state of a loop has its home to itself.
+    // A state of a loop has its destination to itself.
     const bool joins = node.kind == NodeKind::Concatenate && stored[reader] &&
                        (node.loop == no_value || graph_.nodes[value].kind == NodeKind::Concatenate);
     const bool replaces = (keeps_part || node.kind == NodeKind::Refine) &&
@@ -56,19 +56,19 @@ Value Homes::choose_host(Value value, const std::vector<bool>& stored) {
   return no_value;
 }
 
-Register Homes::new_scratch(Value value) {
+Register Destinations::new_scratch(Value value) {
   return code_.emit(Opcode::ScratchView, {shapes_.shape(value)},
                     bytes_of(graph_.nodes[value].element));
 }
 
-Register Homes::new_inner_value(Value value) {
+Register Destinations::new_inner_value(Value value) {
   if (sharing_.shifts(value) == 1) return new_scratch(value);
   // Shifts from row to row then keep vectors aligned.
   return code_.emit(Opcode::ScratchView, {shapes_.shape(value), code_.scalar(1)},
                     bytes_of(graph_.nodes[value].element));
 }
 
-Homes::Home Homes::result_home(int index, bool dense) {
+Destinations::Destination Destinations::result_destination(int index, bool dense) {
   if (!results_[index]) {
     const Assembler::Guarded unguarded(code_, always);
     const Registers operands = {shapes_.shape(graph_.results[index]), code_.scalar(dense ? 1 : 0)};
@@ -77,33 +77,34 @@ Homes::Home Homes::result_home(int index, bool dense) {
   return *results_[index];
 }
 
-std::optional<Register> Homes::result(int index, bool dense) {
-  const Home found = result_home(index, dense);
+std::optional<Register> Destinations::result(int index, bool dense) {
+  const Destination found = result_destination(index, dense);
   return dense && !found.dense ? std::nullopt : std::optional(found.view);
 }
 
-Homes::Home Homes::outermost_home(Value value, bool dense) {
+Destinations::Destination Destinations::outermost_destination(Value value, bool dense) {
   const std::optional<int> index = uses_.early_result(value);
-  return index ? result_home(*index, dense) : Home{new_scratch(value), true};
+  return index ? result_destination(*index, dense) : Destination{new_scratch(value), true};
 }
 
-Homes::Home Homes::place_in_host(Value value) {
+Destinations::Destination Destinations::place_in_host(Value value) {
   const Node& host = graph_.nodes[hosts_[value]];
-  const Home outer = homes_[hosts_[value]].value();
+  const Destination outer = destinations_[hosts_[value]].value();
   if (host.kind != NodeKind::Concatenate) return outer;
   const auto position = std::ranges::find(host.inputs, value) - host.inputs.begin();
   return {shapes_.operand_places(hosts_[value])[position].apply(code_, outer.view), false};
 }
 
-std::optional<Register> Homes::home(Value value, Value now, bool dense) {
+std::optional<Register> Destinations::destination(Value value, Value now, bool dense) {
   if (hosts_[value] != no_value && hosts_[value] < now) return std::nullopt;
-  std::vector<Value> homeless;  // each in the next
-  for (Value next = value; next != no_value && !homes_[next]; next = hosts_[next])
-    homeless.push_back(next);
-  for (const Value next : std::views::reverse(homeless))
-    homes_[next] = hosts_[next] == no_value ? outermost_home(next, dense && next == value)
-                                            : place_in_host(next);
-  const Home found = homes_[value].value();
+  std::vector<Value> unplaced;  // each in the next
+  for (Value next = value; next != no_value && !destinations_[next]; next = hosts_[next])
+    unplaced.push_back(next);
+  for (const Value next : std::views::reverse(unplaced))
+    destinations_[next] = hosts_[next] == no_value
+                              ? outermost_destination(next, dense && next == value)
+                              : place_in_host(next);
+  const Destination found = destinations_[value].value();
   return dense && !found.dense ? std::nullopt : std::optional(found.view);
 }
 

@@ -1,23 +1,21 @@
-// The parts that the code of a fold is made from: its argument (runtime/abi/fold_call.h), and its
-// kernel's expressions for vectors of any width.
+// The parts that the code of a reduction is made from: its kernel's expressions for vectors of any
+// width.
 #pragma once
 
+#include "lowering/emit/call_code.h"
 #include "lowering/emit/runs.h"
 
 namespace stride0 {
 
-class FoldCode : public KernelCode {
+class ReductionCode : public CallCode {
  public:
-  /// The name of the function's one argument.
-  static constexpr const char* argument = "call";
+  ReductionCode(const Kernel& kernel, const Halide::Target& target);
 
-  FoldCode(const Kernel& kernel, const Halide::Target& target);
-
-  [[nodiscard]] const RegionOp& fold() const { return kernel_.lead(); }
+  [[nodiscard]] const RegionOp& reduction() const { return kernel().lead(); }
   /// How many of the widest accumulator fill a vector.
   [[nodiscard]] int native_lanes() const;
 
-  /// The members of FoldCall.
+  /// The members of its KernelCall.
   struct Call {
     Expr length, columns, count, run_shift, position, finishes;
   };
@@ -26,7 +24,7 @@ class FoldCode : public KernelCode {
     Expr step, column, outer;
   };
   [[nodiscard]] const Call& call() const { return call_; }
-  [[nodiscard]] size_t input_count() const { return kernel_.inputs.size(); }
+  [[nodiscard]] size_t input_count() const { return kernel().inputs.size(); }
   [[nodiscard]] const Strides& strides(size_t operand) const { return strides_[operand]; }
 
   /// Element `index` of an input and `lanes - 1` more, `stride` apart.
@@ -57,13 +55,10 @@ class FoldCode : public KernelCode {
 
  private:
   Vectors inputs(const Reader& reader);
-  Expr word(size_t offset);
 
-  const Kernel& kernel_;
   std::vector<Element> operands_;
   Call call_;
   std::vector<Strides> strides_;
-  Expr counter_;
 };
 
 }  // namespace stride0

@@ -1,4 +1,4 @@
-#include "program/calls/likely_pins.h"
+#include "program/calls/likely_bindings.h"
 
 #include <algorithm>
 
@@ -18,14 +18,14 @@ class Guesser {
   explicit Guesser(const Unknowns& unknowns)
       : unknowns_(unknowns), varied_(std::min(unknowns.count(), most_varied)) {}
 
-  std::vector<Pins> guess() {
-    const std::vector<Pins> all_expansions = expansions();
-    guesses_ = {Pins{}};
+  std::vector<Bindings> guess() {
+    const std::vector<Bindings> all_expansions = expansions();
+    guesses_ = {Bindings{}};
     guesses_.insert(guesses_.end(), all_expansions.begin(), all_expansions.end());
     for (const int64_t extent : short_extents) {
       shorten_each_unknown(extent);
       if (!tries_pairs()) continue;
-      for (const Pins& expansion : all_expansions) shorten_each_row(expansion, extent);
+      for (const Bindings& expansion : all_expansions) shorten_each_row(expansion, extent);
     }
     return std::move(guesses_);
   }
@@ -37,8 +37,8 @@ class Guesser {
   }
 
   /// Sets to 1 each unknown, then all those of each argument, then each pair.
-  [[nodiscard]] std::vector<Pins> expansions() const {
-    std::vector<Pins> all;
+  [[nodiscard]] std::vector<Bindings> expansions() const {
+    std::vector<Bindings> all;
     // Later arguments expand more often: x + bias, not bias + x.
     for (Unknown i = varied_ - 1; i >= 0; --i) all.push_back({{i, 1}});
     for (Unknown i = 0; i < varied_; ++i) {
@@ -60,7 +60,7 @@ class Guesser {
   }
 
   /// An argument's last unknown stands for the length of its rows.
-  void shorten_each_row(const Pins& expansion, int64_t extent) {
+  void shorten_each_row(const Bindings& expansion, int64_t extent) {
     for (Unknown i = 0; i < varied_; ++i) {
       const bool is_last = i + 1 == varied_ || !same_argument(i, i + 1);
       if (is_last && !expansion.contains(i)) guesses_.emplace_back(expansion).emplace(i, extent);
@@ -69,11 +69,13 @@ class Guesser {
 
   const Unknowns& unknowns_;
   int varied_;
-  std::vector<Pins> guesses_;
+  std::vector<Bindings> guesses_;
 };
 
 }  // namespace
 
-std::vector<Pins> likely_pins(const Unknowns& unknowns) { return Guesser(unknowns).guess(); }
+std::vector<Bindings> likely_bindings(const Unknowns& unknowns) {
+  return Guesser(unknowns).guess();
+}
 
 }  // namespace stride0

@@ -9,6 +9,7 @@ namespace stride0 {
 /// The problem's first call with several odd extents, with shorter rows, with fewer rows and with
 /// more, as far as these have its pattern and size class. For a whole function they go beyond the
 /// class.
-std::vector<TrialCall> guards_for(const TuningProblem& problem, const Executable& executable);
+std::vector<TrialCall> validation_shapes_for(const TuningProblem& problem,
+                                             const Executable& executable);
 
 }  // namespace stride0

@@ -1,11 +1,11 @@
-#include "runtime/cpu/run_fold.h"
+#include "runtime/cpu/run_reduction.h"
 
 #include <bit>
 
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 #include "runtime/cpu/copy.h"
 #include "runtime/integers.h"
-#include "runtime/shapes/fold_nest.h"
+#include "runtime/shapes/reduction_nest.h"
 
 namespace stride0::runtime {
 namespace {
@@ -14,14 +14,14 @@ namespace {
 constexpr int64_t longest_loop = 1 << 30;
 /// Rows that are not dense are copied this many elements at a time.
 constexpr int64_t gathered_elements = 2048;
-/// A column fold goes through a run of rows this many columns at a time...
+/// A column reduction goes through a run of rows this many columns at a time...
 constexpr int64_t usual_columns = 4096;
 /// ...or this many, if each column lies apart in memory.
 constexpr int64_t strided_columns = 16;
 
 /// The code reads each row as a dense one, unless it was made for a row that expands.
 bool is_gathered(const Step& step, int input) {
-  return step.kernel->folding == Folding::Lanes &&
+  return step.kernel->order == ReductionOrder::Lanes &&
          step.variant->serves.access[input].along != Along::Expands &&
          step.pattern.access[input].along != Along::Dense;
 }
@@ -29,23 +29,23 @@ bool is_gathered(const Step& step, int input) {
 int64_t gathered_bytes(const Step& step, int input) {
   const Operand& operand = step.operands[input];
   const int64_t rows =
-      operand.strides[step.fold.axes] == 0 ? 1 : step.tiling.extents[step.fold.axes];
-  return round_up(rows * fold_length(step) * operand.bytes + gather_slack, 64);
+      operand.strides[step.reduction.axes] == 0 ? 1 : step.tiling.extents[step.reduction.axes];
+  return round_up(rows * reduction_length(step) * operand.bytes + gather_slack, 64);
 }
 
 int64_t state_stride(const Step& step) {
   const int bytes = std::ranges::max(step.outputs(), {}, &Operand::bytes).bytes;
-  return round_up((step.tiling.extents[step.fold.axes] + most_fold_columns) * bytes, 64);
+  return round_up((step.tiling.extents[step.reduction.axes] + most_reduction_columns) * bytes, 64);
 }
 
 /// Each argument is the most that a call takes; the axes that it does not name go one at a time.
 void cut_into_calls(Step& step, int64_t length, int64_t columns, int64_t count) {
   Tiling& tiling = step.tiling;
   tiling.tiles = tiling.tasks = 1;
-  const int kept = step.fold.axes;
+  const int kept = step.reduction.axes;
   for (int axis = 0; axis < step.rank; ++axis) {
     int64_t most = 1;
-    if (axis == 0 || (axis < kept && step.kernel->folding == Folding::Lanes)) most = length;
+    if (axis == 0 || (axis < kept && step.kernel->order == ReductionOrder::Lanes)) most = length;
     if (axis == kept) most = columns;
     if (axis == kept + 1) most = count;
     tiling.counts[axis] = divide_up(step.extents[axis], most);
@@ -57,8 +57,9 @@ void cut_into_calls(Step& step, int64_t length, int64_t columns, int64_t count) 
 int64_t launch_rows(Step& step) {
   bool gathers = false;
   for (int i = 0; i < step.kernel->inputs; ++i)
-    gathers |= is_gathered(step, i) && step.operands[i].strides[step.fold.axes] != 0;
-  const int64_t rows = gathers ? divide_up(gathered_elements, fold_length(step)) : longest_loop;
+    gathers |= is_gathered(step, i) && step.operands[i].strides[step.reduction.axes] != 0;
+  const int64_t rows =
+      gathers ? divide_up(gathered_elements, reduction_length(step)) : longest_loop;
   int64_t count = longest_loop;
   for (int i = 0; i < step.kernel->inputs; ++i)
     if (is_gathered(step, i)) count = 1;
@@ -80,11 +81,11 @@ class RowCopies {
     }
   }
 
-  void redirect(FoldCall& call, const TileCursor& tile) {
-    const int kept = step_.fold.axes;
+  void redirect(KernelCall& call, const TileCursor& tile) {
+    const int kept = step_.reduction.axes;
     for (Copy& copy : std::span(copies_, count_)) {
       const Operand& input = step_.operands[copy.input];
-      FoldCall::Operand& given = call.operands[copy.input];
+      KernelCall::Operand& given = call.operands[copy.input];
       const bool repeats = input.strides[kept] == 0;
       const int64_t rows = repeats ? 1 : tile.extents[kept];
       if (copy.source != given.address || copy.rows < rows)
@@ -93,7 +94,7 @@ class RowCopies {
       copy.source = given.address;
       copy.rows = rows;
       given.address = copy.block;
-      given.column_stride = repeats ? 0 : call.length * input.bytes;
+      given.strides[Columns] = repeats ? 0 : call.extents[Reduced] * input.bytes;
     }
   }
 
@@ -111,46 +112,46 @@ class RowCopies {
 
 }  // namespace
 
-int64_t launch_fold(Step& step, int64_t length, bool continued) {
-  if (step.kernel->folding == Folding::Lanes) return launch_rows(step);
+int64_t launch_reduction(Step& step, int64_t length, bool continued) {
+  if (step.kernel->order == ReductionOrder::Lanes) return launch_rows(step);
   const bool strided =
       std::ranges::count(step.pattern.access, step.pattern.access + step.kernel->inputs,
                          Along::Strided, &Access::along) > 0;
-  const bool one_call = !continued && step.fold.axes == 1 && length <= longest_loop;
+  const bool one_call = !continued && step.reduction.axes == 1 && length <= longest_loop;
   const int64_t columns = strided && step.extents[0] > 16 ? strided_columns : usual_columns;
   cut_into_calls(step, longest_loop, continued ? longest_loop : columns,
                  one_call ? longest_loop : 1);
   // One level for the run that is under way, and one for each bit of the count of finished runs.
-  const int levels = 1 + static_cast<int>(std::bit_width(uint64_t(length >> step.fold.run_shift)));
+  const int levels =
+      1 + static_cast<int>(std::bit_width(uint64_t(length >> step.reduction.run_shift)));
   return state_stride(step) * step.kernel->outputs * levels;
 }
 
-void run_fold(const Step& step, const Addresses& addresses, char* work, Progress progress,
-              Errands& errands) {
-  const int kept = step.fold.axes;
-  const bool by_rows = step.kernel->folding == Folding::Lanes;
-  const int64_t length = fold_length(step);
-  FoldCall call;
-  call.run_shift = step.fold.run_shift;
-  call.errands = errands.if_any();
+void run_reduction(const Step& step, const Addresses& addresses, char* work, Progress progress,
+                   Transfers& transfers) {
+  const int kept = step.reduction.axes;
+  const bool by_rows = step.kernel->order == ReductionOrder::Lanes;
+  const int64_t length = reduction_length(step);
+  KernelCall call;
+  call.run_shift = step.reduction.run_shift;
   call.state = work;
   call.state_stride = by_rows ? 0 : state_stride(step);
   RowCopies copies(step, work);
   TileCursor tile(step, addresses, 0);
   int64_t done = 0;
   for (int64_t left = step.tiling.tiles;; tile.advance()) {
-    call.length = by_rows ? length : tile.extents[0];
-    call.columns = tile.extents[kept];
-    call.count = tile.extents[kept + 1];
+    call.extents[Reduced] = by_rows ? length : tile.extents[0];
+    call.extents[Columns] = tile.extents[kept];
+    call.extents[Outer] = tile.extents[kept + 1];
     call.position = progress.position + done;
-    done = done + call.length == length ? 0 : done + call.length;
+    done = done + call.extents[Reduced] == length ? 0 : done + call.extents[Reduced];
     call.finishes = done == 0 && progress.finishes ? 1 : 0;
     for (int i = 0; i < step.operand_count(); ++i) {
       const int64_t* const strides = step.operands[i].strides;
-      call.operands[i] = {tile.pointers[i], strides[0], strides[kept], strides[kept + 1]};
+      call.operands[i] = {tile.pointers[i], {strides[0], strides[kept], strides[kept + 1]}};
     }
     copies.redirect(call, tile);
-    step.variant->code(reinterpret_cast<void**>(&call));
+    step.variant->code(&call, transfers.if_any());
     if (--left == 0) return;
   }
 }

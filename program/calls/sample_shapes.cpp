@@ -1,7 +1,7 @@
-#include "program/calls/probes.h"
+#include "program/calls/sample_shapes.h"
 
 #include "program/calls/failed_check.h"
-#include "program/calls/likely_pins.h"
+#include "program/calls/likely_bindings.h"
 
 namespace stride0 {
 namespace {
@@ -23,11 +23,14 @@ std::optional<FailedCheck> failed_check_in(const runtime::Plan& plan, const Prog
 
 }  // namespace
 
-Prober::Prober(const Program& program) : program_(program), tables_(program), unknowns_(program) {}
+Sampler::Sampler(const Program& program)
+    : program_(program), tables_(program), unknowns_(program) {}
 
-std::vector<Pins> Prober::likely_pins() const { return stride0::likely_pins(unknowns_); }
+std::vector<Bindings> Sampler::likely_bindings() const {
+  return stride0::likely_bindings(unknowns_);
+}
 
-Pins Prober::with_innermost(Pins pins, int64_t extent) const {
+Bindings Sampler::with_innermost(Bindings bindings, int64_t extent) const {
   std::map<int, int> seen;  // unknowns so far, by argument
   int most = 0;
   std::optional<Unknown> innermost;
@@ -37,14 +40,14 @@ Pins Prober::with_innermost(Pins pins, int64_t extent) const {
     most = own;
     innermost = unknown;
   }
-  if (innermost) pins.emplace(*innermost, extent);
-  return pins;
+  if (innermost) bindings.emplace(*innermost, extent);
+  return bindings;
 }
 
-std::optional<CallShapes> Prober::solve(const Pins& pins, int64_t usual) const {
+std::optional<CallShapes> Sampler::solve(const Bindings& bindings, int64_t usual) const {
   if (!unknowns_.can_be_made_up()) return std::nullopt;
-  Pins given_and_raised = pins;
-  Pins all = pins;  // also those that were matched
+  Bindings given_and_raised = bindings;
+  Bindings all = bindings;  // also those that were matched
   for (int raises = 0; raises <= most_raises;) {
     CallShapes call = unknowns_.call_with(all, usual);
     const TensorList tensors(function(), call);
@@ -57,9 +60,9 @@ std::optional<CallShapes> Prober::solve(const Pins& pins, int64_t usual) const {
     const std::optional<FailedCheck> check = failed_check_in(attempt.plan(), program_, unknowns_);
     if (!check) return std::nullopt;
 
-    if (const std::optional<Pin> matched = pin_by_matching(*check, all)) {
+    if (const std::optional<Binding> matched = binding_by_matching(*check, all)) {
       all[matched->unknown] = matched->value;
-    } else if (const std::optional<Pin> raised = pin_by_raising(*check, pins)) {
+    } else if (const std::optional<Binding> raised = binding_by_raising(*check, bindings)) {
       given_and_raised[raised->unknown] = raised->value;
       // The matches may have copied its old value, so they are worked out again.
       all = given_and_raised;
@@ -71,9 +74,9 @@ std::optional<CallShapes> Prober::solve(const Pins& pins, int64_t usual) const {
   return std::nullopt;
 }
 
-std::optional<CallShapes> Prober::solve(const Pins& pins) const {
+std::optional<CallShapes> Sampler::solve(const Bindings& bindings) const {
   for (const int64_t usual : usual_extents)
-    if (auto call = solve(pins, usual)) return call;
+    if (auto call = solve(bindings, usual)) return call;
   return std::nullopt;
 }
 

@@ -1,35 +1,36 @@
 // Where a value is best stored, so that it need not be copied again. A value's host is a later
 // value that takes over its memory: a concatenation that it is part of, or an update that reads it
-// last. Its home is its place in its host's home, or else its result, or else scratch memory.
+// last. Its destination is its place in its host's destination, or else its result, or else scratch
+// memory.
 #pragma once
 
 #include "program/fusion/sharing.h"
 
 namespace stride0 {
 
-class Homes {
+class Destinations {
  public:
-  Homes(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
-        Assembler& code);
+  Destinations(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
+               Assembler& code);
 
   /// The view to store a value through while node `now` is fused. None if it is too late, since its
-  /// host may be there already, or if the home is not `dense` and has to be.
-  std::optional<Register> home(Value value, Value now, bool dense);
-  /// None if an earlier value has taken it as a home, and it is not `dense` and has to be.
+  /// host may be there already, or if the destination is not `dense` and has to be.
+  std::optional<Register> destination(Value value, Value now, bool dense);
+  /// None if an earlier value has taken it as a destination, and it is not `dense` and has to be.
   std::optional<Register> result(int index, bool dense);
   Register new_scratch(Value value);
   /// The same, but it need not be dense.
   Register new_inner_value(Value value);
 
  private:
-  struct Home {
+  struct Destination {
     Register view;
     bool dense;
   };
   Value choose_host(Value value, const std::vector<bool>& stored);
-  Home outermost_home(Value value, bool dense);
-  Home result_home(int index, bool dense);
-  Home place_in_host(Value value);
+  Destination outermost_destination(Value value, bool dense);
+  Destination result_destination(int index, bool dense);
+  Destination place_in_host(Value value);
 
   const Graph& graph_;
   const Uses& uses_;
@@ -37,8 +38,8 @@ class Homes {
   Shapes& shapes_;
   Assembler& code_;
   std::vector<Value> hosts_;
-  std::vector<std::optional<Home>> homes_;
-  std::vector<std::optional<Home>> results_;
+  std::vector<std::optional<Destination>> destinations_;
+  std::vector<std::optional<Destination>> results_;
 };
 
 }  // namespace stride0

@@ -1,6 +1,6 @@
-#include "runtime/shapes/fold_nest.h"
+#include "runtime/shapes/reduction_nest.h"
 
-#include "runtime/abi/fold_call.h"
+#include "runtime/abi/reduction_order.h"
 #include "runtime/gpu/grid_call.h"
 #include "runtime/integers.h"
 #include "runtime/shapes/nest.h"
@@ -38,7 +38,7 @@ int64_t positions(std::span<const Axis> axes) {
   return count;
 }
 
-/// A fold whose axes are still those of its domain.
+/// A reduction whose axes are still those of its domain.
 struct Draft {
   StageKind kind;
   int kernel;
@@ -111,7 +111,7 @@ Step& make_step(Planner& planner, const Draft& draft) {
     return Cut{axis.extent, axis.strides[step.kernel->inputs], axis.is_segment};
   });
   append_axes(step, draft.reduced, 1);
-  step.fold = {step.rank, draft.run_shift, draft.combiner, 0, cuts};
+  step.reduction = {step.rank, draft.run_shift, draft.combiner, 0, cuts};
   append_axes(step, kept.get(), 2);
   return step;
 }
@@ -121,33 +121,33 @@ void merge_reduced_axes(Planner& planner, const Step& step, Operand& input) {
   const auto shape = planner.make<int64_t>(step.rank);
   for (int axis = 0; axis < step.rank; ++axis)
     shape[step.rank - 1 - axis] =
-        axis >= step.fold.axes && input.strides[axis] == 0 ? 1 : step.extents[axis];
+        axis >= step.reduction.axes && input.strides[axis] == 0 ? 1 : step.extents[axis];
   read_from_copy(planner, input, shape);
 }
 
 /// A GPU kernel takes only a few reduced axes, and divides their index in 32 bits.
 Step& add_step(Planner& planner, const Draft& draft) {
   Step& step = make_step(planner, draft);
-  const int reduced = step.fold.axes;
+  const int reduced = step.reduction.axes;
   if (planner.request.function->device != nullptr &&
-      (reduced > most_reduced_axes || (reduced > 1 && fold_length(step) > INT32_MAX))) {
+      (reduced > most_reduced_axes || (reduced > 1 && reduction_length(step) > INT32_MAX))) {
     for (Operand& input : step.inputs())
       if (std::count(input.strides, input.strides + reduced, 0) < reduced)
         merge_reduced_axes(planner, step, input);
-    step.extents[0] = fold_length(step);
+    step.extents[0] = reduction_length(step);
     const auto close_up = [&](int64_t* values, int64_t filler) {
       std::fill_n(std::copy(values + reduced, values + step.rank, values + 1), reduced - 1, filler);
     };
     close_up(step.extents, 1);
     for (const Operand& operand : step.all()) close_up(operand.strides, 0);
     step.rank -= reduced - 1;
-    step.fold.axes = 1;
+    step.reduction.axes = 1;
   }
   planner.insert(step);
   return step;
 }
 
-/// Dense memory for results that are not final, and the fold that combines them.
+/// Dense memory for results that are not final, and the reduction that combines them.
 class Partials {
  public:
   /// Each result of `whole` has `parts` of them. They lie `together`, or else each with those of
@@ -269,7 +269,7 @@ void add_columns(Planner& planner, const Draft& draft) {
   const Partials partials(planner, draft, divide_up(length, part), false);
   add_step(planner, {draft.kind, draft.kernel, draft.combiner, draft.run_shift,
                      partials.operands_at({}, 0), draft.reduced, partials.kept().get()})
-      .fold.part = part;
+      .reduction.part = part;
   add_columns(planner, partials.combiner());
 }
 
@@ -321,16 +321,17 @@ void add_stage(Planner& planner, const Stage& stage, std::span<View> views) {
   const Draft draft{stage.kind, stage.kernel,  stage.combiner, usual_run_shift,
                     operands,   reduced.get(), kept.get()};
   const stride0_function& function = *planner.request.function;
-  const Folding folding = function.kernels[stage.kernel].folding;
-  if (folding == Folding::Lanes) return add_rows(planner, draft, trailing);
-  if (folding == Folding::Runs && function.device != nullptr) return add_columns(planner, draft);
+  const ReductionOrder order = function.kernels[stage.kernel].order;
+  if (order == ReductionOrder::Lanes) return add_rows(planner, draft, trailing);
+  if (order == ReductionOrder::Runs && function.device != nullptr)
+    return add_columns(planner, draft);
   add_step(planner, draft);
 }
 
-Step& split_fold(Planner& planner, Step& step, int64_t parts, int64_t* part_strides) {
+Step& split_reduction(Planner& planner, Step& step, int64_t parts, int64_t* part_strides) {
   Axis columns{step.extents[1]};
   for (int i = 0; i < step.operand_count(); ++i) columns.strides[i] = step.operands[i].strides[1];
-  const Draft whole{step.kind, step.kernel_index, step.fold.combiner, 0, step.all(),
+  const Draft whole{step.kind, step.kernel_index, step.reduction.combiner, 0, step.all(),
                     {},        {&columns, 1}};
   const Partials partials(planner, whole, parts, false);
   const Draft draft = partials.combiner();
@@ -343,9 +344,9 @@ Step& split_fold(Planner& planner, Step& step, int64_t parts, int64_t* part_stri
   return make_step(planner, draft);
 }
 
-int64_t fold_length(const Step& step) {
+int64_t reduction_length(const Step& step) {
   int64_t length = 1;
-  for (const int64_t extent : List(step.extents, step.fold.axes)) length *= extent;
+  for (const int64_t extent : List(step.extents, step.reduction.axes)) length *= extent;
   return length;
 }
 

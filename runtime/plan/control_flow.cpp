@@ -1,4 +1,4 @@
-#include "runtime/plan/steering.h"
+#include "runtime/plan/control_flow.h"
 
 namespace stride0::runtime {
 namespace {
