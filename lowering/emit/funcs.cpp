@@ -86,7 +86,7 @@ KernelFuncs make_funcs(const Kernel& kernel, const std::vector<InputBuffer>& inp
   if (interleave) position[0] /= count;
   std::vector<Expr> loaded;
   for (const InputBuffer& input : inputs) {
-    Func& func = funcs.inputs.emplace_back(str("operand", loaded.size()));
+    Func& func = funcs.inputs.emplace_back(str("loaded", loaded.size()));
     func(funcs.axes) = input.buffer(funcs.axes);
     loaded.push_back(read(func, input, position));
   }

@@ -94,8 +94,8 @@ class Fusion {
       case NodeKind::BroadcastLikeNumpy:
       case NodeKind::Slice:
       case NodeKind::Reverse:
-      case NodeKind::Gather:
       case NodeKind::Windows: return moved(value);
+      case NodeKind::Gather: return gather(value);
       case NodeKind::Reduce:
       case NodeKind::Scan: return whole(reductions_.expression(value));
       case NodeKind::Lookup: return whole(indexing_.looked_up(value));
@@ -139,6 +139,15 @@ class Fusion {
   Pieces moved(Value value) {
     return values_.whole(value,
                          values_.viewed(graph_.nodes[value].inputs[0], {shapes_.view_op(value)}));
+  }
+
+  /// One that takes all of its operand, once, is a reshape.
+  Pieces gather(Value value) {
+    const Value input = graph_.nodes[value].inputs[0];
+    const Registers operands = shapes_.view_op(value).operands;
+    if (code_.value_of(code_.count(operands[0])) != 1 || operands[2] != shapes_.shape(input))
+      return moved(value);
+    return values_.whole(value, values_.viewed(input, {{Opcode::Reshape, {shapes_.shape(value)}}}));
   }
 
   /// `op` takes a view of a new value to the view of `input` within it.

@@ -39,8 +39,12 @@ class Rows {
     require(code(IntegerOp::Less, {code.scalar(1), length_}));
     require(code(IntegerOp::LessEqual, {length_, code.scalar(longest)}));
     require(code(IntegerOp::Less, {code.scalar(0), elements_}));
+    // A kept axis between reduced ones ends a segment of the fixed order, even with an extent of 1.
     for (int axis = first; axis < end; ++axis)
-      if ((anchor.reduced >> axis & 1) == 0) require_equal(extents[axis], code.scalar(1));
+      if ((anchor.reduced >> axis & 1) == 0)
+        require(anchor.op.order == RegionOp::InLanes
+                    ? code.scalar(0)
+                    : code(IntegerOp::Equal, {extents[axis], code.scalar(1)}));
     if (std::popcount(anchor.reduced) > runtime::most_reduced_axes) require(code.scalar(0));
   }
 

@@ -133,16 +133,21 @@ bool Cutting::try_admit(Fit fit, int matched) {
 
 bool Cutting::admit(Step& step) {
   if (!can_be_cut(step) || size_ == fits_.size()) return false;
-  for (const Operand& key : step.all()) {
-    for (const Fit& other : fits()) {
-      for (const Operand& theirs : other.step->all()) {
-        if (theirs.memory != key.memory) continue;
-        int64_t strides[most_cuts];
-        for (int cut = 0; cut < cuts; ++cut) strides[cut] = other.stride(theirs, cut);
-        Fit fit{&step};
-        const int matched = match(fit, key, strides);
-        if (matched >= needed && try_admit(fit, matched)) return true;
-      }
+  // An operand that is broadcast may show fewer of the cuts than another does.
+  for (int wanted = cuts; wanted >= std::max(needed, 1); --wanted)
+    for (const Operand& key : step.all())
+      if (admit_by(step, key, wanted)) return true;
+  return false;
+}
+
+bool Cutting::admit_by(Step& step, const Operand& key, int wanted) {
+  for (const Fit& other : fits()) {
+    for (const Operand& theirs : other.step->all()) {
+      if (theirs.memory != key.memory) continue;
+      int64_t strides[most_cuts];
+      for (int cut = 0; cut < cuts; ++cut) strides[cut] = other.stride(theirs, cut);
+      Fit fit{&step};
+      if (match(fit, key, strides) == wanted && try_admit(fit, wanted)) return true;
     }
   }
   return false;

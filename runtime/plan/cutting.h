@@ -65,6 +65,7 @@ class Cutting {
   int match(Fit& fit, const Operand& key, const int64_t* strides) const;
   [[nodiscard]] int safe_cuts(const Fit& fit, int matched) const;
   [[nodiscard]] bool can_merge(int cut) const;
+  bool admit_by(Step& step, const Operand& key, int wanted);
   bool try_admit(Fit fit, int matched);
 
   const Request& request_;

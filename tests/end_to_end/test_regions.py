@@ -1,6 +1,5 @@
 """Stencils and shared work, as JAX writes them: their values, and the memory that they take."""
 
-import os
 import re
 from fractions import Fraction
 
@@ -67,24 +66,20 @@ def test_any_size_gives_xla_s_values(function):
         assert_trees_close(jitted(x), jax.jit(function)(x), 1e-4)
 
 
-def passes_and_scratch(function, tmp_path):
-    """For an argument of 80 MB."""
+def plan_for_80_megabytes(function, tmp_path):
     module = tmp_path / "module.mlir"
     module.write_text(jax.jit(function).lower(jax.ShapeDtypeStruct((20000, 1000), "f")).as_text())
-    two_threads = os.environ | {"STRIDE0_THREADS": "2"}
-    text = command("explain", module, "--shapes", "20000x1000", env=two_threads).stdout
-    return map(int, re.search(r"(\d+) loop nests? and (\d+) bytes", text).groups())
+    return command("explain", module, "--shapes", "20000x1000", "--detail").stdout
 
 
 @pytest.mark.parametrize("function", [blur, roughness, density])
 def test_scratch_memory_is_a_few_rows(function, tmp_path):
-    _, scratch = passes_and_scratch(function, tmp_path)
-    assert scratch < 4e6
+    plan = plan_for_80_megabytes(function, tmp_path)
+    assert int(re.search(r"(\d+) bytes of intermediate values", plan)[1]) < 4e6
 
 
 def test_reductions_of_the_same_rows_are_one_pass(tmp_path):
-    passes, _ = passes_and_scratch(moments, tmp_path)
-    assert passes == 1
+    assert plan_for_80_megabytes(moments, tmp_path).count("reducing 1000 for each") == 1
 
 
 def test_fma_rounds_a_product_and_its_sum_once():
