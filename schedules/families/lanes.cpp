@@ -57,9 +57,14 @@ class Writer {
     const int together = lanes == most_lanes ? long_rows_together_ : std::max(width_ / lanes, 1);
     const int all = together * lanes;
     const Accumulators sum = code_.accumulators(all);
-    code_.loop((rows_ + (together - 1)) / together, [&](const Expr& number) {
-      const Expr row = code_.let(number * together);
-      const auto at = [&](const Expr& position) { return reader(row, together, position, lanes); };
+    const Expr sets = code_.let((rows_ + (together - 1)) / together);
+    // Long rows go together with distant ones, so that each stream of reads runs on in order.
+    const bool are_apart = lanes == most_lanes;
+    code_.loop(sets, [&](const Expr& number) {
+      Vectors rows;
+      for (int i = 0; i < together; ++i)
+        rows.push_back(code_.let(are_apart ? number + sets * i : number * together + i));
+      const auto at = [&](const Expr& position) { return reader(rows, position, lanes); };
       if (lanes == most_lanes) {
         add_rounds(sum, all, at);
       } else {
@@ -72,19 +77,25 @@ class Writer {
         });
       Vectors values = sum.load(all);
       for (int left = lanes; left > width_; left /= 2) values = halve(values, left);
-      partial_.store(values, row * std::min(lanes, width_));
+      if (!are_apart) return partial_.store(values, rows[0] * std::min(lanes, width_));
+      for (int i = 0; i < together; ++i) {
+        Vectors own;
+        for (const Expr& value : values)
+          own.push_back(Shuffle::make_slice(value, i * width_, 1, width_));
+        partial_.store(own, rows[i] * width_);
+      }
     });
   }
 
-  ReductionCode::Reader reader(const Expr& row, int together, const Expr& position, int lanes) {
+  ReductionCode::Reader reader(const Vectors& rows, const Expr& position, int lanes) {
     return [=, this](size_t input) {
       const ReductionCode::Strides& strides = code_.strides(input);
       const bool expands = layout_.access[input].along == Along::Expands;
       const bool repeats = layout_.access[input].across == Across::Repeats;
       Vectors parts;
-      for (int i = 0; i < together; ++i) {
+      for (const Expr& row : rows) {
         // Past the last row, that one is computed again.
-        const Expr own = first_row_ + (i == 0 ? row : min(row + i, rows_ - 1));
+        const Expr own = first_row_ + (parts.empty() ? row : min(row, rows_ - 1));
         Expr index = outer_ * strides.outer;
         if (!repeats) index += own * strides.column;
         parts.push_back(code_.read(input, expands ? index : index + position, lanes,
