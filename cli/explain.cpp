@@ -53,7 +53,9 @@ std::string_view control_flow_in_words(runtime::StageKind kind) {
   switch (kind) {
     case runtime::StageKind::Enter: return "A loop starts here.";
     case runtime::StageKind::Test: return "The loop ends unless that gave true.";
-    case runtime::StageKind::Repeat: return "The loop goes back to its start.";
+    case runtime::StageKind::Repeat: return "Its stages end here.";
+    case runtime::StageKind::Routine: return "A routine runs it, and its small stages.";
+    case runtime::StageKind::Segment: return "The routine leaves these to the runtime:";
     case runtime::StageKind::Swap: return "A state and its next value exchange their memory.";
     default: return "The call is refused unless that gave true.";
   }
@@ -71,6 +73,7 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
             << plan.plan().scratch_bytes << " bytes of intermediate values.\n";
   const runtime::Region* region = nullptr;
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next) {
+    if (step->kind == runtime::StageKind::Bind) continue;
     if (runtime::is_control_flow(step->kind)) {
       std::cout << "  " << control_flow_in_words(step->kind) << "\n";
       continue;
@@ -97,7 +100,7 @@ void print_program(const Build& build) {
   std::set<int> kernels;
   for (const runtime::Stage& stage : build.program.stages)
     for (const int kernel : {stage.kernel, stage.reduced != 0 ? stage.combiner : -1})
-      if (kernel >= 0 && !runtime::is_control_flow(stage.kind) && kernels.insert(kernel).second)
+      if (kernel >= 0 && runtime::has_a_kernel(stage.kind) && kernels.insert(kernel).second)
         print_kernel(build, kernel);
   std::cout << "\nA pattern has two letters for each input and output. Along a row: 1 dense, 0 "
                "expands, 2 to 4 that stride, r reversed,\n"

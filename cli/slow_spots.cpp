@@ -75,9 +75,9 @@ std::string slow_spots(const Executable& executable, const CallShapes& shapes) {
     text +=
         str("  Slow in stage", numbers.size() > 1 ? "s " : " ", join(numbers), ": ", cause, ".\n");
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next)
-    if (step->kind == runtime::StageKind::Repeat)
+    if (step->kind == runtime::StageKind::Test)
       return text +
-             "  Slow if it has many short iterations: a loop starts its stages anew in each.\n";
+             "  Slow if it has many short iterations: the host waits for the device in each.\n";
   return text;
 }
 

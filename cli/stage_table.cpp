@@ -39,6 +39,13 @@ std::string regions_of(const std::vector<const runtime::Step*>& steps) {
                    " take turns on small blocks, so what they pass on stays in the cache.\n");
 }
 
+std::string routines_in(const OwnedPlan& plan) {
+  for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next)
+    if (step->kind == runtime::StageKind::Routine)
+      return "  Its loops are compiled whole, with their small stages, which are not listed.\n";
+  return "";
+}
+
 }  // namespace
 
 std::string extents_of(const runtime::Step& step) {
@@ -57,7 +64,8 @@ std::string stage_table(const Executable& executable, const CallShapes& shapes) 
   const TensorList tensors(executable.function(), shapes);
   const OwnedPlan plan(executable.function(), tensors);
   const std::vector<const runtime::Step*> steps = plan.steps();
-  if (steps.empty()) return "  It runs no kernel.\n";
+  const std::string routines = routines_in(plan);
+  if (steps.empty()) return routines.empty() ? "  It runs no kernel.\n" : routines;
   std::vector<const runtime::Step*> largest = steps;
   std::ranges::stable_sort(largest, std::greater(), &runtime::Step::bytes_touched);
   largest.resize(std::min(largest.size(), most_rows));
@@ -75,7 +83,7 @@ std::string stage_table(const Executable& executable, const CallShapes& shapes) 
   const size_t hidden = steps.size() - largest.size();
   return aligned(rows) +
          (hidden == 0 ? "" : str("  It has ", counted(hidden, "smaller stage"), " too.\n")) +
-         regions_of(steps);
+         regions_of(steps) + routines;
 }
 
 }  // namespace stride0

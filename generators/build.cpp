@@ -21,6 +21,12 @@ constexpr size_t sampling_effort = 2'000'000;
 /// Patterns that share their variants with earlier ones are listed up to this many.
 constexpr size_t most_patterns = 32;
 
+/// With those that a routine would run itself, since a larger call has them too.
+std::vector<Nest> sample_nests(const stride0_function& function, const CallShapes& shapes, bool gpu) {
+  const TensorList tensors(function, shapes);
+  return nests_of(OwnedPlan(function, tensors.data(), runtime::Goal::Sample), gpu);
+}
+
 /// Nests with one pattern differ only where they get code for their own cells.
 std::string cell_that_matters(const Program& program, const Nest& nest, const Target& target) {
   return untuned_schedules({program.kernels[nest.kernel], nest.pattern, target}, false)[0]
@@ -33,7 +39,7 @@ bool has_static_inner(const Sampler& sampler, int kernel, const Pattern& pattern
   return pattern.inner != 0 && std::ranges::all_of(std::array{192, 160}, [&](int usual) {
            const std::optional<CallShapes> shapes = sampler.solve({}, usual);
            return shapes &&
-                  std::ranges::any_of(nests_of(sampler.function(), *shapes, pattern.axes != 0),
+                  std::ranges::any_of(sample_nests(sampler.function(), *shapes, pattern.axes != 0),
                                       [&](const Nest& nest) {
                                         return nest.kernel == kernel &&
                                                nest.pattern.inner == pattern.inner;
@@ -61,7 +67,7 @@ std::vector<LikelyPattern> likely_patterns(const Program& program,
   std::vector<LikelyPattern> patterns;
   std::set<std::pair<int, std::string>> seen;
   const auto add = [&](const CallShapes& shapes, const Sampler::Bindings& bindings, bool is_given) {
-    for (const Nest& nest : nests_of(sampler.function(), shapes, target.is_gpu()))
+    for (const Nest& nest : sample_nests(sampler.function(), shapes, target.is_gpu()))
       if (seen.emplace(nest.kernel, nest.pattern.text() + cell_that_matters(program, nest, target))
               .second)
         patterns.push_back(
@@ -278,6 +284,10 @@ Program lower_as_tuned(const Graph& graph, BuildOptions& options) {
 Build plan_build(Program program, BuildOptions& options) {
   if (const Target& target = options.targets.front(); target.is_gpu())
     program.device = target.device == Device::Cuda ? &stride0_cuda : &stride0_opencl;
+  if (program.device != nullptr && std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
+        return kernel.routine != nullptr;
+      }))
+    throw std::logic_error("a program for a GPU has a routine");
   Build build{std::move(program), {}, {}, options.targets.front().device};
   build.variants.resize(build.program.kernels.size());
   for (const Target& target : options.targets) add_variants(build, target, options);

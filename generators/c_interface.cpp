@@ -189,6 +189,9 @@ typedef struct @_options {
   void *parallel_context;
   void *stream; /* CUDA: the CUstream to work on */
   const void *reserved; /* leave it null */
+  /* If set, another thread or a signal handler ends the call by making this nonzero, and leaving it
+   * so. The call then returns 4, and its results hold anything. */
+  const volatile int *cancel;
 } @_options;
 
 typedef struct @_shape {

@@ -96,7 +96,7 @@ std::string stage_row(const runtime::Stage& stage) {
                    {"domain", stage.domain},
                    {"reduced", str(stage.reduced, "u")},
                    {"combiner", stage.combiner},
-                   {"message", stage.message},
+                   {"number", stage.number},
                    {"read_count", stage.read_count},
                    {"write_count", stage.write_count},
                    {"reads", registers(runtime::reads(stage))},

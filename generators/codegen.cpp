@@ -3,9 +3,11 @@
 #include "generators/gpu/kernel_text.h"
 #include "generators/kernel_generator.h"
 #include "generators/object_code.h"
+#include "generators/routine_code.h"
 #include "lowering/emit/grid_code.h"
 #include "lowering/emit/map_code.h"
 #include "lowering/emit/reduction_code.h"
+#include "schedules/families/routine/nest_code.h"
 #include "schedules/passes.h"
 #include "support/text.h"
 
@@ -30,17 +32,44 @@ Halide::Target halide_target(const Variant& variant) {
   return target;
 }
 
-void emit_kernel(CallCode& code, const std::string& symbol, const Path& object) {
-  Halide::Module module(symbol, code.target());
-  module.append(Halide::Internal::LoweredFunc(
-      symbol, CallCode::arguments(), run_lowering_passes(code.finish()),
-      Halide::LinkageType::External, Halide::NameMangling::C));
-  module.set_any_strict_float(true);
-  emit_object(module, object, symbol);
+void emit_object(const Halide::Module& module, const Path& object, const KernelEntry& kernel) {
+  // Halide hands bitcode over only as a file.
+  const Path bitcode_file = object.string() + ".bc";
+  std::map<Output, std::string> files = {{Output::bitcode, bitcode_file}};
+  const std::optional<Path> dump = dump_folder();
+  if (dump) files[Output::stmt] = *dump / (module.name() + ".stmt");
+  module.compile(files);
+  const std::string bitcode = read_file(bitcode_file, INT32_MAX);
+  std::filesystem::remove(bitcode_file);
+
+  write_file(object, object_code(bitcode, kernel));
+  if (dump) write_file(*dump / (module.name() + ".s"), assembly_code(bitcode, kernel));
 }
 
-/// On a stack of Halide's own, an exception would end the process.
-void compile_on_this_stack() { Halide::set_compiler_stack_size(0); }
+void add_function(Halide::Module& module, const std::string& symbol,
+                  const std::vector<Halide::Argument>& arguments, Statements& code) {
+  module.append(Halide::Internal::LoweredFunc(symbol, arguments, run_lowering_passes(code.finish()),
+                                              Halide::LinkageType::External,
+                                              Halide::NameMangling::C));
+  module.set_any_strict_float(true);
+}
+
+void emit_kernel(CallCode& code, const std::string& symbol, const Path& object) {
+  Halide::Module module(symbol, code.target());
+  add_function(module, symbol, CallCode::arguments(), code);
+  emit_object(module, object, {symbol});
+}
+
+void emit_routine(const Routine& routine, const Halide::Target& target, const std::string& symbol,
+                  const Path& object) {
+  Halide::Module module(symbol, target);
+  for (size_t i = 0; i < routine.nests.size(); ++i) {
+    NestCode code(routine.nests[i], target);
+    code.kernel().reduces() ? write_reduction(code) : write_map(code);
+    add_function(module, nest_symbol(i), code.arguments(), code);
+  }
+  emit_object(module, object, {symbol, &routine});
+}
 
 }  // namespace
 
@@ -52,8 +81,10 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   const std::string symbol = symbol_of(kernel, variant);
   if (const std::optional<Path> dump = dump_folder())
     write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
-  compile_on_this_stack();
+  // On a stack of Halide's own, an exception would end the process.
+  Halide::set_compiler_stack_size(0);
   const Halide::Target target = halide_target(variant);
+  if (kernel.routine != nullptr) return emit_routine(*kernel.routine, target, symbol, object);
   const Family& family = family_named(variant.schedule.family);
   if (const auto* const gpu = dynamic_cast<const GpuFamily*>(&family)) {
     GridCode code(kernel, target, gpu->most_threads(variant.layout));
@@ -84,21 +115,6 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
 } catch (const Halide::Error& error) {
   // It is no std::exception.
   throw std::logic_error(str("Halide failed on '", variant.schedule.text(), "': ", error.what()));
-}
-
-void emit_object(const Halide::Module& module, const Path& object, std::string_view kernel) {
-  // Halide hands bitcode over only as a file.
-  const Path bitcode_file = object.string() + ".bc";
-  std::map<Output, std::string> files = {{Output::bitcode, bitcode_file}};
-  const std::optional<Path> dump = dump_folder();
-  if (dump) files[Output::stmt] = *dump / (module.name() + ".stmt");
-  compile_on_this_stack();
-  module.compile(files);
-  const std::string bitcode = read_file(bitcode_file, INT32_MAX);
-  std::filesystem::remove(bitcode_file);
-
-  write_file(object, object_code(bitcode, kernel));
-  if (dump) write_file(*dump / (module.name() + ".s"), assembly_code(bitcode, kernel));
 }
 
 }  // namespace stride0

@@ -63,6 +63,7 @@ std::string manifest(const std::string& name, const std::vector<LibraryFunction>
     list.push_back(llvm::json::Object{
         {"name", functions[n].name},
         {"id", functions[n].build.program.id},
+        {"has_loops", functions[n].build.program.has_loops()},
         {"symbols",
          llvm::json::Object{{"call", names[n].call}, {"call_shapes", names[n].call_shapes}}},
         {"arguments", std::move(arguments)},

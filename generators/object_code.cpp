@@ -9,6 +9,7 @@
 #include "generators/doubled_bytes.h"
 #include "generators/llvm_tools.h"
 #include "generators/open_loops.h"
+#include "generators/routine_code.h"
 #include "generators/transfer_code.h"
 #include "generators/vector_calls.h"
 
@@ -17,6 +18,14 @@ namespace {
 
 /// A short loop runs at half speed across two cache lines, so it must lie as it did when tuned.
 constexpr uint64_t function_alignment = 64;
+/// The nests have their vectors and are unrolled already. These take their values into registers,
+/// and out of the loops.
+constexpr const char* routine_passes =
+    "always-inline,globaldce,function(sroa<modify-cfg>,early-cse<memssa>,simplifycfg,"
+    "instcombine<no-verify-fixpoint>,sroa<modify-cfg>,jump-threading,correlated-propagation,"
+    "simplifycfg,loop-mssa(loop-rotate,licm,simple-loop-unswitch),simplifycfg,"
+    "instcombine<no-verify-fixpoint>,loop(indvars,loop-deletion),gvn,sccp,memcpyopt,dse,"
+    "vector-combine,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce,simplifycfg)";
 
 [[noreturn]] void fail(const std::string& why) {
   throw std::logic_error("cannot turn a kernel into machine code: " + why);
@@ -51,7 +60,7 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const llvm::Module& module) {
       llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Aggressive));
 }
 
-std::string generate(std::string_view bitcode, std::string_view kernel,
+std::string generate(std::string_view bitcode, const KernelEntry& kernel,
                      llvm::CodeGenFileType form) {
   llvm::LLVMContext context;
   auto parsed = llvm::parseBitcodeFile(llvm::MemoryBufferRef(bitcode, "kernel"), context);
@@ -60,13 +69,18 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
   const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module);
   module.setDataLayout(machine->createDataLayout());
   const bool had_loops = open_loops(module);
-  // Takes values back into registers, and does what the stand-ins kept Halide from doing.
-  if (replace_vector_calls(module) || had_loops)
+  const bool had_stand_ins = replace_vector_calls(module) || had_loops;
+  if (kernel.routine != nullptr) {
+    add_routine_code(module, *kernel.routine, kernel.symbol);
+    run_passes(module, *machine, routine_passes);
+  } else if (had_stand_ins) {
+    // Takes values back into registers, and does what the stand-ins kept Halide from doing.
     run_passes(
         module, *machine,
         "function(sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,loop-mssa(licm),adce)");
+  }
   if (module.getTargetTriple().isX86()) rewrite_doubled_bytes(module);
-  if (!kernel.empty()) add_transfer_code(*module.getFunction(kernel));
+  if (kernel.routine == nullptr) add_transfer_code(*module.getFunction(kernel.symbol));
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     function.addFnAttr("probe-stack", "inline-asm");
@@ -77,7 +91,7 @@ std::string generate(std::string_view bitcode, std::string_view kernel,
 
 }  // namespace
 
-std::string object_code(std::string_view bitcode, std::string_view kernel) {
+std::string object_code(std::string_view bitcode, const KernelEntry& kernel) {
   return generate(bitcode, kernel, llvm::CodeGenFileType::ObjectFile);
 }
 
@@ -98,7 +112,7 @@ std::string object_with_text(const std::string& function, std::string_view text,
   return machine_code(module, *machine, llvm::CodeGenFileType::ObjectFile);
 }
 
-std::string assembly_code(std::string_view bitcode, std::string_view kernel) {
+std::string assembly_code(std::string_view bitcode, const KernelEntry& kernel) {
   return generate(bitcode, kernel, llvm::CodeGenFileType::AssemblyFile);
 }
 

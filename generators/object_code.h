@@ -7,12 +7,21 @@
 
 namespace stride0 {
 
-/// The bytes of an ELF object file, for the processor that the bitcode names. The function
-/// called `kernel`, if that is not empty, gets the code for transfers.
-std::string object_code(std::string_view bitcode, std::string_view kernel);
+struct Routine;
+
+/// The function that the runtime calls. That of a routine is added to the bitcode; any other gets
+/// the code for transfers.
+struct KernelEntry {
+  std::string symbol;
+  const Routine* routine = nullptr;
+};
+
+/// The bytes of an ELF object file, for the processor that the bitcode names. Its functions probe
+/// the stack and start on cache lines.
+std::string object_code(std::string_view bitcode, const KernelEntry& kernel);
 
 /// The same code as text.
-std::string assembly_code(std::string_view bitcode, std::string_view kernel);
+std::string assembly_code(std::string_view bitcode, const KernelEntry& kernel);
 
 /// An object file with one function, which stores the address of `text` where its argument points.
 std::string object_with_text(const std::string& function, std::string_view text, bool arm);

@@ -13,6 +13,13 @@ bool open_loops(llvm::Module& module) {
   llvm::Function* const hide = module.getFunction(hide_function);
   if (hide == nullptr) return false;
   while (!hide->use_empty()) llvm::cast<llvm::CallInst>(hide->user_back())->eraseFromParent();
+  llvm::Function* const poll = module.getFunction(poll_function);
+  while (poll != nullptr && !poll->use_empty()) {
+    auto* const call = llvm::cast<llvm::CallInst>(poll->user_back());
+    call->replaceAllUsesWith(llvm::IRBuilder<>(call).CreateLoad(
+        call->getType(), call->getArgOperand(0), /*isVolatile=*/true));
+    call->eraseFromParent();
+  }
   llvm::Function* const again = module.getFunction(again_function);
   while (again != nullptr && !again->use_empty()) {
     auto* const call = llvm::cast<llvm::CallInst>(again->user_back());

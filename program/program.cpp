@@ -2,9 +2,17 @@
 
 #include "program/fusion/fusion.h"
 #include "program/fusion/rolls.h"
+#include "program/loops/branches.h"
+#include "program/loops/code_motion.h"
+#include "program/loops/small_gathers.h"
 #include "support/error.h"
 
 namespace stride0 {
+
+bool Program::has_loops() const {
+  return std::ranges::count(stages, runtime::StageKind::Enter, &runtime::Stage::kind) > 0 ||
+         std::ranges::any_of(kernels, &Kernel::loops);
+}
 
 Program lower(const Graph& graph, FusionKnobs knobs) {
   Program program;
@@ -16,8 +24,18 @@ Program lower(const Graph& graph, FusionKnobs knobs) {
     refuse(
         program.location.say(str("it has ", parameters, " arguments and results, and the limit is ",
                                  runtime::max_parameters)));
-  const std::optional<Graph> without_rolls = with_ghost_cells(graph);
-  fuse(without_rolls ? *without_rolls : graph, knobs, program);
+  std::optional<Graph> changed;
+  const auto now = [&]() -> const Graph& { return changed ? *changed : graph; };
+  const auto has = [&](NodeKind kind) {
+    return std::ranges::count(now().nodes, kind, &Node::kind) > 0;
+  };
+  if (std::optional<Graph> without_rolls = with_ghost_cells(graph))
+    changed = std::move(without_rolls);
+  if (has(NodeKind::Repeat)) changed = with_code_moved(now());
+  // A GPU's host would have to wait for each condition.
+  if (!knobs.for_gpu && has(NodeKind::Side)) changed = with_one_side_of_branches(now());
+  if (!knobs.for_gpu && has(NodeKind::Repeat)) changed = with_small_gathers_as_look_ups(now());
+  fuse(now(), knobs, program);
   program.gives_extents.resize(graph.signature.arguments.size());
   for (const Instruction& instruction : program.instructions)
     if (instruction.opcode == runtime::Opcode::ArgumentValues)
@@ -31,7 +49,7 @@ std::string outline_of(const Program& program) {
     text +=
         str("(", join(*types, ",", [](const TensorType& type) { return to_string(type); }), ")");
   for (const runtime::Stage& stage : program.stages)
-    if (stage.kernel >= 0 && !runtime::is_control_flow(stage.kind))
+    if (runtime::has_a_kernel(stage.kind))
       text += str("\n", stage.reduced, "\n", program.kernels[stage.kernel].text());
   return text;
 }

@@ -34,6 +34,9 @@ struct Program {
   std::vector<std::string> messages;
   std::string constants;
   std::vector<Kernel> kernels;  // the runtime's copies come first
+
+  /// Whether the time of a call depends on its data.
+  [[nodiscard]] bool has_loops() const;
 };
 
 /// Refuses a graph whose checks fail for every call.

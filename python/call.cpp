@@ -7,10 +7,13 @@
 #include <array>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <utility>
 
+#include "python/interrupt.h"
 #include "python/openmp.h"
 #include "python/xla.h"
+#include "runtime/error.h"
 #include "runtime/machine.h"
 #include "runtime/resources.h"
 #include "runtime/workspace.h"
@@ -105,6 +108,7 @@ class Function {
         last_error_(function_at<const char* (*)()>(last_error)),
         arguments_(arguments),
         results_(results),
+        has_loops_(nb::cast<bool>(adapter.attr("has_loops"))),
         given_(arguments),
         kept_(arguments),
         exporters_(nb::cast<nb::list>(adapter.attr("exporters"))),
@@ -156,6 +160,8 @@ class Function {
       options.stream = PyLong_AsVoidPtr(chosen.ptr());
       if (PyErr_Occurred() != nullptr) nb::raise_python_error();
     }
+    std::optional<Interrupt> interrupt;
+    if (has_loops_) options.cancel = interrupt.emplace().flag();
     check(without_the_gil(call_, &options, frame.tensors.data()));
     return out.is_none() && results_ == 1 ? nb::object(results[0]) : results;
   }
@@ -235,6 +241,7 @@ class Function {
   [[nodiscard]] size_t tensor_count() const { return arguments_ + results_; }
 
   void check(int status) const {
+    if (status == runtime::Cancelled && PyErr_CheckSignals() != 0) nb::raise_python_error();
     if (status != 0) adapter_.attr("fail")(status, nb::bytes(last_error_()));
   }
 
@@ -260,6 +267,7 @@ class Function {
   const char* (*last_error_)();
   size_t arguments_;
   size_t results_;
+  bool has_loops_;
   size_t given_;
   std::vector<size_t> kept_;
   nb::list exporters_;  // by tensor and type: what gives a capsule at once, or a lender

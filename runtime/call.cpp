@@ -35,7 +35,7 @@ Status execute(const Request& request, const Plan& plan, char** addresses,
                const stride0_options& options) {
   const stride0_function& function = *request.function;
   return function.device != nullptr
-             ? execute_on_device({function, plan, request.tensors, addresses, options.stream})
+             ? execute_on_device({function, plan, request.tensors, addresses, options.stream, options.cancel})
              : execute_on_cpu(function, plan, addresses, options);
 }
 
@@ -57,6 +57,8 @@ int stride0_call(const stride0_function* function, const stride0_options* given,
   options.threads =
       std::min(options.threads == 0 ? machine().threads : options.threads, max_threads);
   if (options.resources == nullptr) options.resources = &own_resources;
+  static constexpr int never = 0;
+  if (options.cancel == nullptr) options.cancel = &never;
 
   const int count = function->arguments + function->results;
   if (const Status status = check_readable(*function, tensors, count)) return status;

@@ -136,6 +136,7 @@ const Family& cells_family();
 const Family& squares_family();
 const Family& tiles_family();
 const Family& steps_family();
+const Family& routine_family();
 const Family& lanes_family();
 const Family& columns_family();
 const GpuFamily& grid_family();

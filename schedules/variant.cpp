@@ -66,6 +66,7 @@ Variant Variant::general(const Kernel& kernel, const Target& target) {
   const Pattern anything{Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
                          runtime::max_kernel_rank};
   const Problem problem{kernel, anything, target};
+  if (kernel.routine != nullptr) return make(problem, routine_family().start(problem));
   if (kernel.reduces() || kernel.scatters() || (kernel.needs_statements() && !target.is_gpu()))
     return make(problem, first_family(problem).start(problem));
   return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}

@@ -38,7 +38,9 @@ std::set<Value> dependants(const Builder& b, Value first, const Values& paramete
   const auto depends = [&](Value value) { return found.contains(value); };
   for (Value value = first; value < b.next_value(); ++value) {
     const Node& node = b.node(value);
-    if (node.kind == NodeKind::ShapeOf || node.kind == NodeKind::Extent) continue;
+    if (node.kind == NodeKind::ShapeOf || node.kind == NodeKind::Extent ||
+        node.kind == NodeKind::Side)
+      continue;
     if (std::ranges::any_of(node.inputs, depends) || depends(node.guard)) found.insert(value);
   }
   return found;

@@ -340,7 +340,6 @@ void Builder::require(Value condition, std::string message, Values values) {
     condition =
         reduce(*this, Op::And, condition, integer(1, Element::I1), axis_range(rank(condition)));
   if (origin(condition) == Origin::Kernels) {
-    if (!loops_.empty()) fail("inside a loop, an assertion must follow from shapes");
     const Value holds = map(Op::Not, {if_taken(map(Op::Not, {condition}))});
     add({.kind = NodeKind::Verify, .inputs = {holds}, .message = std::move(message)});
     return;

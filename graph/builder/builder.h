@@ -98,19 +98,24 @@ class Builder {
   void require(Value condition, std::string message, Values values = {});
 
   /// Builds both branches; each one's checks apply only when it is taken. If kernels compute the
-  /// condition, they compute both branches too, and the checks of both on shapes apply.
+  /// condition, it selects between the results of both, and the checks of both on shapes apply.
   template <typename Then, typename Else>
   Values branch(Value condition, Then build_then, Else build_else) {
     Value& guard = origin(condition) == Origin::Kernels ? taken_ : guard_;
     const Value outer = guard;
     const Value opposite = map(Op::Not, {condition});
+    mark_side(condition, 0);
     guard = outer == no_value ? condition : map(Op::And, {outer, condition});
     const Values first = build_then();
     guard = outer;
+    mark_side(condition, 1);
     guard = outer == no_value ? opposite : map(Op::And, {outer, opposite});
     const Values second = build_else();
     guard = outer;
-    return choose(condition, first, second);
+    mark_side(condition, 2);
+    const Values chosen = choose(condition, first, second);
+    mark_side(condition, 3);
+    return chosen;
   }
 
   /// The condition, but false in a branch that is computed and not taken.
@@ -136,6 +141,7 @@ class Builder {
   Value as_shape(Value value);
   [[nodiscard]] Origin origin_of(const Node& node) const;
   Values add_states(Node node, Reduction reduction);
+  void mark_side(Value condition, int mark);
   Values choose(Value condition, const Values& first, const Values& second);
 
   Graph& graph_;

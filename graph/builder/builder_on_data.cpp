@@ -101,6 +101,11 @@ Values Builder::iterate(ScalarFunction body, Values inputs) {
                     {Reduction::InSequence, std::move(body)});
 }
 
+void Builder::mark_side(Value condition, int mark) {
+  if (origin(condition) == Origin::Kernels)
+    add({.kind = NodeKind::Side, .inputs = {condition}, .axis = mark});
+}
+
 Value Builder::if_taken(Value condition) {
   return taken_ == no_value ? condition : map(Op::And, {taken_, condition});
 }

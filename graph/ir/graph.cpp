@@ -17,11 +17,11 @@ std::span<const Value> data_inputs(const Node& node) {
     case NodeKind::Scan:
     case NodeKind::Scatter:
     case NodeKind::Iterate:
-    case NodeKind::Carried:
     case NodeKind::Test:
     case NodeKind::Repeat:
     case NodeKind::Verify:
     case NodeKind::Concatenate: return inputs;
+    case NodeKind::Carried: return inputs.first(node.axis == 0 ? 1 : 0);
     case NodeKind::Lookup: return inputs.first(inputs.size() - 1);
     case NodeKind::Broadcast:
     case NodeKind::BroadcastLikeNumpy:
@@ -42,6 +42,7 @@ std::span<const Value> data_inputs(const Node& node) {
     case NodeKind::SameShapes:
     case NodeKind::Broadcastable:
     case NodeKind::BroadcastShapes:
+    case NodeKind::Side:
     case NodeKind::Assert: break;
   }
   return {};
@@ -54,6 +55,14 @@ std::span<const Value> Graph::elements_of(const Node& node) const {
 std::span<const Value> Graph::states_of(const Node& node) const {
   const size_t outputs = reductions[node.reduction].body.outputs.size();
   return std::span(node.inputs).first(outputs - (node.kind == NodeKind::Iterate ? 1 : 0));
+}
+
+std::map<Value, Value> Graph::loop_ends() const {
+  std::map<Value, Value> ends;
+  for (Value value = 0; value < std::ssize(nodes); ++value)
+    if (const Node& node = nodes[value]; node.kind == NodeKind::Repeat && node.axis == 0)
+      ends[nodes[node.inputs[0]].loop] = value;
+  return ends;
 }
 
 std::span<const Value> Graph::initials_of(const Node& node) const {

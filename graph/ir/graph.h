@@ -2,6 +2,8 @@
 // vectors of i64.
 #pragma once
 
+#include <map>
+
 #include "graph/ir/definition.h"
 #include "graph/ir/ops.h"
 #include "graph/ir/scalar_function.h"
@@ -38,10 +40,14 @@ enum class NodeKind : std::uint8_t {
                     // would find, unless that had to clamp
   Iterate,          // (states..., elements...): state `axis`, after each position has repeated
                     // `reduction` while that body's last output is true
-  Carried,          // (initial): a state of a loop, at the start of an iteration
-  Test,             // (condition, carried...): the loop ends here unless the condition holds
+  Carried,          // (initial): a state of a loop, at the start of an iteration. If `axis` is 1,
+                    // the initial gives only its shape
+  Test,             // (condition, carried...): the loop ends here unless the condition holds. If
+                    // `axis` is 1, that is at most once
   Repeat,           // (test, next states...): ends the loop's nodes; its state `axis` in the end
   Verify,           // (condition): as Assert, but kernels compute the condition
+  Side,             // (condition): a mark in a branch on data. Where `axis` is 0, the nodes for true
+                    // start; at 1, those for false; at 2, a Select for each result; 3 ends it
   Refine,           // (x): checks that its shape is `axes`, where that is static
   ShapeOf,          // (x)
   Extent,           // (x): of `axis`
@@ -79,6 +85,7 @@ struct Reduction {
   };
   Order order;
   ScalarFunction body;  // from the accumulators and then the elements, to the new accumulators
+  std::uint64_t only_last = 0;  // of a Scan: a bit for each accumulator whose last row alone is read
 };
 
 constexpr int unranked = -1;
@@ -128,6 +135,8 @@ struct Graph {
   [[nodiscard]] std::span<const Value> initials_of(const Node& node) const;
   /// The values that the body of a Scatter or an Iterate changes.
   [[nodiscard]] std::span<const Value> states_of(const Node& node) const;
+  /// For the first node of each loop that runs, its first Repeat. Other loops were only traced.
+  [[nodiscard]] std::map<Value, Value> loop_ends() const;
 };
 
 }  // namespace stride0

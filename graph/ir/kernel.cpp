@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/ir/routine.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -100,6 +101,7 @@ bool Kernel::is_table(size_t input) const {
 }
 
 std::string Kernel::text() const {
+  if (routine != nullptr) return routine->text();
   if (ops.size() == 1) return text_of(ops.front());
   std::string text;
   int outputs = 0;

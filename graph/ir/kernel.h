@@ -2,6 +2,7 @@
 // inputs or earlier ops' outputs. What it does not store stays in registers.
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "graph/ir/scalar_function.h"
@@ -55,10 +56,14 @@ struct RegionOp {
   [[nodiscard]] int cost() const;
 };
 
+struct Routine;
+
 struct Kernel {
   std::vector<Element> inputs;
   /// Only a GPU's kernels have several: maps, and reductions over the same axes.
   std::vector<RegionOp> ops;
+  /// If it has one, that is its code, and its ops are only those of a copy.
+  std::shared_ptr<const Routine> routine;
 
   /// It reads all inputs of the op, and stores all its results.
   static Kernel of(RegionOp op);

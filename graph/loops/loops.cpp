@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "graph/builder/body.h"
 #include "graph/builder/known.h"
@@ -104,6 +105,10 @@ class LoopBuilder {
     const bool can_write =
         iterations && *iterations * (b_.next_value() - first_) <= most_written_nodes;
     const Value end = b_.next_value();
+    const bool verifies = std::ranges::any_of(std::views::iota(first_, end), [&](Value value) {
+      return b_.node(value).kind == NodeKind::Verify;
+    });
+    if (verifies) return can_write ? written_out(*iterations) : b_.repeat(test_, next_);
     if (const std::optional<Body> body = elementwise_body())
       if (!can_write || *iterations * body->function.cost() > most_written_cost)
         return in_kernels(*body);
@@ -168,7 +173,7 @@ class LoopBuilder {
       return condition_;
     const Node& reduction = b_.node(any.inputs[1]);
     if (reduction.kind != NodeKind::Reduce) return condition_;
-    const auto& [order, body] = b_.reduction_of(reduction);
+    const auto& [order, body, only_last] = b_.reduction_of(reduction);
     if (order != Reduction::Commutative || body.scalars[body.outputs[0]].op != Op::Or)
       return condition_;
     for (size_t i = 0; i < next_.size(); ++i) {

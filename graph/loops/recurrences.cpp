@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "graph/builder/body.h"
 #include "graph/builder/movement.h"
@@ -57,7 +58,7 @@ class Recurrence {
     Values reduced;
     if (!states_.empty()) {
       const std::optional<Body> body = try_trace(b_, iteration_.first, parameters, results);
-      if (body) reduced = reduction(*body, initials, scans);
+      if (body) reduced = reduction(*body, initials, scans, unstacked(results));
       if (reduced.empty()) return std::nullopt;
     }
     Values finals = iteration_.initials;
@@ -151,8 +152,17 @@ class Recurrence {
                : no_value;
   }
 
+  /// As Reduction::only_last.
+  [[nodiscard]] std::uint64_t unstacked(const Values& results) const {
+    std::uint64_t bits = 0;
+    for (const Value result : results | std::views::reverse)
+      for (int part = 0; part < (is(b_.element(result), ComplexKind) ? 2 : 1); ++part)
+        bits = 2 * bits + (std::ranges::count(outputs_, result, &Output::row) == 0 ? 1 : 0);
+    return bits;
+  }
+
   /// Empty if it does not fit a kernel.
-  Values reduction(Body body, Values initials, bool scans) {
+  Values reduction(Body body, Values initials, bool scans, std::uint64_t only_last) {
     // The elements give the domain its shape, so there must be one.
     if (body.captured.empty()) {
       body.captured.push_back(b_.integer(0, Element::I1));
@@ -175,7 +185,7 @@ class Recurrence {
       if (scans && b_.rank(initial) > 0) initial = repeated(initial, model);
     return from_real_parts(
         b_,
-        b_.add_reduction(scans ? NodeKind::Scan : NodeKind::Reduce, {Reduction::InSequence, real},
+        b_.add_reduction(scans ? NodeKind::Scan : NodeKind::Reduce, {Reduction::InSequence, real, only_last},
                          real_parts(b_, elements), real_parts(b_, initials), {0}),
         initials);
   }

@@ -29,7 +29,7 @@ bool is_exact(const Graph& graph) {
   for (const Node& node : graph.nodes)
     if (node.kind == NodeKind::Map && !is_exact(node.op, graph.nodes[node.inputs.back()].element))
       return false;
-  for (const auto& [order, body] : graph.reductions)
+  for (const auto& [order, body, only_last] : graph.reductions)
     for (const Scalar& scalar : body.scalars)
       if (scalar.kind == Scalar::Apply &&
           !is_exact(scalar.op, body.scalars[scalar.operands[info(scalar.op).arity - 1]].element))
@@ -236,6 +236,7 @@ Bits Reference::compute(Value value, int64_t index) {
     case NodeKind::Repeat: return repeated(value, index);
     case NodeKind::Test:
     case NodeKind::Verify:
+    case NodeKind::Side:
     case NodeKind::Assert: break;
   }
   return {};

@@ -52,6 +52,8 @@ class ReadBuffers : public IRMutator {
 CallCode::CallCode(const Kernel& kernel, const Target& target, int rank)
     : KernelCode(target), kernel_(kernel) {
   using Operand = KernelCall::Operand;
+  if (kernel.loops())
+    set_cancel_flag(reinterpret(Handle(), cast<uint64_t>(word(offsetof(KernelCall, cancel)))));
   for (int axis = 0; axis < rank; ++axis)
     extents_.push_back(word(offsetof(KernelCall, extents) + axis * sizeof(int64_t)));
   for (const Element type : kernel.operands()) {

@@ -64,4 +64,19 @@ Vectors KernelCode::evaluate(const ScalarFunction& function, std::span<const int
   return values;
 }
 
+Vectors KernelCode::combined(const RegionOp& reduction, const Vectors& earlier,
+                             const Vectors& later) {
+  Vectors both;
+  for (const Vectors* part : {&earlier, &later})
+    for (const Expr& value : *part) both.push_back(let(value));
+  return evaluate(reduction.body, reduction.body.outputs, both, both[0].type().lanes());
+}
+
+Vectors KernelCode::combined_lanes(const RegionOp& reduction, const Vectors& a, const Vectors& b) {
+  if (!reduction.selects) return combined(reduction, a, b);
+  const Expr in_order = let(a[1] < b[1]);
+  return combined(reduction, {select(in_order, a[0], b[0]), min(a[1], b[1])},
+                  {select(in_order, b[0], a[0]), max(a[1], b[1])});
+}
+
 }  // namespace stride0

@@ -32,6 +32,11 @@ class KernelCode : public Statements {
   /// Combines a scatter's elements with what lies at `indices` of its results.
   void scatter(const Kernel& kernel, const Vectors& inputs, const Vectors& indices);
 
+  /// `later` holds elements, or accumulators of later positions.
+  Vectors combined(const RegionOp& reduction, const Vectors& earlier, const Vectors& later);
+  /// For accumulators of which it is not known which came first.
+  Vectors combined_lanes(const RegionOp& reduction, const Vectors& a, const Vectors& b);
+
   [[nodiscard]] const Halide::Target& target() const { return target_; }
 
  protected:
@@ -45,10 +50,14 @@ class KernelCode : public Statements {
   virtual Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset,
                        int64_t entries);
 
+  /// On a CPU: the address of the flag that ends a loop early.
+  void set_cancel_flag(const Expr& address) { cancel_flag_ = address; }
+
  private:
   Vectors iterate(const ScalarFunction& body, Vectors values, int lanes);
 
   Halide::Target target_;
+  Expr cancel_flag_;
   std::map<std::pair<const int*, int>, Vectors> vectorised_;
 };
 

@@ -91,20 +91,6 @@ Vectors ReductionCode::starts(int lanes, const Reader& reader) {
   return evaluate(kernel().map(), all.last(reduction().body.outputs.size()), inputs(reader), lanes);
 }
 
-Vectors ReductionCode::combine(const Vectors& earlier, const Vectors& later) {
-  Vectors both;
-  for (const Vectors* part : {&earlier, &later})
-    for (const Expr& value : *part) both.push_back(let(value));
-  return evaluate(reduction().body, reduction().body.outputs, both, both[0].type().lanes());
-}
-
-Vectors ReductionCode::combine_lanes(const Vectors& a, const Vectors& b) {
-  if (!reduction().selects) return combine(a, b);
-  const Expr in_order = let(a[1] < b[1]);
-  return combine({select(in_order, a[0], b[0]), min(a[1], b[1])},
-                 {select(in_order, b[0], a[0]), max(a[1], b[1])});
-}
-
 Accumulators ReductionCode::accumulators(int size, int levels) {
   return {*this, kernel().results(), size, levels};
 }
@@ -121,14 +107,6 @@ Accumulators ReductionCode::state() {
                       let(in_elements(stride * static_cast<int>(results.size()), result))});
   }
   return {*this, tables};
-}
-
-void ReductionCode::merge_runs(const Accumulators& sum, int lanes, const Expr& run,
-                               const Expr& is_last, const Accumulators& waiting, const Expr& index,
-                               int first_level) {
-  for_each_level(*this, let(select(is_last, run, levels_due(run))), [&](const Expr& level) {
-    sum.store(combine(waiting.load(lanes, index, level + first_level), sum.load(lanes)));
-  });
 }
 
 }  // namespace stride0

@@ -38,20 +38,14 @@ class ReductionCode : public CallCode {
   using Reader = std::function<Expr(size_t input)>;
   Vectors elements(int lanes, const Reader& reader);
   Vectors starts(int lanes, const Reader& reader);
-  /// `later` holds elements, or accumulators of later positions.
-  Vectors combine(const Vectors& earlier, const Vectors& later);
-  /// For accumulators of which it is not known which came first.
-  Vectors combine_lanes(const Vectors& a, const Vectors& b);
+  Vectors combine(const Vectors& earlier, const Vectors& later) {
+    return combined(reduction(), earlier, later);
+  }
 
   /// On the stack, with `levels` times `size` of each.
   Accumulators accumulators(int size, int levels = 1);
   /// The call's state.
   Accumulators state();
-
-  /// With `sum` of run number `run`, combines the earlier runs that are due in the pairwise order:
-  /// all of them if it is the last. Their levels count from `first_level`.
-  void merge_runs(const Accumulators& sum, int lanes, const Expr& run, const Expr& is_last,
-                  const Accumulators& waiting, const Expr& index, int first_level);
 
  private:
   Vectors inputs(const Reader& reader);

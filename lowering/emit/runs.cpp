@@ -39,4 +39,13 @@ void for_each_level(Statements& code, const Expr& levels,
   });
 }
 
+void merge_runs(KernelCode& code, const RegionOp& reduction, const Accumulators& sum, int lanes,
+                const Expr& run, const Expr& is_last, const Accumulators& waiting,
+                const Expr& index, int first_level) {
+  for_each_level(code, code.let(select(is_last, run, levels_due(run))), [&](const Expr& level) {
+    sum.store(
+        code.combined(reduction, waiting.load(lanes, index, level + first_level), sum.load(lanes)));
+  });
+}
+
 }  // namespace stride0

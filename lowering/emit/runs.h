@@ -38,4 +38,10 @@ Expr level_after(const Expr& run);
 void for_each_level(Statements& code, const Expr& levels,
                     const std::function<void(const Expr&)>& body);
 
+/// With `sum` of run number `run`, combines the earlier runs that are due: all of them if it is the
+/// last. Their levels count from `first_level`.
+void merge_runs(KernelCode& code, const RegionOp& reduction, const Accumulators& sum, int lanes,
+                const Expr& run, const Expr& is_last, const Accumulators& waiting,
+                const Expr& index = index_of(0), int first_level = 0);
+
 }  // namespace stride0

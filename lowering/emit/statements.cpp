@@ -28,18 +28,19 @@ std::string Statements::allocate(Type type, int size) {
 }
 
 Expr Statements::load(Type type, const std::string& buffer, const Expr& index, int lanes,
-                      const Expr& stride) {
+                      const Expr& stride, const Expr& mask) {
   if (lanes > 1 && is_const_zero(stride))
     return Broadcast::make(load(type, buffer, index, 1), lanes);
   return Load::make(type.with_lanes(lanes), buffer, indices(index, stride, lanes), {}, {},
-                    const_true(lanes), {});
+                    mask.defined() ? mask : const_true(lanes), {});
 }
 
 void Statements::store(const std::string& buffer, const Expr& index, const Expr& value,
-                       const Expr& stride) {
+                       const Expr& stride, const Expr& mask) {
   const int lanes = value.type().lanes();
   open_.push_back(
-      {Store::make(buffer, value, indices(index, stride, lanes), {}, const_true(lanes), {})});
+      {Store::make(buffer, value, indices(index, stride, lanes), {},
+                   mask.defined() ? mask : const_true(lanes), {})});
 }
 
 void Statements::loop(const Expr& count, const std::function<void(const Expr&)>& body) {

@@ -23,6 +23,8 @@ constexpr const char* again_function = "stride0_again";
 /// Until then LLVM trusts the count, and would work out the states after that many iterations. It
 /// cannot once their buffers have been passed to this.
 constexpr const char* hide_function = "stride0_hide";
+/// Reads an int that another thread may change.
+constexpr const char* poll_function = "stride0_poll";
 
 class Statements {
  public:
@@ -35,11 +37,11 @@ class Statements {
   /// A buffer on the stack, which is registers if all its indices are constant.
   std::string allocate(Halide::Type type, int size);
 
-  /// Element `index` and `lanes - 1` more, `stride` apart.
+  /// Element `index` and `lanes - 1` more, `stride` apart. A mask leaves out those where it is false.
   static Expr load(Halide::Type type, const std::string& buffer, const Expr& index, int lanes,
-                   const Expr& stride = index_of(1));
+                   const Expr& stride = index_of(1), const Expr& mask = {});
   void store(const std::string& buffer, const Expr& index, const Expr& value,
-             const Expr& stride = index_of(1));
+             const Expr& stride = index_of(1), const Expr& mask = {});
 
   void append(const Halide::Internal::Stmt& statement) { open_.push_back({statement}); }
   /// For a call with an effect.

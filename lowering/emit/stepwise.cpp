@@ -103,7 +103,7 @@ Vectors KernelCode::iterate(const ScalarFunction& body, Vectors values, int lane
       perform(Call::make(Int(32), hide_function, {Variable::make(Handle(), buffer)}, Call::Extern));
   keep(values);
   when(any(goes_on()), [&] {
-    repeat([&] {
+    repeat([&]() -> Expr {
       recall();
       const Expr active = goes_on();
       Vectors states = step_through(body, next, values);
@@ -111,7 +111,9 @@ Vectors KernelCode::iterate(const ScalarFunction& body, Vectors values, int lane
         states[i] = select(active, widened(states[i], lanes), values[i]);
       keep(states);
       recall();
-      return any(goes_on());
+      const Expr again = any(goes_on());
+      if (!cancel_flag_.defined()) return again;
+      return again && let(Call::make(Int(32), poll_function, {cancel_flag_}, Call::Extern)) == 0;
     });
   });
   recall();

@@ -115,8 +115,10 @@ std::vector<const runtime::Step*> OwnedPlan::steps() const {
 }
 
 std::vector<const runtime::Step*> OwnedPlan::launched_steps() const {
+  check_status(status_);
   std::vector<const runtime::Step*> all;
-  for (const runtime::Step* step : steps()) {
+  for (const runtime::Step* step = plan_.steps; step != nullptr; step = step->next) {
+    if (!runtime::has_a_kernel(step->kind)) continue;
     if (step->region == nullptr) all.push_back(step);
     if (step->region == nullptr || (step->next != nullptr && step->next->region == step->region))
       continue;

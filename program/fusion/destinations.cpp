@@ -22,9 +22,16 @@ Destinations::Destinations(const Graph& graph, const Uses& uses, const Sharing& 
       sharing_(sharing),
       shapes_(shapes),
       code_(code),
+      loop_ends_(graph.loop_ends()),
       hosts_(graph.nodes.size()),
       destinations_(graph.nodes.size()),
       results_(graph.results.size()) {
+  for (const Node& node : graph.nodes) {
+    const bool updates = node.kind == NodeKind::Refine || node.kind == NodeKind::Update ||
+                         node.kind == NodeKind::Scatter;
+    follows_a_loop_.push_back(updates ? follows_a_loop_[node.inputs[0]]
+                                      : node.kind == NodeKind::Repeat);
+  }
   // Whether a value, if it has pieces, will end up in memory.
   std::vector<bool> stored(graph.nodes.size());
   for (auto value = static_cast<Value>(graph.nodes.size()); value-- > 0;) {
@@ -34,6 +41,21 @@ Destinations::Destinations(const Graph& graph, const Uses& uses, const Sharing& 
                       return needs_whole_operand(graph.nodes[reader]);
                     });
   }
+  tie_states_to_their_finals();
+}
+
+/// A state then stays in one place through an inner loop, and ends where its final value belongs.
+/// One that an outermost loop replaces whole keeps memory of its own, which it can swap.
+void Destinations::tie_states_to_their_finals() {
+  for (const auto& [first, end] : loop_ends_ | std::views::reverse) {
+    const Node& repeat = graph_.nodes[end];
+    const bool is_brief = repeat.loop != no_value || graph_.nodes[repeat.inputs[0]].axis == 1;
+    for (int state = 0; state + 1 < std::ssize(repeat.inputs); ++state) {
+      Value last = first + state;
+      while (hosts_[last] != no_value) last = hosts_[last];
+      if (is_brief || last == repeat.inputs[1 + state]) hosts_[last] = end + state;
+    }
+  }
 }
 
 Value Destinations::choose_host(Value value, const std::vector<bool>& stored) {
@@ -41,15 +63,17 @@ Value Destinations::choose_host(Value value, const std::vector<bool>& stored) {
   if (uses_.result(value)) return no_value;
   for (const Value reader : std::views::reverse(readers)) {
     const Node& node = graph_.nodes[reader];
-    if (node.guard != graph_.nodes[value].guard || node.loop != graph_.nodes[value].loop) continue;
+    const bool starts_a_loop = node.kind == NodeKind::Carried;
+    const Value loop = starts_a_loop ? graph_.nodes[loop_ends_.at(node.loop)].loop : node.loop;
+    if (node.guard != graph_.nodes[value].guard || loop != graph_.nodes[value].loop) continue;
     const bool keeps_part =
         (node.kind == NodeKind::Update && shapes_.shape(node.inputs[1]) != shapes_.shape(value) &&
          !sharing_.is_a_stencil_of_its_operand(reader)) ||
         (node.kind == NodeKind::Scatter && graph_.states_of(node).size() == 1);
     // A state of a loop has its destination to itself.
-    const bool joins = node.kind == NodeKind::Concatenate && stored[reader] &&
+    const bool joins = node.kind == NodeKind::Concatenate && stored[reader] && !follows_a_loop_[value] &&
                        (node.loop == no_value || graph_.nodes[value].kind == NodeKind::Concatenate);
-    const bool replaces = (keeps_part || node.kind == NodeKind::Refine) &&
+    const bool replaces = (keeps_part || starts_a_loop || node.kind == NodeKind::Refine) &&
                           node.inputs[0] == value && reader == readers.back();
     if (replaces || joins) return reader;
   }
@@ -70,6 +94,8 @@ Register Destinations::new_inner_value(Value value) {
 
 Destinations::Destination Destinations::result_destination(int index, bool dense) {
   if (!results_[index]) {
+    // A state may lie there, or a routine read it.
+    dense |= !loop_ends_.empty();
     const Assembler::Guarded unguarded(code_, always);
     const Registers operands = {shapes_.shape(graph_.results[index]), code_.scalar(dense ? 1 : 0)};
     results_[index] = {code_.emit(Opcode::ResultView, operands, index), dense};

@@ -1,6 +1,6 @@
 // Where a value is best stored, so that it need not be copied again. A value's host is a later
-// value that takes over its memory: a concatenation that it is part of, or an update that reads it
-// last. Its destination is its place in its host's destination, or else its result, or else scratch
+// value that takes over its memory: a concatenation that it is part of, or an update or a loop that
+// reads it last. Its destination is its place in its host's destination, or else its result, or else scratch
 // memory.
 #pragma once
 
@@ -28,6 +28,7 @@ class Destinations {
     bool dense;
   };
   Value choose_host(Value value, const std::vector<bool>& stored);
+  void tie_states_to_their_finals();
   Destination outermost_destination(Value value, bool dense);
   Destination result_destination(int index, bool dense);
   Destination place_in_host(Value value);
@@ -37,6 +38,8 @@ class Destinations {
   const Sharing& sharing_;
   Shapes& shapes_;
   Assembler& code_;
+  std::map<Value, Value> loop_ends_;
+  std::vector<bool> follows_a_loop_;  // it is a final state, but for updates
   std::vector<Value> hosts_;
   std::vector<std::optional<Destination>> destinations_;
   std::vector<std::optional<Destination>> results_;

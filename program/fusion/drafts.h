@@ -25,6 +25,9 @@ struct Draft {
   std::optional<Register> counter;  // the view that gives a reduction its position
   bool alone = false;               // it shares no kernel
   std::string message;              // of a Verify
+  int number = 0;                   // of a Bind or a Segment
+  std::shared_ptr<const Routine> routine;
+  Registers parameters;  // of a routine
 
   Register guard = always;
   Register written_at = 0;  // the registers before this one were defined by then

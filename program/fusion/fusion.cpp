@@ -7,6 +7,7 @@
 #include "program/fusion/reductions.h"
 #include "program/fusion/siblings.h"
 #include "program/fusion/unit_axes.h"
+#include "program/loops/routines.h"
 
 namespace stride0 {
 namespace {
@@ -43,9 +44,9 @@ class Fusion {
         constants_(program, code_, expressions_),
         stages_(code_, expressions_),
         values_(graph, uses_, sharing_, shapes_, code_, expressions_, stages_),
-        reductions_(graph, shapes_, code_, expressions_, stages_, values_),
+        reductions_(graph, uses_, shapes_, code_, expressions_, stages_, values_, knobs.for_gpu),
         indexing_(graph, shapes_, code_, expressions_, stages_, values_),
-        loops_(graph, uses_, shapes_, code_, stages_, values_),
+        loops_(graph, uses_, shapes_, code_, stages_, values_, !knobs.for_gpu),
         unit_axes_(graph, shapes_, code_, expressions_, values_) {}
 
   void run() {
@@ -57,7 +58,11 @@ class Fusion {
     values_.store_results();
     merge_siblings(stages_.drafts(), most_fused_cost[knobs_.split], code_, expressions_);
     std::vector<RowRegion> regions;
-    if (knobs_.for_gpu) regions = form_row_regions(stages_.drafts(), code_, expressions_);
+    if (knobs_.for_gpu) {
+      regions = form_row_regions(stages_.drafts(), code_, expressions_);
+    } else {
+      form_routines(stages_.drafts(), program_, code_, expressions_);
+    }
     write_stages(stages_.drafts(), regions, program_, code_, expressions_);
   }
 
@@ -82,9 +87,7 @@ class Fusion {
     const Node& node = graph_.nodes[value];
     const auto whole = [&](Expression expression) { return values_.whole(value, expression); };
     switch (node.kind) {
-      case NodeKind::Argument:
-        return whole(
-            expressions_.load(node.element, code_.emit(Opcode::ArgumentView, {}, node.axis)));
+      case NodeKind::Argument: return whole(argument(value));
       case NodeKind::Constant:
         return whole(constants_.expression(node.literal.value(), graph_.locations[node.location]));
       case NodeKind::Iota: return whole(iota(value));
@@ -114,6 +117,13 @@ class Fusion {
   }
 
   // Values without operands.
+
+  Expression argument(Value value) {
+    const Node& node = graph_.nodes[value];
+    const Register view = code_.emit(Opcode::ArgumentView, {}, node.axis);
+    return expressions_.load(
+        node.element, loops_.reaches_a_routine(value) ? code_.emit(Opcode::Plain, {view}, 1) : view);
+  }
 
   Expression iota(Value value) {
     const int64_t count = code_.value_of(shapes_.shape(value)).value_or(-1);

@@ -60,14 +60,21 @@ Register Indexing::table_of(const Node& node, Register plain, Value domain) {
                     {window, shapes_.shape(domain), code_.constant(node.places)});
 }
 
+std::optional<AffineView> Indexing::known_view(Register view) {
+  return values_.is_in_a_routine() ? affine_view(code_, view) : std::nullopt;
+}
+
 /// In real elements.
 Expression Indexing::offset_in(const Node& node, Register plain, Element type,
                                const std::vector<Expression>& indices, Value domain) {
+  const std::optional<AffineView> known = known_view(plain);
   std::optional<Expression> sum;
   for (size_t i = 0; i < indices.size(); ++i) {
     const Register stride =
-        code_(IntegerOp::Divide, {code_.emit(Opcode::Stride, {plain}, node.axes[i], 1),
-                                  code_.scalar(bytes_of(part_of(type)))});
+        known ? code_(IntegerOp::Multiply,
+                      {known->strides[node.axes[i]], code_.scalar(is(type, ComplexKind) ? 2 : 1)})
+              : code_(IntegerOp::Divide, {code_.emit(Opcode::Stride, {plain}, node.axes[i], 1),
+                                          code_.scalar(bytes_of(part_of(type)))});
     const Expression term =
         expressions_.apply(Op::Multiply, Element::I64,
                            {expressions_.apply(Op::Convert, Element::I64, {indices[i]}),
@@ -87,6 +94,8 @@ Expression Indexing::looked_up(Value value) {
   if (!values_.is_whole(operand) || work.counts || work.looks_up ||
       (work.cost > 0 && work.inputs > 0 && !picks))
     values_.store(operand);
+  if (values_.is_in_a_routine() && !values_.is_affine(values_.viewed(operand, {})))
+    values_.store_densely(operand);
   const Expression source = values_.viewed(operand, {});
   const int tables = static_cast<int>(expressions_.views({source}).size());
   values_.fit_in_a_kernel(data_inputs(node).subspan(1), axes + tables * (axes + 2));
@@ -104,8 +113,10 @@ Expression Indexing::looked_up(Value value) {
                               (node.places[0] < 0 || node.axis == 0);
   return expressions_.map_loads(source, [&](Element type, Register view) {
     // In a dense list, the index is the offset.
-    const bool is_list = picks_elements && !is(type, ComplexKind);
-    const Register plain = code_.emit(Opcode::Plain, {view}, is_list ? 1 : 0);
+    const std::optional<AffineView> known = known_view(view);
+    const bool is_list = picks_elements && !is(type, ComplexKind) &&
+                         (!known || code_.value_of(known->strides[0]) == 1);
+    const Register plain = known ? view : code_.emit(Opcode::Plain, {view}, is_list ? 1 : 0);
     const Expression offset = is_list ? clamped[0] : offset_in(node, plain, type, clamped, value);
     const Register table = table_of(node, plain, value);
     if (!is(type, ComplexKind)) return expressions_.look_up(type, table, offset);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "program/fusion/storage.h"
+#include "program/shapes/affine_views.h"
 
 namespace stride0 {
 
@@ -34,6 +35,7 @@ class Indexing {
   std::vector<Index> indices_of(const Node& node, Value domain);
   Expression from_host(Register scalar, Element type, Value domain);
   Register table_of(const Node& node, Register plain, Value domain);
+  std::optional<AffineView> known_view(Register view);
   Expression offset_in(const Node& node, Register plain, Element type,
                        const std::vector<Expression>& indices, Value domain);
   Registers add_scatter(Value first);

@@ -23,10 +23,13 @@ class Kernels {
     stage.combiner = op.is_divisible() ? index_of(combiner_for(draft)) : -1;
     if (draft.kind == StageKind::Copy && views.size() == 1 && kernel.inputs[0] != Element::I1)
       kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
-    // These have the form of a copy, so that planning needs no other.
-    stage.kernel = runtime::is_control_flow(draft.kind) ? 0 : index_of(kernel);
+    // Control flow has the form of a copy, so that planning needs no other.
+    if (runtime::is_control_flow(draft.kind)) kernel = Kernel::copy(1);
+    kernel.routine = draft.routine;
+    stage.kernel = index_of(kernel);
+    stage.number = draft.number;
     if (draft.kind == StageKind::Verify) {
-      stage.message = static_cast<int>(program_.messages.size());
+      stage.number = static_cast<int>(program_.messages.size());
       program_.messages.push_back(draft.message);
     }
     return with_operands(stage, views, draft.targets);
@@ -94,7 +97,7 @@ void write_stages(const std::vector<Draft>& drafts, const std::vector<RowRegion>
     const Draft& draft = drafts[i];
     if (region != regions.end() && i == region->first)
       runs_apart = write(kernels.stage_for(*region), draft.guard, {region->condition});
-    write(kernels.stage_for(draft), runs_apart.value_or(draft.guard), {});
+    write(kernels.stage_for(draft), runs_apart.value_or(draft.guard), draft.parameters);
     if (runtime::is_control_flow(draft.kind)) defined_before.back() = draft.written_at;
     if (!runs_apart || i + 1 < region->first + region->count) continue;
     runs_apart.reset();

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "program/loops/routines.h"
+
 namespace stride0 {
 namespace {
 
@@ -9,6 +11,35 @@ namespace {
 constexpr int least_stored_cost = 4;
 
 }  // namespace
+
+Loops::Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code, Stages& stages,
+             Storage& values, bool makes_routines)
+    : graph_(graph),
+      uses_(uses),
+      shapes_(shapes),
+      code_(code),
+      stages_(stages),
+      values_(values),
+      makes_routines_(makes_routines),
+      ends_(graph.loop_ends()),
+      reaches_(graph.nodes.size()) {
+  if (!makes_routines || ends_.empty()) return;
+  const auto outer_loop = [&](const Node& node) {
+    return node.kind == NodeKind::Carried ? graph.nodes[ends_.at(node.loop)].loop : node.loop;
+  };
+  for (auto value = static_cast<Value>(graph.nodes.size()); value-- > 0;) {
+    const auto takes_it_in = [&](Value reader) {
+      const Node& node = graph.nodes[reader];
+      return ends_.contains(outer_loop(node)) || node.kind == NodeKind::Repeat ||
+             (reaches_[reader] && node.reduction < 0 && node.kind != NodeKind::Carried);
+    };
+    const auto is_small_argument = [&] {
+      return graph.nodes[value].kind == NodeKind::Argument &&
+             code.value_of(code.count(shapes.shape(value))).value_or(INT64_MAX) <= few_elements;
+    };
+    reaches_[value] = std::ranges::any_of(uses.readers(value), takes_it_in) || is_small_argument();
+  }
+}
 
 Expression Loops::iterated(Value value) {
   const Node& node = graph_.nodes[value];
@@ -31,19 +62,19 @@ Expression Loops::iterated(Value value) {
 }
 
 void Loops::store_what_it_reads(Value first) {
-  const auto ends_it = [&](const Node& node) {
-    return node.kind == NodeKind::Repeat && graph_.nodes[node.inputs[0]].loop == first;
-  };
-  for (Value value = first; value == first || !ends_it(graph_.nodes[value - 1]); ++value) {
+  for (Value value = first; value <= ends_.at(first); ++value) {
     const Node& node = graph_.nodes[value];
     const bool starts_it = node.kind == NodeKind::Carried && node.loop == first;
-    if (starts_it || (!uses_.is_live(value) && !ends_it(node))) continue;
+    if (starts_it || (!uses_.is_live(value) && value < ends_.at(first))) continue;
     for (const Value input : data_inputs(node)) {
       if (input >= first) continue;
       const Expressions::Measure work = values_.measure(input);
       if (!values_.is_whole(input) || work.counts ||
           (work.cost >= least_stored_cost && work.inputs > 0))
         values_.store(input);
+      const Assembler::Guarded guarded(code_, shapes_.guard(input));
+      if (makes_routines_ && !values_.is_affine(values_.pieces(input)[0].expression))
+        values_.store_densely(input);
     }
   }
 }
@@ -52,13 +83,15 @@ Expression Loops::carried(Value value) {
   const Node& node = graph_.nodes[value];
   Loop& loop = loops_[node.loop];
   if (value == node.loop) store_what_it_reads(value);
-  loop.places.push_back(values_.start_from(value, node.inputs[0], {}, true));
+  loop.places.push_back(values_.start_from(value, node.axis == 0 ? node.inputs[0] : no_value, {}, true));
   if (const Node& next = graph_.nodes[value + 1];
       next.kind != NodeKind::Carried || next.loop != node.loop) {
     loop.flag = new_flag();
     loop.first_register = code_.next_register();
     loop.before = values_.snapshot();
     stages_.add_control(runtime::StageKind::Enter, loop.flag);
+    code_.forget_gathers();
+    if (makes_routines_) values_.nest_in_a_routine(1);
   }
   return values_.load_stored(node.element, loop.places.back());
 }
@@ -80,6 +113,7 @@ Expression Loops::repeated(Value value) {
     values_.hand_over(std::span(graph_.nodes[node.inputs[0]].inputs).subspan(1),
                       std::span(node.inputs).subspan(1), loop.places, loop.first_register);
     stages_.add_control(runtime::StageKind::Repeat, loop.flag);
+    if (makes_routines_) values_.nest_in_a_routine(-1);
     code_.forget_views_from(loop.first_register);
     values_.restore(loop.before);
   }

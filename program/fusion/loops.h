@@ -1,5 +1,5 @@
-// Fuses loops. An elementwise one is a stage. The stages of any other lie between two that the host
-// goes back and forth between, and its states stay in their places from iteration to iteration.
+// Fuses loops. An elementwise one is a stage. The stages of any other lie between an Enter and a
+// Repeat, and its states stay in their places from iteration to iteration.
 #pragma once
 
 #include <map>
@@ -10,14 +10,12 @@ namespace stride0 {
 
 class Loops {
  public:
+  /// With `makes_routines`, all that a loop reads is given an affine view where it can be.
   Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code, Stages& stages,
-        Storage& values)
-      : graph_(graph),
-        uses_(uses),
-        shapes_(shapes),
-        code_(code),
-        stages_(stages),
-        values_(values) {}
+        Storage& values, bool makes_routines);
+
+  /// Whether a routine may read the argument, which must then be dense.
+  [[nodiscard]] bool reaches_a_routine(Value argument) const { return reaches_[argument]; }
 
   // One for each kind of node.
   Expression iterated(Value value);
@@ -44,6 +42,9 @@ class Loops {
   Assembler& code_;
   Stages& stages_;
   Storage& values_;
+  bool makes_routines_;
+  std::map<Value, Value> ends_;
+  std::vector<bool> reaches_;
   std::map<Value, Loop> loops_;  // by their first nodes
 };
 

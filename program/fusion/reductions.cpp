@@ -32,14 +32,16 @@ Op op_of(const ScalarFunction& body) { return body.scalars[body.outputs[0]].op; 
 
 }  // namespace
 
-Reductions::Reductions(const Graph& graph, Shapes& shapes, Assembler& code,
-                       Expressions& expressions, Stages& stages, Storage& values)
+Reductions::Reductions(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
+                       Expressions& expressions, Stages& stages, Storage& values, bool for_gpu)
     : graph_(graph),
+      uses_(uses),
       shapes_(shapes),
       code_(code),
       expressions_(expressions),
       stages_(stages),
-      values_(values) {}
+      values_(values),
+      for_gpu_(for_gpu) {}
 
 Expression Reductions::expression(Value value) {
   const Node& node = graph_.nodes[value];
@@ -152,11 +154,20 @@ void Reductions::fit_in_a_kernel(const Node& node) {
   values_.fit_in_a_kernel(operands, selects ? 1 : 0);
 }
 
-/// A scan that is a result is written there.
+/// A scan that is a result is written there. If only its last row is read, each overwrites the one
+/// before; but a GPU stores them in any order.
 Register Reductions::destination(Value value) {
   const Node& node = graph_.nodes[value];
-  if (node.kind == NodeKind::Scan) return values_.place_for(value);
-  return code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(node.element));
+  if (node.kind != NodeKind::Scan)
+    return code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, bytes_of(node.element));
+  if ((graph_.reductions[node.reduction].only_last >> node.axis & 1) == 0 ||
+      (for_gpu_ && uses_.is_live(value)))
+    return values_.place_for(value);
+  Registers extents = shapes_.extents(value);
+  extents[node.axes[0]] = code_.scalar(1);
+  const Register row =
+      code_.emit(Opcode::ScratchView, {code_.list(extents)}, bytes_of(node.element));
+  return code_.emit(Opcode::Broadcast, {row, shapes_.shape(value)});
 }
 
 Reductions::List Reductions::add_stage(Value first) {

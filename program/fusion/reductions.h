@@ -8,8 +8,8 @@ namespace stride0 {
 
 class Reductions {
  public:
-  Reductions(const Graph& graph, Shapes& shapes, Assembler& code, Expressions& expressions,
-             Stages& stages, Storage& values);
+  Reductions(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code,
+             Expressions& expressions, Stages& stages, Storage& values, bool for_gpu);
 
   /// Of a Reduce or a Scan.
   Expression expression(Value value);
@@ -28,11 +28,13 @@ class Reductions {
   Register destination(Value value);
 
   const Graph& graph_;
+  const Uses& uses_;
   Shapes& shapes_;
   Assembler& code_;
   Expressions& expressions_;
   Stages& stages_;
   Storage& values_;
+  bool for_gpu_;
   std::map<Value, List> done_;   // the accumulators, by the first node of their reduction
   std::set<Register> unrolled_;  // the views that such expressions load
 };

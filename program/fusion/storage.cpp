@@ -1,6 +1,9 @@
 #include "program/fusion/storage.h"
 
 #include <numeric>
+
+#include "program/shapes/affine_views.h"
+
 namespace stride0 {
 
 Storage::Storage(const Graph& graph, const Uses& uses, const Sharing& sharing, Shapes& shapes,
@@ -45,12 +48,29 @@ Expression Storage::viewed(Value value, const std::vector<ViewOp>& ops) {
     return op.opcode != Opcode::Broadcast && op.opcode != Opcode::Slice;
   };
   if (std::ranges::any_of(ops, may_copy) && measure(value).looks_up) store(value);
-  const Expression expression = pieces_[value][0].expression;
-  if (ops.empty()) return expression;
-  return expressions_.map_loads(expression, [&](Element type, Register view) {
-    for (const ViewOp& op : ops) view = op.merge_into(code_, view);
-    return expressions_.load(type, view);
-  });
+  if (ops.empty()) return pieces_[value][0].expression;
+  const auto moved = [&] {
+    return expressions_.map_loads(pieces_[value][0].expression, [&](Element type, Register view) {
+      for (const ViewOp& op : ops) view = op.merge_into(code_, view);
+      return expressions_.load(type, view);
+    });
+  };
+  const Expression expression = moved();
+  if (!is_in_a_routine() || std::ranges::count(ops, Opcode::Reshape, &ViewOp::opcode) == 0 ||
+      is_affine(expression))
+    return expression;
+  store_densely(value);
+  return moved();
+}
+
+bool Storage::is_affine(Expression expression) {
+  return std::ranges::all_of(expressions_.views({expression}),
+                             [&](Register view) { return affine_view(code_, view).has_value(); });
+}
+
+void Storage::store_densely(Value value) {
+  const Assembler::Guarded guarded(code_, shapes_.guard(value));
+  store_into(value, destinations_.new_scratch(value));
 }
 
 Register Storage::place_for(Value value) {
@@ -231,19 +251,20 @@ void Storage::fit_in_a_kernel(std::span<const Value> operands, int other_inputs)
 
 Register Storage::start_from(Value value, Value base, std::span<const Value> operands,
                              bool at_its_destination) {
+  const bool dense = base == no_value || graph_.nodes[value].kind == NodeKind::Carried ||
+                     needs_dense_destination(pieces_[base]);
   const std::optional<Register> destination =
-      at_its_destination
-          ? destinations_.destination(value, now_, needs_dense_destination(pieces_[base]))
-          : std::nullopt;
+      at_its_destination ? destinations_.destination(value, now_, dense) : std::nullopt;
   const Register place = destination ? *destination : destinations_.new_scratch(value);
   // If a result is an argument, a look-up in it would need a copy of it all.
   for (const Value operand : operands)
     if (reads(operand, place) || measure(operand).looks_up) store(operand);
+  may_read_.insert(value);
+  if (base == no_value) return place;
   std::set<Register> places = overwritten_places(base, place);
   places.insert(place);
   rescue_readers(base, places);
   stages_.add(stores_into(base, place));
-  may_read_.insert(value);
   return place;
 }
 

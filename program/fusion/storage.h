@@ -25,6 +25,12 @@ class Storage {
   /// The whole value, seen through changes of view. It is stored first if it has to be.
   Expression viewed(Value value, const std::vector<ViewOp>& ops);
 
+  /// Within a routine, values are stored where their views would not be affine.
+  [[nodiscard]] bool is_in_a_routine() const { return routine_depth_ > 0; }
+  void nest_in_a_routine(int levels) { routine_depth_ += levels; }
+  [[nodiscard]] bool is_affine(Expression expression);
+  void store_densely(Value value);
+
   /// For a stage that stores a value by itself.
   Register place_for(Value value);
   Expression load_stored(Element type, Register view);
@@ -40,7 +46,7 @@ class Storage {
   void fit_in_a_kernel(std::span<const Value> operands, int other_inputs);
 
   /// Puts `base` where `value` will lie, for a stage that changes it there and reads `operands`.
-  /// Gives that view, which is dense unless it is `at_its_destination`.
+  /// Gives that view, which is dense unless it is `at_its_destination`. The base may be no_value.
   Register start_from(Value value, Value base, std::span<const Value> operands,
                       bool at_its_destination);
   /// Gives each of a loop's states its next value, as if all at once. The loop's own registers
@@ -78,6 +84,7 @@ class Storage {
   std::vector<Pieces> pieces_;
   Value now_ = 0;  // the node that is being fused
   int swaps_ = 0;
+  int routine_depth_ = 0;
   bool has_updates_;          // without them, no memory is ever overwritten
   std::set<Value> may_read_;  // values that may still be needed, and load stored ones
 };

@@ -1,7 +1,6 @@
 #include "program/fusion/unrolled_order.h"
 
-#include <bit>
-
+#include "graph/ir/fixed_order.h"
 #include "runtime/abi/reduction_order.h"
 
 namespace stride0 {
@@ -31,16 +30,6 @@ Expression combine_in_order(Expressions& expressions, Op op, std::vector<Express
   const auto combine = [&](Expression a, Expression b) {
     return expressions.apply(op, expressions.element(a), {a, b});
   };
-  const auto in_lanes = [&](std::span<const Expression> all) {
-    const size_t width = std::bit_floor(all.size());
-    std::vector<Expression> lanes(all.begin(), all.begin() + static_cast<int>(width));
-    for (size_t lane = 2 * width - all.size(); lane < width; ++lane)
-      lanes[lane] = combine(lanes[lane], all[all.size() - width + lane]);
-    for (size_t half = width / 2; half > 0; half /= 2)
-      for (size_t lane = 0; lane < half; ++lane)
-        lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-    return lanes[0];
-  };
   const auto in_sequence = [&](std::span<const Expression> all) {
     Expression sum = all[0];
     for (const Expression item : all.subspan(1)) sum = combine(sum, item);
@@ -51,9 +40,9 @@ Expression combine_in_order(Expressions& expressions, Op op, std::vector<Express
   std::vector<Expression> parts;
   for (size_t first = 0; first < items.size(); first += part) {
     const auto own = std::span(items).subspan(first, std::min(part, items.size() - first));
-    parts.push_back(row == 0 ? in_sequence(own) : in_lanes(own));
+    parts.push_back(row == 0 ? in_sequence(own) : combine_in_lanes<Expression>(own, combine));
   }
-  return in_lanes(parts);
+  return combine_in_lanes<Expression>(parts, combine);
 }
 
 Expression to_key(Expressions& all, Op op, Expression value) {

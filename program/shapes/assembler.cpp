@@ -187,10 +187,12 @@ std::optional<Register> Assembler::shape_of_view(Register view) {
     case Opcode::ResultView:
     case Opcode::ScratchView:
     case Opcode::ConstantView: return operands[0];
+    case Opcode::ListView:
     case Opcode::Broadcast:
     case Opcode::Reshape: return operands[1];
     case Opcode::Slice: return operands[2];
     case Opcode::Component:
+    case Opcode::Plain:
     case Opcode::Stored: return shape_of_view(operands[0]);
     default: return std::nullopt;
   }
@@ -205,6 +207,10 @@ void Assembler::forget_views_from(Register first) {
   std::erase_if(written_, [&](const auto& entry) {
     return entry.second >= first && view_behind(entry.second);
   });
+}
+
+void Assembler::forget_gathers() {
+  std::erase_if(written_, [](const auto& entry) { return entry.first.opcode == Opcode::Gather; });
 }
 
 std::optional<Register> Assembler::view_behind(Register view) const {

@@ -79,9 +79,17 @@ class Assembler {
   }
   /// A view may plan a copy, so one that is made in a loop does not serve after it.
   void forget_views_from(Register first);
+  /// Nor does one from before it serve within it, if it is a gather.
+  void forget_gathers();
 
   [[nodiscard]] Opcode opcode_of(Register defined) const {
     return program_.instructions[defined].opcode;
+  }
+  [[nodiscard]] int64_t attribute_of(Register defined) const {
+    return program_.instructions[defined].attribute;
+  }
+  [[nodiscard]] Register guard_of(Register defined) const {
+    return program_.instructions[defined].guard;
   }
   /// The view that this one was made from, if any.
   [[nodiscard]] std::optional<Register> view_behind(Register view) const;

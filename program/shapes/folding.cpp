@@ -47,8 +47,8 @@ std::optional<Register> fold_to_operand(runtime::Arithmetic op,
       if (b.value == 0) return a.source;
       break;
     case IntegerOp::Multiply:
-      if (a.value == 1) return b.source;
-      if (b.value == 1) return a.source;
+      if (a.value == 1 || b.value == 0) return b.source;
+      if (b.value == 1 || a.value == 0) return a.source;
       break;
     case IntegerOp::Divide:
       if (b.value == 1) return a.source;

@@ -17,6 +17,7 @@ enum ReductionAxis : std::uint8_t { Reduced = 0, Columns = 1, Outer = 2 };
 struct KernelCall {
   std::int64_t extents[max_kernel_rank];
   std::int64_t position;  // along the first axis: how many the earlier calls took
+  const volatile int* cancel;  // ends a kernel's loops without a count
 
   // Of a reduction. One over columns may take several calls.
   std::int64_t run_shift;

@@ -22,6 +22,7 @@ enum class Opcode : std::uint8_t {
   Choose,           // (condition, a, b)
   Read,             // (view of a list): its values in row-major order
   Stride,           // (plain view) along axis `attribute`, in bytes
+  IsSample,         // whether the plan is only to show which patterns large calls would have
   Check,            // (condition, values...): else refuse with message `attribute`
 
   ArgumentView,  // of argument `attribute`
@@ -44,7 +45,8 @@ enum class Opcode : std::uint8_t {
   Stored,  // (view): the same view, as the stages so far have left its memory
 
   Stage,  // number `attribute` of the function's stages. That of a row region takes (condition),
-          // and gives whether its ops must run as stages of their own instead
+          // and gives whether its ops must run as stages of their own instead. That of a routine
+          // takes its parameters, where one that was skipped is 0
 };
 
 }  // namespace stride0::runtime

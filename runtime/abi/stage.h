@@ -14,17 +14,25 @@ enum class StageKind : std::uint8_t {
   Reduce,  // a reduction whose outputs have stride 0 along the reduced axes, and get its last state
   Scan,    // a reduction whose outputs get every state
   Scatter,  // its outputs are tables; positions that lie at one place of them keep their order
-  // These run no kernel. Their operand is a flag.
+  // These have no loop nest. Their operand is a flag.
   Enter,   // a loop's iterations start here
   Test,    // leaves the loop unless the flag is set
   Repeat,  // goes back to the loop's start
   Verify,  // refuses the call unless the flag is set
   Swap,    // has two intermediate values instead, which exchange their memory
+  // On a CPU, a routine (routine_call.h) takes the place of all Tests between an Enter and its
+  // Repeat. These three have its table of addresses for a flag.
+  Bind,     // has a memory instead, whose address goes into that table
+  Routine,  // runs its kernel, and leaves the loop
+  Segment,  // the stages from here to the next Segment run when the routine asks for them
 };
 
 constexpr int most_swaps = 32;
 
 constexpr bool is_control_flow(StageKind kind) { return kind >= StageKind::Enter; }
+constexpr bool has_a_kernel(StageKind kind) {
+  return !is_control_flow(kind) || kind == StageKind::Routine;
+}
 
 /// The order in which a kernel walks the reduced axes. docs/numerics.md has the details.
 enum class ReductionOrder : std::uint8_t {

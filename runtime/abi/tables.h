@@ -52,7 +52,7 @@ typedef struct stride0_stage {
   int32_t domain;   /* a shape */
   uint64_t reduced; /* a bit for each axis of the domain that a reduction walks */
   int32_t combiner; /* the kernel that reduces a reduction's partial results, if it can have any */
-  int32_t message;  /* of a check on data */
+  int32_t number;   /* of a Verify's message, a Bind's address, or a Segment */
   int32_t read_count;
   int32_t write_count;
   int32_t reads[STRIDE0_MAX_READS];
@@ -179,6 +179,7 @@ typedef struct stride0_options {
   void* parallel_context;
   void* stream;
   const stride0_resources* resources; /* null: the library's own */
+  const volatile int* cancel;
 } stride0_options;
 
 typedef struct stride0_shape {

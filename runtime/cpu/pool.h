@@ -1,19 +1,9 @@
 // The library's own threads. They start on first use, survive no fork, and end with dlclose.
 #pragma once
 
-#include <cstdint>
+#include "runtime/cpu/crew.h"
 
 namespace stride0::runtime {
-
-constexpr int max_threads = 256;
-
-struct Work {
-  void (*task)(void* closure, std::int64_t index);
-  void* closure;
-  std::int64_t count;
-  int threads;  // the caller included
-  bool brief;   // wakes sleeping threads only when such calls come in quick succession
-};
 
 /// One task's part of `count` things.
 struct Share {

@@ -13,7 +13,8 @@ namespace {
 /// Calls a variant's code on one tile after another.
 class TileCall {
  public:
-  explicit TileCall(const Step& step) : step_(step) {
+  TileCall(const Step& step, const TileCursor& tile) : step_(step) {
+    call_.cancel = tile.cancel;
     for (int i = 0; i < step.operand_count(); ++i)
       std::copy_n(step.operands[i].strides, max_kernel_rank, call_.operands[i].strides);
   }
@@ -74,7 +75,7 @@ class Lookahead {
 
 [[gnu::noinline]] void run_direct(const Step& step, TileCursor& tile, int64_t count,
                                   Traffic& traffic) {
-  TileCall call(step);
+  TileCall call(step, tile);
   for (;; tile.advance()) {
     call.point_at(tile);
     call.run(tile.extents, tile.first_column(), traffic.transfers.if_any());
@@ -84,7 +85,7 @@ class Lookahead {
 
 [[gnu::noinline]] void run_fetching(const Step& step, TileCursor& tile, int64_t count,
                                     Traffic& traffic) {
-  TileCall call(step);
+  TileCall call(step, tile);
   Lookahead lookahead(step, tile, traffic.transfers);
   for (; count > 0; --count, tile.advance()) {
     call.point_at(tile);
@@ -99,7 +100,7 @@ class Lookahead {
   const bool joint = step.tiling.staging == Staging::Joint;
   const bool is_paced = step.tiling.stream && !step.tiling.bursts;
   Streamer& streamer = traffic.streamer;
-  TileCall call(step);
+  TileCall call(step, tile);
   Lookahead lookahead(step, tile, traffic.transfers);
   for (; count > 0; --count, tile.advance()) {
     char* const memory = is_paced ? streamer.free_half() : streamer.whole_memory();
@@ -140,7 +141,7 @@ class Lookahead {
                                   Traffic& traffic) {
   const int first = step.kernel->inputs;
   const BlockSet blocks(step, 0, traffic.streamer.whole_memory());
-  TileCall call(step);
+  TileCall call(step, tile);
   Lookahead lookahead(step, tile, traffic.transfers);
   const char* gathered_from[max_inputs] = {};
   int64_t gathered_extents[STRIDE0_MAX_RANK];

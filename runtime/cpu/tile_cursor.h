@@ -10,7 +10,8 @@ struct Addresses {
   char* const* tensors;
   char* constants;
   char* scratch;
-  int64_t* swapped_places;
+  const int64_t* swapped_places;
+  const volatile int* cancel;
   // In one block of a region.
   char* local;
   const int64_t* shifts;  // from the first block, for each operand
@@ -29,7 +30,8 @@ struct Addresses {
 /// Visits a range of a step's tiles.
 class TileCursor {
  public:
-  TileCursor(const Step& step, const Addresses& addresses, int64_t first) : step_(step) {
+  TileCursor(const Step& step, const Addresses& addresses, int64_t first)
+      : cancel(addresses.cancel), step_(step) {
     const int operands = step.operand_count();
     for (int i = 0; i < operands; ++i) {
       pointers[i] = addresses.of(step.operands[i]);
@@ -66,6 +68,7 @@ class TileCursor {
     return count;
   }
 
+  const volatile int* cancel;
   char* pointers[max_operands];
   int64_t extents[STRIDE0_MAX_RANK];
 

@@ -51,18 +51,35 @@ class DeviceRun {
     refuse_flags_in_a_capture();
     place_operands();
     const bool started = session_.status == Done;
-    const Step* const failed = started ? follow_steps(
-                                             call_.plan, addresses_.swapped_places,
-                                             [&](const Step& step) { launch(step); },
-                                             [&](const Operand& flag) { return is_set(flag); })
-                                       : nullptr;
-    for (int i = call_.function.arguments; i < parameters() && failed == nullptr; ++i)
+    Course course(call_.plan, call_.cancel);
+    addresses_.swapped_places = course.swapped_places();
+    if (started) course.follow(call_.plan.steps, *this);
+    for (int i = call_.function.arguments; i < parameters() && !course.was_cut_short(); ++i)
       download(i, landing.memory());
     if (addresses_.scratch != nullptr) device_.release(session_, addresses_.scratch);
     device_.close(session_);
-    if (failed != nullptr && session_.status == Done) return fail(Refused, "%s", failed->message);
+    if (session_.status == Done) return course.status(call_.function);
     // Results may have changed by now, which only a failure of the device allows.
-    return started && session_.status != Done ? DeviceFailed : session_.status;
+    return started ? DeviceFailed : session_.status;
+  }
+
+  // For Course.
+  int run(const Step& step) {
+    Launch launch;
+    TileCursor tile(step, addresses_, 0);
+    for (int64_t left = step.tiling.tiles; left > 0 && session_.status == Done; --left) {
+      describe_launch(step, tile, launch);
+      device_.launch(session_, launch);
+      tile.advance();
+    }
+    return 0;
+  }
+
+  bool is_set(const Operand& flag) {
+    char value = 0;
+    if (session_.status == Done)
+      device_.copy(session_, Direction::ToHost, &value, addresses_.of(flag), 1);
+    return value != 0;
   }
 
  private:
@@ -111,13 +128,6 @@ class DeviceRun {
   }
 
   /// False after a failure, which ends every loop.
-  bool is_set(const Operand& flag) {
-    char value = 0;
-    if (session_.status == Done)
-      device_.copy(session_, Direction::ToHost, &value, addresses_.of(flag), 1);
-    return value != 0;
-  }
-
   [[nodiscard]] bool is_copied(int index) const {
     return call_.addresses[index] != nullptr && on_host(*call_.tensors[index]);
   }
@@ -165,16 +175,6 @@ class DeviceRun {
     addresses_.constants = static_cast<char*>(resident_constants.find(
         session_, function.constants, function.serial,
         [&] { return device_.keep(session_, function.constants, function.constant_bytes); }));
-  }
-
-  void launch(const Step& step) {
-    Launch launch;
-    TileCursor tile(step, addresses_, 0);
-    for (int64_t left = step.tiling.tiles; left > 0 && session_.status == Done; --left) {
-      describe_launch(step, tile, launch);
-      device_.launch(session_, launch);
-      tile.advance();
-    }
   }
 
   /// A strided result lands in compact memory first.

@@ -27,6 +27,7 @@ struct DeviceCall {
   const DLTensor* const* tensors;
   char** addresses;  // of each tensor's first element; the call changes them
   void* stream;
+  const volatile int* cancel;
 };
 Status execute_on_device(const DeviceCall& call);
 

@@ -3,32 +3,66 @@
 
 #include <algorithm>
 
-#include "runtime/plan/plan.h"
+#include "runtime/plan/planner.h"
 
 namespace stride0::runtime {
 
-/// Gives the steps of each loop their partners.
-void link_loops(Plan& plan);
+/// Gives the steps of each loop their partners, and each routine its steps.
+void link_loops(Planner& planner);
 
-/// Visits the steps that run a kernel, in the order in which they run. `is_set` reads a flag. Gives
-/// the Verify that failed, if any. Meanwhile `swapped_places` says where the values that swap lie.
-template <typename Run, typename IsSet>
-const Step* follow_steps(const Plan& plan, int64_t*& swapped_places, Run run, IsSet is_set) {
-  int64_t places[2 * most_swaps];
-  std::ranges::transform(plan.swapped, swapped_places = places, &Memory::place);
-  for (const Step* step = plan.steps; step != nullptr; step = step->next) {
-    if (!is_control_flow(step->kind)) {
-      run(*step);
-    } else if (step->kind == StageKind::Swap) {
-      std::swap(places[step->operands[0].memory->slot], places[step->operands[1].memory->slot]);
-    } else if (step->kind == StageKind::Repeat) {
-      step = step->partner;
-    } else if (step->kind != StageKind::Enter && !is_set(step->operands[0])) {
-      if (step->kind == StageKind::Verify) return step;
-      step = step->partner;
+/// One call's way through a plan. An `Executor` has `run(step)` for a loop nest or a routine, which
+/// gives what a routine's code gives, and `is_set(flag)`.
+class Course {
+ public:
+  Course(const Plan& plan, const volatile int* cancel) : cancel_(cancel) {
+    std::ranges::transform(plan.swapped, places_, &Memory::place);
+  }
+
+  /// Where the values that swap lie at the moment.
+  [[nodiscard]] const int64_t* swapped_places() const { return places_; }
+
+  /// To the end of the plan, or of the segment that `step` is in.
+  template <typename Executor>
+  void follow(const Step* step, Executor& executor) {
+    for (; step != nullptr && failure_ == 0 && *cancel_ == 0; step = step->next) {
+      switch (step->kind) {
+        case StageKind::Enter:
+        case StageKind::Bind: break;
+        case StageKind::Segment: return;
+        case StageKind::Repeat:
+          if (step->partner == nullptr) return;
+          step = step->partner;
+          break;
+        case StageKind::Test:
+          if (!executor.is_set(step->operands[0])) step = step->partner;
+          break;
+        case StageKind::Verify:
+          if (!executor.is_set(step->operands[0])) failure_ = step->number + 1;
+          break;
+        case StageKind::Swap:
+          std::swap(places_[step->operands[0].memory->slot],
+                    places_[step->operands[1].memory->slot]);
+          break;
+        case StageKind::Routine:
+          failure_ = executor.run(*step);
+          step = step->partner;
+          break;
+        default: executor.run(*step);
+      }
     }
   }
-  return nullptr;
-}
+
+  [[nodiscard]] bool was_cut_short() const { return failure_ != 0 || *cancel_ != 0; }
+  /// Sets the calling thread's message too.
+  [[nodiscard]] Status status(const stride0_function& function) const {
+    if (*cancel_ != 0) return fail(Cancelled, "the call was cancelled");
+    return failure_ == 0 ? Done : fail(Refused, "%s", function.messages[failure_ - 1]);
+  }
+
+ private:
+  const volatile int* cancel_;
+  int failure_ = 0;
+  int64_t places_[2 * most_swaps];
+};
 
 }  // namespace stride0::runtime

@@ -83,7 +83,7 @@ void choose_launch(Planner& planner, Step& step, int threads) {
       if (cut_into_launches(step)) return;
       continue;
     }
-    if (step.reduction.axes > 0) return;
+    if (step.reduction.axes > 0 || step.kind == StageKind::Routine) return;
     if (launch_on_cpu(step, threads)) return;
   }
   planner.stop(fail(

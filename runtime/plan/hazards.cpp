@@ -18,6 +18,7 @@ class Hazards {
         continue;
       }
       planner_.next_step = link;
+      if (step.kind == StageKind::Enter) note_writes_of_loop(step);
       for (Operand& input : step.inputs()) {
         if (!is_overwritten_earlier(step, input) && !is_overwritten_by(step, input)) continue;
         if (is_argument(input)) {
@@ -96,6 +97,15 @@ class Hazards {
       if (output.memory->kind != Memory::Tensor) continue;
       Write*& latest = writes_[anchor_of(output)];
       latest = &(planner_.make<Write>(1)[0] = {latest, footprint(step, output)});
+    }
+  }
+
+  /// What a loop writes late comes early for its next iteration.
+  void note_writes_of_loop(const Step& enter) {
+    int depth = 1;
+    for (const Step* step = enter.next; depth > 0; step = step->next) {
+      depth += step->kind == StageKind::Enter ? 1 : (step->kind == StageKind::Repeat ? -1 : 0);
+      note_writes(*step);
     }
   }
 

@@ -15,7 +15,6 @@ namespace {
 
 constexpr int64_t largest_tile = 1 << 30;
 constexpr int64_t least_rounded_budget = 2048;
-constexpr int default_threads_from_ns = 3'000;
 constexpr double least_waking_ns = 40'000;
 constexpr int default_stream_block = 8192;
 constexpr int default_gather_block = 8192;
@@ -221,6 +220,11 @@ void choose_fetched_operands(Step& step, const Step& whole) {
 
 bool is_brief(double ns) { return ns < least_waking_ns; }
 
+double ns_for_an_element(int cost, int64_t widest_bytes, int64_t moved_bytes) {
+  return std::max(static_cast<double>(cost * widest_bytes) / 250,
+                  static_cast<double>(moved_bytes) / 80);
+}
+
 double estimated_ns(const Step& step) {
   int64_t element_bytes = 0;
   int64_t widest = 1;
@@ -228,9 +232,8 @@ double estimated_ns(const Step& step) {
     if (operand.strides[0] != 0) element_bytes += operand.bytes;
     widest = std::max<int64_t>(widest, operand.bytes);
   }
-  const auto arithmetic = static_cast<double>(step.kernel->cost * widest) / 250;
   return static_cast<double>(step.elements) *
-         std::max(arithmetic, static_cast<double>(element_bytes) / 80);
+         ns_for_an_element(step.kernel->cost, widest, element_bytes);
 }
 
 int64_t count_tasks(const Step& step, int threads, double ns) {

@@ -6,6 +6,9 @@
 
 namespace stride0::runtime {
 
+/// The least work that is shared among threads.
+constexpr int default_threads_from_ns = 3'000;
+
 /// Those of the step's variant; none are set before it has one.
 decltype(stride0_variant::launch) knobs_of(const Step& step);
 
@@ -14,6 +17,7 @@ void choose_fetched_operands(Step& step, const Step& whole);
 
 /// On one thread, with the operands in the cache.
 double estimated_ns(const Step& step);
+double ns_for_an_element(int cost, int64_t widest_bytes, int64_t moved_bytes);
 /// Whether work of that length is too short to be worth waking a thread.
 bool is_brief(double ns);
 /// For `ns` of work, by the step's size and knobs.

@@ -101,6 +101,13 @@ struct ReductionPlan {
   std::span<const Cut> cuts;  // the kept axes before they merged, outermost first; temporary
 };
 
+struct RoutinePlan {
+  List parameters;
+  // By their numbers; null for one that this call does not need.
+  std::span<const struct Step*> binds;
+  std::span<const struct Step*> segments;
+};
+
 /// A stage in one call: a loop nest, innermost axis first. Its arrays cover at least
 /// max_kernel_rank axes.
 struct Step {
@@ -115,8 +122,9 @@ struct Step {
   bool in_place;      // an output overwrites an input, element by element
   bool is_read_back;  // a later step of its region touches what it writes
   ReductionPlan reduction;
-  const char* message;    // of a Verify
-  const Step* partner;    // a Test's Repeat, or a Repeat's Enter
+  int number;             // as its stage's
+  const Step* partner;    // the Repeat of a Test or a Routine, or the Enter that a Repeat goes back to
+  RoutinePlan* routine;
   struct Region* region;  // if it has one, that holds the steps that run in its place
 
   int64_t bytes_touched;
@@ -145,6 +153,7 @@ struct Plan {
   Memory* uploads;  // the intermediate values that have `contents`
   int64_t scratch_bytes;
   std::span<Memory*> swapped;  // by their slots
+  bool has_threads_in_a_loop;
   const List* registers;       // as far as the shape program got; they lie in the temporary arena
   int failed_instruction;      // the Check that refused, or -1
 };
@@ -152,7 +161,8 @@ struct Plan {
 enum class Goal : std::uint8_t {
   Shapes,        // only the results' shapes
   Nests,         // also the nests and their patterns, for row-major results
-  NestsAsGiven,  // the same for the results given
+  Sample,        // the same, as if no stage of a loop were small unless it always is
+  NestsAsGiven,  // as Nests, for the results given
   Launch,        // also the variants and tiles, for the results given
 };
 

@@ -290,9 +290,8 @@ View with_whole_axes(Planner& planner, const View& view) {
 
 void add_stage(Planner& planner, const Stage& stage, std::span<View> views) {
   if (stage.reduced == 0) {
-    Step* const step = add_map(planner, stage.kind, stage.kernel, views);
-    if (step != nullptr && stage.kind == StageKind::Verify)
-      step->message = planner.request.function->messages[stage.message];
+    if (Step* const step = add_map(planner, stage.kind, stage.kernel, views))
+      step->number = stage.number;
     return;
   }
   if (views.back().count == 0 || planner.request.goal == Goal::Shapes) return;

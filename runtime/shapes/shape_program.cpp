@@ -82,6 +82,7 @@ class Interpreter {
       case Opcode::Choose: return define(list(is_true(list(0)) ? 1 : 2));
       case Opcode::Read: return read(view(0));
       case Opcode::Stride: return define(scalar(stride_of(view(0), attribute)));
+      case Opcode::IsSample: return define(scalar(planner_.request.goal == Goal::Sample ? 1 : 0));
       case Opcode::Check:
         if (!is_true(list(0))) refuse(function_.messages[attribute]);
         return;
@@ -120,10 +121,19 @@ class Interpreter {
     for (const int read : reads(stage)) *next++ = *views_[read];
     for (const int write : writes(stage)) *next++ = *views_[write];
     for (const View& operand : views) keep_contents(*operand.memory);
+    if (stage.kind == StageKind::Routine) return add_routine(stage, views);
     if (operands_.empty()) return add_stage(planner_, stage, views);
     const bool runs =
         is_true(list(0)) && add_row_region(planner_, stage, lists_[stage.domain], views);
     define(scalar(runs ? 0 : 1));
+  }
+
+  void add_routine(const Stage& stage, std::span<View> views) {
+    Step* const step = add_map(planner_, stage.kind, stage.kernel, views);
+    if (step == nullptr) return;
+    const auto parameters = planner_.keep<int64_t>(std::ssize(operands_));
+    for (size_t i = 0; i < parameters.size(); ++i) parameters[i] = list(i).empty() ? 0 : list(i)[0];
+    step->routine = &(planner_.keep<RoutinePlan>(1)[0] = {parameters});
   }
 
   /// A list that a kernel reads must outlive the registers.

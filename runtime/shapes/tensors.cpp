@@ -116,7 +116,7 @@ void check_tensor(Planner& planner, int index) {
 void check_result(Planner& planner, int index, List shape) {
   const stride0_function& function = *planner.request.function;
   TensorPlan& plan = planner.plan.tensors[index];
-  if (planner.request.goal == Goal::Shapes || planner.request.goal == Goal::Nests) {
+  if (planner.request.goal < Goal::NestsAsGiven) {
     plan.shape = planner.keep_copy(shape);
     return;
   }

@@ -73,8 +73,7 @@ View scratch_view(Planner& planner, int bytes, List shape) {
 
 View aligned_view(Planner& planner, int bytes, List shape) {
   constexpr int64_t line = 64;
-  constexpr int64_t shortest_row = 4 * line;
-  if (shape.size() < 2 || shape.back() < shortest_row / bytes || shape.back() > INT32_MAX)
+  if (shape.size() < 2 || shape.back() < shortest_padded_row / bytes || shape.back() > INT32_MAX)
     return scratch_view(planner, bytes, shape);
   const auto padded = planner.make<int64_t>(std::ssize(shape));
   const auto steps = planner.make<int64_t>(std::ssize(shape));

@@ -59,7 +59,8 @@ Memory& new_scratch(Planner& planner, int64_t bytes);
 View dense_view(Planner& planner, Memory* memory, int64_t offset, int bytes, List shape);
 View tensor_view(Planner& planner, int index);
 View scratch_view(Planner& planner, int bytes, List shape);
-/// Not dense: long rows start on cache lines.
+/// Not dense: rows of so many bytes or more start on cache lines.
+constexpr int64_t shortest_padded_row = 256;
 View aligned_view(Planner& planner, int bytes, List shape);
 View counter_view(Planner& planner, List shape, int axis);
 

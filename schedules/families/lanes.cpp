@@ -123,7 +123,7 @@ class Writer {
     const Accumulators waiting = code_.accumulators(all, levels);
     code_.loop(last + 1, [&](const Expr& run) {
       add_run(code_.let(run << shift), min(rounds - (run << shift), index_of(1) << shift));
-      code_.merge_runs(sum, all, run, run == last, waiting, index_of(0), 0);
+      merge_runs(code_, code_.reduction(), sum, all, run, run == last, waiting);
       waiting.store(sum.load(all), index_of(0), level_after(run));
     });
   }
@@ -151,7 +151,7 @@ class Writer {
       for (const Expr& value : values)
         halves[half].push_back(code_.let(Shuffle::make({value}, picks)));
     }
-    return code_.combine_lanes(halves[0], halves[1]);
+    return code_.combined_lanes(code_.reduction(), halves[0], halves[1]);
   }
 
   void halve_batch(int lanes) {
