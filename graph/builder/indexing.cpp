@@ -360,6 +360,9 @@ Values scatter_slices(Builder& b, const Body& body, const Values& operands, Valu
       starts[axes[i]] = window_start(i, reshape_to(b, given[i], {}));
     return scatter_as_update(b, body, operands, starts, updates, places);
   }
+  if (slices.has_one_index() && rules.whole_windows)
+    return scatter_in_kernel(b, body, operands, updates, slices.starts_over(extents), axes, places,
+                             true);
   // Windows along an indexed axis may overlap, or stick out, so each of their elements has its own
   // index.
   Values starts = slices.starts_over(extents);

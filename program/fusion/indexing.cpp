@@ -60,6 +60,11 @@ Register Indexing::table_of(const Node& node, Register plain, Value domain) {
                     {window, shapes_.shape(domain), code_.constant(node.places)});
 }
 
+/// A position that is the same throughout the domain is then only an offset.
+Expression Indexing::settled(Expression position, Value domain) {
+  return values_.stored_as_a_scalar(position, shapes_.shape(domain)).value_or(position);
+}
+
 std::optional<AffineView> Indexing::known_view(Register view) {
   return values_.is_in_a_routine() ? affine_view(code_, view) : std::nullopt;
 }
@@ -117,7 +122,8 @@ Expression Indexing::looked_up(Value value) {
     const bool is_list = picks_elements && !is(type, ComplexKind) &&
                          (!known || code_.value_of(known->strides[0]) == 1);
     const Register plain = known ? view : code_.emit(Opcode::Plain, {view}, is_list ? 1 : 0);
-    const Expression offset = is_list ? clamped[0] : offset_in(node, plain, type, clamped, value);
+    const Expression offset =
+        settled(is_list ? clamped[0] : offset_in(node, plain, type, clamped, value), value);
     const Register table = table_of(node, plain, value);
     if (!is(type, ComplexKind)) return expressions_.look_up(type, table, offset);
     const auto part = [&](int which) {
@@ -165,7 +171,7 @@ Registers Indexing::add_scatter(Value first) {
     valid = indices.empty() ? fits : expressions_.apply(Op::And, Element::I1, {valid, fits});
     indices.push_back(given);
   }
-  roots.insert(roots.end(), {offset_in(node, places[0], node.element, indices, domain), valid});
+  roots.insert(roots.end(), {settled(offset_in(node, places[0], node.element, indices, domain), domain), settled(valid, domain)});
   Registers targets;
   for (const Register place : places) targets.push_back(table_of(node, place, domain));
   const RegionOp::Order order =

@@ -35,6 +35,7 @@ class Indexing {
   std::vector<Index> indices_of(const Node& node, Value domain);
   Expression from_host(Register scalar, Element type, Value domain);
   Register table_of(const Node& node, Register plain, Value domain);
+  Expression settled(Expression position, Value domain);
   std::optional<AffineView> known_view(Register view);
   Expression offset_in(const Node& node, Register plain, Element type,
                        const std::vector<Expression>& indices, Value domain);

@@ -69,8 +69,10 @@ void Loops::store_what_it_reads(Value first) {
     for (const Value input : data_inputs(node)) {
       if (input >= first) continue;
       const Expressions::Measure work = values_.measure(input);
+      // What is costly has been stored before it expands.
+      const bool expands = graph_.nodes[unrefined(graph_, input)].kind == NodeKind::Broadcast;
       if (!values_.is_whole(input) || work.counts ||
-          (work.cost >= least_stored_cost && work.inputs > 0))
+          (work.cost >= least_stored_cost && work.inputs > 0 && !expands))
         values_.store(input);
       const Assembler::Guarded guarded(code_, shapes_.guard(input));
       if (makes_routines_ && !values_.is_affine(values_.pieces(input)[0].expression))
@@ -82,7 +84,10 @@ void Loops::store_what_it_reads(Value first) {
 Expression Loops::carried(Value value) {
   const Node& node = graph_.nodes[value];
   Loop& loop = loops_[node.loop];
-  if (value == node.loop) store_what_it_reads(value);
+  if (value == node.loop) {
+    if (makes_routines_) values_.nest_in_a_routine(1);
+    store_what_it_reads(value);
+  }
   loop.places.push_back(values_.start_from(value, node.axis == 0 ? node.inputs[0] : no_value, {}, true));
   if (const Node& next = graph_.nodes[value + 1];
       next.kind != NodeKind::Carried || next.loop != node.loop) {
@@ -91,7 +96,6 @@ Expression Loops::carried(Value value) {
     loop.before = values_.snapshot();
     stages_.add_control(runtime::StageKind::Enter, loop.flag);
     code_.forget_gathers();
-    if (makes_routines_) values_.nest_in_a_routine(1);
   }
   return values_.load_stored(node.element, loop.places.back());
 }

@@ -68,6 +68,33 @@ bool Storage::is_affine(Expression expression) {
                              [&](Register view) { return affine_view(code_, view).has_value(); });
 }
 
+std::optional<Expression> Storage::stored_as_a_scalar(Expression expression, Register shape) {
+  const Registers extents = code_.entries(shape).value_or(Registers{});
+  const auto is_uniform = [&](Register view) {
+    const std::optional<AffineView> affine = affine_view(code_, view);
+    if (!affine) return false;
+    for (size_t axis = 0; axis < extents.size(); ++axis)
+      if (code_.value_of(affine->strides[axis]) != 0 && code_.value_of(extents[axis]) != 1)
+        return false;
+    return true;
+  };
+  const Expressions::Measure work = expressions_.measure({expression});
+  const int64_t count = code_.value_of(code_.count(shape)).value_or(INT64_MAX);
+  if (!is_in_a_routine() || extents.empty() || count <= 1 || work.counts ||
+      !std::ranges::all_of(expressions_.views({expression}), is_uniform))
+    return std::nullopt;
+  const Register ones = code_.constant(Shape(extents.size(), 1));
+  const ViewOp first{Opcode::Slice, {code_.constant(Shape(extents.size(), 0)), ones, ones}};
+  const Element type = expressions_.element(expression);
+  const Register place = code_.emit(Opcode::ScratchView, {ones}, bytes_of(type));
+  const Expression one = expressions_.map_loads(expression, [&](Element own, Register view) {
+    return expressions_.load(own, first.apply(code_, view));
+  });
+  stages_.add(std::vector<Store>{{code_.guard(), ones, place, one}});
+  return expressions_.load(
+      type, code_.emit(Opcode::Broadcast, {code_.emit(Opcode::Stored, {place}), shape}));
+}
+
 void Storage::store_densely(Value value) {
   const Assembler::Guarded guarded(code_, shapes_.guard(value));
   store_into(value, destinations_.new_scratch(value));
@@ -190,6 +217,11 @@ void Storage::store_into(Value value, Register destination) {
 
 void Storage::store(Value value) {
   const Assembler::Guarded guarded(code_, shapes_.guard(value));
+  if (is_whole(value))
+    if (const auto scalar = stored_as_a_scalar(pieces_[value][0].expression, shapes_.shape(value))) {
+      pieces_[value] = whole(value, *scalar);
+      return;
+    }
   // A whole value is stored to save arithmetic, and is read fastest from dense memory.
   const std::optional<Register> destination =
       is_whole(value)

@@ -30,6 +30,8 @@ class Storage {
   void nest_in_a_routine(int levels) { routine_depth_ += levels; }
   [[nodiscard]] bool is_affine(Expression expression);
   void store_densely(Value value);
+  /// There, work that is the same at every position of a shape is done once, as a scalar.
+  std::optional<Expression> stored_as_a_scalar(Expression expression, Register shape);
 
   /// For a stage that stores a value by itself.
   Register place_for(Value value);

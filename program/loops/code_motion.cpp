@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
+#include <set>
 
 #include "graph/builder/known.h"
 #include "program/loops/graph_copy.h"
@@ -29,11 +30,46 @@ class CodeMotion {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, {}, [&](Value value) { return places_[value]; });
     GraphCopy copy(graph_);
-    for (const Value value : order) copy.copy(value, loops_[value]);
+    // Each use of an iota comes with its own, which a loop would store again.
+    std::map<Recipe, Value> known;
+    std::set<Value> from_extents;
+    for (const Value value : order) {
+      Builder& b = copy.builder();
+      const Value own = copy.copy(value, loops_[value]);
+      if (!follows_from_extents(b.node(own), from_extents)) continue;
+      copy.renamed(value) = known.emplace(recipe_of(b.node(own)), own).first->second;
+      from_extents.insert(own);
+    }
     return std::move(copy).finish();
   }
 
  private:
+  using Recipe = std::tuple<NodeKind, Op, Element, int, Axes, std::vector<AxisRule>, Values, Shape,
+                            std::string>;
+  static Recipe recipe_of(const Node& node) {
+    const auto bytes = node.literal ? node.literal->bytes() : decltype(node.literal->bytes())();
+    return {node.kind,   node.op,
+            node.element, node.axis,
+            node.axes,   node.rules,
+            node.inputs, node.literal ? node.literal->shape() : Shape{node.rank},
+            {bytes.begin(), bytes.end()}};
+  }
+  static bool follows_from_extents(const Node& node, const std::set<Value>& others) {
+    if (node.loop != no_value || node.guard != no_value) return false;
+    switch (node.kind) {
+      case NodeKind::Extent: return true;
+      case NodeKind::Constant: return node.rank <= 1;
+      case NodeKind::Iota:
+      case NodeKind::Map:
+      case NodeKind::Reshape:
+      case NodeKind::Broadcast:
+      case NodeKind::Concatenate:
+      case NodeKind::Refine:
+        return std::ranges::all_of(node.inputs, [&](Value input) { return others.contains(input); });
+      default: return false;
+    }
+  }
+
   /// What a value would take in memory, beside what it is made from.
   enum class Size : std::uint8_t { Filled, Expanded, Like };
 

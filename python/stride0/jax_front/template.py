@@ -31,6 +31,10 @@ _MARKER_SPACING = 1000
 _SMALL = 4
 _SMALL_TRIP_COUNT = 8
 _WIDEST_MARGIN = 16
+# A loop keeps its states in registers only if it knows their extents.
+_SMALL_IN_A_LOOP = 32
+# The loop of JAX's random number generator ends with its two lists of rotations, and is unrolled.
+_RANDOM_LOOPS = re.compile(r"-> \(.*tensor<4xui32>, tensor<4xui32>\)$", re.MULTILINE)
 # Each is one more input of a kernel.
 _MOST_FLOATS = 8
 # Kernels have shorter code for these, and for any exponent that they know.
@@ -78,6 +82,18 @@ def _chance_lineages(outline: Outline) -> list[Lineage | None]:
     return [lineage if lineage in apart else None for lineage in lineages]
 
 
+def _numbers_of_small_loops(outline: Outline) -> set[int]:
+    """Those that a loop's code should know, until they are seen to change."""
+    if outline.text.count('"stablehlo.while"') <= len(_RANDOM_LOOPS.findall(outline.text)):
+        return set()
+    places = zip(outline.roles, outline.numbers, strict=True)
+    trips = {int(number) for role, number in places if role is Role.TRIP_COUNT}
+    trips = {trip + more for trip in trips if trip > _SMALL_TRIP_COUNT for more in (0, 1)}
+    small = set(range(_SMALL_IN_A_LOOP + 1)) - trips
+    shapes = [shape for shape in _shapes_in(_SHAPES, outline.text) if small.issuperset(shape)]
+    return (small | set(map(math.prod, shapes))) - trips
+
+
 class _Guess:
     """Which of one module's numbers are likely to change with its arguments' shapes."""
 
@@ -90,6 +106,8 @@ class _Guess:
         for shape in _shapes_in(_SHAPES, outline.text):
             spans = (shape[i:j] for j in range(len(shape) + 1) for i in range(j))
             self._counts |= {count for count in map(math.prod, spans) if count > _SMALL}
+
+        self._fixed = _numbers_of_small_loops(outline)
 
         constants = {(role, data) for role, data in places if isinstance(role, str)}
         sizes = {own: math.prod(shape_of(own[1])) for own in constants}
@@ -113,7 +131,7 @@ class _Guess:
         if isinstance(role, str):
             return (role, text) in self._constants
         number = int(text)
-        if number < 2:
+        if number < 2 or number in self._fixed:
             return False
         if _FIRST_MARKER // 2 < number <= 2 * _FIRST_MARKER:  # it would be taken for a marker
             return True
