@@ -338,6 +338,13 @@ NB_MODULE(_call, module) {
                             {stride0::function_at<decltype(XlaTarget::call)>(call),
                              stride0::function_at<decltype(XlaTarget::last_error)>(last_error)});
   });
+  module.def("address_of", [](nb::handle memory) {
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(memory.ptr(), &buffer, PyBUF_SIMPLE) != 0) nb::raise_python_error();
+    const auto address = reinterpret_cast<uintptr_t>(buffer.buf);
+    PyBuffer_Release(&buffer);
+    return address;
+  });
   module.def("is_packed", stride0::is_packed);
   module.def("with_type", [](nb::handle capsule, uint8_t code, uint8_t bits) {
     stride0::tensor_in(capsule.ptr(), false)->dtype = {code, bits, 1};

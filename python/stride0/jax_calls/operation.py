@@ -1,5 +1,6 @@
 """A compiled function as an operation that JAX can jit, vectorise and differentiate."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -13,7 +14,7 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from stride0._call import Function, xla_handler
+from stride0._call import Function, address_of, xla_handler
 from stride0.arrays import TYPE_NAMES, numpy_type
 from stride0.errors import Error
 from stride0.jax_calls.internals import with_weak_type
@@ -64,10 +65,13 @@ def _varying_alike(arrays: Arrays) -> Arrays:
     return [jax.lax.pcast(own, tuple(axes - varying_axes([own])), to="varying") for own in arrays]
 
 
+def shareable(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % _ALIGNMENT)
+
+
 def _shareable(like: Any) -> Any:
-    size = like.size * like.dtype.itemsize
-    memory = np.empty(size + _ALIGNMENT, np.uint8)
-    array: Any = np.ndarray(like.shape, like.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    array = shareable(like.shape, like.dtype)
     return with_weak_type(array, like) if like.weak_type else array
 
 
