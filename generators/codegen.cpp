@@ -64,7 +64,7 @@ void emit_routine(const Routine& routine, const Halide::Target& target, const st
                   const Path& object) {
   Halide::Module module(symbol, target);
   for (size_t i = 0; i < routine.nests.size(); ++i) {
-    NestCode code(routine.nests[i], target);
+    NestCode code(routine, routine.nests[i], target);
     code.kernel().reduces() ? write_reduction(code) : write_map(code);
     add_function(module, nest_symbol(i), code.arguments(), code);
   }

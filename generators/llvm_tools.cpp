@@ -10,6 +10,27 @@
 #include <stdexcept>
 
 namespace stride0 {
+namespace {
+
+template <typename Unit>
+void run_on(Unit& unit, llvm::TargetMachine& machine, llvm::StringRef pipeline) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+  llvm::PassManager<Unit> passes;
+  if (llvm::Error error = builder.parsePassPipeline(passes, pipeline))
+    throw std::logic_error(llvm::toString(std::move(error)));
+  passes.run(unit, std::get<llvm::AnalysisManager<Unit>&>(std::tie(modules, functions)));
+}
+
+}  // namespace
 
 const llvm::Target& back_end(const llvm::Triple& triple) {
   static std::once_flag registered;
@@ -27,20 +48,11 @@ const llvm::Target& back_end(const llvm::Triple& triple) {
 }
 
 void run_passes(llvm::Module& module, llvm::TargetMachine& machine, llvm::StringRef pipeline) {
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager call_graphs;
-  llvm::ModuleAnalysisManager modules;
-  llvm::PassBuilder builder(&machine);
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(call_graphs);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
-  llvm::ModulePassManager passes;
-  if (llvm::Error error = builder.parsePassPipeline(passes, pipeline))
-    throw std::logic_error(llvm::toString(std::move(error)));
-  passes.run(module, modules);
+  run_on(module, machine, pipeline);
+}
+
+void run_passes(llvm::Function& function, llvm::TargetMachine& machine, llvm::StringRef pipeline) {
+  run_on(function, machine, pipeline);
 }
 
 std::string machine_code(llvm::Module& module, llvm::TargetMachine& machine,

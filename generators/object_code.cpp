@@ -71,6 +71,10 @@ std::string generate(std::string_view bitcode, const KernelEntry& kernel,
   const bool had_loops = open_loops(module);
   const bool had_stand_ins = replace_vector_calls(module) || had_loops;
   if (kernel.routine != nullptr) {
+    // Halide has had LLVM make vectors of them.
+    for (size_t i = 0; i < kernel.routine->nests.size(); ++i)
+      if (kernel.routine->nests[i].is_scalar())
+        run_passes(*module.getFunction(nest_symbol(i)), *machine, "scalarizer<load-store>");
     add_routine_code(module, *kernel.routine, kernel.symbol);
     run_passes(module, *machine, routine_passes);
   } else if (had_stand_ins) {

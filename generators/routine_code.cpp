@@ -59,6 +59,7 @@ class Writer {
   struct Place {
     llvm::Value* own;    // on the stack, or a constant
     llvm::Value* given;  // a variable with the address from the runtime
+    llvm::Value* latest;  // see nest_code.h
   };
   enum class Direction : std::uint8_t { ToTheStack, FromTheStack };
 
@@ -89,7 +90,15 @@ class Writer {
       ir_.CreateStore(entry_of(offsetof(RoutineCall, addresses), ir_.getPtrTy(), memory.address),
                       place.given);
     }
+    if (memory.keeps_latest) {
+      place.latest = ir_.CreateAlloca(llvm::ArrayType::get(ir_.getInt64Ty(), 2));
+      forget_latest(place);
+    }
     return place;
+  }
+
+  void forget_latest(const Place& place) {
+    if (place.latest != nullptr) ir_.CreateStore(ir_.getInt64(-1), place.latest);
   }
 
   llvm::Value* given_address(size_t memory) {
@@ -166,6 +175,7 @@ class Writer {
           break;
         case Statement::Swap: swap(statement.memories[0], statement.memories[1]); break;
       }
+      for (const int memory : statement.memories) forget_latest(places_[memory]);
     }
   }
 
@@ -185,6 +195,8 @@ class Writer {
     llvm::Function* const code = module_.getFunction(nest_symbol(number));
     std::vector<llvm::Value*> arguments;
     for (const int memory : nest.memories()) arguments.push_back(address(memory));
+    for (const int memory : nest.memories())
+      if (places_[memory].latest != nullptr) arguments.push_back(places_[memory].latest);
     prepare_to_inline(*code, arguments.size());
     for (const int64_t parameter : nest.parameters()) arguments.push_back(value_of({parameter, true}));
     arguments.push_back(cancel_);

@@ -201,17 +201,22 @@ Values scatter_in_kernel(Builder& b, const Body& body, const Values& operands, V
                          const Values& indices, Axes axes, Axes places, bool once) {
   const Values captured = filled(b, body.captured, b.extents(updates[0]));
   updates.insert(updates.end(), captured.begin(), captured.end());
-  Values inputs = real_parts(b, operands);
-  const Values elements = real_parts(b, updates);
-  if (inputs.size() > 8 || elements.size() > 8)
-    b.fail("its body works on ", std::max(inputs.size(), elements.size()),
-           " real values together, and the limit is 8");
-  inputs.insert(inputs.end(), elements.begin(), elements.end());
+  const auto count_parts = [&](const Values& values) {
+    const auto is_complex = [&](Value value) { return is(b.element(value), ComplexKind); };
+    return std::ssize(values) + std::ranges::count_if(values, is_complex);
+  };
+  if (const int64_t parts = std::max(count_parts(operands), count_parts(updates)); parts > 8)
+    b.fail("its body works on ", parts, " real values together, and the limit is 8");
+  // Several operands share their offsets, so they must be alike. One stays whole, and in its place.
+  const bool splits = operands.size() > 1;
+  Values inputs = operands;
+  inputs.insert(inputs.end(), updates.begin(), updates.end());
+  if (splits) inputs = real_parts(b, inputs);
   inputs.insert(inputs.end(), indices.begin(), indices.end());
   const Reduction reduction = {once ? Reduction::Once : Reduction::InSequence,
-                               with_real_operands(body.function)};
-  return from_real_parts(b, b.scatter(reduction, inputs, std::move(axes), std::move(places)),
-                         operands);
+                               splits ? with_real_operands(body.function) : body.function};
+  const Values results = b.scatter(reduction, inputs, std::move(axes), std::move(places));
+  return splits ? from_real_parts(b, results, operands) : results;
 }
 
 }  // namespace

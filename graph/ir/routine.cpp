@@ -1,5 +1,7 @@
 #include "graph/ir/routine.h"
 
+#include <algorithm>
+
 #include "support/text.h"
 
 namespace stride0 {
@@ -42,6 +44,17 @@ void write(std::string& text, const Routine& routine,
 
 }  // namespace
 
+bool Routine::Nest::is_scalar() const {
+  constexpr int64_t shortest_vector = 4;
+  constexpr int costly = 8;
+  const auto is_costly = [](const Scalar& scalar) {
+    return scalar.kind == Scalar::Apply && is(scalar.element, Floating) && scalar.cost() >= costly;
+  };
+  const int64_t row = extents.back().constant().value_or(shortest_vector);
+  return !kernel.reduces() && row < shortest_vector &&
+         (row == 1 || std::ranges::none_of(kernel.map().scalars, is_costly));
+}
+
 std::set<int> Routine::Nest::memories() const {
   std::set<int> all;
   for (const Access& operand : operands)
@@ -64,11 +77,11 @@ std::set<int64_t> Routine::Nest::parameters() const {
 std::string Routine::text() const {
   std::string text;
   int number = 0;
-  for (const auto& [address, stack_bytes, exists, is_written, contents] : memories)
+  for (const auto& [address, stack_bytes, exists, is_written, contents, keeps_latest] : memories)
     text += str("m", number++, ":", address >= 0 ? str(" address ", address) : "",
                 stack_bytes > 0 ? str(" ", stack_bytes, " bytes of stack") : "",
                 exists != Term{1} ? str(" if ", term_text(exists)) : "",
-                is_written ? " written " : " ", join(contents, " ", [](unsigned char byte) { return int{byte}; }), "\n");
+                keeps_latest ? " keeps its latest store" : "", is_written ? " written " : " ", join(contents, " ", [](unsigned char byte) { return int{byte}; }), "\n");
   write(text, *this, statements, "");
   return text;
 }

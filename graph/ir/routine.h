@@ -30,6 +30,8 @@ struct Routine {
     Term exists{1};
     bool is_written = false;
     std::string contents;  // of a small constant
+    /// Whether the routine keeps its latest single store in registers, for a look-up that follows.
+    bool keeps_latest = false;
   };
 
   /// In elements.
@@ -48,6 +50,9 @@ struct Routine {
     std::vector<Term> extents;
     std::vector<Access> operands;
 
+    [[nodiscard]] bool is_single() const { return extents == std::vector{Term{1}}; }
+    /// Whether it goes element by element. In a vector, each would wait for the others.
+    [[nodiscard]] bool is_scalar() const;
     /// Those that it needs, in order.
     [[nodiscard]] std::set<int> memories() const;
     [[nodiscard]] std::set<int64_t> parameters() const;

@@ -28,6 +28,8 @@ struct Draft {
   int number = 0;                   // of a Bind or a Segment
   std::shared_ptr<const Routine> routine;
   Registers parameters;  // of a routine
+  /// If only a routine can run it as it is: the drafts that the runtime takes in its place.
+  std::vector<Draft> parts;
 
   Register guard = always;
   Register written_at = 0;  // the registers before this one were defined by then

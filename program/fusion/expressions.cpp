@@ -60,6 +60,12 @@ std::vector<Expression> Expressions::reachable(const std::vector<Expression>& ro
   return order;
 }
 
+std::vector<Expression> Expressions::real_parts(Expression expression) {
+  const Element type = element(expression);
+  if (!is(type, ComplexKind)) return {expression};
+  return {apply(Op::Real, part_of(type), {expression}), apply(Op::Imag, part_of(type), {expression})};
+}
+
 std::optional<Register> Expressions::loaded_view(Expression expression) const {
   if (all_[expression].kind != Scalar::Load) return std::nullopt;
   return static_cast<Register>(all_[expression].payload);

@@ -25,6 +25,8 @@ class Expressions {
   /// A kernel's outputs, for these inputs.
   std::vector<Expression> apply(const ScalarFunction& function,
                                 const std::vector<Expression>& inputs);
+  /// Itself, unless it is complex.
+  std::vector<Expression> real_parts(Expression expression);
   [[nodiscard]] Element element(Expression expression) const { return all_[expression].element; }
 
   /// Its view, if the expression is one load.

@@ -126,7 +126,10 @@ std::optional<Reductions::List> Reductions::unroll(const Node& node) {
     for (int i = static_cast<int>(lengths.size()) - 1, axis = rank - 1;
          i >= 0 && node.axes[i] == axis; --i, --axis)
       row *= lengths[i];
-    return List{combine_in_order(expressions_, op_of(reduction.body), items, row)};
+    const Op op = op_of(reduction.body);
+    // The order of these does not show, and an iteration would wait for a long chain.
+    if (values_.is_in_a_routine() && (op == Op::Minimum || op == Op::Maximum)) row = count;
+    return List{combine_in_order(expressions_, op, items, row)};
   }
   List state;
   if (reduction.order == Reduction::Selection) {

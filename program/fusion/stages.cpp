@@ -165,13 +165,10 @@ void Stages::add_stage(const std::vector<Store>& stores) {
   std::vector<Expression> roots;
   Registers targets;
   for (const Store& store : stores) {
-    const Expression root = with_real_loads(store.expression);
-    const Element type = expressions_.element(root);
-    for (int part = 0; part < (is(type, ComplexKind) ? 2 : 1); ++part) {
-      roots.push_back(is(type, ComplexKind) ? expressions_.apply(part == 0 ? Op::Real : Op::Imag,
-                                                                 part_of(type), {root})
-                                            : root);
-      targets.push_back(is(type, ComplexKind) ? component(store.view, part) : store.view);
+    const std::vector<Expression> parts = expressions_.real_parts(with_real_loads(store.expression));
+    for (int part = 0; part < std::ssize(parts); ++part) {
+      roots.push_back(parts[part]);
+      targets.push_back(parts.size() > 1 ? component(store.view, part) : store.view);
     }
   }
   const auto is_a_load = [&](Expression root) {

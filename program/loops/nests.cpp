@@ -12,6 +12,9 @@ namespace {
 
 using runtime::StageKind;
 
+/// Threads pay later in a loop than elsewhere, since its states would go back and forth between
+/// their caches.
+constexpr double most_ns = 3 * runtime::default_threads_from_ns;
 /// A shorter row takes about as long as one of this many elements, or twice that if it is reduced.
 constexpr int64_t shortest_row = 8;
 /// What is assumed of a kernel's own loop.
@@ -154,9 +157,7 @@ class Inlining {
       widest = std::max(widest, bytes_of(type));
     }
     const int cost = kernel.cost() * (kernel.loops() ? usual_iterations : 1);
-    auto most = static_cast<int64_t>(runtime::default_threads_from_ns /
-                                     runtime::ns_for_an_element(cost, widest, bytes));
-    if (nests_.back().kernel.reduces()) most = std::min<int64_t>(most, runtime::longest_segment);
+    const auto most = static_cast<int64_t>(most_ns / runtime::ns_for_an_element(cost, widest, bytes));
 
     Registers rows = nest.extents;
     const bool in_lanes = kernel.lead().order == RegionOp::InLanes;
@@ -170,7 +171,10 @@ class Inlining {
     const Register elements =
         code_(IntegerOp::Multiply, {capped(code_.count(code_.list(rows))),
                                     code_(IntegerOp::Maximum, {capped(row), least})});
-    return code_(IntegerOp::Less, {code_.scalar(std::max(most, 2 * shortest_row)), elements});
+    const Register is_large =
+        code_(IntegerOp::Less, {code_.scalar(std::max(most, 2 * shortest_row)), elements});
+    if (!nests_.back().kernel.reduces()) return is_large;
+    return code_.arithmetic({IntegerOp::Or, 1}, {is_large, code_(IntegerOp::Less, {code_.scalar(runtime::longest_segment), nests_.back().extents[0]})});
   }
 
   Assembler& code_;

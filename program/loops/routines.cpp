@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "program/loops/forwarding.h"
 #include "program/loops/memories.h"
 #include "program/loops/nests.h"
 
@@ -37,6 +38,7 @@ class RoutineWriter {
     routine_.statements = write_until_a_repeat();
     const auto bindings = memories_.settle(written_, shared_, routine_.memories);
     name_what_segments_need(routine_.statements);
+    choose_latest_stores(routine_.statements);
 
     drafts.push_back(control(StageKind::Enter, flag_));
     for (const RoutineMemories::Binding& binding : bindings) drafts.push_back(bind(binding));
@@ -202,7 +204,10 @@ class RoutineWriter {
     const auto number = static_cast<int>(touched_.size());
     std::set<Register>& touched = touched_.emplace_back();
     segments_.push_back(control(StageKind::Segment, flag_, guard, number));
-    for (Draft draft : members) {
+    std::vector<Draft> parts;
+    for (const Draft& draft : members)
+      std::ranges::copy(draft.parts.empty() ? std::vector{draft} : draft.parts, std::back_inserter(parts));
+    for (Draft& draft : parts) {
       for (const auto* const memories : {&draft.reads, &draft.writes})
         touched.insert(memories->begin(), memories->end());
       for (Register view : expressions_.views(draft.all_roots()))
@@ -218,7 +223,27 @@ class RoutineWriter {
     return {Statement::Segment, number};
   }
 
-  /// Those whose latest contents are on the stack.
+  /// An iteration that looks up what the last one stored would wait for it to pass through memory.
+  void choose_latest_stores(const Statements& block) {
+    std::set<int> stored;
+    std::set<int> looked_up;
+    const auto note = [&](const auto& self, const Statements& statements) -> void {
+      for (const Statement& statement : statements) {
+        if (statement.kind == Statement::Loop) choose_latest_stores(statement.body);
+        if (statement.kind == Statement::If) self(self, statement.body);
+        if (statement.kind != Statement::Run || !routine_.nests[statement.number].is_single())
+          continue;
+        const auto& [kernel, extents, operands] = routine_.nests[statement.number];
+        if (kernel.scatters() && kernel.results().size() == 1) stored.insert(operands.back().memory);
+        for (size_t i = 0; i < kernel.inputs.size(); ++i)
+          if (kernel.is_table(i)) looked_up.insert(operands[i].memory);
+      }
+    };
+    note(note, block);
+    for (const int memory : stored) routine_.memories[memory].keeps_latest |= looked_up.contains(memory);
+  }
+
+  /// The routine may hold some of their contents.
   void name_what_segments_need(Statements& statements) {
     for (Statement& statement : statements) {
       name_what_segments_need(statement.body);
@@ -226,8 +251,7 @@ class RoutineWriter {
       if (statement.kind != Statement::Segment) continue;
       for (const Register memory : touched_[statement.number])
         if (const std::optional<int> number = memories_.number_of(memory))
-          if (routine_.memories[*number].stack_bytes > 0 && routine_.memories[*number].is_written)
-            statement.memories.push_back(*number);
+          if (routine_.memories[*number].is_written) statement.memories.push_back(*number);
     }
   }
 
@@ -251,6 +275,7 @@ class RoutineWriter {
 void form_routines(std::vector<Draft>& drafts, Program& program, Assembler& code,
                    Expressions& expressions) {
   if (std::ranges::count(drafts, StageKind::Enter, &Draft::kind) == 0) return;
+  forward_look_ups(drafts, code, expressions);
   std::vector<bool> may_join;
   int depth = 0;
   for (const Draft& draft : drafts) {

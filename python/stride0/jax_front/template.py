@@ -34,7 +34,7 @@ _WIDEST_MARGIN = 16
 # A loop keeps its states in registers only if it knows their extents.
 _SMALL_IN_A_LOOP = 32
 # The loop of JAX's random number generator ends with its two lists of rotations, and is unrolled.
-_RANDOM_LOOPS = re.compile(r"-> \(.*tensor<4xui32>, tensor<4xui32>\)$", re.MULTILINE)
+_RANDOM_LOOPS = re.compile(r"\}\) : .*-> \(.*tensor<4xui32>, tensor<4xui32>\)$", re.MULTILINE)
 # Each is one more input of a kernel.
 _MOST_FLOATS = 8
 # Kernels have shorter code for these, and for any exponent that they know.
@@ -108,6 +108,7 @@ class _Guess:
             self._counts |= {count for count in map(math.prod, spans) if count > _SMALL}
 
         self._fixed = _numbers_of_small_loops(outline)
+        self._counts -= self._fixed
 
         constants = {(role, data) for role, data in places if isinstance(role, str)}
         sizes = {own: math.prod(shape_of(own[1])) for own in constants}

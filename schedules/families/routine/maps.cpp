@@ -4,10 +4,6 @@
 namespace stride0 {
 namespace {
 
-/// Shorter rows go element by element, which keeps each in a register of its own...
-constexpr int64_t shortest_vector = 4;
-/// ...unless an element costs this much.
-constexpr int costly = 30;
 /// A look-up in a row up to this long may have indices that LLVM knows, one by one.
 constexpr int64_t longest_picked_row = 8;
 
@@ -22,9 +18,7 @@ int width_for(const NestCode& code, size_t axis) {
   const bool gathers = std::ranges::any_of(kernel.map().scalars, [&](const Scalar& scalar) {
     return scalar.kind == Scalar::Lookup && code.varies({scalar.operands.data(), 1}, axis);
   });
-  if (gathers && extent <= longest_picked_row) return 1;
-  const bool is_light = kernel.cost() - std::ssize(kernel.operands()) < costly;
-  return extent < shortest_vector && is_light ? 1 : code.native_lanes();
+  return code.nest().is_scalar() || (gathers && extent <= longest_picked_row) ? 1 : code.native_lanes();
 }
 
 void scatter(NestCode& code, const NestCode::Place& place, const NestCode::Lanes& lanes) {
@@ -53,8 +47,10 @@ void write_map(NestCode& code) {
     code.write(code.results_by_statements(code.kernel(), code.inputs(place, lanes), lanes.count),
                place, lanes);
   };
-  code.for_axes(0, last, code.start(), [&](const NestCode::Place& row) {
-    code.for_vectors(last, width_for(code, last), row, write_vector);
+  code.with_masks_if_long(last, [&] {
+    code.for_axes(0, last, code.start(), [&](const NestCode::Place& row) {
+      code.for_vectors(last, width_for(code, last), row, write_vector);
+    });
   });
 }
 

@@ -9,22 +9,37 @@
 namespace stride0 {
 namespace {
 
+using Halide::Internal::Call;
 using Halide::Internal::Ramp;
 using Halide::Internal::Variable;
+using Halide::Internal::VectorReduce;
 
 /// The loops of a nest are written out up to so many copies, and so much cost for them all.
 constexpr int64_t most_copies = 16;
 constexpr int64_t most_copied_cost = 400;
+/// A look-up of fewer elements does not repay the branches that skip a part of it.
+constexpr int64_t shortest_masked_row = 256;
+constexpr int64_t shortest_masked_column = 96;
 
 constexpr const char* cancel_argument = "cancel";
 std::string memory_name(int memory) { return str("memory", memory); }
+std::string latest_name(int memory) { return str("latest", memory); }
+Expr second_word(Halide::Type type) { return index_of(64 / type.bits()); }
 std::string parameter_name(int64_t parameter) { return str("parameter", parameter); }
 
 }  // namespace
 
-NestCode::NestCode(const Routine::Nest& nest, const Halide::Target& target)
-    : KernelCode(target), nest_(nest), types_(nest.kernel.operands()) {
+NestCode::NestCode(const Routine& routine, const Routine::Nest& nest, const Halide::Target& target)
+    : KernelCode(target), routine_(routine), nest_(nest), types_(nest.kernel.operands()), masks_(masks_of(routine, nest)) {
   set_cancel_flag(Variable::make(Halide::Handle(), cancel_argument));
+  for (size_t operand = kernel().inputs.size(); operand < types_.size(); ++operand)
+    if (!latest_store(operand).empty() && !nest.is_single())
+      store(latest_store(operand), index_of(0), index_of(-1));
+}
+
+std::string NestCode::latest_store(size_t operand) const {
+  const int memory = nest_.operands[operand].memory;
+  return memory >= 0 && routine_.memories[memory].keeps_latest ? latest_name(memory) : "";
 }
 
 std::vector<Halide::Argument> NestCode::arguments() const {
@@ -33,6 +48,8 @@ std::vector<Halide::Argument> NestCode::arguments() const {
     all.emplace_back(name, Halide::Argument::InputScalar, type, 0, Halide::ArgumentEstimates());
   };
   for (const int memory : nest_.memories()) add(memory_name(memory), Halide::Handle());
+  for (const int memory : nest_.memories())
+    if (routine_.memories[memory].keeps_latest) add(latest_name(memory), Halide::Handle());
   for (const int64_t parameter : nest_.parameters()) add(parameter_name(parameter), Halide::Int(64));
   add(cancel_argument, Halide::Handle());
   return all;
@@ -125,6 +142,12 @@ Expr NestCode::read(size_t operand, const Expr& index, const Lanes& lanes) {
   if (nest_.operands[operand].memory < 0)
     return count == 1 ? cast(type, index)
                       : Ramp::make(cast(type, index), cast(type, value_of(step)), count);
+  if (const std::string latest = latest_store(operand); !latest.empty() && nest_.is_single()) {
+    return Call::make(type, Call::if_then_else,
+                      {load(Halide::Int(64), latest, index_of(0), 1) == index,
+                       load(type, latest, second_word(type), 1), load(type, buffer(operand), index, 1)},
+                      Call::PureIntrinsic);
+  }
   if (count == 1 || !lanes.active.defined())
     return load(type, buffer(operand), index, count, value_of(step));
   // A loop might never end on the zeros of a masked load.
@@ -141,7 +164,7 @@ Expr NestCode::look_up(Halide::Type type, size_t operand, const Expr& index, con
                        int64_t entries) {
   const int count = offset.type().lanes();
   const Expr wide = cast(Halide::Int(64, count), offset);
-  if (count == 1) return read(operand, let(index + wide), lanes_);
+  if (count == 1) return if_needed(operand, read(operand, let(index + wide), lanes_));
   const Routine::Term step = stride(operand, lanes_.axis);
   if (step == Routine::Term{} && fits_registers(type, entries, target()))
     return permuted(type, buffer(operand), index, static_cast<int>(entries), offset, target());
@@ -151,12 +174,43 @@ Expr NestCode::look_up(Halide::Type type, size_t operand, const Expr& index, con
                   widened(index, count) + lane * widened(value_of(step), count) + wide);
 }
 
+void NestCode::with_masks_if_long(size_t axis, const Body& body) {
+  int64_t shortest = INT64_MAX;
+  for (size_t i = 0; i < masks_.size(); ++i)
+    if (masks_[i] && kernel().is_table(i) && stride(i, axis) != Routine::Term{})
+      shortest = std::min(shortest, stride(i, axis) == Routine::Term{1} ? shortest_masked_row
+                                                                        : shortest_masked_column);
+  if (shortest == INT64_MAX) return body();
+  const auto with_masks = [&] {
+    uses_masks_ = true;
+    body();
+    uses_masks_ = false;
+  };
+  when(value_of(nest_.extents[axis]) >= index_of(shortest), with_masks, body);
+}
+
 Vectors NestCode::inputs(const Place& place, const Lanes& lanes) {
   lanes_ = lanes;
   Vectors all;
   for (size_t i = 0; i < kernel().inputs.size(); ++i)
     all.push_back(kernel().is_table(i) ? place[i] : read(i, place[i], lanes));
+  is_needed_.assign(all.size(), {});
+  for (size_t i = 0; i < all.size() && uses_masks_ && lanes.count > 1; ++i) {
+    const std::optional<Mask>& mask = masks_[i];
+    if (!mask || stride(i, lanes.axis) == Routine::Term{}) continue;
+    const Expr flags = step_through(kernel().map(), {&mask->scalar, 1}, all)[0];
+    const Expr needs = mask->value ? flags != 0 : flags == 0;
+    is_needed_[i] = let(needs.type().is_scalar() ? needs : VectorReduce::make(VectorReduce::Or, needs, 1));
+    if (!kernel().is_table(i)) all[i] = if_needed(i, all[i]);
+  }
   return all;
+}
+
+Expr NestCode::if_needed(size_t input, const Expr& loaded) const {
+  if (!is_needed_[input].defined()) return loaded;
+  return Call::make(loaded.type(), Call::if_then_else,
+                    {is_needed_[input], loaded, Halide::Internal::make_zero(loaded.type())},
+                    Call::PureIntrinsic);
 }
 
 Vectors NestCode::computed(std::span<const int> outputs, const Place& place, const Lanes& lanes) {
@@ -170,6 +224,10 @@ void NestCode::write(const Vectors& values, const Place& place, const Lanes& lan
   for (size_t operand = kernel().inputs.size(); const Expr& value : values) {
     store(buffer(operand), place[operand] + offset, widened(value, lanes.count),
           value_of(stride(operand, lanes.axis)), mask_of(lanes));
+    if (const std::string latest = latest_store(operand); !latest.empty() && nest_.is_single()) {
+      store(latest, index_of(0), place[operand] + offset);
+      store(latest, second_word(value.type()), value);
+    }
     ++operand;
   }
 }

@@ -1,15 +1,16 @@
 // The code of one loop nest of a routine, as a function that the routine will inline. It takes the
-// addresses of its memories, then its parameters, and then the flag that cancels the call.
+// addresses of its memories, then those of the latest stores that they keep, its parameters, and the
+// flag that cancels the call. A latest store is two words: an index or else -1, and the element.
 #pragma once
 
-#include "graph/ir/routine.h"
 #include "lowering/emit/kernel_code.h"
+#include "schedules/families/routine/masks.h"
 
 namespace stride0 {
 
 class NestCode : public KernelCode {
  public:
-  NestCode(const Routine::Nest& nest, const Halide::Target& target);
+  NestCode(const Routine& routine, const Routine::Nest& nest, const Halide::Target& target);
 
   [[nodiscard]] std::vector<Halide::Argument> arguments() const;
   [[nodiscard]] const Routine::Nest& nest() const { return nest_; }
@@ -44,6 +45,10 @@ class NestCode : public KernelCode {
   void for_vectors(size_t axis, int width, const Place& place,
                    const std::function<void(const Place&, const Lanes&)>& body);
 
+  /// Writes the body for rows along an axis that are long enough to gain from masks (masks.h), and
+  /// for others.
+  void with_masks_if_long(size_t axis, const Body& body);
+
   /// What step_through takes for the map. An input that all lanes share is a scalar.
   Vectors inputs(const Place& place, const Lanes& lanes);
   /// Some outputs of the map, with all their lanes.
@@ -57,13 +62,21 @@ class NestCode : public KernelCode {
   Expr look_up(Halide::Type type, size_t operand, const Expr& index, const Expr& offset,
                int64_t entries) override;
   [[nodiscard]] std::string buffer(size_t operand) const;
+  [[nodiscard]] Expr if_needed(size_t input, const Expr& loaded) const;
+  /// Empty if its memory keeps none.
+  [[nodiscard]] std::string latest_store(size_t operand) const;
   [[nodiscard]] Routine::Term stride(size_t operand, size_t axis) const {
     return nest_.operands[operand].strides[axis];
   }
 
+  const Routine& routine_;
   const Routine::Nest& nest_;
   std::vector<Element> types_;
-  Lanes lanes_{};       // of the latest inputs
+  std::vector<std::optional<Mask>> masks_;
+  bool uses_masks_ = false;
+  // Of the latest inputs.
+  Lanes lanes_{};
+  Vectors is_needed_;  // by any lane, where that is worth asking
   int64_t copies_ = 1;  // of the code that is being written
 };
 

@@ -33,8 +33,11 @@ class Writer {
         starts_(std::span(op_.map.outputs).last(op_.body.outputs.size())) {}
 
   void write() {
-    if (op_.order == RegionOp::InLanes && !goes_across_rows())
-      return code_.for_axes(1, last_ + 1, code_.start(), [&](const Place& row) { along_a_row(row); });
+    if (op_.order == RegionOp::InLanes && !goes_across_rows()) {
+      return code_.with_masks_if_long(0, [&] {
+        code_.for_axes(1, last_ + 1, code_.start(), [&](const Place& row) { along_a_row(row); });
+      });
+    }
     code_.for_axes(1, last_, code_.start(), [&](const Place& plane) {
       code_.for_vectors(last_, code_.native_lanes(), plane, [&](const Place& place, const Lanes& lanes) {
         op_.order == RegionOp::InLanes ? across_rows(place, lanes) : down_columns(place, lanes);
