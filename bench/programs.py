@@ -10,10 +10,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import iterative  # noqa: F401
 import jax
 import numpy as np
-import stencils
+import stencils  # noqa: F401
 import stride0
+from catalogue import PROGRAMS
 from timing import alternate, print_header, print_row
 
 
@@ -33,7 +35,7 @@ def main() -> None:
     pattern = sys.argv[1] if len(sys.argv) > 1 else ""
     print_header("µs", "stride0", "XLA", "XLA / stride0")
     ratios = []
-    for name, build in stencils.PROGRAMS.items():
+    for name, build in PROGRAMS.items():
         if re.search(pattern, name):
             times = race(build)
             ratios.append(times["XLA"] / times["stride0"])

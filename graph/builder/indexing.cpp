@@ -224,7 +224,7 @@ Values scatter_in_kernel(Builder& b, const Body& body, const Values& operands, V
 Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) {
   Values operands = {value, sizes};
   operands.insert(operands.end(), starts.begin(), starts.end());
-  const Definition definition = {Definition::DynamicSlice, operands};
+  Definition definition = {Definition::DynamicSlice, operands};
   const Axes axes = axis_range(std::ssize(starts));
   if (host_knows(b, starts))
     return b.define(b.gather(value, b.vector(starts), axes, sizes), definition);
@@ -233,7 +233,10 @@ Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) 
   Values moving;
   Axes moved;
   for (const int64_t axis : axes) {
-    if (known_integer(b, extents[axis]).equals(known_extent(b, value, axis))) continue;
+    if (known_integer(b, extents[axis]).equals(known_extent(b, value, axis))) {
+      definition.operands[2 + axis] = b.number(0, starts[axis]);
+      continue;
+    }
     moving.push_back(starts[axis]);
     moved.push_back(axis);
   }
@@ -265,7 +268,7 @@ Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& 
     b.fail("the update must have the operand's rank and element type");
   Values operands = {value, update};
   operands.insert(operands.end(), starts.begin(), starts.end());
-  const Definition definition = {Definition::DynamicUpdateSlice, operands};
+  Definition definition = {Definition::DynamicUpdateSlice, operands};
   Values clamped;
   for (int64_t axis = 0; axis < std::ssize(starts); ++axis) {
     const Value size = b.extent(update, axis);
@@ -279,7 +282,10 @@ Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& 
   Values moving;
   Axes moved;
   for (int64_t axis = 0; axis < std::ssize(starts); ++axis) {
-    if (known_extent(b, update, axis).equals(known_extent(b, value, axis))) continue;
+    if (known_extent(b, update, axis).equals(known_extent(b, value, axis))) {
+      definition.operands[2 + axis] = b.number(0, starts[axis]);
+      continue;
+    }
     moving.push_back(clamped[axis]);
     moved.push_back(axis);
   }

@@ -123,6 +123,7 @@ Destinations::Destination Destinations::place_in_host(Value value) {
 
 std::optional<Register> Destinations::destination(Value value, Value now, bool dense) {
   if (hosts_[value] != no_value && hosts_[value] < now) return std::nullopt;
+  const Assembler::Guarded guarded(code_, shapes_.guard(value));
   std::vector<Value> unplaced;  // each in the next
   for (Value next = value; next != no_value && !destinations_[next]; next = hosts_[next])
     unplaced.push_back(next);

@@ -16,6 +16,7 @@ std::vector<FusionKnobs> FusionKnobs::all(bool for_gpu) {
       for (const int block_kib : {32, 128, 512})
         knobs.push_back({.store = store, .inner = inner, .block_kib = block_kib});
   knobs.push_back({.inner = InnerValues::Stored});
+  for (const Inline inlines : {Tiny, Large}) knobs.push_back({.inlines = inlines});
   return knobs;
 }
 
@@ -23,7 +24,8 @@ std::string FusionKnobs::text() const {
   constexpr std::string_view stores[] = {"", " store=always", " store=never"};
   constexpr std::string_view splits[] = {"", " split=long", " split=short"};
   constexpr std::string_view inners[] = {"", " inner=tiles", " inner=stored"};
-  return str("function", stores[store], splits[split], inners[static_cast<int>(inner)],
+  constexpr std::string_view sizes[] = {"", " inline=tiny", " inline=large"};
+  return str("function", stores[store], splits[split], sizes[inlines], inners[static_cast<int>(inner)],
              block_kib != 0 ? str(" block_kib=", block_kib) : "");
 }
 

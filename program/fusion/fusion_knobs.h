@@ -15,9 +15,12 @@ struct FusionKnobs {
   enum Store : std::uint8_t { IfCostly = 0, Always = 1, Never = 2 };
   /// How long an expression may grow before a part of it becomes a stage of its own.
   enum Split : std::uint8_t { Huge = 0, Long = 1, Short = 2 };
+  /// How large a stage of a loop may be for its routine to run it.
+  enum Inline : std::uint8_t { Small = 0, Tiny = 1, Large = 2 };
 
   Store store = IfCostly;
   Split split = Huge;
+  Inline inlines = Small;
 
   /// Where a CPU keeps what a stencil stores, and how much of it a block takes. 0: the runtime
   /// says.

@@ -137,7 +137,7 @@ std::set<Register> Storage::overwritten_places(Value value, Register destination
   std::set<Register> places;
   if (!has_updates_) return places;
   for (const Piece& piece : pieces_[value]) {
-    const Assembler::Guarded guarded(code_, piece.guard);
+    const Assembler::Guarded guarded(code_, code_.both_guards(piece.guard, code_.guard()));
     const Register view = apply_all(piece.placement, code_, destination);
     if (!is_in_place(piece, view)) places.insert(piece.layer > 0 ? destination : view);
   }
@@ -177,19 +177,20 @@ bool Storage::is_a_border(Value value, const Piece& piece) {
   return false;
 }
 
-/// Leaves out the pieces that are in their place already.
+/// Leaves out the pieces that are in their place already. The destination may exist in fewer calls
+/// than they do.
 std::vector<Store> Storage::stores_into(Value value, Register destination) {
   const bool updated = top_layer(pieces_[value]) > 0;
   std::vector<Store> stores;
   for (const Piece& piece : pieces_[value]) {
-    const Assembler::Guarded guarded(code_, piece.guard);
+    const Assembler::Guarded guarded(code_, code_.both_guards(piece.guard, code_.guard()));
     const Register view = apply_all(piece.placement, code_, destination);
     if (is_in_place(piece, view)) continue;
     // A call in place can leave out a copy that has a stage of its own.
     const bool copies_base =
         updated && piece.layer == 0 && expressions_.loaded_view(piece.expression);
     const bool is_inner = code_.opcode_of(code_.memory_of(view)) == Opcode::ScratchView;
-    const Store store{piece.guard, piece.shape,
+    const Store store{code_.guard(), piece.shape,
                       view,        piece.expression,
                       piece.layer, copies_base || (is_inner && is_a_border(value, piece))};
     std::ranges::copy(piece.hole ? stages_.around(store, *piece.hole) : std::vector{store},

@@ -138,7 +138,14 @@ class Branches {
       if (std::ranges::count(results, base, &Result::base) > 0) base = no_value;
       results.push_back({select, base, base != no_value ? copy_.renamed(base) : no_value});
     }
-    for (const int side : {0, 1}) run_side(branch, side, results);
+    for (const int side : {0, 1}) {
+      // Anything else that needs a value of the side takes its first copy.
+      Values first_copies;
+      for (const Value value : between(branch[side], branch[side + 1]))
+        first_copies.push_back(copy_.renamed(value));
+      run_side(branch, side, results);
+      for (Value value = branch[side]; const Value own : first_copies) copy_.renamed(++value) = own;
+    }
     for (const Result& result : results) copy_.renamed(result.select) = result.so_far;
   }
 

@@ -8,7 +8,7 @@ namespace stride0 {
 
 class RoutineMemories {
  public:
-  RoutineMemories(const Program& program, Assembler& code) : program_(program), code_(code) {}
+  explicit RoutineMemories(Assembler& code) : program_(code.program()), code_(code) {}
 
   Routine::Term term(Register scalar);
   [[nodiscard]] const Registers& parameters() const { return parameters_; }

@@ -13,8 +13,8 @@ namespace {
 using runtime::StageKind;
 
 /// Threads pay later in a loop than elsewhere, since its states would go back and forth between
-/// their caches.
-constexpr double most_ns = 3 * runtime::default_threads_from_ns;
+/// their caches. This is by FusionKnobs::Inline.
+constexpr double most_ns[] = {3 * runtime::default_threads_from_ns, 100, 100'000};
 /// A shorter row takes about as long as one of this many elements, or twice that if it is reduced.
 constexpr int64_t shortest_row = 8;
 /// What is assumed of a kernel's own loop.
@@ -157,7 +157,7 @@ class Inlining {
       widest = std::max(widest, bytes_of(type));
     }
     const int cost = kernel.cost() * (kernel.loops() ? usual_iterations : 1);
-    const auto most = static_cast<int64_t>(most_ns / runtime::ns_for_an_element(cost, widest, bytes));
+    const auto most = static_cast<int64_t>(most_ns[code_.program().knobs.inlines] / runtime::ns_for_an_element(cost, widest, bytes));
 
     Registers rows = nest.extents;
     const bool in_lanes = kernel.lead().order == RegionOp::InLanes;

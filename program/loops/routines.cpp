@@ -29,7 +29,7 @@ class RoutineWriter {
         program_(program),
         code_(code),
         expressions_(expressions),
-        memories_(program, code),
+        memories_(code),
         flag_(code.emit(Opcode::ScratchView, {code.constant({})}, 1)) {
     for (const Draft& draft : drafts) written_.insert(draft.writes.begin(), draft.writes.end());
   }

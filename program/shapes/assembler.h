@@ -34,6 +34,7 @@ class Assembler {
     Assembler& assembler_;
     Register outer_;
   };
+  [[nodiscard]] const Program& program() const { return program_; }
   [[nodiscard]] Register guard() const { return guard_; }
   /// Either may be `always`.
   Register both_guards(Register a, Register b);

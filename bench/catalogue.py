@@ -1,0 +1,25 @@
+"""The whole programs that bench/programs.py times."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Random = Callable[..., Any]
+# Each takes `jit`, and gives a call without arguments.
+PROGRAMS: dict[str, Callable[[Any], Callable[[], Any]]] = {}
+
+
+def program(make: Callable[[Random], tuple[Any, ...]]) -> None:
+    """`make` takes a source of random arrays, and gives a function and then its arguments."""
+
+    def build(jit: Any) -> Callable[[], Any]:
+        jax.config.update("jax_enable_x64", make.__name__.endswith("f64"))
+        source = np.random.default_rng(0)
+        function, *arguments = make(lambda *shape: jnp.asarray(source.standard_normal(shape)))
+        return partial(jit(function), *arguments)
+
+    PROGRAMS[make.__name__] = build
