@@ -22,7 +22,8 @@ constexpr size_t sampling_effort = 2'000'000;
 constexpr size_t most_patterns = 32;
 
 /// With those that a routine would run itself, since a larger call has them too.
-std::vector<Nest> sample_nests(const stride0_function& function, const CallShapes& shapes, bool gpu) {
+std::vector<Nest> sample_nests(const stride0_function& function, const CallShapes& shapes,
+                               bool gpu) {
   const TensorList tensors(function, shapes);
   return nests_of(OwnedPlan(function, tensors.data(), runtime::Goal::Sample), gpu);
 }

@@ -57,8 +57,8 @@ class Writer {
 
  private:
   struct Place {
-    llvm::Value* own;    // on the stack, or a constant
-    llvm::Value* given;  // a variable with the address from the runtime
+    llvm::Value* own;     // on the stack, or a constant
+    llvm::Value* given;   // a variable with the address from the runtime
     llvm::Value* latest;  // see nest_code.h
   };
   enum class Direction : std::uint8_t { ToTheStack, FromTheStack };
@@ -82,7 +82,8 @@ class Writer {
     if (memory.stack_bytes > 0) {
       llvm::AllocaInst* const room =
           ir_.CreateAlloca(llvm::ArrayType::get(ir_.getInt8Ty(), memory.stack_bytes));
-      room->setAlignment(llvm::Align(std::min(llvm::bit_ceil<std::uint64_t>(memory.stack_bytes), stack_alignment)));
+      room->setAlignment(llvm::Align(
+          std::min(llvm::bit_ceil<std::uint64_t>(memory.stack_bytes), stack_alignment)));
       place.own = room;
     }
     if (memory.address >= 0) {
@@ -118,8 +119,9 @@ class Writer {
     return known = entry_of(offsetof(RoutineCall, parameters), ir_.getInt64Ty(), term.value);
   }
 
-  void branch(llvm::Value* condition, llvm::function_ref<void()> then,
-              llvm::function_ref<void()> otherwise = [] {}) {
+  void branch(
+      llvm::Value* condition, llvm::function_ref<void()> then,
+      llvm::function_ref<void()> otherwise = [] {}) {
     BasicBlock* const sides[] = {new_block(), new_block()};
     BasicBlock* const after = new_block();
     ir_.CreateCondBr(ir_.CreateIsNotNull(condition), sides[0], sides[1]);
@@ -198,7 +200,8 @@ class Writer {
     for (const int memory : nest.memories())
       if (places_[memory].latest != nullptr) arguments.push_back(places_[memory].latest);
     prepare_to_inline(*code, arguments.size());
-    for (const int64_t parameter : nest.parameters()) arguments.push_back(value_of({parameter, true}));
+    for (const int64_t parameter : nest.parameters())
+      arguments.push_back(value_of({parameter, true}));
     arguments.push_back(cancel_);
     ir_.CreateCall(code, arguments);
     for (const llvm::Attribute attribute : code->getAttributes().getFnAttrs())

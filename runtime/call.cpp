@@ -34,9 +34,9 @@ Status check_readable(const stride0_function& function, const DLTensor* const* t
 Status execute(const Request& request, const Plan& plan, char** addresses,
                const stride0_options& options) {
   const stride0_function& function = *request.function;
-  return function.device != nullptr
-             ? execute_on_device({function, plan, request.tensors, addresses, options.stream, options.cancel})
-             : execute_on_cpu(function, plan, addresses, options);
+  return function.device != nullptr ? execute_on_device({function, plan, request.tensors, addresses,
+                                                         options.stream, options.cancel})
+                                    : execute_on_cpu(function, plan, addresses, options);
 }
 
 }  // namespace

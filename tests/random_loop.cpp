@@ -32,7 +32,9 @@ class RandomLoop::Drawing {
   State loop(const State& start) {
     const Random::result_type seed = random_();
     const Value count = pick(5) == 0 ? b_.integer(pick(3), Element::I32) : given_.count;
-    const auto condition = [&](const Values& states) { return b_.map(Op::Less, {states[3], count}); };
+    const auto condition = [&](const Values& states) {
+      return b_.map(Op::Less, {states[3], count});
+    };
     const auto body = [&](const Values& states) -> Values {
       Values counters = counters_;
       counters.push_back(states[3]);
@@ -115,7 +117,8 @@ class RandomLoop::Drawing {
     const Body add = trace(b_, parameters, {b_.map(Op::Add, parameters)});
     const bool is_single = pick(2) == 0;
     const Value indices = is_single ? reshape_to(b_, index(), {one()}) : given_.indices;
-    const GatherDimensions dimensions{axis_range(rank - 1, is_single ? 0 : 1), {0}, {0}, is_single ? 0 : 1};
+    const GatherDimensions dimensions{
+        axis_range(rank - 1, is_single ? 0 : 1), {0}, {0}, is_single ? 0 : 1};
     now_[rank] = scatter_slices(b_, add, {now_[rank]}, indices, {value(rank - (is_single ? 1 : 0))},
                                 dimensions, {false, true})[0];
   }
@@ -150,13 +153,15 @@ class RandomLoop::Drawing {
     const int from = rank + 1 + static_cast<int>(pick(2 - rank));
     const Op op = pick(3) == 0 && !is(type_, ComplexKind) ? Op::Maximum : Op::Add;
     const Value elements = value(from);
-    return reduce(b_, op, elements, identity_of(b_, op, type_), rank == 0 ? axis_range(from) : Axes{pick(2)});
+    return reduce(b_, op, elements, identity_of(b_, op, type_),
+                  rank == 0 ? axis_range(from) : Axes{pick(2)});
   }
 
   Value expanded(int rank) {
     const auto from = static_cast<int>(pick(rank));
     const Value small = value(from);
-    return b_.broadcast(small, b_.vector(extents(rank)), rank, from == 0 ? Axes{} : Axes{pick(2)}, {AxisRule::Either});
+    return b_.broadcast(small, b_.vector(extents(rank)), rank, from == 0 ? Axes{} : Axes{pick(2)},
+                        {AxisRule::Either});
   }
 
   Value masked(int rank) {
@@ -172,11 +177,14 @@ class RandomLoop::Drawing {
     switch (pick(6)) {
       case 0: return b_.reverse(x, {axis});
       case 1:
-        return b_.concatenate({slice_axis(b_, x, axis, one(), side()), slice_axis(b_, x, axis, b_.integer(0), one())}, axis);
+        return b_.concatenate(
+            {slice_axis(b_, x, axis, one(), side()), slice_axis(b_, x, axis, b_.integer(0), one())},
+            axis);
       case 2: {
         Values sizes = extents(rank);
         sizes[0] = one();
-        return gather_slices(b_, x, given_.indices, b_.vector(sizes), {axis_range(rank - 1, 1), {0}, {0}, 1});
+        return gather_slices(b_, x, given_.indices, b_.vector(sizes),
+                             {axis_range(rank - 1, 1), {0}, {0}, 1});
       }
       case 3: {
         if (is(type_, ComplexKind)) return x;
@@ -187,7 +195,8 @@ class RandomLoop::Drawing {
       }
       case 4: {
         if (rank == 1) return x;
-        const Value flat = reshape_to(b_, transpose(b_, x, {1, 0}), {b_.map(Op::Multiply, extents(2))});
+        const Value flat =
+            reshape_to(b_, transpose(b_, x, {1, 0}), {b_.map(Op::Multiply, extents(2))});
         return reshape_to(b_, b_.reverse(flat, {0}), extents(2));
       }
       default: return rank == 2 ? transpose(b_, x, {1, 0}) : x;
@@ -207,8 +216,8 @@ class RandomLoop::Drawing {
 RandomLoop::RandomLoop(Random& random) : b_(graph) {
   b_.locate({});
   const auto pick = [&](const auto& all) { return all[random() % all.size()]; };
-  const Element type =
-      pick(std::array{Element::I32, Element::F32, Element::F32, Element::F64, Element::U8, Element::C64});
+  const Element type = pick(std::array{Element::I32, Element::F32, Element::F32, Element::F64,
+                                       Element::U8, Element::C64});
   const int64_t side = pick(std::array{1, 2, 3, 4, 5, 8, 12, 16, 19, 33, 70, 100});
   const int64_t declared = random() % 2 == 0 ? side : dynamic_extent;
   const auto add = [&](const Tensor& tensor) {
@@ -218,14 +227,18 @@ RandomLoop::RandomLoop(Random& random) : b_(graph) {
   };
   Drawing::Given given{};
   for (int rank = 2; rank >= 0; --rank)
-    given.arguments[rank] = add((is(type, Integer) ? random_tensor : mild_tensor)(type, Shape(rank, side), random));
+    given.arguments[rank] =
+        add((is(type, Integer) ? random_tensor : mild_tensor)(type, Shape(rank, side), random));
   std::vector<long double> indices(side);
   for (long double& index : indices)
-    index = random() % 3 == 0 ? pick(std::array<int64_t, 5>{-1, side, INT32_MAX, INT32_MIN, 1 << 29})
-                              : static_cast<int64_t>(random() % side);
+    index = random() % 3 == 0
+                ? pick(std::array<int64_t, 5>{-1, side, INT32_MAX, INT32_MIN, 1 << 29})
+                : static_cast<int64_t>(random() % side);
   given.indices = add(tensor_of(Element::I32, {side}, indices));
-  given.count = add(tensor_of(Element::I32, {}, {pick(std::array{0.0L, 1.0L, 2.0L, 3.0L, side < 33 ? 4.0L : 2.0L})}));
-  for (const auto& [value, axis] : {std::pair{given.arguments[2], 0}, {given.arguments[2], 1}, {given.arguments[1], 0}})
+  given.count = add(tensor_of(Element::I32, {},
+                              {pick(std::array{0.0L, 1.0L, 2.0L, 3.0L, side < 33 ? 4.0L : 2.0L})}));
+  for (const auto& [value, axis] :
+       {std::pair{given.arguments[2], 0}, {given.arguments[2], 1}, {given.arguments[1], 0}})
     b_.require(b_.map(Op::Equal, {b_.extent(value, axis), b_.extent(given.indices, 0)}), "unequal");
 
   const State finals = Drawing(b_, given, random(), 0, {}).loop(given.arguments);

@@ -136,7 +136,9 @@ std::vector<TuningProblem> Subjects::function_problems() {
         const bool sweeps = knobs.block_kib != 0 || knobs.inner != FusionKnobs().inner;
         if (sweeps && !has_a_sweep(program, problem.calls.front().shapes)) continue;
         const bool inlines = knobs.inlines != FusionKnobs().inlines &&
-                             std::ranges::any_of(program.kernels, [](const Kernel& kernel) { return kernel.routine != nullptr; });
+                             std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
+                               return kernel.routine != nullptr;
+                             });
         // These two show only in a call's plan.
         if (!outlines.insert(outline_of(program) + (sweeps || inlines ? knobs.text() : "")).second)
           continue;

@@ -27,6 +27,18 @@ Value Builder::add(Node node) {
   return static_cast<Value>(graph_.nodes.size()) - 1;
 }
 
+Value Builder::on_other_inputs(Value value, const std::function<Value(Value)>& replace) {
+  Node node = graph_.nodes[value];
+  for (Value& input : node.inputs) input = replace(input);
+  if (node.definition)
+    for (Value& operand : node.definition->operands) operand = replace(operand);
+  node.loop = no_value;
+  const int location = node.location;
+  const Value again = add(std::move(node));
+  graph_.nodes[again].location = location;
+  return again;
+}
+
 Value Builder::adopt(Node node) {
   guard_ = node.guard;
   loops_ = {node.loop};

@@ -1,6 +1,8 @@
 // Appends nodes to a graph, checking their types. Extents are checked later, by the shape program.
 #pragma once
 
+#include <functional>
+
 #include "graph/ir/graph.h"
 #include "support/error.h"
 
@@ -128,6 +130,8 @@ class Builder {
   /// Runs the loop that has just been closed, and gives the states in the end. Without this, its
   /// nodes are only there to be traced.
   Values repeat(Value test, const Values& next);
+  /// The same op once more, here, on what `replace` gives for the values that it reads.
+  Value on_other_inputs(Value value, const std::function<Value(Value)>& replace);
   /// Appends a node as it is. Later ones lie in its branch and its loop, and at its place.
   Value adopt(Node node);
   /// The same for the next node of another graph, whose earlier ones have become `renamed`.

@@ -12,7 +12,8 @@ namespace {
 
 bool contains(const Axes& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
 
-bool host_knows(const Builder& b, const Values& indices, Origin latest = Origin::ScalarArguments) {
+/// A position that is an argument is left to kernels, so that a new one needs no new plan.
+bool host_knows(const Builder& b, const Values& indices, Origin latest = Origin::Shapes) {
   return std::ranges::all_of(indices, [&](Value index) { return b.origin(index) <= latest; });
 }
 
@@ -311,7 +312,9 @@ Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
   const Definition definition = {Definition::Gather, {value, indices, slice_shape}, {}, dimensions};
   Slices slices(b, value, indices, dimensions, gather_names);
   const bool is_batched = !dimensions.operand_batching_dims.empty();
-  if (!is_batched && host_knows(b, {indices}))
+  // Many indices are likely to be evenly spaced, which only the host can make use of.
+  const Origin latest = slices.has_one_index() ? Origin::Shapes : Origin::ScalarArguments;
+  if (!is_batched && host_knows(b, {indices}, latest))
     return b.define(gather_as_view(b, value, slices.indices(), slice_shape, dimensions),
                     definition);
 
@@ -364,7 +367,7 @@ Values scatter_slices(Builder& b, const Body& body, const Values& operands, Valu
                                        b.map(Op::LessEqual, {start, last})});
     return b.map(Op::Select, {fits, start, end});
   };
-  if (slices.has_one_index() && host_knows(b, {indices}, Origin::Shapes)) {
+  if (slices.has_one_index() && host_knows(b, {indices})) {
     Values starts(places.size(), b.integer(0));
     const Values given = slices.starts();
     for (size_t i = 0; i < axes.size(); ++i)

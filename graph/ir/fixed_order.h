@@ -15,7 +15,8 @@ Item combine_in_lanes(std::span<const Item> items, Combine combine) {
   for (size_t lane = 2 * width - items.size(); lane < width; ++lane)
     lanes[lane] = combine(lanes[lane], items[items.size() - width + lane]);
   for (size_t half = width / 2; half > 0; half /= 2)
-    for (size_t lane = 0; lane < half; ++lane) lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+    for (size_t lane = 0; lane < half; ++lane)
+      lanes[lane] = combine(lanes[lane], lanes[lane + half]);
   return lanes[0];
 }
 

@@ -32,28 +32,28 @@ enum class NodeKind : std::uint8_t {
                        // sorted `axes`; an initial has rank 0 or the result's shape
   Scan,                // the same along one axis, with every state on the way; in sequence, unless
                        // it is Associative. An initial that is not of rank 0 repeats along the axis
-  Lookup,           // (x, indices..., shape): x at clamped indices along `axes`, plus the position
-                    // along `places`; each index has the result's shape. `axis` is 1 if it
-                    // likely picks few of x's elements
-  Scatter,          // (operands..., elements..., indices...): operand `axis`, after `reduction` has
-                    // combined each position's elements, in row-major order, with what a Lookup
-                    // would find, unless that had to clamp
-  Iterate,          // (states..., elements...): state `axis`, after each position has repeated
-                    // `reduction` while that body's last output is true
-  Carried,          // (initial): a state of a loop, at the start of an iteration. If `axis` is 1,
-                    // the initial gives only its shape
-  Test,             // (condition, carried...): the loop ends here unless the condition holds. If
-                    // `axis` is 1, that is at most once
-  Repeat,           // (test, next states...): ends the loop's nodes; its state `axis` in the end
-  Verify,           // (condition): as Assert, but kernels compute the condition
-  Side,             // (condition): a mark in a branch on data. Where `axis` is 0, the nodes for true
-                    // start; at 1, those for false; at 2, a Select for each result; 3 ends it
-  Refine,           // (x): checks that its shape is `axes`, where that is static
-  ShapeOf,          // (x)
-  Extent,           // (x): of `axis`
-  Count,            // (shape): its elements
-  SameShapes,       // (a, b)
-  Broadcastable,    // (a, b)
+  Lookup,         // (x, indices..., shape): x at clamped indices along `axes`, plus the position
+                  // along `places`; each index has the result's shape. `axis` is 1 if it
+                  // likely picks few of x's elements
+  Scatter,        // (operands..., elements..., indices...): operand `axis`, after `reduction` has
+                  // combined each position's elements, in row-major order, with what a Lookup
+                  // would find, unless that had to clamp
+  Iterate,        // (states..., elements...): state `axis`, after each position has repeated
+                  // `reduction` while that body's last output is true
+  Carried,        // (initial): a state of a loop, at the start of an iteration. If `axis` is 1,
+                  // the initial gives only its shape
+  Test,           // (condition, carried...): the loop ends here unless the condition holds. If
+                  // `axis` is 1, that is at most once
+  Repeat,         // (test, next states...): ends the loop's nodes; its state `axis` in the end
+  Verify,         // (condition): as Assert, but kernels compute the condition
+  Side,           // (condition): a mark in a branch on data. Where `axis` is 0, the nodes for true
+                  // start; at 1, those for false; at 2, a Select for each result; 3 ends it
+  Refine,         // (x): checks that its shape is `axes`, where that is static
+  ShapeOf,        // (x)
+  Extent,         // (x): of `axis`
+  Count,          // (shape): its elements
+  SameShapes,     // (a, b)
+  Broadcastable,  // (a, b)
   BroadcastShapes,  // (a, b)
   Assert,           // (condition, values...): else refuses with `message`, where {0} is a value
   Choose,           // (condition, a, b): a whole tensor, chosen on the host
@@ -85,7 +85,8 @@ struct Reduction {
   };
   Order order;
   ScalarFunction body;  // from the accumulators and then the elements, to the new accumulators
-  std::uint64_t only_last = 0;  // of a Scan: a bit for each accumulator whose last row alone is read
+  std::uint64_t only_last =
+      0;  // of a Scan: a bit for each accumulator whose last row alone is read
 };
 
 constexpr int unranked = -1;

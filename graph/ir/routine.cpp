@@ -81,7 +81,8 @@ std::string Routine::text() const {
     text += str("m", number++, ":", address >= 0 ? str(" address ", address) : "",
                 stack_bytes > 0 ? str(" ", stack_bytes, " bytes of stack") : "",
                 exists != Term{1} ? str(" if ", term_text(exists)) : "",
-                keeps_latest ? " keeps its latest store" : "", is_written ? " written " : " ", join(contents, " ", [](unsigned char byte) { return int{byte}; }), "\n");
+                keeps_latest ? " keeps its latest store" : "", is_written ? " written " : " ",
+                join(contents, " ", [](unsigned char byte) { return int{byte}; }), "\n");
   write(text, *this, statements, "");
   return text;
 }

@@ -8,6 +8,7 @@
 #include "graph/builder/body.h"
 #include "graph/builder/known.h"
 #include "graph/builder/movement.h"
+#include "graph/loops/components.h"
 #include "graph/loops/recurrences.h"
 #include "graph/reference/reference.h"
 
@@ -118,7 +119,60 @@ class LoopBuilder {
             build_recurrence(b_, {first_, varying_of(states_), carried_, next_, condition_}))
       return *finals;
     b_.roll_back(end);
+    const std::vector<bool> is_batch = batches();
+    b_.roll_back(end);
+    if (std::ranges::count(is_batch, true) > 0) return on_components(is_batch);
     return b_.repeat(test_, next_);
+  }
+
+  /// The states that an iteration can take apart; none, unless it can all.
+  std::vector<bool> batches() {
+    std::vector<bool> is_batch;
+    for (size_t i = 0; i < next_.size(); ++i)
+      is_batch.push_back(Components::is_a_batch(b_, carried_[i]) &&
+                         Components::is_a_batch(b_, next_[i]) &&
+                         b_.node(unrefined(b_, next_[i])).kind != NodeKind::Scatter);
+    if (std::ranges::count(is_batch, true) == 0) return {};
+    Components components(b_, test_ + 1, carried_);
+    for (size_t i = 0; i < next_.size(); ++i)
+      is_batch[i] ? void(components.of(next_[i])) : void(components.whole(next_[i]));
+    return components.are_apart() ? is_batch : std::vector<bool>();
+  }
+
+  /// The same loop, with the components of each batch as states.
+  Values on_components(const std::vector<bool>& is_batch) {
+    b_.roll_back(first_);
+    const Values initials = varying_of(states_);
+    Values flat;
+    std::vector<size_t> counts;
+    for (size_t i = 0; i < initials.size(); ++i) {
+      const Values own = is_batch[i] ? Components::cut(b_, initials[i]) : Values{initials[i]};
+      flat.insert(flat.end(), own.begin(), own.end());
+      counts.push_back(own.size());
+    }
+    const auto joined = [&](std::span<const Value> all) {
+      Values states;
+      for (size_t i = 0; i < initials.size(); all = all.subspan(counts[i++]))
+        states.push_back(is_batch[i] ? Components::join(b_, all.first(counts[i]), initials[i])
+                                     : all[0]);
+      return states;
+    };
+    const auto condition = [&](const Values& states) {
+      const Value first = b_.next_value();
+      const Value goes_on = parts_.condition(with_varying(joined(states)));
+      return Components(b_, first, states).whole(goes_on);
+    };
+    const auto body = [&](const Values& states) {
+      const Value first = b_.next_value();
+      const Values next = advance(joined(states));
+      Components components(b_, first, states);
+      Values all;
+      for (size_t i = 0; i < next.size(); ++i)
+        std::ranges::copy(is_batch[i] ? components.of(next[i]) : Values{components.whole(next[i])},
+                          std::back_inserter(all));
+      return all;
+    };
+    return joined(build_loop(b_, flat, {condition, body}));
   }
 
   /// Runs the scalars that follow from constants.

@@ -185,8 +185,9 @@ class Recurrence {
       if (scans && b_.rank(initial) > 0) initial = repeated(initial, model);
     return from_real_parts(
         b_,
-        b_.add_reduction(scans ? NodeKind::Scan : NodeKind::Reduce, {Reduction::InSequence, real, only_last},
-                         real_parts(b_, elements), real_parts(b_, initials), {0}),
+        b_.add_reduction(scans ? NodeKind::Scan : NodeKind::Reduce,
+                         {Reduction::InSequence, real, only_last}, real_parts(b_, elements),
+                         real_parts(b_, initials), {0}),
         initials);
   }
 

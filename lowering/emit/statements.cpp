@@ -38,9 +38,8 @@ Expr Statements::load(Type type, const std::string& buffer, const Expr& index, i
 void Statements::store(const std::string& buffer, const Expr& index, const Expr& value,
                        const Expr& stride, const Expr& mask) {
   const int lanes = value.type().lanes();
-  open_.push_back(
-      {Store::make(buffer, value, indices(index, stride, lanes), {},
-                   mask.defined() ? mask : const_true(lanes), {})});
+  open_.push_back({Store::make(buffer, value, indices(index, stride, lanes), {},
+                               mask.defined() ? mask : const_true(lanes), {})});
 }
 
 void Statements::loop(const Expr& count, const std::function<void(const Expr&)>& body) {

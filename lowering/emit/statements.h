@@ -37,7 +37,8 @@ class Statements {
   /// A buffer on the stack, which is registers if all its indices are constant.
   std::string allocate(Halide::Type type, int size);
 
-  /// Element `index` and `lanes - 1` more, `stride` apart. A mask leaves out those where it is false.
+  /// Element `index` and `lanes - 1` more, `stride` apart. A mask leaves out those where it is
+  /// false.
   static Expr load(Halide::Type type, const std::string& buffer, const Expr& index, int lanes,
                    const Expr& stride = index_of(1), const Expr& mask = {});
   void store(const std::string& buffer, const Expr& index, const Expr& value,

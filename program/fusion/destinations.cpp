@@ -71,7 +71,8 @@ Value Destinations::choose_host(Value value, const std::vector<bool>& stored) {
          !sharing_.is_a_stencil_of_its_operand(reader)) ||
         (node.kind == NodeKind::Scatter && graph_.states_of(node).size() == 1);
     // A state of a loop has its destination to itself.
-    const bool joins = node.kind == NodeKind::Concatenate && stored[reader] && !follows_a_loop_[value] &&
+    const bool joins = node.kind == NodeKind::Concatenate && stored[reader] &&
+                       !follows_a_loop_[value] &&
                        (node.loop == no_value || graph_.nodes[value].kind == NodeKind::Concatenate);
     const bool replaces = (keeps_part || starts_a_loop || node.kind == NodeKind::Refine) &&
                           node.inputs[0] == value && reader == readers.back();

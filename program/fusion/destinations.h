@@ -1,7 +1,7 @@
 // Where a value is best stored, so that it need not be copied again. A value's host is a later
 // value that takes over its memory: a concatenation that it is part of, or an update or a loop that
-// reads it last. Its destination is its place in its host's destination, or else its result, or else scratch
-// memory.
+// reads it last. Its destination is its place in its host's destination, or else its result, or
+// else scratch memory.
 #pragma once
 
 #include "program/fusion/sharing.h"

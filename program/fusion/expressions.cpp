@@ -63,7 +63,8 @@ std::vector<Expression> Expressions::reachable(const std::vector<Expression>& ro
 std::vector<Expression> Expressions::real_parts(Expression expression) {
   const Element type = element(expression);
   if (!is(type, ComplexKind)) return {expression};
-  return {apply(Op::Real, part_of(type), {expression}), apply(Op::Imag, part_of(type), {expression})};
+  return {apply(Op::Real, part_of(type), {expression}),
+          apply(Op::Imag, part_of(type), {expression})};
 }
 
 std::optional<Register> Expressions::loaded_view(Expression expression) const {

@@ -121,8 +121,9 @@ class Fusion {
   Expression argument(Value value) {
     const Node& node = graph_.nodes[value];
     const Register view = code_.emit(Opcode::ArgumentView, {}, node.axis);
-    return expressions_.load(
-        node.element, loops_.reaches_a_routine(value) ? code_.emit(Opcode::Plain, {view}, 1) : view);
+    return expressions_.load(node.element, loops_.reaches_a_routine(value)
+                                               ? code_.emit(Opcode::Plain, {view}, 1)
+                                               : view);
   }
 
   Expression iota(Value value) {

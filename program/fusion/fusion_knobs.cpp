@@ -25,8 +25,8 @@ std::string FusionKnobs::text() const {
   constexpr std::string_view splits[] = {"", " split=long", " split=short"};
   constexpr std::string_view inners[] = {"", " inner=tiles", " inner=stored"};
   constexpr std::string_view sizes[] = {"", " inline=tiny", " inline=large"};
-  return str("function", stores[store], splits[split], sizes[inlines], inners[static_cast<int>(inner)],
-             block_kib != 0 ? str(" block_kib=", block_kib) : "");
+  return str("function", stores[store], splits[split], sizes[inlines],
+             inners[static_cast<int>(inner)], block_kib != 0 ? str(" block_kib=", block_kib) : "");
 }
 
 }  // namespace stride0

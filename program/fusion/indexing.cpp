@@ -161,7 +161,8 @@ Registers Indexing::add_scatter(Value first) {
   const Assembler::Guarded guarded(code_, code_.both_guards(shapes_.guard(first), has_elements));
   std::vector<Expression> roots;
   for (const Value element : operands.first(operands.size() - node.axes.size()))
-    std::ranges::copy(expressions_.real_parts(values_.viewed(element, {})), std::back_inserter(roots));
+    std::ranges::copy(expressions_.real_parts(values_.viewed(element, {})),
+                      std::back_inserter(roots));
   std::vector<Expression> indices;
   Expression valid = expressions_.constant(Element::I1, {1});
   for (const auto [given, last] : indices_of(node, domain)) {
@@ -173,17 +174,23 @@ Registers Indexing::add_scatter(Value first) {
     valid = indices.empty() ? fits : expressions_.apply(Op::And, Element::I1, {valid, fits});
     indices.push_back(given);
   }
-  roots.insert(roots.end(), {settled(offset_in(node, places[0], node.element, indices, domain), domain), settled(valid, domain)});
+  roots.insert(roots.end(),
+               {settled(offset_in(node, places[0], node.element, indices, domain), domain),
+                settled(valid, domain)});
   Registers targets;
   for (const Register place : places) targets.push_back(table_of(node, place, domain));
   if (is(node.element, ComplexKind))
-    targets = {code_.emit(Opcode::Component, targets, 0), code_.emit(Opcode::Component, targets, 1)};
-  const bool is_real = std::ranges::none_of(reduction.body.inputs, [](Element type) { return is(type, ComplexKind); });
+    targets = {code_.emit(Opcode::Component, targets, 0),
+               code_.emit(Opcode::Component, targets, 1)};
+  const bool is_real = std::ranges::none_of(reduction.body.inputs,
+                                            [](Element type) { return is(type, ComplexKind); });
   const RegionOp::Order order =
       reduction.order == Reduction::Once ? RegionOp::AnyOrder : RegionOp::InSequence;
   stages_.add({.kind = runtime::StageKind::Scatter,
                .domain = shapes_.shape(domain),
-               .op = {.kind = RegionOp::Scatter, .order = order, .body = is_real ? reduction.body : with_real_operands(reduction.body)},
+               .op = {.kind = RegionOp::Scatter,
+                      .order = order,
+                      .body = is_real ? reduction.body : with_real_operands(reduction.body)},
                .roots = roots,
                .targets = targets});
   return places;

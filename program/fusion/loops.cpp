@@ -88,7 +88,8 @@ Expression Loops::carried(Value value) {
     if (makes_routines_) values_.nest_in_a_routine(1);
     store_what_it_reads(value);
   }
-  loop.places.push_back(values_.start_from(value, node.axis == 0 ? node.inputs[0] : no_value, {}, true));
+  loop.places.push_back(
+      values_.start_from(value, node.axis == 0 ? node.inputs[0] : no_value, {}, true));
   if (const Node& next = graph_.nodes[value + 1];
       next.kind != NodeKind::Carried || next.loop != node.loop) {
     loop.flag = new_flag();

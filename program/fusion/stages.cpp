@@ -165,7 +165,8 @@ void Stages::add_stage(const std::vector<Store>& stores) {
   std::vector<Expression> roots;
   Registers targets;
   for (const Store& store : stores) {
-    const std::vector<Expression> parts = expressions_.real_parts(with_real_loads(store.expression));
+    const std::vector<Expression> parts =
+        expressions_.real_parts(with_real_loads(store.expression));
     for (int part = 0; part < std::ssize(parts); ++part) {
       roots.push_back(parts[part]);
       targets.push_back(parts.size() > 1 ? component(store.view, part) : store.view);

@@ -191,8 +191,8 @@ std::vector<Store> Storage::stores_into(Value value, Register destination) {
         updated && piece.layer == 0 && expressions_.loaded_view(piece.expression);
     const bool is_inner = code_.opcode_of(code_.memory_of(view)) == Opcode::ScratchView;
     const Store store{code_.guard(), piece.shape,
-                      view,        piece.expression,
-                      piece.layer, copies_base || (is_inner && is_a_border(value, piece))};
+                      view,          piece.expression,
+                      piece.layer,   copies_base || (is_inner && is_a_border(value, piece))};
     std::ranges::copy(piece.hole ? stages_.around(store, *piece.hole) : std::vector{store},
                       std::back_inserter(stores));
   }
@@ -219,7 +219,8 @@ void Storage::store_into(Value value, Register destination) {
 void Storage::store(Value value) {
   const Assembler::Guarded guarded(code_, shapes_.guard(value));
   if (is_whole(value))
-    if (const auto scalar = stored_as_a_scalar(pieces_[value][0].expression, shapes_.shape(value))) {
+    if (const auto scalar =
+            stored_as_a_scalar(pieces_[value][0].expression, shapes_.shape(value))) {
       pieces_[value] = whole(value, *scalar);
       return;
     }

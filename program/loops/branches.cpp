@@ -15,7 +15,8 @@ namespace {
 /// Up to this cost, computing both sides is quicker than a branch, and they fuse with their
 /// neighbours.
 constexpr int most_selected_cost = 40;
-/// In a loop, a Select copies a state that a side leaves as it is. That is as cheap up to this size.
+/// In a loop, a Select copies a state that a side leaves as it is. That is as cheap up to this
+/// size.
 constexpr int64_t most_selected_elements = 64;
 
 /// The places of its four marks.
@@ -76,15 +77,16 @@ class Branches {
       if (!uses_.is_live(value)) continue;
       if (node.reduction >= 0 || node.kind == NodeKind::Update || node.kind == NodeKind::Repeat)
         return true;
-      if (node.kind == NodeKind::Map) cost += Scalar{Scalar::Apply, node.element, 0, node.op}.cost();
+      if (node.kind == NodeKind::Map)
+        cost += Scalar{Scalar::Apply, node.element, 0, node.op}.cost();
     }
     const auto copies_a_state = [&](Value select) {
       const Values& in = graph_.nodes[select].inputs;
       return std::min(unrefined(known_, in[1]), unrefined(known_, in[2])) < branch[0] &&
              is_large(select);
     };
-    return cost > most_selected_cost ||
-           (graph_.nodes[branch[0]].loop != no_value && std::ranges::any_of(selects, copies_a_state));
+    return cost > most_selected_cost || (graph_.nodes[branch[0]].loop != no_value &&
+                                         std::ranges::any_of(selects, copies_a_state));
   }
 
   /// The value from before the branch that this one is, but for updates; else no_value.

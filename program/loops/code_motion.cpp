@@ -48,10 +48,14 @@ class CodeMotion {
                             std::string>;
   static Recipe recipe_of(const Node& node) {
     const auto bytes = node.literal ? node.literal->bytes() : decltype(node.literal->bytes())();
-    return {node.kind,   node.op,
-            node.element, node.axis,
-            node.axes,   node.rules,
-            node.inputs, node.literal ? node.literal->shape() : Shape{node.rank},
+    return {node.kind,
+            node.op,
+            node.element,
+            node.axis,
+            node.axes,
+            node.rules,
+            node.inputs,
+            node.literal ? node.literal->shape() : Shape{node.rank},
             {bytes.begin(), bytes.end()}};
   }
   static bool follows_from_extents(const Node& node, const std::set<Value>& others) {
@@ -65,7 +69,8 @@ class CodeMotion {
       case NodeKind::Broadcast:
       case NodeKind::Concatenate:
       case NodeKind::Refine:
-        return std::ranges::all_of(node.inputs, [&](Value input) { return others.contains(input); });
+        return std::ranges::all_of(node.inputs,
+                                   [&](Value input) { return others.contains(input); });
       default: return false;
     }
   }

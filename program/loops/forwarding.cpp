@@ -79,8 +79,10 @@ void forward_look_ups(std::vector<Draft>& drafts, Assembler& code, Expressions& 
         map.targets.size() == 1 && code.opcode_of(map.targets[0]) == Opcode::ScratchView &&
         uses[map.targets[0]] == 2 && code.value_of(code.count(map.domain)) != 1 &&
         expressions.measure(map.roots).looks_up) {
-      const auto ahead = std::span(drafts).subspan(i + 1).first(std::min(horizon, drafts.size() - i - 1));
-      const auto next = std::ranges::find_if(ahead, [&](const Draft& own) { return own.clashes_with(map); });
+      const auto ahead =
+          std::span(drafts).subspan(i + 1).first(std::min(horizon, drafts.size() - i - 1));
+      const auto next =
+          std::ranges::find_if(ahead, [&](const Draft& own) { return own.clashes_with(map); });
       if (next != ahead.end() && next->reads.contains(map.targets[0]))
         both = joined(map, *next, code, expressions);
       if (both) *next = *both;

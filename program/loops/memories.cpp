@@ -47,7 +47,9 @@ int64_t RoutineMemories::bytes_in(Register memory) {
   const int64_t attribute = code_.attribute_of(memory);
   int64_t bytes = sizeof(int64_t);
   switch (code_.opcode_of(memory)) {
-    case Opcode::ArgumentView: bytes = bytes_of(program_.signature.arguments[attribute].element); break;
+    case Opcode::ArgumentView:
+      bytes = bytes_of(program_.signature.arguments[attribute].element);
+      break;
     case Opcode::ResultView: bytes = bytes_of(program_.signature.results[attribute].element); break;
     case Opcode::ConstantView: bytes = code_.value_of(code_.operands_of(memory)[1]).value(); break;
     case Opcode::ScratchView: bytes = attribute; break;

@@ -72,8 +72,8 @@ class Inlining {
       if ((axes >> axis & 1) == 0 || code_.value_of(extent) == 1) continue;
       bool merges = nest.extents.size() > first;
       for (size_t i = 0; i < nest.operands.size() && merges; ++i)
-        merges = are_one_run(code_, nest.operands[i].strides.back(), whole.operands[i].strides[axis],
-                             extent);
+        merges = are_one_run(code_, nest.operands[i].strides.back(),
+                             whole.operands[i].strides[axis], extent);
       if (!merges) add_unit_axis(nest);
       nest.extents.back() = code_(IntegerOp::Multiply, {nest.extents.back(), extent});
       for (size_t i = 0; i < nest.operands.size(); ++i)
@@ -157,7 +157,8 @@ class Inlining {
       widest = std::max(widest, bytes_of(type));
     }
     const int cost = kernel.cost() * (kernel.loops() ? usual_iterations : 1);
-    const auto most = static_cast<int64_t>(most_ns[code_.program().knobs.inlines] / runtime::ns_for_an_element(cost, widest, bytes));
+    const auto most = static_cast<int64_t>(most_ns[code_.program().knobs.inlines] /
+                                           runtime::ns_for_an_element(cost, widest, bytes));
 
     Registers rows = nest.extents;
     const bool in_lanes = kernel.lead().order == RegionOp::InLanes;
@@ -168,13 +169,16 @@ class Inlining {
       return code_.arithmetic({IntegerOp::Minimum, 64, false}, {count, code_.scalar(1 << 24)});
     };
     const Register least = code_.scalar(shortest_row * (in_lanes ? 2 : 1));
-    const Register elements =
-        code_(IntegerOp::Multiply, {capped(code_.count(code_.list(rows))),
-                                    code_(IntegerOp::Maximum, {capped(row), least})});
+    const Register elements = code_(
+        IntegerOp::Multiply,
+        {capped(code_.count(code_.list(rows))), code_(IntegerOp::Maximum, {capped(row), least})});
     const Register is_large =
         code_(IntegerOp::Less, {code_.scalar(std::max(most, 2 * shortest_row)), elements});
     if (!nests_.back().kernel.reduces()) return is_large;
-    return code_.arithmetic({IntegerOp::Or, 1}, {is_large, code_(IntegerOp::Less, {code_.scalar(runtime::longest_segment), nests_.back().extents[0]})});
+    return code_.arithmetic(
+        {IntegerOp::Or, 1},
+        {is_large, code_(IntegerOp::Less,
+                         {code_.scalar(runtime::longest_segment), nests_.back().extents[0]})});
   }
 
   Assembler& code_;

@@ -166,8 +166,9 @@ class RoutineWriter {
       // That of a stage which the call skips is an empty list, and so false.
       const Register counts = code_.both_guards(draft.guard, stage->is_large);
       if (code_.value_of(stage->is_large) != 0)
-        is_large = code_.emit(Opcode::Choose, {counts == always ? code_.scalar(1) : counts,
-                                               code_.scalar(1), is_large}, 0, 1);
+        is_large = code_.emit(
+            Opcode::Choose,
+            {counts == always ? code_.scalar(1) : counts, code_.scalar(1), is_large}, 0, 1);
       stages.push_back(std::move(*stage));
     }
     const Register is_small = code_.arithmetic({IntegerOp::Not, 1, false}, {is_large});
@@ -206,7 +207,8 @@ class RoutineWriter {
     segments_.push_back(control(StageKind::Segment, flag_, guard, number));
     std::vector<Draft> parts;
     for (const Draft& draft : members)
-      std::ranges::copy(draft.parts.empty() ? std::vector{draft} : draft.parts, std::back_inserter(parts));
+      std::ranges::copy(draft.parts.empty() ? std::vector{draft} : draft.parts,
+                        std::back_inserter(parts));
     for (Draft& draft : parts) {
       for (const auto* const memories : {&draft.reads, &draft.writes})
         touched.insert(memories->begin(), memories->end());
@@ -234,13 +236,15 @@ class RoutineWriter {
         if (statement.kind != Statement::Run || !routine_.nests[statement.number].is_single())
           continue;
         const auto& [kernel, extents, operands] = routine_.nests[statement.number];
-        if (kernel.scatters() && kernel.results().size() == 1) stored.insert(operands.back().memory);
+        if (kernel.scatters() && kernel.results().size() == 1)
+          stored.insert(operands.back().memory);
         for (size_t i = 0; i < kernel.inputs.size(); ++i)
           if (kernel.is_table(i)) looked_up.insert(operands[i].memory);
       }
     };
     note(note, block);
-    for (const int memory : stored) routine_.memories[memory].keeps_latest |= looked_up.contains(memory);
+    for (const int memory : stored)
+      routine_.memories[memory].keeps_latest |= looked_up.contains(memory);
   }
 
   /// The routine may hold some of their contents.
@@ -299,7 +303,8 @@ void form_routines(std::vector<Draft>& drafts, Program& program, Assembler& code
       continue;
     }
     std::set<Register> shared;
-    for (const std::span<Draft> others : {std::span(drafts).first(first), std::span(drafts).subspan(end)})
+    for (const std::span<Draft> others :
+         {std::span(drafts).first(first), std::span(drafts).subspan(end)})
       for (const Draft& other : others)
         for (const auto* const memories : {&other.reads, &other.writes})
           shared.insert(memories->begin(), memories->end());

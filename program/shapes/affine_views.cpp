@@ -38,7 +38,8 @@ class Evaluation {
     switch (opcode) {
       case Opcode::Broadcast: return broadcast(*source, *extents, in);
       case Opcode::Reshape: return reshape(*source, *extents);
-      case Opcode::Slice: return slice(*source, list(in[1], *extents), *extents, list(in[3], *extents));
+      case Opcode::Slice:
+        return slice(*source, list(in[1], *extents), *extents, list(in[3], *extents));
       case Opcode::Gather: return gather(*source, *extents, in);
       case Opcode::Windows: return windows(*source, *extents, in);
       default: return AffineView{source->memory, source->offset, *extents, source->strides};
@@ -47,7 +48,9 @@ class Evaluation {
 
  private:
   Register times(Register a, Register b) { return code_(IntegerOp::Multiply, {a, b}); }
-  Registers list(Register all, const Registers& like) { return code_.spread(all, std::ssize(like)); }
+  Registers list(Register all, const Registers& like) {
+    return code_.spread(all, std::ssize(like));
+  }
   bool is_one(Register extent) { return code_.value_of(extent) == 1; }
 
   Found dense(Register memory, Register shape) {
@@ -90,9 +93,9 @@ class Evaluation {
   AffineView broadcast(const AffineView& source, const Registers& extents, const Registers& in) {
     AffineView view{source.memory, source.offset, extents, Registers(extents.size(), zero_)};
     for (size_t from = 0; from < source.extents.size(); ++from) {
-      const int64_t to =
-          in.size() > 2 ? code_.value_of(list(in[2], source.extents)[from]).value()
-                        : static_cast<int64_t>(extents.size() - source.extents.size() + from);
+      const int64_t to = in.size() > 2
+                             ? code_.value_of(list(in[2], source.extents)[from]).value()
+                             : static_cast<int64_t>(extents.size() - source.extents.size() + from);
       if (to < 0 || is_one(source.extents[from])) continue;
       const Register expands = code_(IntegerOp::Equal, {source.extents[from], one_});
       view.strides[to] = source.extents[from] == extents[to]

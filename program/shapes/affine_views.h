@@ -1,5 +1,5 @@
-// A view with one stride for each axis, worked out at compile time. The runtime would give the same,
-// and plan no copy for it.
+// A view with one stride for each axis, worked out at compile time. The runtime would give the
+// same, and plan no copy for it.
 #pragma once
 
 #include "program/shapes/assembler.h"

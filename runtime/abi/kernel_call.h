@@ -16,7 +16,7 @@ enum ReductionAxis : std::uint8_t { Reduced = 0, Columns = 1, Outer = 2 };
 /// Every member is one 64-bit word. Only the axes that the variant has need be set.
 struct KernelCall {
   std::int64_t extents[max_kernel_rank];
-  std::int64_t position;  // along the first axis: how many the earlier calls took
+  std::int64_t position;       // along the first axis: how many the earlier calls took
   const volatile int* cancel;  // ends a kernel's loops without a count
 
   // Of a reduction. One over columns may take several calls.

@@ -82,8 +82,7 @@ void Crew::dismiss() {
 void Crew::lead(const Work& work) {
   Work shared = work;
   shared.threads = static_cast<int>(std::min<int64_t>(work.threads, work.count));
-  for (int i = 0; i < shared.threads; ++i)
-    shares_[i].claimed.store(0, std::memory_order_relaxed);
+  for (int i = 0; i < shared.threads; ++i) shares_[i].claimed.store(0, std::memory_order_relaxed);
   work_ = shared;
   ++round_;
   const bool asleep = sleeping_ > 0;

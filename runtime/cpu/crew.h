@@ -1,4 +1,5 @@
-// Threads that share the tasks of one of them, their leader. Whose threads they are does not matter.
+// Threads that share the tasks of one of them, their leader. Whose threads they are does not
+// matter.
 #pragma once
 
 #include <atomic>

@@ -31,8 +31,7 @@ void run_phases(Planner& planner) {
   }
   if (function.device == nullptr) form_regions(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
-    if (planner.request.goal == Goal::Launch && step->region == nullptr &&
-        has_a_kernel(step->kind))
+    if (planner.request.goal == Goal::Launch && step->region == nullptr && has_a_kernel(step->kind))
       choose_launch(planner, *step, planner.request.threads);
   place_intermediates(planner);
   link_loops(planner);

@@ -122,8 +122,9 @@ struct Step {
   bool in_place;      // an output overwrites an input, element by element
   bool is_read_back;  // a later step of its region touches what it writes
   ReductionPlan reduction;
-  int number;             // as its stage's
-  const Step* partner;    // the Repeat of a Test or a Routine, or the Enter that a Repeat goes back to
+  int number;  // as its stage's
+  const Step*
+      partner;  // the Repeat of a Test or a Routine, or the Enter that a Repeat goes back to
   RoutinePlan* routine;
   struct Region* region;  // if it has one, that holds the steps that run in its place
 
@@ -154,8 +155,8 @@ struct Plan {
   int64_t scratch_bytes;
   std::span<Memory*> swapped;  // by their slots
   bool has_threads_in_a_loop;
-  const List* registers;       // as far as the shape program got; they lie in the temporary arena
-  int failed_instruction;      // the Check that refused, or -1
+  const List* registers;   // as far as the shape program got; they lie in the temporary arena
+  int failed_instruction;  // the Check that refused, or -1
 };
 
 enum class Goal : std::uint8_t {

@@ -80,7 +80,8 @@ class Writer {
     if (code_.reduction().scans() && code_.reduction().rounds()) {
       const Accumulators earlier = code_.accumulators(lanes);
       earlier.store(code_.starts(lanes, at(index_of(0))));
-      merge_runs(code_, code_.reduction(), earlier, lanes, run.number, Halide::Internal::const_true(), state_, slot, 1);
+      merge_runs(code_, code_.reduction(), earlier, lanes, run.number,
+                 Halide::Internal::const_true(), state_, slot, 1);
       earlier_runs_ = earlier.load(lanes);
     }
     const Expr done = lanes == side_ && lanes > 1 ? reduce_squares(run, sum, column) : index_of(0);
@@ -93,8 +94,9 @@ class Writer {
 
     Expr level = index_of(0);
     if (code_.reduction().rounds()) {
-      code_.when(scans() ? !run.is_last && run.is_complete : run.is_last || run.is_complete,
-                 [&] { merge_runs(code_, code_.reduction(), sum, lanes, run.number, run.is_last, state_, slot, 1); });
+      code_.when(scans() ? !run.is_last && run.is_complete : run.is_last || run.is_complete, [&] {
+        merge_runs(code_, code_.reduction(), sum, lanes, run.number, run.is_last, state_, slot, 1);
+      });
       level = select(run.is_complete, level_after(run.number) + 1, level);
     }
     const auto finish = [&] {

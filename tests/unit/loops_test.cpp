@@ -1,4 +1,6 @@
 // Loops, and branches on data.
+#include <thread>
+
 #include "tests/module_text.h"
 
 namespace stride0 {
@@ -10,7 +12,7 @@ std::unique_ptr<Executable> built(const std::string& text, const char* target = 
   return compile_text(with(text, "T<", "tensor<"), {{Target::parse(target)}});
 }
 
-/// "Loop" for each kernel with a loop, and "Enter" for each loop of the host.
+/// "Loop" for each kernel with a loop, and "Enter" for each outermost other loop.
 std::vector<std::string> loops_in(const std::string& text) {
   const Program program = lower(checked(text));
   std::vector<std::string> found;
@@ -20,6 +22,10 @@ std::vector<std::string> loops_in(const std::string& text) {
       found.emplace_back("Loop");
   }
   return found;
+}
+
+int64_t kernels_of(const std::string& text) {
+  return std::ssize(lower(checked(text)).kernels) - runtime::copy_kernel_count;
 }
 
 /// On every target, and in the reference evaluator.
@@ -94,7 +100,7 @@ TEST(Loops, EachElementMayHaveItsOwnCount) {
   expect_result(with(halving, "BOUND", "%one"), {counting(I32, {70})}, logarithms);
 }
 
-TEST(Loops, TheHostRunsOneWhoseElementsWaitForEachOther) {
+TEST(Loops, OneWhoseElementsWaitForEachOtherIsNoKernel) {
   std::vector<double> counts;
   for (unsigned x = 1; x <= 70; ++x) counts.push_back(std::min<int>(std::bit_width(x), 6));
   EXPECT_THAT(loops_in(with(halving, "BOUND", "%zero")), ElementsAre("Enter"));
@@ -121,11 +127,7 @@ TEST(Loops, ACounterMayIndexAndStatesMaySwap) {
     return %0#3 : T<8xi32> })";
   expect_result(text, {counting(I32, {8}), scalar(I32, 6)}, {1, 2, 6, 12, 25, 48, 7, 8});
   expect_result(text, {counting(I32, {8}), scalar(I32, 0)}, {1, 2, 3, 4, 5, 6, 7, 8});
-  // The state is updated where it lies: no stage within the loop copies it.
-  const auto executable = built(text);
-  const TensorList tensors(executable->function(), parse_shapes("8,scalar"));
-  const OwnedPlan plan(executable->function(), tensors.data(), runtime::Goal::Nests);
-  EXPECT_EQ(std::ranges::count(plan.steps(), 8, &runtime::Step::elements), 2);
+  EXPECT_EQ(kernels_of(text), 1) << "all of it is one routine";
 }
 
 TEST(Loops, AScanMaySliceRowsOfAnyLength) {
@@ -271,7 +273,7 @@ TEST(Loops, OneOnScalarsMayHoldAnother) {
   expect_result(text, {scalar(I32, 5), scalar(I32, 2)}, {9});
 }
 
-TEST(Loops, TheHostRunsARecurrenceOnAnUnrankedValue) {
+TEST(Loops, ARecurrenceMayReadAnUnrankedValue) {
   std::string text = with(with(recurrence, "READ", "%i"), "WRITE", "%i");
   text = with(text, "%y: T<40x3xi32>)", "%y: T<40x3xi32>, %u: T<*xi32>)");
   text = with(text, "stablehlo.subtract %row, %a : T<3xi32>",
@@ -284,6 +286,100 @@ TEST(Loops, TheHostRunsARecurrenceOnAnUnrankedValue) {
 
 TEST(Loops, TheReferenceEvaluatorGivesUpOnAnEndlessOne) {
   EXPECT_THROW(evaluate(checked(guarded), {scalar(F32, 3)}), TooMuchWork);
+}
+
+/// Adds its reverse to a vector %n times, and checks each time that one element is not %forbidden.
+constexpr const char* mirroring =
+    R"(func.func @main(%x: T<?xi32>, %n: T<i64>, %forbidden: T<i32>) -> T<?xi32> {
+  %zero = stablehlo.constant dense<0> : T<i64>
+  %one = stablehlo.constant dense<1> : T<i64>
+  %0:2 = stablehlo.while(%i = %zero, %a = %x) : T<i64>, T<?xi32> cond {
+    %more = stablehlo.compare LT, %i, %n : (T<i64>, T<i64>) -> T<i1>
+    stablehlo.return %more : T<i1>
+  } do {
+    %head = stablehlo.dynamic_slice %a, %i, sizes = [1] : (T<?xi32>, T<i64>) -> T<1xi32>
+    %first = stablehlo.reshape %head : (T<1xi32>) -> T<i32>
+    %fine = stablehlo.compare NE, %first, %forbidden : (T<i32>, T<i32>) -> T<i1>
+    stablehlo.custom_call @shape_assertion(%fine) {error_message = "a forbidden value"} : (T<i1>) -> ()
+    %back = stablehlo.reverse %a, dims = [0] : T<?xi32>
+    %next = stablehlo.add %a, %back : T<?xi32>
+    %j = stablehlo.add %i, %one : T<i64>
+    stablehlo.return %j, %next : T<i64>, T<?xi32>
+  }
+  return %0#1 : T<?xi32> })";
+
+TEST(Loops, AnAssertionIsCheckedInEachIteration) {
+  for (const char* const target : {"host", "cuda"}) {
+    const auto executable = built(mirroring, target);
+    const auto run = [&](int iterations) {
+      return executable->run({list(I32, {1, 2, 3}), scalar(I64, iterations), scalar(I32, 8)});
+    };
+    EXPECT_THAT(values_of(run(2)[0]), ElementsAre(8, 8, 8));
+    EXPECT_THAT(refusal([&] { run(3); }), HasSubstr("a forbidden value"));
+  }
+}
+
+/// Gives the status.
+int call_with(Executable& executable, const std::vector<Tensor>& arguments, stride0_options options,
+              std::vector<Tensor>& results) {
+  TensorList tensors(arguments);
+  for (const Shape& shape : result_shapes(executable.function(), tensors))
+    tensors.add(results.emplace_back(I32, shape));
+  options.size = sizeof options;
+  options.threads = executable.threads;
+  executable.prepare(tensors.data());
+  return stride0_call(&executable.function(), &options, tensors.data());
+}
+
+TEST(Loops, AnotherThreadCanCancelOneThatWouldNotEnd) {
+  const std::string elementwise = with(with(doubling, "LIMIT", "%n"), "%i, %one", "%i, %zero");
+  for (const int64_t length : {3, 1'000'000}) {
+    const Tensor zeros = tensor_of(I32, {length}, Numbers(length));
+    const std::pair<std::string, std::vector<Tensor>> calls[] = {
+        {mirroring, {zeros, scalar(I64, 1e18), scalar(I32, 1)}},
+        {elementwise, {zeros, zeros, scalar(I32, 1)}}};
+    for (const auto& [text, arguments] : calls) {
+      const auto executable = built(text);
+      volatile int cancel = 1;
+      std::vector<Tensor> results;
+      EXPECT_EQ(call_with(*executable, arguments, {.cancel = &cancel}, results),
+                runtime::Cancelled);
+      cancel = 0;
+      const std::jthread canceller([&] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        cancel = 1;
+      });
+      EXPECT_EQ(call_with(*executable, arguments, {.cancel = &cancel}, results),
+                runtime::Cancelled);
+      EXPECT_THAT(stride0_last_error(), HasSubstr("cancelled"));
+    }
+  }
+}
+
+TEST(Loops, AHostsThreadsAreAskedForOnceAndMayRunOneAfterAnother) {
+  struct Host {
+    bool is_serial;
+    int requests = 0;
+  };
+  const auto parallel_for = [](void* context, int64_t count, void (*task)(void*, int64_t),
+                               void* closure) {
+    Host& host = *static_cast<Host*>(context);
+    ++host.requests;
+    std::vector<std::jthread> threads;
+    for (int64_t i = count; i-- > 0;)
+      host.is_serial ? task(closure, i) : void(threads.emplace_back(task, closure, i));
+  };
+  const auto executable = built(mirroring);
+  executable->threads = 3;
+  const std::vector arguments = {counting(I32, {500'000}), scalar(I64, 9), scalar(I32, 0)};
+  for (Host host : {Host{true}, Host{false}}) {
+    std::vector<Tensor> results;
+    EXPECT_EQ(call_with(*executable, arguments,
+                        {.parallel_for = parallel_for, .parallel_context = &host}, results),
+              0);
+    EXPECT_THAT(values_of(results[0]), ::testing::Each(500'001 << 8));
+    EXPECT_EQ(host.requests, 1);
+  }
 }
 
 TEST(Loops, MistakesAreNamed) {

@@ -18,7 +18,8 @@ int width_for(const NestCode& code, size_t axis) {
   const bool gathers = std::ranges::any_of(kernel.map().scalars, [&](const Scalar& scalar) {
     return scalar.kind == Scalar::Lookup && code.varies({scalar.operands.data(), 1}, axis);
   });
-  return code.nest().is_scalar() || (gathers && extent <= longest_picked_row) ? 1 : code.native_lanes();
+  return code.nest().is_scalar() || (gathers && extent <= longest_picked_row) ? 1
+                                                                              : code.native_lanes();
 }
 
 void scatter(NestCode& code, const NestCode::Place& place, const NestCode::Lanes& lanes) {

@@ -9,12 +9,14 @@ namespace {
 std::vector<bool> find_regular(const Routine& routine, const Routine::Nest& nest) {
   std::vector<bool> regular;
   for (const Scalar& scalar : nest.kernel.map().scalars) {
-    bool is_regular = scalar.kind != Scalar::Lookup &&
-                      std::ranges::all_of(scalar.operands, [&](int i) { return i < 0 || regular[i]; });
+    bool is_regular =
+        scalar.kind != Scalar::Lookup &&
+        std::ranges::all_of(scalar.operands, [&](int i) { return i < 0 || regular[i]; });
     if (scalar.kind == Scalar::Load) {
       const auto& [memory, offset, strides] = nest.operands[scalar.payload];
-      is_regular = std::ranges::count(strides, Routine::Term{}) == std::ssize(strides) ||
-                   (is(scalar.element, Integer) && (memory < 0 || !routine.memories[memory].is_written));
+      is_regular =
+          std::ranges::count(strides, Routine::Term{}) == std::ssize(strides) ||
+          (is(scalar.element, Integer) && (memory < 0 || !routine.memories[memory].is_written));
     }
     regular.push_back(is_regular);
   }
@@ -37,7 +39,8 @@ std::vector<std::optional<Mask>> masks_of(const Routine& routine, const Routine:
   for (size_t i = map.scalars.size(); i-- > 0;) {
     const Scalar& scalar = map.scalars[i];
     const int condition = scalar.operands[0];
-    const bool selects = scalar.kind == Scalar::Apply && scalar.op == Op::Select && regular[condition];
+    const bool selects =
+        scalar.kind == Scalar::Apply && scalar.op == Op::Select && regular[condition];
     for (size_t k = 0; k < scalar.operands.size() && scalar.operands[k] >= 0; ++k)
       use(scalar.operands[k], selects && k > 0 && !masks[i] ? Mask{condition, k == 1} : masks[i]);
   }

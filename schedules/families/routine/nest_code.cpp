@@ -30,7 +30,11 @@ std::string parameter_name(int64_t parameter) { return str("parameter", paramete
 }  // namespace
 
 NestCode::NestCode(const Routine& routine, const Routine::Nest& nest, const Halide::Target& target)
-    : KernelCode(target), routine_(routine), nest_(nest), types_(nest.kernel.operands()), masks_(masks_of(routine, nest)) {
+    : KernelCode(target),
+      routine_(routine),
+      nest_(nest),
+      types_(nest.kernel.operands()),
+      masks_(masks_of(routine, nest)) {
   set_cancel_flag(Variable::make(Halide::Handle(), cancel_argument));
   for (size_t operand = kernel().inputs.size(); operand < types_.size(); ++operand)
     if (!latest_store(operand).empty() && !nest.is_single())
@@ -50,7 +54,8 @@ std::vector<Halide::Argument> NestCode::arguments() const {
   for (const int memory : nest_.memories()) add(memory_name(memory), Halide::Handle());
   for (const int memory : nest_.memories())
     if (routine_.memories[memory].keeps_latest) add(latest_name(memory), Halide::Handle());
-  for (const int64_t parameter : nest_.parameters()) add(parameter_name(parameter), Halide::Int(64));
+  for (const int64_t parameter : nest_.parameters())
+    add(parameter_name(parameter), Halide::Int(64));
   add(cancel_argument, Halide::Handle());
   return all;
 }
@@ -67,8 +72,7 @@ Expr NestCode::value_of(Routine::Term term) {
 int NestCode::native_lanes() const {
   int widest = 1;
   for (size_t i = 0; i < types_.size(); ++i)
-    if (std::ranges::count(nest_.operands[i].strides, Routine::Term{}) <
-        std::ssize(nest_.extents))
+    if (std::ranges::count(nest_.operands[i].strides, Routine::Term{}) < std::ssize(nest_.extents))
       widest = std::max(widest, bytes_of(types_[i]));
   for (const ScalarFunction* const function : {&kernel().map(), &kernel().lead().body})
     for (const Scalar& scalar : function->scalars)
@@ -95,7 +99,8 @@ NestCode::Place NestCode::start() const {
 
 NestCode::Place NestCode::moved(Place place, size_t axis, const Expr& by) {
   for (size_t i = 0; i < place.size() && !is_const_zero(by); ++i)
-    if (stride(i, axis) != Routine::Term{}) place[i] = let(place[i] + by * value_of(stride(i, axis)));
+    if (stride(i, axis) != Routine::Term{})
+      place[i] = let(place[i] + by * value_of(stride(i, axis)));
   return place;
 }
 
@@ -143,10 +148,11 @@ Expr NestCode::read(size_t operand, const Expr& index, const Lanes& lanes) {
     return count == 1 ? cast(type, index)
                       : Ramp::make(cast(type, index), cast(type, value_of(step)), count);
   if (const std::string latest = latest_store(operand); !latest.empty() && nest_.is_single()) {
-    return Call::make(type, Call::if_then_else,
-                      {load(Halide::Int(64), latest, index_of(0), 1) == index,
-                       load(type, latest, second_word(type), 1), load(type, buffer(operand), index, 1)},
-                      Call::PureIntrinsic);
+    return Call::make(
+        type, Call::if_then_else,
+        {load(Halide::Int(64), latest, index_of(0), 1) == index,
+         load(type, latest, second_word(type), 1), load(type, buffer(operand), index, 1)},
+        Call::PureIntrinsic);
   }
   if (count == 1 || !lanes.active.defined())
     return load(type, buffer(operand), index, count, value_of(step));
@@ -200,7 +206,8 @@ Vectors NestCode::inputs(const Place& place, const Lanes& lanes) {
     if (!mask || stride(i, lanes.axis) == Routine::Term{}) continue;
     const Expr flags = step_through(kernel().map(), {&mask->scalar, 1}, all)[0];
     const Expr needs = mask->value ? flags != 0 : flags == 0;
-    is_needed_[i] = let(needs.type().is_scalar() ? needs : VectorReduce::make(VectorReduce::Or, needs, 1));
+    is_needed_[i] =
+        let(needs.type().is_scalar() ? needs : VectorReduce::make(VectorReduce::Or, needs, 1));
     if (!kernel().is_table(i)) all[i] = if_needed(i, all[i]);
   }
   return all;

@@ -1,6 +1,7 @@
 // The code of one loop nest of a routine, as a function that the routine will inline. It takes the
-// addresses of its memories, then those of the latest stores that they keep, its parameters, and the
-// flag that cancels the call. A latest store is two words: an index or else -1, and the element.
+// addresses of its memories, then those of the latest stores that they keep, its parameters, and
+// the flag that cancels the call. A latest store is two words: an index or else -1, and the
+// element.
 #pragma once
 
 #include "lowering/emit/kernel_code.h"
@@ -76,7 +77,7 @@ class NestCode : public KernelCode {
   bool uses_masks_ = false;
   // Of the latest inputs.
   Lanes lanes_{};
-  Vectors is_needed_;  // by any lane, where that is worth asking
+  Vectors is_needed_;   // by any lane, where that is worth asking
   int64_t copies_ = 1;  // of the code that is being written
 };
 

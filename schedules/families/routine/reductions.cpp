@@ -1,5 +1,5 @@
-// The nests of a routine that reduce or scan. Their first axis is the reduced one, and no longer than
-// a segment of the fixed order.
+// The nests of a routine that reduce or scan. Their first axis is the reduced one, and no longer
+// than a segment of the fixed order.
 #include <bit>
 
 #include "graph/ir/fixed_order.h"
@@ -39,9 +39,10 @@ class Writer {
       });
     }
     code_.for_axes(1, last_, code_.start(), [&](const Place& plane) {
-      code_.for_vectors(last_, code_.native_lanes(), plane, [&](const Place& place, const Lanes& lanes) {
-        op_.order == RegionOp::InLanes ? across_rows(place, lanes) : down_columns(place, lanes);
-      });
+      code_.for_vectors(
+          last_, code_.native_lanes(), plane, [&](const Place& place, const Lanes& lanes) {
+            op_.order == RegionOp::InLanes ? across_rows(place, lanes) : down_columns(place, lanes);
+          });
     });
   }
 
@@ -51,7 +52,8 @@ class Writer {
     const int64_t rows = extents_[last_].constant().value_or(INT32_MAX);
     const bool is_dense_across =
         std::ranges::all_of(code_.nest().operands, [&](const Routine::Access& operand) {
-          return operand.strides[last_] == Routine::Term{0} || operand.strides[last_] == Routine::Term{1};
+          return operand.strides[last_] == Routine::Term{0} ||
+                 operand.strides[last_] == Routine::Term{1};
         });
     return !op_.selects && rows > 2 && length < int64_t{2} * most_lanes &&
            length * op_.cost() <= most_cost_across_rows &&
@@ -123,7 +125,9 @@ class Writer {
     std::vector<Vectors> items;
     for (int64_t position = 0; position < extents_[0].value; ++position)
       items.push_back(elements_at(place, index_of(position), lanes));
-    const auto combine = [&](const Vectors& a, const Vectors& b) { return code_.combined(op_, a, b); };
+    const auto combine = [&](const Vectors& a, const Vectors& b) {
+      return code_.combined(op_, a, b);
+    };
     code_.write(combine_in_lanes<Vectors>(items, combine), place, lanes);
   }
 
@@ -131,11 +135,13 @@ class Writer {
   /// bit when they are combined.
   void along_a_row(const Place& row) {
     const std::optional<int64_t> known = extents_[0].constant();
-    const auto dealt = static_cast<unsigned>(std::min<int64_t>(known.value_or(most_lanes), most_lanes));
+    const auto dealt =
+        static_cast<unsigned>(std::min<int64_t>(known.value_or(most_lanes), most_lanes));
     Lanes lanes{0, static_cast<int>(std::bit_floor(dealt))};
     if (!known) {
       const Expr few = Halide::cast<uint64_t>(min(length_, most_lanes));
-      lanes.active = code_.let(Halide::cast<int64_t>(Expr(uint64_t{1} << 63) >> count_leading_zeros(few)));
+      lanes.active =
+          code_.let(Halide::cast<int64_t>(Expr(uint64_t{1} << 63) >> count_leading_zeros(few)));
     }
     const Expr width = known ? index_of(lanes.count) : lanes.active;
     const Expr exists = code_.mask_of(lanes);
@@ -183,7 +189,8 @@ class Writer {
 void write_reduction(NestCode& code) {
   // Another stage gives the result of an empty one.
   const Routine::Term length = code.nest().extents[0];
-  if (length.constant() != 0) code.when(NestCode::value_of(length) > 0, [&] { Writer(code).write(); });
+  if (length.constant() != 0)
+    code.when(NestCode::value_of(length) > 0, [&] { Writer(code).write(); });
 }
 
 }  // namespace stride0
