@@ -12,8 +12,7 @@ namespace {
 
 bool contains(const Axes& axes, int64_t axis) { return std::ranges::count(axes, axis) > 0; }
 
-/// A position that is an argument is left to kernels, so that a new one needs no new plan.
-bool host_knows(const Builder& b, const Values& indices, Origin latest = Origin::Shapes) {
+bool host_knows(const Builder& b, const Values& indices, Origin latest) {
   return std::ranges::all_of(indices, [&](Value index) { return b.origin(index) <= latest; });
 }
 
@@ -222,12 +221,12 @@ Values scatter_in_kernel(Builder& b, const Body& body, const Values& operands, V
 
 }  // namespace
 
-Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes) {
+Value dynamic_slice(Builder& b, Value value, const Values& starts, Value sizes, Origin latest) {
   Values operands = {value, sizes};
   operands.insert(operands.end(), starts.begin(), starts.end());
   Definition definition = {Definition::DynamicSlice, operands};
   const Axes axes = axis_range(std::ssize(starts));
-  if (host_knows(b, starts))
+  if (host_knows(b, starts, latest))
     return b.define(b.gather(value, b.vector(starts), axes, sizes), definition);
   const Values extents = entries_of(b, sizes, b.rank(value));
   // An axis that the window covers has only one start.
@@ -262,7 +261,7 @@ Value slice_between(Builder& b, Value value, Value starts, Value limits, Value s
   return dynamic_slice(b, value, each, sum.inputs[is_start(sum.inputs[0]) ? 1 : 0]);
 }
 
-Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& starts) {
+Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& starts, Origin latest) {
   if (b.rank(update) != b.rank(value))
     b.fail("the update has rank ", b.rank(update), ", but the operand has rank ", b.rank(value));
   if (b.element(update) != b.element(value))
@@ -277,7 +276,7 @@ Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& 
     const Value last = b.map(Op::Subtract, {b.extent(value, axis), size});
     clamped.push_back(clamp(b, b.integer(0), b.as_index(starts[axis]), last));
   }
-  if (host_knows(b, starts))
+  if (host_knows(b, starts, latest))
     return b.define(b.update(value, update, b.vector(clamped)), definition);
 
   Values moving;
@@ -308,12 +307,12 @@ Value look_up_elements(Builder& b, Value value, Values indices) {
 }
 
 Value gather_slices(Builder& b, Value value, Value indices, Value slice_shape,
-                    const GatherDimensions& dimensions) {
+                    const GatherDimensions& dimensions, Origin latest) {
   const Definition definition = {Definition::Gather, {value, indices, slice_shape}, {}, dimensions};
   Slices slices(b, value, indices, dimensions, gather_names);
   const bool is_batched = !dimensions.operand_batching_dims.empty();
   // Many indices are likely to be evenly spaced, which only the host can make use of.
-  const Origin latest = slices.has_one_index() ? Origin::Shapes : Origin::ScalarArguments;
+  if (!slices.has_one_index()) latest = Origin::ScalarArguments;
   if (!is_batched && host_knows(b, {indices}, latest))
     return b.define(gather_as_view(b, value, slices.indices(), slice_shape, dimensions),
                     definition);
@@ -367,7 +366,7 @@ Values scatter_slices(Builder& b, const Body& body, const Values& operands, Valu
                                        b.map(Op::LessEqual, {start, last})});
     return b.map(Op::Select, {fits, start, end});
   };
-  if (slices.has_one_index() && host_knows(b, {indices})) {
+  if (slices.has_one_index() && host_knows(b, {indices}, Origin::Shapes)) {
     Values starts(places.size(), b.integer(0));
     const Values given = slices.starts();
     for (size_t i = 0; i < axes.size(); ++i)

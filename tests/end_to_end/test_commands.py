@@ -141,7 +141,7 @@ def test_explain_shows_look_ups_scatters_and_loops(tmp_path):
           return %0#0 : tensor<?xi32>
         }""")
     text = stride0("explain", tmp_path / "m.mlir", "--shapes=9,scalar", "--detail").stdout
-    assert re.search("A loop starts here.*The loop ends unless.*goes back", text, re.DOTALL)
+    assert re.search("loop:.*leave unless.*A loop starts here.*A routine runs it", text, re.DOTALL)
 
 
 def test_bench_takes_values_for_extents():

@@ -109,14 +109,14 @@ def reading_its_output(x, y, start):
     return lax.fori_loop(0, x.shape[0], step, y)
 
 
-FOLDS = [average, returns, gated, spring, scalars, rotation, mean_by_index, from_the_second_row]
-FOLDS += [mapped, picking, outer_products]
+RECURRENCES = [average, returns, gated, spring, scalars, rotation, mean_by_index, from_the_second_row]
+RECURRENCES += [mapped, picking, outer_products]
 OTHERS = [mixing, summed_rows, shifted, reading_its_output, with_an_inner_loop]
 OTHERS += [moving_more_than_it_reads]
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
-@pytest.mark.parametrize("function", FOLDS + OTHERS)
+@pytest.mark.parametrize("function", RECURRENCES + OTHERS)
 def test_a_loop_over_rows(function, symbolic, tmp_path):
     sizes = [(2, 1), (50, 7), (300, 70)] if symbolic else [(50, 7)]
     shape = jax.export.symbolic_shape("t, n", constraints=["t >= 2"]) if symbolic else sizes[0]
@@ -125,7 +125,7 @@ def test_a_loop_over_rows(function, symbolic, tmp_path):
     module = tmp_path / "loop.mlir"
     module.write_text(exported.mlir_module())
     explained = run(STRIDE0, "explain", module, "--shapes", "50x7,50x7,7").stdout
-    assert ("a loop starts its stages anew" in explained) == (function in OTHERS)
+    assert ("Its loops are compiled whole" in explained) == (function in OTHERS)
 
     compiled = stride0.compile(exported, variants=0)
     random = np.random.default_rng(0)

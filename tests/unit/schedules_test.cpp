@@ -125,7 +125,7 @@ INSTANTIATE_TEST_SUITE_P(Schedules, EachSchedule, ::testing::ValuesIn(cases),
 
 TEST(Schedules, EveryCpuFamilyHasACase) {
   for (const Family* family : families())
-    if (dynamic_cast<const GpuFamily*>(family) == nullptr)
+    if (dynamic_cast<const GpuFamily*>(family) == nullptr && family != &routine_family())
       EXPECT_TRUE(std::ranges::any_of(cases, [&](const Case& c) {
         return split(c.schedule, ' ')[0] == family->name();
       })) << family->name();

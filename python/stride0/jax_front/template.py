@@ -33,8 +33,8 @@ _SMALL_TRIP_COUNT = 8
 _WIDEST_MARGIN = 16
 # A loop keeps its states in registers only if it knows their extents.
 _SMALL_IN_A_LOOP = 32
-# The loop of JAX's random number generator ends with its two lists of rotations, and is unrolled.
-_RANDOM_LOOPS = re.compile(r"\}\) : .*-> \(.*tensor<4xui32>, tensor<4xui32>\)$", re.MULTILINE)
+# What a while gives. That of JAX's random number generator ends with two lists of rotations.
+_LOOP_STATES = re.compile(r"\}\) : .*-> \((.*)(?<!tensor<4xui32>, tensor<4xui32>)\)$", re.MULTILINE)
 # Each is one more input of a kernel.
 _MOST_FLOATS = 8
 # Kernels have shorter code for these, and for any exponent that they know.
@@ -84,12 +84,14 @@ def _chance_lineages(outline: Outline) -> list[Lineage | None]:
 
 def _numbers_of_small_loops(outline: Outline) -> set[int]:
     """Those that a loop's code should know, until they are seen to change."""
-    if outline.text.count('"stablehlo.while"') <= len(_RANDOM_LOOPS.findall(outline.text)):
+    states = " ".join(_LOOP_STATES.findall(outline.text))
+    if not states or '"stablehlo.while"' not in outline.text:
         return set()
     places = zip(outline.roles, outline.numbers, strict=True)
     trips = {int(number) for role, number in places if role is Role.TRIP_COUNT}
     trips = {trip + more for trip in trips if trip > _SMALL_TRIP_COUNT for more in (0, 1)}
-    small = set(range(_SMALL_IN_A_LOOP + 1)) - trips
+    extents = set(range(_SMALL_TRIP_COUNT + 1)).union(*_shapes_in(_SHAPES, states))
+    small = {extent for extent in extents if extent <= _SMALL_IN_A_LOOP} - trips
     shapes = [shape for shape in _shapes_in(_SHAPES, outline.text) if small.issuperset(shape)]
     return (small | set(map(math.prod, shapes))) - trips
 
