@@ -1,13 +1,19 @@
-"""Times loops and look-ups beside XLA, both under `jax.jit`."""
+"""Times loops and look-ups beside XLA, both under `jax.jit`, and loops beside C."""
 
+import ctypes
+import subprocess
+import tempfile
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import iterative  # noqa: F401
 import jax
 import jax.numpy as jnp
 import numpy as np
 import stride0
+from catalogue import PROGRAMS
 from timing import alternate, print_header, print_row
 
 RANDOM = np.random.default_rng(0)
@@ -25,7 +31,30 @@ def finish(function: Callable[..., Any], *arguments: Any) -> None:
     function(*arguments).block_until_ready()
 
 
-def main() -> None:
+def against_c() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("by_hand.c"), f"{folder}/by_hand.so"
+        flags = ["-O3", "-march=native", "-ffp-contract=off", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, source, "-o", library], check=True)
+        by_hand = ctypes.CDLL(library)
+    print_header("µs", "stride0", "C", "stride0 / C")
+    for name in ("element_by_element", "centred_scan", "linear_control"):
+        call: Any = PROGRAMS[name](jax.jit)
+        arguments = list(map(np.array, call.args))
+        ours, theirs = (np.zeros_like(call()) for _ in range(2))
+        function = stride0.compile(jax.export.export(call.func)(*arguments))
+        addresses = [ctypes.c_void_p(array.ctypes.data) for array in (*arguments, theirs)]
+        steps = ctypes.c_size_t(max(map(len, arguments)))
+        contenders = {
+            "stride0": partial(function, *arguments, out=ours),
+            "C": partial(getattr(by_hand, name), *addresses, steps),
+        }
+        times = alternate(contenders)
+        np.testing.assert_allclose(ours, theirs, 1e-4, 1e-5)
+        print_row(name, *times.values(), times["stride0"] / times["C"])
+
+
+def against_xla() -> None:
     average = partial(scan, lambda state, row: 0.9 * state + row)
     centred = partial(scan, lambda state, row: state - state.mean() + row)
     places = jnp.asarray(RANDOM.integers(256, size=(256, 256)), jnp.int32)
@@ -48,4 +77,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    against_xla()
+    against_c()

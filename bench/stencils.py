@@ -70,7 +70,7 @@ def unsharp_mask(random: Random) -> tuple[Any, ...]:
         x = image.astype(jnp.float32)
         height, width = x.shape[:2]
         taps = [0.006, 0.061, 0.242, 0.382, 0.242, 0.061, 0.006]
-        p = jnp.pad(x, ((3, 3), (3, 3), (0, 0)), mode="edge")
+        p: Any = jnp.pad(x, ((3, 3), (3, 3), (0, 0)), mode="edge")
         p = sum(w * p[i : i + height] for i, w in enumerate(taps))
         p = sum(w * p[:, i : i + width] for i, w in enumerate(taps))
         return jnp.clip(x + 1.5 * (x - p), 0, 255).astype(jnp.uint8)

@@ -31,7 +31,8 @@ Program lower(const Graph& graph, FusionKnobs knobs) {
     return std::ranges::count(now().nodes, kind, &Node::kind) > 0;
   };
   if (!knobs.for_gpu) changed = with_positions_as_offsets(graph);
-  if (std::optional<Graph> without_rolls = with_ghost_cells(now())) changed = std::move(without_rolls);
+  if (std::optional<Graph> without_rolls = with_ghost_cells(now()))
+    changed = std::move(without_rolls);
   if (has(NodeKind::Repeat)) changed = with_code_moved(now());
   // A GPU's host would have to wait for each condition.
   if (!knobs.for_gpu && has(NodeKind::Side)) changed = with_one_side_of_branches(now());

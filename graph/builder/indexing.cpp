@@ -261,7 +261,8 @@ Value slice_between(Builder& b, Value value, Value starts, Value limits, Value s
   return dynamic_slice(b, value, each, sum.inputs[is_start(sum.inputs[0]) ? 1 : 0]);
 }
 
-Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& starts, Origin latest) {
+Value dynamic_update_slice(Builder& b, Value value, Value update, const Values& starts,
+                           Origin latest) {
   if (b.rank(update) != b.rank(value))
     b.fail("the update has rank ", b.rank(update), ", but the operand has rank ", b.rank(value));
   if (b.element(update) != b.element(value))

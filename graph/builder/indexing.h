@@ -7,11 +7,13 @@
 namespace stride0 {
 
 /// `starts` has a scalar for each axis, which is clamped so that the window fits.
-Value dynamic_slice(Builder& builder, Value value, const Values& starts, Value sizes, Origin latest = Origin::ScalarArguments);
+Value dynamic_slice(Builder& builder, Value value, const Values& starts, Value sizes,
+                    Origin latest = Origin::ScalarArguments);
 /// Kernels may compute `starts` if `limits` are their sum with sizes that the host knows, as in
 /// JAX's slices of symbolic shapes. The starts are then clamped.
 Value slice_between(Builder& builder, Value value, Value starts, Value limits, Value steps);
-Value dynamic_update_slice(Builder& builder, Value value, Value update, const Values& starts, Origin latest = Origin::ScalarArguments);
+Value dynamic_update_slice(Builder& builder, Value value, Value update, const Values& starts,
+                           Origin latest = Origin::ScalarArguments);
 
 /// `indices` has a scalar or a tensor for each axis, which is clamped. The tensors have one shape.
 Value look_up_elements(Builder& builder, Value value, Values indices);

@@ -128,6 +128,7 @@ class LoopBuilder {
   /// The states that an iteration can take apart; none, unless it can all.
   std::vector<bool> batches() {
     std::vector<bool> is_batch;
+    is_batch.reserve(next_.size());
     for (size_t i = 0; i < next_.size(); ++i)
       is_batch.push_back(Components::is_a_batch(b_, carried_[i]) &&
                          Components::is_a_batch(b_, next_[i]) &&

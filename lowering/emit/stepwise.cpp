@@ -111,7 +111,7 @@ Vectors KernelCode::iterate(const ScalarFunction& body, Vectors values, int lane
         states[i] = select(active, widened(states[i], lanes), values[i]);
       keep(states);
       recall();
-      const Expr again = any(goes_on());
+      Expr again = any(goes_on());
       if (!cancel_flag_.defined()) return again;
       return again && let(Call::make(Int(32), poll_function, {cancel_flag_}, Call::Extern)) == 0;
     });

@@ -199,7 +199,7 @@ class Rows {
           operands.size() > 2
               ? code_.value_of(code_.spread(operands[2], std::ssize(*from))[i]).value()
               : static_cast<int64_t>(to->size() - from->size() + i);
-      if (axis < std::exchange(last, axis)) return std::nullopt;
+      if (axis <= std::exchange(last, axis)) return std::nullopt;
       extents[axis] = (*from)[i];
     }
     return extents;

@@ -53,7 +53,7 @@ class Siblings {
     if (meet(a.reads, a.writes) || meet(b.reads, b.writes) || meet(a.reads, b.writes) ||
         meet(a.writes, b.writes))
       return std::nullopt;
-    const std::optional<Draft> both = a.op.reduces() ? merged_reductions(a, b) : merged_maps(a, b);
+    std::optional<Draft> both = a.op.reduces() ? merged_reductions(a, b) : merged_maps(a, b);
     if (!both) return std::nullopt;
     const Expressions::Measure size = expressions_.measure(both->all_roots());
     if (size.counts || size.looks_up || size.inputs > runtime::max_inputs || size.cost > most_cost_)

@@ -59,8 +59,8 @@ class Branches {
     int64_t elements = 1;
     for (int axis = 0; axis < graph_.nodes[value].rank; ++axis) {
       const int64_t extent = known_extent(known_, value, axis).constant().value_or(INT64_MAX);
-      if (extent > most_selected_elements || (elements *= extent) > most_selected_elements)
-        return true;
+      elements *= std::min(extent, most_selected_elements + 1);
+      if (elements > most_selected_elements) return true;
     }
     return false;
   }

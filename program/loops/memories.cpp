@@ -78,6 +78,7 @@ std::vector<RoutineMemories::Binding> RoutineMemories::settle(
     const std::set<Register>& written, const std::set<Register>& shared,
     std::vector<Routine::Memory>& memories) {
   std::vector<std::pair<int64_t, size_t>> by_size;
+  by_size.reserve(uses_.size());
   for (size_t i = 0; i < uses_.size(); ++i) by_size.emplace_back(bytes_in(uses_[i].memory), i);
   std::ranges::sort(by_size);
 

@@ -15,7 +15,8 @@ bool has_few_indices(const Builder& b, Value indices) {
   int64_t count = 1;
   for (int axis = 0; axis + 1 < b.rank(indices); ++axis) {
     const int64_t extent = known_extent(b, indices, axis).constant().value_or(INT64_MAX);
-    if (extent > most_indices || (count *= extent) > most_indices) return false;
+    count *= std::min(extent, most_indices + 1);
+    if (count > most_indices) return false;
   }
   return count > 1;
 }

@@ -109,7 +109,16 @@ def reading_its_output(x, y, start):
     return lax.fori_loop(0, x.shape[0], step, y)
 
 
-RECURRENCES = [average, returns, gated, spring, scalars, rotation, mean_by_index, from_the_second_row]
+RECURRENCES = [
+    average,
+    returns,
+    gated,
+    spring,
+    scalars,
+    rotation,
+    mean_by_index,
+    from_the_second_row,
+]
 RECURRENCES += [mapped, picking, outer_products]
 OTHERS = [mixing, summed_rows, shifted, reading_its_output, with_an_inner_loop]
 OTHERS += [moving_more_than_it_reads]

@@ -123,6 +123,7 @@ class Writer {
 
   void across_rows(const Place& place, const Lanes& lanes) {
     std::vector<Vectors> items;
+    items.reserve(extents_[0].value);
     for (int64_t position = 0; position < extents_[0].value; ++position)
       items.push_back(elements_at(place, index_of(position), lanes));
     const auto combine = [&](const Vectors& a, const Vectors& b) {
