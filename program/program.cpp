@@ -5,6 +5,7 @@
 #include "program/fusion/rolls.h"
 #include "program/loops/branches.h"
 #include "program/loops/code_motion.h"
+#include "program/loops/columns.h"
 #include "program/loops/small_gathers.h"
 #include "support/error.h"
 
@@ -33,6 +34,7 @@ Program lower(const Graph& graph, FusionKnobs knobs) {
   if (!knobs.for_gpu) changed = with_positions_as_offsets(graph);
   if (std::optional<Graph> without_rolls = with_ghost_cells(now()))
     changed = std::move(without_rolls);
+  if (!knobs.for_gpu && has(NodeKind::Repeat)) changed = with_columns_as_rows(now());
   if (has(NodeKind::Repeat)) changed = with_code_moved(now());
   // A GPU's host would have to wait for each condition.
   if (!knobs.for_gpu && has(NodeKind::Side)) changed = with_one_side_of_branches(now());

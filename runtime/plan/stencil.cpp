@@ -235,12 +235,13 @@ bool Stencil::open_through(const Operand& operand) {
     most = steps_[step]->elements;
     best = as_seen_by(step, *own, period);
   }
-  return best && attempt([&] {
-           if (!open(*best)) return false;
-           for (size_t step = 0; step < steps_.size(); ++step)
-             if (courses_[step].is_member && !open_outputs(step)) return false;
-           return true;
-         });
+  const auto open_it = [&] {
+    if (!open(*best)) return false;
+    for (size_t step = 0; step < steps_.size(); ++step)
+      if (courses_[step].is_member && !open_outputs(step)) return false;
+    return true;
+  };
+  return best && attempt(open_it);
 }
 
 /// A step that uses what a member does, as a border does, finds those rows in its thread's cache.
@@ -327,8 +328,9 @@ Stencil::Inner Stencil::as_seen_by(size_t step, const Operand& operand, int64_t 
   const Pace& pace = courses_[step].pace;
   const Trail trail = trail_of(step, operand, period);
   const int64_t stride = std::max<int64_t>(trail.stride, 1);
+  const int64_t first_row = trail.of_first_row.first / stride;
   return {operand.memory, period, pace.rate * static_cast<double>(stride),
-          static_cast<double>((trail.of_first_row.first / stride + pace.lead) * stride)};
+          static_cast<double>((first_row + pace.lead) * stride)};
 }
 
 bool Stencil::clashes(size_t earlier, size_t later) {
