@@ -17,7 +17,8 @@ bool takes_one_column(const Builder& b, Value value) {
     const int64_t place = node.places[axis];
     return place < 0 ? 1 : known_extent(b, value, place).constant().value_or(INT64_MAX);
   };
-  return node.axis != 0 && node.places.size() == 2 && window(1) == 1 && window(0) >= shortest_column;
+  return node.axis != 0 && node.places.size() == 2 && window(1) == 1 &&
+         window(0) >= shortest_column;
 }
 
 /// Strides cannot say such a reshape, so it is stored.
