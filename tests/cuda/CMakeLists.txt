@@ -1,7 +1,7 @@
 # Optimised and without sanitizers in every build, since it runs all of a test's kernels.
 add_library(cuda_stand_in SHARED
-  access.cpp arithmetic.cpp bits.cpp driver.cpp execute.cpp memory.cpp parse.cpp state.cpp
-  streams.cpp)
+  access.cpp arithmetic.cpp bits.cpp driver.cpp execute.cpp memory.cpp parse.cpp races.cpp
+  state.cpp streams.cpp)
 target_link_libraries(cuda_stand_in PRIVATE stride0_warnings)
 target_compile_options(cuda_stand_in PRIVATE -O2)
 set_target_properties(cuda_stand_in PROPERTIES

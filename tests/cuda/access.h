@@ -2,41 +2,45 @@
 #pragma once
 
 #include "tests/cuda/execute.h"
+#include "tests/cuda/races.h"
 
 namespace stride0::stand_in {
 
 class BlockMemory {
  public:
-  BlockMemory(const Launch& launch, Memory& memory);
+  BlockMemory(const Launch& launch, Memory& memory, Counts& counts);
 
   void start_block();
-  void pass_barrier() { ++phase_; }
+  RaceFinder& races() { return races_; }
 
   void load(const Thread& thread, Space space, uint64_t address, std::span<char> to);
   void store(const Thread& thread, Space space, uint64_t address, std::span<const char> from);
+  /// For an atomic instruction, which races with no other.
+  char* change(const Thread& thread, Space space, uint64_t address, size_t bytes);
 
  private:
-  /// Who has touched a byte of shared memory since the last barrier.
-  struct Touches {
-    static constexpr uint16_t nobody = 0xffff;
-    static constexpr uint16_t several = 0xfffe;
-    uint32_t phase = 0;
-    uint16_t writer = nobody;
-    uint16_t reader = nobody;
+  /// An allocation that this launch has touched.
+  struct Touched : Region {
+    std::vector<uint8_t> sectors;  // a bit for whether each was read, and one for written
+    std::vector<Touches> touches;  // empty if it is too large to follow
+  };
+  struct Place {
+    char* bytes;
+    std::span<Touches> touches;
   };
 
   /// Also sets `space` to the one that the address turns out to be in.
-  char* locate(const Thread& thread, Space& space, uint64_t address, size_t bytes);
-  char* global(uint64_t address, size_t bytes);
-  Touches& touches(const char* byte);
+  Place locate(const Thread& thread, Space& space, uint64_t address, size_t bytes, uint8_t use);
+  Place global(uint64_t address, size_t bytes, uint8_t use);
 
   const Launch& launch_;
   Memory& memory_;
+  Counts& counts_;
+  RaceFinder races_;
   std::vector<char> parameters_;
-  std::vector<Region> regions_;
+  std::vector<Touched> regions_;
   std::vector<char> shared_;
-  std::vector<Touches> touches_;
-  uint32_t phase_ = 0;
+  std::vector<Touches> shared_touches_;
 };
 
 }  // namespace stride0::stand_in

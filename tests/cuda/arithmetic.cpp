@@ -134,6 +134,13 @@ void decode_float(Statement& s) {
   if (s.take("approx")) return decode_approximation<T>(s);
   if (s.name == "neg") return s.computes([](T a) -> T { return -a; });
   if (s.name == "abs") return s.computes([](T a) -> T { return std::fabs(Host{a}); });
+  if ((s.name == "min" || s.name == "max") && s.take("NaN")) {
+    s.least_capability = 80;
+    s.append_constant(s.name == "min" ? 1 : 0);
+    return s.computes([](T a, T b, bool wants_less) -> T {
+      return __builtin_isunordered(a, b) ? a + b : extreme(a, b, wants_less);
+    });
+  }
   if (s.name == "min") return s.computes([](T a, T b) { return extreme(a, b, true); });
   if (s.name == "max") return s.computes([](T a, T b) { return extreme(a, b, false); });
   if (s.name == "copysign")
@@ -268,9 +275,31 @@ void decode_pair(Statement& s) {
   s.instruction.run = compares ? compare_both_halves : on_both_halves;
 }
 
+uint16_t to_bf16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+uint16_t to_f16(float value) {
+  return std::isnan(value) ? 0x7fff : std::bit_cast<uint16_t>(static_cast<Half>(value));
+}
+
+/// False if it is none of the conversions that came with compute capability 8.0.
+bool decode_newer_conversion(Statement& s) {
+  const int type = s.take_one_of({"bf16", "bf16x2", "f16x2"});
+  if (type < 0) return false;
+  s.least_capability = 80;
+  if (!s.take("rn") || !s.take("f32")) return true;
+  if (type == 0) s.computes([](float a) { return to_bf16(a); });
+  if (type == 1) s.computes([](float a, float b) { return uint32_t{to_bf16(a)} << 16 | to_bf16(b); });
+  if (type == 2) s.computes([](float a, float b) { return uint32_t{to_f16(a)} << 16 | to_f16(b); });
+  return true;
+}
+
 }  // namespace
 
 void decode_arithmetic(Statement& s) {
+  if (s.name == "cvt" && decode_newer_conversion(s)) return;
   if (s.take("f16x2")) {
     decode_pair(s);
   } else if (s.name == "cvt") {

@@ -1,13 +1,12 @@
 // A stand-in for libcuda.so.1 that interprets PTX on the CPU: its entry points.
 // It checks values and the driver's rules. It says nothing about speed.
 #include <algorithm>
+#include <ranges>
 
 #include "tests/cuda/state.h"
 
 namespace stride0::stand_in {
 namespace {
-
-constexpr uint32_t opted_in_shared_limit = 96 << 10;
 
 struct PoolProperties {
   int allocation_type;
@@ -67,7 +66,9 @@ const char* describe(int result) {
     case NotInitialised: return "the driver is not initialised";
     case InvalidDevice: return "invalid device ordinal";
     case InvalidContext: return "invalid device context";
-    case InvalidPtx: return "invalid PTX";
+    case NoCodeForTheDevice: return "no kernel image is available for the device";
+ case NotSupported: return "operation not supported";
+ case InvalidPtx: return "invalid PTX";
     case InvalidHandle: return "invalid resource handle";
     case IllegalState: return "not possible in the present state";
     case NotFound: return "named symbol not found";
@@ -118,6 +119,15 @@ int cuDeviceGetName(char* name, int size, int device) {
   return enter([&] {
     primary_context(device);
     std::snprintf(name, size, "CUDA stand-in on the CPU");
+  });
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
+  return enter([&] {
+    const auto& own = devices[primary_context(device).device()];
+    const std::map<int, int> known = {{75, own.capability / 10}, {97, own.most_shared_bytes}, {115, own.has_pools}};
+    require(known.contains(attribute), InvalidValue, "this attribute is not known");
+    *value = known.at(attribute);
   });
 }
 
@@ -211,7 +221,8 @@ int cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
     require(properties->allocation_type == 1 && properties->location_type == 1, InvalidValue,
             "a pool must be of pinned memory on a device");
     check_no_capture();
-    *pool = new_handle();
+    require(devices[primary_context(properties->device).device()].has_pools, NotSupported);
+ *pool = new_handle();
     memory().add_pool(*pool, primary_context(properties->device).device());
   });
 }
@@ -308,6 +319,31 @@ int cuStreamIsCapturing(Handle handle, int* status) {
   });
 }
 
+int cuStreamGetCaptureInfo_v2(Handle handle, int* status, uint64_t* id, Handle* graph,
+                              const void* /*dependencies*/, size_t* /*count*/) {
+  if (const int result = cuStreamIsCapturing(handle, status); result != Success || *status != 1)
+    return result;
+  return enter([&] { *id = *graph = stream_of(handle).capture.value().handle; });
+}
+
+int cuUserObjectCreate(Handle* object, void* data, void (*destroy)(void*), unsigned references,
+                       unsigned flags) {
+  return enter([&] {
+    require(references == 1 && flags == 1, InvalidValue, "only one reference is known");
+    *object = add(driver().user_objects, std::shared_ptr<void>(data, destroy));
+  });
+}
+
+int cuGraphRetainUserObject(Handle graph, Handle object, unsigned count, unsigned flags) {
+  return enter([&] {
+    require(count == 1 && flags == 1, InvalidValue, "only moving the reference is known");
+    Graph* const captured = current_context().captured_graph(graph);
+    (captured != nullptr ? *captured : find(driver().graphs, graph))
+        .objects.push_back(find(driver().user_objects, object));
+    driver().user_objects.erase(object);
+  });
+}
+
 int cuStreamEndCapture(Handle stream, Handle* graph) {
   return enter([&] {
     *graph = 0;
@@ -316,13 +352,13 @@ int cuStreamEndCapture(Handle stream, Handle* graph) {
     require(capture->mode == CaptureMode::Relaxed || capture->thread == std::this_thread::get_id(),
             CaptureWrongThread, "the capture began on another thread");
     require(!capture->is_invalidated, CaptureInvalidated);
-    *graph = add(driver().graphs, std::move(capture->graph));
+    driver().graphs[*graph = capture->handle] = std::move(capture->graph);
   });
 }
 
 int cuGraphGetNodes(Handle handle, const Work** nodes, size_t* count) {
   return enter([&] {
-    const Graph& graph = find(driver().graphs, handle);
+    const std::vector<Work>& graph = find(driver().graphs, handle).nodes;
     for (size_t i = 0; nodes != nullptr && i < *count; ++i)
       nodes[i] = i < graph.size() ? &graph[i] : nullptr;
     *count = nodes == nullptr ? graph.size() : std::min(*count, graph.size());
@@ -334,17 +370,26 @@ int cuGraphNodeGetType(const Work* node, int* type) {
 }
 
 int cuGraphInstantiateWithFlags(Handle* executable, Handle graph, uint64_t /*flags*/) {
-  return enter([&] { *executable = add(driver().graphs, find(driver().graphs, graph)); });
+  return enter([&] {
+    const Graph& own = find(driver().graphs, graph);
+    require(std::ranges::count(own.nodes, Work::Kind::Allocate, &Work::kind) == 0 ||
+                std::ranges::count(driver().graphs_of_instances | std::views::values, graph) == 0,
+            NotSupported, "a graph that allocates can have only one instance");
+    driver().graphs_of_instances[*executable = add(driver().graphs, own)] = graph;
+  });
 }
 
 int cuGraphLaunch(Handle executable, Handle stream) {
   return enter([&] {
-    for (const Work& work : find(driver().graphs, executable)) submit(stream, work.kind, work.run);
+    const Graph& graph = find(driver().graphs, executable);
+    for (const Work& work : graph.nodes)
+      submit(stream, work.kind, [run = work.run, objects = graph.objects] { run(); });
   });
 }
 
 int cuGraphDestroy(Handle graph) {
-  return enter([&] { require(driver().graphs.erase(graph) == 1, InvalidValue, "no such graph"); });
+  return enter([&] { require(driver().graphs.erase(graph) == 1, InvalidValue, "no such graph");
+ driver().graphs_of_instances.erase(graph); });
 }
 
 int cuGraphExecDestroy(Handle executable) { return cuGraphDestroy(executable); }
@@ -359,7 +404,8 @@ int cuModuleLoadData(Handle* loaded, const char* ptx) {
       std::ranges::copy(table, memory().contents_for_copy(address));
       return address;
     }));
-    *loaded = add(driver().modules, {context.id(), code});
+    require(code->capability <= devices[context.device()].capability, NoCodeForTheDevice, "the module's target is newer than the device");
+ *loaded = add(driver().modules, {context.id(), code});
   });
 }
 
@@ -377,12 +423,18 @@ int cuModuleGetFunction(Handle* function, Handle handle, const char* name) {
   });
 }
 
+int cuFuncGetAttribute(int* value, int attribute, Handle handle) {
+  return enter([&] {
+    require(attribute == 1, InvalidValue, "only the static shared memory is known");
+    *value = static_cast<int>(find(driver().functions, handle).kernel->shared_bytes);
+  });
+}
+
 int cuFuncSetAttribute(Handle handle, int attribute, int value) {
   return enter([&] {
     LoadedFunction& function = find(driver().functions, handle);
     require(attribute == 8, InvalidValue, "only the limit of dynamic shared memory is known");
-    require(value >= 0 && value + function.kernel->shared_bytes <= opted_in_shared_limit,
-            InvalidValue, "more shared memory than compute capability 7.0 has");
+    require(value >= 0 && value + function.kernel->shared_bytes <= devices[current_context().device()].most_shared_bytes, InvalidValue, "more shared memory than the device has");
     function.dynamic_shared_limit = value;
   });
 }
@@ -408,7 +460,15 @@ int cuLaunchKernel(Handle handle, unsigned grid_x, unsigned grid_y, unsigned gri
     check_limits(launch, function);
     for (const auto& [offset, bytes] : kernel.parameters)
       std::memcpy(&launch.parameters[offset], *arguments++, bytes);
-    submit(stream, Work::Kind::Kernel, [launch = std::move(launch)] { execute(launch, memory()); });
+    driver().launched.insert(function.code);
+    submit(stream, Work::Kind::Kernel, [launch = std::move(launch)] { execute(launch, memory(), driver().counts); }); }); }
+
+/// Ours alone. `show` may be null, or gets the PTX of each kernel that was launched.
+int standInTakeCounts(Counts* counts, void (*show)(const char* ptx)) {
+  return enter([&] {
+    *counts = std::exchange(driver().counts, {});
+    for (const auto& code : std::exchange(driver().launched, {}))
+      if (show != nullptr) show(code->text.c_str());
   });
 }
 

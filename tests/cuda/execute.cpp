@@ -100,9 +100,7 @@ Dimensions unflatten(uint64_t index, const Dimensions& size) {
 
 class Grid {
  public:
-  Grid(const Launch& launch, Memory& memory)
-      : launch_(launch),
-        memory_(launch, memory),
+  Grid(const Launch& launch, Memory& memory, Counts& counts) : launch_(launch), counts_(counts), memory_(launch, memory, counts),
         threads_(launch.block[0] * launch.block[1] * launch.block[2]) {
     for (size_t i = 0; i < threads_.size(); ++i) positions_.push_back(unflatten(i, launch.block));
   }
@@ -138,11 +136,17 @@ class Grid {
       // A thread that never waits leaves its frame to the next, which keeps it in the cache.
       if (threads_[i].wait != Wait::Exited) ++frames_in_use;
     }
-    if (frames_in_use == 0) return;
     do {
-      for (size_t first = 0; first < threads_.size(); first += warp_size)
-        run_warp({&threads_[first], std::min<size_t>(warp_size, threads_.size() - first)});
+      for (size_t first = 0; first < threads_.size() && frames_in_use > 0; first += warp_size)
+        run_warp(warp_from(first));
     } while (pass_barrier());
+    for (size_t first = 0; first < threads_.size(); first += warp_size)
+      counts_.instructions +=
+          warp_size * std::ranges::max(warp_from(first), {}, &Thread::instructions).instructions;
+  }
+
+  std::span<Thread> warp_from(size_t first) {
+    return {&threads_[first], std::min<size_t>(warp_size, threads_.size() - first)};
   }
 
   void start(size_t index, size_t frame_index) {
@@ -151,7 +155,8 @@ class Grid {
       frame.registers.resize(launch_.code->registers, 0x7b5d3c1e7b5d3c1f);
       frame.registers[Zero] = 0;
       frame.registers[DynamicShared] = launch_.dynamic_shared_offset();
-      std::ranges::copy(launch_.block, &frame.registers[BlockSize]);
+      frame.registers[DynamicSharedSize] = launch_.dynamic_shared_bytes;
+ std::ranges::copy(launch_.block, &frame.registers[BlockSize]);
       std::ranges::copy(launch_.grid, &frame.registers[GridSize]);
       frame.local.resize(launch_.code->local_bytes);
       fill_with_garbage(frame.local);
@@ -171,6 +176,7 @@ class Grid {
     current_ = &thread;
     while (thread.wait == Wait::Nothing) {
       const Instruction& instruction = *thread.next++;
+ thread.instructions += instruction.weight;
       if (((thread.registers[instruction.guard] & 1) != 0) == instruction.runs_if)
         instruction.run(thread, instruction);
     }
@@ -183,14 +189,17 @@ class Grid {
       for (Thread& thread : warp) resume(thread);
       for (const Thread& thread : warp) {
         current_ = &thread;
-        if (thread.wait == Wait::Shuffle && try_shuffle(warp, thread)) progressed = true;
-      }
-    }
-    for (const Thread& thread : warp) {
-      current_ = &thread;
-      require(thread.wait != Wait::Shuffle, LaunchFailed,
+        if (thread.wait == Wait::Shuffle && try_shuffle(warp, thread)) progressed = true; }
+      progressed |= pass_warp_barrier(warp);
+    } for (const Thread& thread : warp) { current_ = &thread; require(thread.wait != Wait::Shuffle, LaunchFailed,
               "a shuffle that some threads of its mask never reach");
-    }
+      require(thread.wait != Wait::WarpBarrier, LaunchFailed, "a barrier that some threads of a warp never reach"); } }
+
+  bool pass_warp_barrier(std::span<Thread> warp) {
+    if (std::ranges::count(warp, Wait::WarpBarrier, &Thread::wait) < std::ssize(warp)) return false;
+    for (Thread& thread : warp) thread.wait = Wait::Nothing;
+    memory_.races().pass_warp_barrier(warp[0].index / warp_size);
+    return true;
   }
 
   /// False when all threads have exited.
@@ -207,11 +216,12 @@ class Grid {
               "a barrier that some threads never reach");
       thread.wait = Wait::Nothing;
     }
-    memory_.pass_barrier();
+    memory_.races().pass_barrier();
     return barrier != nullptr;
   }
 
   const Launch& launch_;
+  Counts& counts_;
   BlockMemory memory_;
   std::vector<Thread> threads_;
   std::vector<Dimensions> positions_;
@@ -231,7 +241,10 @@ void decode_control(Statement& s) {
   if (s.name == "exit") s.runs(0, stop<Wait::Exited>);
   if (s.name == "trap")
     s.runs(0, [](Thread&, const Instruction&) { fail(LaunchFailed, "a trap"); });
-  if ((s.name == "bar" || s.name == "barrier") && s.take("sync")) {
+  if (s.name == "bar" && s.take("warp")) {
+    // Only for whole warps.
+    if (s.take("sync") && static_cast<int>(s.operands.at(0).constant) == -1) s.runs(1, stop<Wait::WarpBarrier>);
+  } else if ((s.name == "bar" || s.name == "barrier") && s.take("sync")) {
     // At an aligned barrier, all threads must be at the same instruction.
     s.instruction.detail = s.name == "bar" || s.take("aligned") ? 1 : 0;
     s.runs(1, stop<Wait::Barrier>);
@@ -243,9 +256,9 @@ void decode_control(Statement& s) {
   }
 }
 
-void execute(const Launch& launch, Memory& memory) {
+void execute(const Launch& launch, Memory& memory, Counts& counts) {
   const DefaultFloatEnvironment environment;
-  Grid(launch, memory).run();
+  Grid(launch, memory, counts).run();
 }
 
 }  // namespace stride0::stand_in

@@ -1,6 +1,7 @@
 // Runs a kernel: one block after another, and each thread until it has to wait for others.
 #pragma once
 
+#include "tests/cuda/counts.h"
 #include "tests/cuda/memory.h"
 #include "tests/cuda/program.h"
 
@@ -21,6 +22,6 @@ struct Launch {
 };
 
 /// Fails at the first fault, and says where it was.
-void execute(const Launch& launch, Memory& memory);
+void execute(const Launch& launch, Memory& memory, Counts& counts);
 
 }  // namespace stride0::stand_in

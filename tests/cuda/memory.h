@@ -11,6 +11,12 @@
 namespace stride0::stand_in {
 
 constexpr int device_count = 2;
+/// One is like an H100, and one as old as we allow.
+constexpr struct {
+  int capability;
+  uint32_t most_shared_bytes;
+  bool has_pools;
+} devices[device_count] = {{90, 227 << 10, true}, {70, 96 << 10, false}};
 constexpr uint64_t device_bytes = uint64_t{8} << 30;
 
 void fill_with_garbage(std::span<char> bytes);

@@ -104,11 +104,22 @@ struct Function {
   uint32_t return_register = Zero;
 };
 
+/// Moves and parameters become operands of other instructions, and exact divisions a sequence.
+uint8_t weight_of(Statement statement) {
+  const std::string_view name = statement.name;
+  if (name == "mov" || name == "cvta" || statement.take("param")) return 0;
+  const bool is_wide = statement.take_one_of({"f64", "s64", "u64", "b64"}) >= 0;
+  if ((name == "div" || name == "rem" || name == "sqrt" || name == "rcp") &&
+      !statement.take("approx"))
+    return is_wide ? 20 : 9;
+  return 1;
+}
+
 class Parser {
  public:
   Parser(std::string_view ptx, const PlaceTable& place_table)
       : tokens_(ptx), place_table_(place_table), scopes_(1) {
-    scopes_[0] = {{"_", {Discarded}}, {"%laneid", {Lane}}, {"WARP_SZ", {Zero, warp_size}}};
+    scopes_[0] = {{"_", {Discarded}}, {"%laneid", {Lane}}, {"%dynamic_smem_size", {DynamicSharedSize}}, {"WARP_SZ", {Zero, warp_size}}};
     for (uint32_t axis = 0; axis < 3; ++axis)
       for (const auto& [name, first] : {std::pair{"%tid.", ThreadIndex},
                                         {"%ntid.", BlockSize},
@@ -121,8 +132,8 @@ class Parser {
     tokens_.expect(".version");
     tokens_.next();
     tokens_.expect(".target");
-    do tokens_.next();
-    while (tokens_.take(","));
+    module_.capability = std::stoi(std::string(tokens_.next().substr(3)));
+    while (tokens_.take(",")) tokens_.next();
     tokens_.expect(".address_size");
     tokens_.expect("64");
     while (!tokens_.peek().empty()) {
@@ -424,10 +435,13 @@ class Parser {
     if (statement.name == "ret" && kernel_ != nullptr) statement.name = "exit";
     if (statement.name == "ret") statement.operands = {{functions_[routine_].return_register}};
     Instruction& instruction = statement.instruction;
+    instruction.weight = weight_of(statement);
     for (const auto decode : {decode_control, decode_access, decode_bits, decode_arithmetic})
       if (instruction.run == nullptr) decode(statement);
     if (instruction.run == nullptr || !statement.modifiers.empty())
       tokens_.refuse("unknown instruction", opcode);
+    if (statement.least_capability > module_.capability)
+      tokens_.refuse("the module's target lacks", opcode);
     std::ranges::copy(statement.operands, instruction.operands.begin());
     instruction.line = tokens_.line();
     module_.code.push_back(instruction);
@@ -449,7 +463,9 @@ class Parser {
 }  // namespace
 
 Module parse(std::string_view ptx, const PlaceTable& place_table) {
-  return Parser(ptx, place_table).parse_module();
+  Module module = Parser(ptx, place_table).parse_module();
+  module.text = ptx;
+  return module;
 }
 
 }  // namespace stride0::stand_in

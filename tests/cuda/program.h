@@ -33,6 +33,7 @@ enum FixedRegister : uint8_t {
   Carry,
   Lane,
   DynamicShared,
+  DynamicSharedSize,
   ThreadIndex,
   BlockSize = ThreadIndex + 3,
   BlockIndex = BlockSize + 3,
@@ -59,6 +60,7 @@ struct Instruction {
   bool flushes_subnormals = false;
   bool saturates = false;
   Space space = Space::Generic;
+  uint8_t weight = 1;  // about how many instructions ptxas makes of it
   std::array<Operand, 7> operands;
   /// What `run` calls, where it only adapts another handler.
   Handler inner = nullptr;
@@ -86,6 +88,8 @@ struct Module {
   std::map<std::string, Kernel> kernels;
   uint32_t registers = FixedRegisters;
   uint32_t local_bytes = 0;
+  int capability = 0;  // the least, as 70 for 7.0
+  std::string text;
 };
 
 /// Puts a table into device memory, and gives its address.
@@ -97,12 +101,13 @@ Module parse(std::string_view ptx, const PlaceTable& place_table);
 class BlockMemory;
 
 struct Thread {
-  enum class Wait : uint8_t { Nothing, Barrier, Shuffle, Exited };
+  enum class Wait : uint8_t { Nothing, Barrier, WarpBarrier, Shuffle, Exited };
 
   uint64_t* registers = nullptr;
   const Instruction* next = nullptr;
   Wait wait = Wait::Nothing;
   uint16_t index = 0;
+  uint64_t instructions = 0;
   std::span<char> local;
   BlockMemory* memory = nullptr;
 

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "tests/cuda/counts.h"
 #include "tests/cuda/failure.h"
 
 namespace stride0::stand_in {
@@ -340,6 +341,45 @@ TEST_F(StandIn, SharedMemoryNeedsBarriers) {
                tile + write + "shfl.sync.idx.b32 %r, 0, 0, 31, 3;" + read_other, {2});
   expect_fault(LaunchFailed, "a race: writing", tile + "ld.shared.b32 %r, [tile+4];" + write, {2});
   expect_fault(LaunchFailed, "different values", tile + "st.shared.b32 [tile], %t;", {2});
+}
+
+TEST_F(StandIn, AWarpsBarrierOrdersOnlyItsOwnThreads) {
+  const auto exchange = [](int distance) {
+    return ".shared .align 256 .b8 tile[256]; mad.lo.u32 %s, %t, 4, tile; st.shared.b32 [%s], %t;"
+           "bar.warp.sync -1; xor.b32 %r, %s, " + std::to_string(4 * distance) + "; ld.shared.u32 %x, [%r];";
+  };
+  EXPECT_EQ(run(kernel(exchange(1)), {64})[40], 41);
+  expect_fault(LaunchFailed, "a race", exchange(32), {64});
+}
+
+TEST_F(StandIn, BlocksMeetOnlyThroughAtomics) {
+  expect_fault(LaunchFailed, "a race", "ld.global.b64 %x, [%a]; bar.sync 0;", {.grid = {2, 1, 1}});
+  ASSERT_EQ(cu("cuMemsetD8_v2", memory, 0, 8 * words), Success);
+  const std::string body = "atom.global.add.u64 %y, [%a+64], 5; red.global.min.s32 [%a+72], -3;";
+  EXPECT_EQ(launch(load(kernel(body)), memory, {.threads = 2, .grid = {3, 1, 1}}), Success);
+  EXPECT_THAT(read(memory + 64, 2), ElementsAre(30, 0xFFFFFFFD));
+}
+
+TEST_F(StandIn, ItCountsSectorsWidthsAndInstructions) {
+  Counts counts{};
+  cu("standInTakeCounts", &counts, 0);
+  run(kernel("ld.global.v2.b64 {%x, %y}, [%a+256];"), {8});
+  ASSERT_EQ(cu("standInTakeCounts", &counts, 0), Success);
+  EXPECT_EQ(counts.launches, 2) << "the kernel, and the copy that reads its result";
+  EXPECT_EQ(counts.moved_bytes, 32 + 8 * 8);
+  EXPECT_EQ(counts.loaded_bytes, 8 * 16);
+  EXPECT_THAT(counts.bytes_by_width, ElementsAre(0, 0, 0, 8 * 8, 8 * 16));
+  EXPECT_EQ(counts.instructions, 4 * 32);
+}
+
+TEST_F(StandIn, NewerInstructionsNeedANewerTargetAndDevice) {
+  std::string ptx = kernel("cvt.rn.bf16x2.f32 %r, 0f3F818000, 0f7FC00001; cvt.u64.u32 %x, %r;");
+  expect_invalid("target lacks", ptx);
+  ptx.replace(ptx.find("sm_70"), 5, "sm_80");
+  EXPECT_THAT(run(ptx), ElementsAre(0x3F827FFF));
+  cu("cuCtxSetCurrent", get("cuDevicePrimaryCtxRetain", 1));
+  Word loaded = 0;
+  expect_failure(NoCodeForTheDevice, "newer", [&] { return cu("cuModuleLoadData", &loaded, ptx.c_str()); });
 }
 
 TEST_F(StandIn, DynamicSharedMemoryFollowsStatic) {

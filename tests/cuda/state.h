@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <mutex>
+#include <set>
 
 #include "tests/cuda/execute.h"
 #include "tests/cuda/streams.h"
@@ -32,6 +33,10 @@ struct Driver {
   std::map<Handle, LoadedModule> modules;
   std::map<Handle, LoadedFunction> functions;
   std::map<Handle, Graph> graphs;
+  std::map<Handle, Handle> graphs_of_instances;
+  std::map<Handle, std::shared_ptr<void>> user_objects;
+  Counts counts{};
+  std::set<std::shared_ptr<const Module>> launched;  // since the counts were taken
 };
 
 Driver& driver();

@@ -21,6 +21,7 @@ struct Statement {
   /// The first operand was a list, as in `{a, b}` or `a|p`.
   bool has_several_results = false;
   Instruction instruction;
+  int least_capability = 0;
 
   bool take(std::string_view modifier) {
     const auto found = std::ranges::find(modifiers, modifier);

@@ -77,11 +77,17 @@ void Context::check_implicit_capture(const Stream& stream) {
            [](const Stream& other) { return other.kind == Stream::Kind::Blocking; });
 }
 
+Graph* Context::captured_graph(Handle graph) {
+  for (auto& [handle, stream] : streams_)
+    if (stream.capture && stream.capture->handle == graph) return &stream.capture->graph;
+  return nullptr;
+}
+
 void Context::submit(Stream& stream, Work work) {
   check_implicit_capture(stream);
   if (stream.capture) {
     require(!stream.capture->is_invalidated, CaptureInvalidated);
-    stream.capture->graph.push_back(std::move(work));
+    stream.capture->graph.nodes.push_back(std::move(work));
   } else {
     queue_.push_back({stream.handle, stream.kind, std::move(work)});
   }

@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -24,7 +25,11 @@ struct Work {
   Kind kind;
   std::function<void()> run;
 };
-using Graph = std::vector<Work>;
+struct Graph {
+  std::vector<Work> nodes;
+  /// The user objects that it keeps alive, as its instances and their launches do.
+  std::vector<std::shared_ptr<void>> objects;
+};
 
 enum class CaptureMode : uint8_t { Global, ThreadLocal, Relaxed };
 
@@ -32,6 +37,7 @@ struct Capture {
   CaptureMode mode;
   std::thread::id thread = std::this_thread::get_id();
   bool is_invalidated = false;
+  Handle handle = new_handle();  // of its graph
   Graph graph;
 };
 
@@ -62,6 +68,8 @@ class Context {
   void destroy_stream(Handle handle);
   [[nodiscard]] bool owns_stream(Handle handle) const { return streams_.contains(handle); }
   Stream& stream(Handle handle);
+  /// Null unless a stream is capturing it.
+  Graph* captured_graph(Handle graph);
   static bool is_default_stream(Handle handle) { return handle <= per_thread_stream; }
 
   void submit(Stream& stream, Work work);
