@@ -80,7 +80,7 @@ std::string variant_row(const Kernel& kernel, const Variant& variant) {
                           {"vector", grid.vector},
                           {"unroll", grid.unroll},
                           {"wide", grid.wide},
-                          {"flat", grid.flat}})},
+                          {"flat", grid.flat}, {"by_value", grid.by_value}, {"indices", grid.indices}, {"chains", grid.chains}, {"held_bytes", grid.held_bytes}, {"tile", "{" + join(grid.tile) + "}"}})},
        {"launch", c_struct({{"threads", launch.threads},
                             {"stream", launch.stream},
                             {"task_kib", launch.task_kib},

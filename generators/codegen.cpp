@@ -72,6 +72,28 @@ void emit_routine(const Routine& routine, const Halide::Target& target, const st
   emit_object(module, object, {symbol, &routine});
 }
 
+void emit_for_a_gpu(const Kernel& kernel, const Variant& variant, const GpuFamily& family,
+                    const std::string& symbol, const Path& object) {
+  const Layout& layout = variant.layout;
+  std::vector<std::string> texts;  // as GridTexts
+  for (int pass = 0; pass < family.passes(); ++pass) {
+    GridCode code(kernel, halide_target(variant), family.most_threads(layout), layout.grid.by_value);
+    family.write(code, variant.schedule, layout, pass);
+    const Halide::Internal::Stmt body = run_lowering_passes(code.finish());
+    if (code.on_cuda()) {
+      std::ranges::copy(ptx_texts(code, body), std::back_inserter(texts));
+    } else {
+      texts.insert(texts.end(), 2, opencl_text(code, body));
+    }
+    if (const std::optional<Path> dump = dump_folder()) {
+      const std::string name = pass == 0 ? symbol : str(symbol, ".", pass);
+      write_file(*dump / (name + (code.on_cuda() ? ".ptx" : ".cl")), texts.back());
+      if (texts.back() != texts.end()[-2]) write_file(*dump / (name + ".sm_70.ptx"), texts.end()[-2]);
+    }
+  }
+  write_file(object, object_with_texts(symbol, texts, variant.target.arm));
+}
+
 }  // namespace
 
 std::string symbol_of(const Kernel& kernel, const Variant& variant) {
@@ -86,18 +108,10 @@ void compile_variant(const Kernel& kernel, const Variant& variant, const Path& o
   // On a stack of Halide's own, an exception would end the process.
   Halide::set_compiler_stack_size(0);
   const Halide::Target target = halide_target(variant);
-  if (kernel.routine != nullptr) return emit_routine(*kernel.routine, target, symbol, object);
   const Family& family = family_named(variant.schedule.family);
-  if (const auto* const gpu = dynamic_cast<const GpuFamily*>(&family)) {
-    GridCode code(kernel, target, gpu->most_threads(variant.layout));
-    gpu->write(code, variant.layout);
-    const bool is_cuda = variant.target.device == Device::Cuda;
-    const std::string text =
-        (is_cuda ? ptx_text : opencl_text)(code, run_lowering_passes(code.finish()));
-    if (const std::optional<Path> dump = dump_folder())
-      write_file(*dump / (symbol + (is_cuda ? ".ptx" : ".cl")), text);
-    return write_file(object, object_with_text(symbol, text, variant.target.arm));
-  }
+  if (const auto* const gpu = dynamic_cast<const GpuFamily*>(&family))
+    return emit_for_a_gpu(kernel, variant, *gpu, symbol, object);
+  if (kernel.routine != nullptr) return emit_routine(*kernel.routine, target, symbol, object);
   if (const auto* const multiplying = dynamic_cast<const ProductFamily*>(&family)) {
     ProductCode code(kernel, target);
     multiplying->write(code, variant.schedule, variant.layout);

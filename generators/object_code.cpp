@@ -100,7 +100,7 @@ std::string object_code(std::string_view bitcode, const KernelEntry& kernel) {
   return generate(bitcode, kernel, llvm::CodeGenFileType::ObjectFile);
 }
 
-std::string object_with_text(const std::string& function, std::string_view text, bool arm) {
+std::string object_with_texts(const std::string& function, std::span<const std::string> texts, bool arm) {
   llvm::LLVMContext context;
   llvm::Module module("text", context);
   module.setTargetTriple(
@@ -112,7 +112,11 @@ std::string object_with_text(const std::string& function, std::string_view text,
       llvm::Function::Create(llvm::FunctionType::get(code.getInt32Ty(), {code.getPtrTy()}, false),
                              llvm::Function::ExternalLinkage, function, module);
   code.SetInsertPoint(llvm::BasicBlock::Create(context, "", giver));
-  code.CreateStore(code.CreateGlobalString(text), giver->getArg(0));
+  llvm::Value* latest = nullptr;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    if (i == 0 || texts[i] != texts[i - 1]) latest = code.CreateGlobalString(texts[i]);
+    code.CreateStore(latest, code.CreateConstGEP1_64(code.getPtrTy(), giver->getArg(0), i));
+  }
   code.CreateRet(code.getInt32(0));
   return machine_code(module, *machine, llvm::CodeGenFileType::ObjectFile);
 }

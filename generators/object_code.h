@@ -2,6 +2,7 @@
 // this itself, but not with stack probes, and a large frame without them can jump a guard page.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -23,7 +24,7 @@ std::string object_code(std::string_view bitcode, const KernelEntry& kernel);
 /// The same code as text.
 std::string assembly_code(std::string_view bitcode, const KernelEntry& kernel);
 
-/// An object file with one function, which stores the address of `text` where its argument points.
-std::string object_with_text(const std::string& function, std::string_view text, bool arm);
+/// An object file with one function, which stores the texts' addresses where its argument points.
+std::string object_with_texts(const std::string& function, std::span<const std::string> texts, bool arm);
 
 }  // namespace stride0

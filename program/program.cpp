@@ -46,7 +46,7 @@ Program lower(const Graph& graph, FusionKnobs knobs) {
   if (has(NodeKind::Repeat)) changed = with_code_moved(now());
   // A GPU's host would have to wait for each condition.
   if (!knobs.for_gpu && has(NodeKind::Side)) changed = with_one_side_of_branches(now());
-  if (!knobs.for_gpu && has(NodeKind::Repeat)) changed = with_small_gathers_as_look_ups(now());
+  if (has(NodeKind::Repeat)) changed = with_small_gathers_as_look_ups(now());
   fuse(now(), knobs, program);
   program.gives_extents.resize(graph.signature.arguments.size());
   for (const Instruction& instruction : program.instructions)

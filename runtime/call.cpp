@@ -63,6 +63,7 @@ int stride0_call(const stride0_function* function, const stride0_options* given,
   const int count = function->arguments + function->results;
   if (const Status status = check_readable(*function, tensors, count)) return status;
   Request request{function, tensors, Goal::Launch, options.threads};
+  request.needs_the_host = function->device != nullptr && options.cancel != &never;
   const PlanLease lease(request);
   if (lease.status() != Done) return lease.status();
   const Whereabouts& whereabouts = lease.whereabouts();

@@ -30,6 +30,10 @@ bool Problem::varies_along_a_row(std::span<const int> scalars) const {
   return std::ranges::any_of(scalars, [&](int scalar) { return varies[scalar]; });
 }
 
+Pattern Problem::anything(const Kernel& kernel) {
+  return {Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1, runtime::max_kernel_rank};
+}
+
 bool Problem::widens_every_third_byte() const {
   if (target.vector_bytes != 32 || lanes() != 8) return false;
   for (size_t i = 0; i < kernel.inputs.size(); ++i)
@@ -64,9 +68,7 @@ std::span<const Family* const> families() {
   static const Family* const all[] = {
       &cells_family(),        &squares_family(),      &tiles_family(),   &short_rows_family(),
       &rows_family(),         &aligned_rows_family(), &blocks_family(),  &shared_tiles_family(),
-      &grid_family(),         &lanes_family(),        &columns_family(), &row_teams_family(),
-      &column_teams_family(), &sequence_family(),     &steps_family(),   &owners_family(),
-      &owner_blocks_family(), &routine_family(),      &panels_family()};
+&grid_family(), &lanes_family(), &columns_family(), &row_teams_family(), &long_rows_family(), &column_teams_family(), &product_tiles_family(), &scan_family(), &sequence_family(), &steps_family(), &atomics_family(), &sorted_scatter_family(), &owners_family(), &merge_sort_family(), &elimination_family(), &halo_tiles_family(), &pieces_family(), &block_routine_family(), &routine_family(), &panels_family()};
   return all;
 }
 

@@ -42,9 +42,13 @@ struct Problem {
   [[nodiscard]] bool varies_along_a_row(std::span<const int> scalars) const;
   /// Whether it stands for every call.
   [[nodiscard]] bool is_general() const { return all_among(pattern.access, {Along::Strided}); }
+  /// The pattern of every call of the kernel.
+  static Pattern anything(const Kernel& kernel);
   /// Whether it takes a channel of 3-byte pixels to 32 bits with AVX2, which only `cells` does
   /// well.
   [[nodiscard]] bool widens_every_third_byte() const;
+  /// For code that assumes nothing.
+  [[nodiscard]] Accesses any_access() const { return Accesses(pattern.access.size(), {Along::Any, Across::Any}); }
   /// The pattern's movements along a row, with any from row to row.
   [[nodiscard]] Accesses any_rows() const;
   /// The same, but transposed operands repeat from plane to plane if all of them do.
@@ -65,6 +69,7 @@ struct Layout {
   int shortest = 0;  // the rows that a reduction takes; 0: no limit
   int longest = 0;
   stride0_grid grid{};
+  bool snug = false;  // on a GPU: untuned, it leaves the calls that would waste it to other variants
 };
 
 class Family {
@@ -128,14 +133,15 @@ class GpuFamily : public Family {
   /// What a kernel may use without asking the driver for more.
   static constexpr int most_shared_bytes = 48 << 10;
 
-  /// As untuned_schedules.
+  /// As untuned_schedules. For the general pattern, the last of all families takes every call.
   [[nodiscard]] virtual std::vector<Schedule> untuned(const Problem& problem,
                                                       bool /*static_inner*/) const {
     return {start(problem)};
   }
   /// In a block, for any call.
   [[nodiscard]] virtual int most_threads(const Layout& layout) const { return layout.grid.threads; }
-  virtual void write(GridCode& code, const Layout& layout) const = 0;
+  [[nodiscard]] virtual int passes() const { return 1; }
+  virtual void write(GridCode& code, const Schedule& schedule, const Layout& layout, int pass) const = 0;
 };
 
 const Family& blocks_family();
@@ -153,10 +159,19 @@ const Family& panels_family();
 const GpuFamily& grid_family();
 const GpuFamily& shared_tiles_family();
 const GpuFamily& row_teams_family();
+const GpuFamily& long_rows_family();
 const GpuFamily& column_teams_family();
 const GpuFamily& sequence_family();
+const GpuFamily& scan_family();
+const GpuFamily& product_tiles_family();
+const GpuFamily& atomics_family();
+const GpuFamily& sorted_scatter_family();
 const GpuFamily& owners_family();
-const GpuFamily& owner_blocks_family();
+const GpuFamily& merge_sort_family();
+const GpuFamily& elimination_family();
+const GpuFamily& halo_tiles_family();
+const GpuFamily& pieces_family();
+const GpuFamily& block_routine_family();
 
 std::span<const Family* const> families();
 /// Throws UsageError.

@@ -28,6 +28,7 @@ struct Pattern {
   int axes = 0;             // GPU kernels are built for a number of axes; 0 on the CPU
   Cell cell;                // of the call that it was found in; not a part of its spelling
   bool is_stencil = false;  // that call reads shifts, along long rows or in place; nor is this
+  bool has_segments = false;  // a block of a GPU reduces several of each row; nor is this
 
   static Pattern of(const runtime::Step& step, bool gpu);
   static std::optional<Pattern> parse(std::string_view text);

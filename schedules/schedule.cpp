@@ -18,13 +18,14 @@ constexpr KnobName knob_names[] = {
     {"form", &Schedule::form, 1, "stride0 clamp"},
     {"vector", &Schedule::vector, 256, ""},
     {"unroll", &Schedule::unroll, 16, ""},
-    {"rows", &Schedule::rows, 64, ""},
+    {"rows", &Schedule::rows, 128, ""},
     {"tail", &Schedule::tail, 1, "shift mask"},
     {"fixed", &Schedule::fixed, 1, "no yes"},
     {"flat", &Schedule::flat, 1, "no yes"},
     {"wide", &Schedule::wide, 1, "no yes"},
     {"group", &Schedule::group, 1024, ""},
-    {"threads", &Schedule::threads, 2, "auto off on"},
+    {"chains", &Schedule::chains, 32, ""},
+{"threads", &Schedule::threads, 2, "auto off on"},
     {"stream", &Schedule::stream, 3, "auto off on bursts"},
     {"task_kib", &Schedule::task_kib, 1 << 20, ""},
     {"block_bytes", &Schedule::block_bytes, 1 << 20, ""},
@@ -74,7 +75,7 @@ void Schedule::update(std::string_view text) {
 }
 
 Schedule Schedule::code_only() const {
-  return {family, form, vector, unroll, rows, tail, fixed, flat, wide, group, cell};
+  return {family, form, vector, unroll, rows, tail, fixed, flat, wide, group, chains, cell};
 }
 
 }  // namespace stride0

@@ -24,8 +24,9 @@ struct Schedule {
   int tail = Shift;
   int fixed = 0;  // built for the pattern's own inner extent
   int flat = 0;   // on a GPU, a vector may run on into the next row
-  int wide = 0;   // on a GPU, a thread's vector of a reduction is one aligned access
+  int wide = 0;   // on a GPU, a thread's vector is one aligned access
   int group = 0;  // threads in a GPU block
+  int chains = 1;  // on a GPU, those of a product that a block takes side by side
   Cell cell;      // the one that it is built for
   // These only steer the runtime.
   int threads = runtime::Automatic;

@@ -32,12 +32,39 @@ bool gains_from_cells(const Problem& problem) {
   return cell.size() < 8 || !(problem.is_plain() || squares_family().applies(problem));
 }
 
+/// Each of their loads costs a test, so only those that are likely to be single values may be.
+uint32_t inputs_by_value(const Problem& problem, const Layout& layout) {
+  const Kernel& kernel = problem.kernel;
+  uint32_t inputs = 0;
+  for (const RegionOp& op : kernel.ops)
+    for (size_t i = 0; i < op.reaches.size(); ++i)
+      if (op.sources[i] >= 0 && !op.reaches[i].steps.empty()) inputs |= 1U << op.sources[i];
+  if (kernel.routine != nullptr || kernel.lead().kind >= RegionOp::Sort || kernel.is_stencil()) return inputs;
+  for (size_t i = layout.path == runtime::Panels ? 2 : 0; i < kernel.inputs.size(); ++i)
+    if (layout.access[i].along == Along::Expands || problem.is_general() || problem.pattern.access[i] == Access{Along::Expands, Across::Repeats})
+      inputs |= kernel.is_table(i) || kernel.is_counter(i) ? 0 : 1U << i;
+  return inputs;
+}
+
+/// A product has a pattern of its own, so its tiles come first.
+std::vector<Variant> for_any_call_on_a_gpu(const Kernel& kernel, const Target& target) {
+  std::vector<Variant> variants;
+  for (const Along result : {Along::Columns, Along::Strided}) {
+    Problem problem{kernel, Problem::anything(kernel), target};
+    problem.pattern.access.back().along = result;
+    for (const Schedule& schedule : untuned_schedules(problem, false)) variants.push_back(Variant::make(problem, schedule));
+  }
+  return variants;
+}
+
 }  // namespace
 
 Variant Variant::make(const Problem& problem, const Schedule& schedule) {
-  const Layout layout = family_named(schedule.family).layout(problem, schedule);
+  Layout layout = family_named(schedule.family).layout(problem, schedule);
+  if (problem.target.is_gpu()) layout.grid.by_value = inputs_by_value(problem, layout);
   Variant variant{schedule, layout, problem.target, layout.access, layout.inner, layout.inner};
-  if (problem.target.is_gpu() && !problem.kernel.scatters() &&
+  variant.snug = layout.snug;
+  if (problem.target.is_gpu() && (problem.kernel.is_elementwise() || problem.kernel.reduces()) &&
       layout.rank <
           (problem.kernel.reduces() ? runtime::most_reduced_axes : runtime::max_kernel_rank))
     variant.most_axes = layout.rank;
@@ -59,32 +86,37 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
 Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime::SizeClass size) {
   Variant variant = make(problem, schedule);
   variant.access = problem.pattern.access;
-  if (problem.pattern.inner != 0 || !problem.target.is_gpu())
-    variant.most_inner = problem.pattern.inner;
+  if (problem.target.is_gpu() && problem.pattern.is_product()) variant.access = variant.layout.access;
+  if (problem.pattern.inner != 0 || !problem.target.is_gpu()) variant.most_inner = problem.pattern.inner;
   variant.least_inner =
       problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
   variant.size_class = size;
   // It also gets the blocks of other calls' regions, which may have fewer rows than any validation
   // shape.
   variant.snug = schedule.family == "lanes" && schedule.rows > 1;
+  // Rows of one segment have the same pattern.
+  variant.snug |= variant.layout.grid.form == runtime::GridForm::LongRows;
   return variant;
 }
 
 Variant Variant::general(const Kernel& kernel, const Target& target) {
-  const Pattern anything{Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
-                         runtime::max_kernel_rank};
-  const Problem problem{kernel, anything, target};
+  if (target.is_gpu()) return for_any_call_on_a_gpu(kernel, target).back();
+  const Problem problem{kernel, Problem::anything(kernel), target};
   if (kernel.routine != nullptr) return make(problem, routine_family().start(problem));
-  if (kernel.reduces() || kernel.scatters() || (kernel.needs_statements() && !target.is_gpu()))
-    return make(problem, first_family(problem).start(problem));
-  return make(problem, target.is_gpu() ? Schedule{.family = "grid", .group = 256}
-                                       : blocks_family().start(problem));
+  const bool has_its_own = kernel.reduces() || kernel.needs_statements();
+  return make(problem, (has_its_own ? first_family(problem) : blocks_family()).start(problem));
+}
+
+std::vector<Variant> Variant::fallbacks(const Kernel& kernel, const Target& target) {
+  std::vector<Variant> variants = for_any_call_on_a_gpu(kernel, target);
+  variants.pop_back();
+  return variants;
 }
 
 std::string Variant::code_key() const {
   return str(schedule.code_only().text(), " ", spelling(layout.access), " ", int{layout.path}, " ",
              layout.rank, " ", layout.inner, " ", layout.shortest, "-", layout.longest, " ",
-             target.name, layout.grid.flat ? str(" from ", layout.columns) : "");
+             target.name, layout.grid.flat ? str(" from ", layout.columns) : "", layout.grid.by_value != 0 ? str(" by value ", layout.grid.by_value) : "");
 }
 
 stride0_variant Variant::entry() const {
@@ -126,8 +158,9 @@ std::string Variant::serves() const {
   else
     text += most_inner != 0 ? str(least_inner < most_inner ? "up to " : "", most_inner)
                             : str(std::max(least_inner, layout.columns), " or more");
-  if (snug)
-    text += layout.rows > 1 ? ", unless they are few and odd" : " that fill its vectors well";
+  if (layout.grid.form == runtime::GridForm::LongRows) text += ", in several segments";
+ else if (snug && target.is_gpu()) text += " that fill its tiles well";
+ else if (snug) text += layout.rows > 1 ? ", unless they are few and odd" : " that fill its vectors well";
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.grid.wide != 0) text += ", aligned";
   if (bytes.exists()) return str(text, ", tuned for ", bytes.least, " to ", bytes.most, " bytes");

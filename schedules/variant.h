@@ -28,6 +28,9 @@ struct Variant {
   /// Serves every call.
   static Variant general(const Kernel& kernel, const Target& target);
 
+  /// On a GPU: those that go before the general one, whatever calls were foreseen.
+  static std::vector<Variant> fallbacks(const Kernel& kernel, const Target& target);
+
   [[nodiscard]] bool is_tuned() const { return size_class != runtime::AnySize; }
   /// The same for variants with the same code.
   [[nodiscard]] std::string code_key() const;

@@ -10,6 +10,7 @@
 
 #include "generators/gpu/kernel_text.h"
 #include "lowering/emit/grid_code.h"
+#include "lowering/math/conversions.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -42,30 +43,33 @@ class Translator {
     kernel.setConvergent();
     const auto bytes = [&](size_t count) { return llvm::ArrayType::get(ir_.getInt8Ty(), count); };
     kernel.addParamAttr(0, llvm::Attribute::getWithByValType(
-                               context_, bytes(runtime::grid_call_bytes(code.operand_count()))));
+                               context_, bytes(code.call_bytes())));
     kernel.addParamAttr(0, llvm::Attribute::getWithAlignment(context_, llvm::Align(8)));
     ir_.SetInsertPoint(llvm::BasicBlock::Create(context_, "", &kernel));
 
     buffers_[GridCode::call_buffer] = {kernel.getArg(0)};
-    for (size_t i = 0; i < code.operand_count(); ++i) {
-      llvm::Value* const address = ir_.CreateLoad(
-          ir_.getPtrTy(global_space),
-          ir_.CreateConstGEP1_64(ir_.getInt8Ty(), kernel.getArg(0), runtime::grid_call_bytes(i)));
-      // A reduction never runs in place.
-      buffers_[GridCode::buffer_of(i)] = {address, type_of(code.type_of(i)),
-                                          code.kernel().reduces()};
-    }
-    if (code.shared_bytes() > 0) {
-      auto* const shared = llvm::cast<llvm::GlobalVariable>(
-          module.getOrInsertGlobal("stride0_shared", bytes(code.shared_bytes()), [&] {
+    const auto address_at = [&](size_t offset) {
+      return ir_.CreateLoad(ir_.getPtrTy(global_space), ir_.CreateConstGEP1_64(ir_.getInt8Ty(), kernel.getArg(0), offset));
+    };
+    buffers_[GridCode::work_buffer] = {address_at(offsetof(runtime::GridCall, work))};
+    // Neither a reduction nor a stencil runs in place.
+    for (size_t i = 0; i < code.operand_count(); ++i)
+      buffers_[GridCode::buffer_of(i)] = {address_at(runtime::grid_call_bytes(i)), type_of(code.type_of(i)),
+                                          code.kernel().reduces() || code.kernel().is_stencil()};
+    // The launch gives the size of one that has none.
+    const auto share = [&](const char* name, int size) {
+      auto* const shared = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal(name, bytes(size), [&] {
             return new llvm::GlobalVariable(
-                module, bytes(code.shared_bytes()), false, llvm::GlobalValue::InternalLinkage,
-                llvm::UndefValue::get(bytes(code.shared_bytes())), "stride0_shared", nullptr,
+                module, bytes(size), false, size > 0 ? llvm::GlobalValue::InternalLinkage : llvm::GlobalValue::ExternalLinkage,
+                size > 0 ? llvm::UndefValue::get(bytes(size)) : nullptr, str("stride0_", name), nullptr,
                 llvm::GlobalValue::NotThreadLocal, shared_space);
           }));
-      shared->setAlignment(llvm::Align(8));
-      buffers_[GridCode::shared_buffer] = {shared};
-    }
+      shared->setAlignment(llvm::Align(16));
+      buffers_[name] = {shared};
+    };
+    if (code.shared_bytes() > 0) share(GridCode::shared_buffer, code.shared_bytes());
+    share(GridCode::spare_buffer, 0);
+    values_[GridCode::spare_bytes_variable] = ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_dynamic_smem_size, {});
     values_[GridCode::thread_variable] =
         ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
     values_[GridCode::block_variable] =
@@ -281,9 +285,24 @@ class Translator {
                            value(arguments[1]));
   }
 
+  llvm::Value* atomic(const Call& op) {
+    using Atomic = llvm::AtomicRMWInst;
+    static const std::map<std::string, Atomic::BinOp> operators = {
+        {"add", Atomic::Add}, {"minimum", Atomic::UMin}, {"maximum", Atomic::UMax}, {"minimum_signed", Atomic::Min},
+        {"maximum_signed", Atomic::Max}, {"and", Atomic::And}, {"or", Atomic::Or}, {"xor", Atomic::Xor}};
+    llvm::Value* const place = address(op.args[0].as<Variable>()->name, op.args[1], op.type);
+    return ir_.CreateAtomicRMW(operators.at(op.name.substr(std::strlen(GridCode::atomic_prefix))), place,
+                               value(op.args[2]), alignment(op.type), llvm::AtomicOrdering::Monotonic);
+  }
+
   llvm::Value* call(const Call& op) {
     if (op.is_intrinsic()) return call_intrinsic(op);
     if (op.name == again_function) return again_ = ir_.CreateIsNotNull(value(op.args[0]));
+    if (op.name == to_bf16_function)
+      return ir_.CreateBitCast(ir_.CreateFPTrunc(value(op.args[0]), ir_.getBFloatTy()), ir_.getInt16Ty());
+    if (op.name.starts_with(GridCode::atomic_prefix)) return atomic(op);
+    if (const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(op.name); id == llvm::Intrinsic::nvvm_bar_warp_sync)
+      return ir_.CreateIntrinsic(id, {value(op.args[0])});
     llvm::SmallVector<llvm::Value*> arguments;
     llvm::SmallVector<llvm::Type*> types;
     for (const Expr& argument : op.args)

@@ -16,6 +16,7 @@ std::string opencl_text(const GridCode& code, const Stmt& body) {
   };
   add_buffer(GridCode::call_buffer, UInt(32));
   arguments.back().write = false;
+  add_buffer(GridCode::work_buffer, UInt(8));
   for (size_t operand = 0; operand < code.operand_count(); ++operand)
     add_buffer(GridCode::buffer_of(operand), code.type_of(operand));
 
@@ -30,10 +31,13 @@ std::string opencl_text(const GridCode& code, const Stmt& body) {
   printer->add_kernel(kernel, "body", arguments);
 
   // A result may be an argument. A loop without a count never lets its counter advance.
-  const std::string macros =
+  std::string macros =
       str("#define restrict\n#define halide_count_leading_zeros clz\n#define halide_popcount "
           "popcount\n",
           "#define ", again_function, "(goes_on, counter) 0; if (!(goes_on)) break; counter = 0\n");
+  for (const std::string op : {"add", "and", "or", "xor", "minimum", "maximum"})
+    for (const bool is_signed : {false, true})
+      macros += str("#define ", GridCode::atomic_prefix, op, is_signed ? "_signed" : "", "(buffer, index, value) atomic_", op.substr(0, 3), "((__global ", is_signed ? "int" : "uint", "*)buffer + index, value)\n");
   // The body takes its shared memory as an argument, whose size only this side knows.
   const auto names = std::views::iota(size_t{0}, arguments.size());
   return str(macros, printer->compile_to_src().data(), "__kernel void ", runtime::grid_entry, "(",

@@ -1,5 +1,8 @@
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Target/TargetMachine.h>
@@ -16,9 +19,25 @@ extern "C" const int halide_internal_initmod_ptx_compute_35_ll_length;
 namespace stride0 {
 namespace {
 
-/// Newer cards compile this PTX when they load it.
-constexpr const char* processor = "sm_70";
-constexpr const char* ptx_version = "+ptx63";
+/// Later cards compile this PTX when they load it.
+struct Architecture {
+  const char* processor;
+  const char* ptx_version;
+};
+constexpr Architecture oldest = {"sm_70", "+ptx63"};
+constexpr Architecture newer = {"sm_80", "+ptx70"};
+
+bool has_a_newer_instruction(const llvm::Instruction& instruction) {
+  const auto* const call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+  return instruction.getType()->isBFloatTy() ||
+         (call != nullptr && (call->getIntrinsicID() == llvm::Intrinsic::maximum || call->getIntrinsicID() == llvm::Intrinsic::minimum));
+}
+
+std::unique_ptr<llvm::TargetMachine> machine_for(const llvm::Module& module, Architecture architecture) {
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(back_end(module.getTargetTriple()).createTargetMachine(module.getTargetTriple(), architecture.processor, architecture.ptx_version, options, {}));
+}
 
 void link_math_library(llvm::Module& module) {
   std::vector<std::string> called;
@@ -47,16 +66,12 @@ void link_math_library(llvm::Module& module) {
 
 }  // namespace
 
-std::string ptx_text(const GridCode& code, const Halide::Internal::Stmt& body) {
+std::array<std::string, 2> ptx_texts(const GridCode& code, const Halide::Internal::Stmt& body) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("kernel", context);
   module.setTargetTriple(llvm::Triple("nvptx64-nvidia-cuda"));
-  llvm::TargetOptions options;
-  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  const std::unique_ptr<llvm::TargetMachine> machine(
-      back_end(module.getTargetTriple())
-          .createTargetMachine(module.getTargetTriple(), processor, ptx_version, options, {}));
+  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(module, oldest);
   module.setDataLayout(machine->createDataLayout());
   translate_to_nvvm(code, body, module);
   if (llvm::verifyModule(module, &llvm::errs()))
@@ -67,7 +82,12 @@ std::string ptx_text(const GridCode& code, const Halide::Internal::Stmt& body) {
              "nvvm-reflect,always-inline,globaldce,function(nvvm-intr-range,sroa,early-cse<memssa>,"
              "simplifycfg,instcombine<no-verify-fixpoint>,early-cse<memssa>,loop-mssa(licm),adce,"
              "simplifycfg)");
-  return machine_code(module, *machine, llvm::CodeGenFileType::AssemblyFile);
+  constexpr auto as_text = llvm::CodeGenFileType::AssemblyFile;
+  std::string native;
+  if (llvm::any_of(llvm::instructions(module.getFunction(runtime::grid_entry)), has_a_newer_instruction))
+    native = machine_code(*llvm::CloneModule(module), *machine_for(module, newer), as_text);
+  const std::string portable = machine_code(module, *machine, as_text);
+  return {portable, native.empty() ? portable : native};
 }
 
 }  // namespace stride0

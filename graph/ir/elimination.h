@@ -66,7 +66,6 @@ class Elimination {
     }
   }
 
- private:
   void subtract_product(Number& c, const Number& a, const Number& b) const {
     const Real minus = apply(Op::Negate, {a[0]});
     for (size_t part = 0; part < c.size(); ++part)
@@ -95,6 +94,7 @@ class Elimination {
     return x.size() == 1 ? first : apply(Op::Add, {first, apply(Op::Abs, {x[1]})});
   }
 
+ private:
   [[nodiscard]] Number select(const Real& condition, Number yes, const Number& no) const {
     for (size_t part = 0; part < yes.size(); ++part)
       yes[part] = apply(Op::Select, {condition, yes[part], no[part]});

@@ -27,6 +27,11 @@ std::string heading_of_body(const RegionOp& op) {
 
 std::string text_of(const RegionOp& op) {
   if (op.kind == RegionOp::Map) return op.map.text();
+  if (op.kind == RegionOp::Sort) return "sort rows of keys\n";
+  if (op.kind == RegionOp::Solve) {
+    constexpr const char* names[] = {"Cholesky", "LU", "forward substitution", "unit forward substitution"};
+    return str(names[static_cast<int>(op.solve)], " of ", op.solves_complex ? "complex " : "", name_of(op.map.inputs[0]), "\n");
+  }
   return str(op.map.text(), heading_of_body(op), ":\n", op.body.text());
 }
 
@@ -35,7 +40,20 @@ std::string text_of(const RegionOp& op) {
 bool RegionOp::rounds() const {
   const auto is_float = [](Element type) { return is(type, Floating); };
   return order != InSequence &&
-         (scans() || (is_divisible() && !selects && std::ranges::any_of(body.inputs, is_float)));
+         (scans() || (is_divisible() && !selects && !orderless_op() && std::ranges::any_of(body.inputs, is_float)));
+}
+
+std::optional<Op> RegionOp::orderless_op() const {
+  if (body.inputs.size() != 2 || body.outputs.size() != 1) return std::nullopt;
+  const Scalar& result = body.scalars[body.outputs[0]];
+  if (result.kind != Scalar::Apply || result.operands[1] < 0) return std::nullopt;
+  const Scalar& a = body.scalars[result.operands[0]];
+  const Scalar& b = body.scalars[result.operands[1]];
+  constexpr Op on_integers[] = {Op::Add, Op::Multiply, Op::And, Op::Or, Op::Xor};
+  const bool is_exact = result.op == Op::Minimum || result.op == Op::Maximum ||
+                        (is(result.element, Logical) && std::ranges::count(on_integers, result.op) > 0);
+  const bool takes_both = a.kind == Scalar::Load && b.kind == Scalar::Load && a.payload != b.payload;
+  return is_exact && takes_both ? std::optional(result.op) : std::nullopt;
 }
 
 RegionOp RegionOp::combiner() const {
@@ -44,7 +62,7 @@ RegionOp RegionOp::combiner() const {
 }
 
 std::vector<Element> RegionOp::results() const {
-  std::vector<Element> all = (kind == Map ? map : body).results();
+  std::vector<Element> all = (kind == Map || kind >= Sort ? map : body).results();
   if (kind == Loop) all.pop_back();
   return all;
 }
@@ -141,7 +159,7 @@ std::optional<int> Kernel::as_wide_as_results(size_t input) const {
 std::string Kernel::text() const {
   if (routine != nullptr) return routine->text();
   if (ops.size() == 1) return text_of(ops.front());
-  std::string text;
+  std::string text = is_stencil() ? str("stencil over ", join(extents, "x"), "\n") : "";
   int outputs = 0;
   for (const RegionOp& op : ops) {
     const auto source = [](int from) { return from < 0 ? str("$", ~from) : str("input ", from); };
@@ -150,6 +168,9 @@ std::string Kernel::text() const {
     };
     text += str(join(op.stored, ", ", output), op.is_over_results ? ", for each result," : "",
                 " from ", join(op.sources, ", ", source), ":\n");
+    if (!op.arrays.empty()) text += str("  to arrays ", join(op.arrays), " at ", join(op.corner), "\n");
+    for (const auto& [steps, shifts] : op.reaches)
+      if (!steps.empty()) text += str("  read by steps of ", join(steps), " from ", join(shifts), "\n");
     for (const std::string& line : split(text_of(op), '\n'))
       if (!line.empty()) text += str("  ", line, "\n");
   }

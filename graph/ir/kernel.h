@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "graph/ir/elimination.h"
 #include "graph/ir/scalar_function.h"
 
 namespace stride0 {
@@ -26,6 +27,9 @@ struct RegionOp {
     /// They are elements, then an offset and whether it is valid. `body` takes what lies that far
     /// past the results' elements, and then the elements, and gives what replaces it.
     Scatter,
+    /// Only on a GPU, whose kernels walk these tables in their own way. Its map only gives types.
+    Sort,
+    Solve,
   };
   /// In which it takes its positions. docs/numerics.md defines the fixed ones.
   enum Order : std::uint8_t {
@@ -42,11 +46,23 @@ struct RegionOp {
   ScalarFunction body;
   bool selects = false;  // as Reduction::Selection; it starts from the first element
   int counter = -1;      // the input of `map` that is the position, and not memory
+  stride0::Solve solve = stride0::Solve::Cholesky;
+  bool solves_complex = false;
 
   // Its place in the kernel.
   std::vector<int> sources;      // for each input: the kernel's, or ~n for result n of all ops
   std::vector<bool> stored;      // for each result
   bool is_over_results = false;  // a Map with one position for each result of the reductions
+
+  /// In a stencil, an op has a box of positions of its own, and passes its results on in *arrays*.
+  /// Several ops may each write a part of one. The source ~n is then array n.
+  struct Reach {
+    std::vector<int64_t> steps;  // a position reads the array at steps * position + shifts
+    std::vector<int64_t> shifts;
+  };
+  std::vector<Reach> reaches;   // for each source; an input has none, or steps of 0 if it is one value
+  std::vector<int> arrays;      // for each result, unless they are stored
+  std::vector<int64_t> corner;  // of its box within those; only an op that reads arrays has one
 
   [[nodiscard]] bool reduces() const { return kind == Reduce || kind == Scan; }
   [[nodiscard]] bool scans() const { return kind == Scan; }
@@ -58,6 +74,8 @@ struct RegionOp {
   [[nodiscard]] RegionOp combiner() const;
   /// Whether it merges runs, and gives other bits in another order.
   [[nodiscard]] bool rounds() const;
+  /// The one op of its body, if that gives the same bits in any order.
+  [[nodiscard]] std::optional<Op> orderless_op() const;
   [[nodiscard]] std::vector<Element> results() const;
   [[nodiscard]] int cost() const;
 };
@@ -66,10 +84,12 @@ struct Routine;
 
 struct Kernel {
   std::vector<Element> inputs;
-  /// Only a GPU's kernels have several: maps, and reductions over the same axes.
+  /// Only a GPU's kernels have several: maps and reductions over the same axes, or a stencil's maps.
   std::vector<RegionOp> ops;
   /// If it has one, that is its code, and its ops are only those of a copy.
   std::shared_ptr<const Routine> routine;
+  /// Of a stencil: the extents of what it stores, or 0 where only a call can tell.
+  std::vector<int64_t> extents;
 
   /// It reads all inputs of the op, and stores all its results.
   static Kernel of(RegionOp op);
@@ -80,6 +100,11 @@ struct Kernel {
   /// Of a kernel with one op.
   [[nodiscard]] const ScalarFunction& map() const { return ops.front().map; }
   [[nodiscard]] bool reduces() const { return lead().reduces(); }
+  [[nodiscard]] bool is_stencil() const { return !extents.empty(); }
+  /// Whether it is one op, whose positions do not depend on each other.
+  [[nodiscard]] bool is_elementwise() const {
+    return routine == nullptr && ops.size() == 1 && (lead().kind == RegionOp::Map || loops());
+  }
   [[nodiscard]] bool loops() const { return lead().kind == RegionOp::Loop; }
   [[nodiscard]] bool scatters() const { return lead().kind == RegionOp::Scatter; }
 

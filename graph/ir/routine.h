@@ -1,6 +1,6 @@
-// A routine is a whole loop as the code of one function, for a CPU: its control flow, and the loop
+// A routine is a whole loop as the code of one function: its control flow, and the loop
 // nests of its stages, with all that is known of their extents and strides. Stages that are large
-// in a call are left to the runtime, in *segments*.
+// in a call are left to the runtime, in *segments*. A GPU's routine has none, and neither swaps nor verifies.
 #pragma once
 
 #include <optional>
@@ -76,6 +76,7 @@ struct Routine {
     std::vector<Statement> otherwise;
   };
 
+  size_t parameter_count = 0;
   std::vector<Memory> memories;
   std::vector<Nest> nests;
   std::vector<Statement> statements;

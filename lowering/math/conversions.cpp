@@ -64,7 +64,9 @@ Real with_carry_to_bf16(const Real& x) {
   return x.from_bits(x.bits() + x.word(0x7FFF) + ((x.bits() >> 16) & x.word(1)));
 }
 
-Expr to_bf16(const Real& x) { return upper_half(choose(is_nan(x), NAN, with_carry_to_bf16(x))); }
+Expr to_bf16(const Real& x) {
+  if (is_our_ptx(x.target())) return Internal::Call::make(UInt(16), to_bf16_function, {x.expr()}, Internal::Call::PureExtern);
+  return upper_half(choose(is_nan(x), NAN, with_carry_to_bf16(x))); }
 
 /// An f32 that remembers in its last bit whether anything was lost, so that it can be rounded
 /// again.

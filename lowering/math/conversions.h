@@ -6,6 +6,9 @@
 
 namespace stride0 {
 
+/// In PTX: from an f32 to the bits of the nearest bf16.
+constexpr const char* to_bf16_function = "stride0_to_bf16";
+
 Expr convert(const Halide::Target& target, const Expr& value, Element from, Element to);
 /// A narrow float as an f32; a wider one as it is.
 Real widen(const Halide::Target& target, const Expr& value, Element type);

@@ -36,13 +36,16 @@ Coefficients exp_fit(const Real& x) {
   return by_type(x, coefficients::exp_single, coefficients::exp_double);
 }
 
-/// At the lower limit both scales are 0. So a masked score, far below it, gives its 0 without an
-/// underflow, which is slow on some processors. A NaN passes both limits.
-Real within_range_of_exp(const Real& x) {
+/// At this limit both scales are 0. So a masked score, far below it, gives its 0 without an
+/// underflow, which is slow on some processors. A NaN passes.
+Real not_too_low_for_exp(const Real& x) {
   const double lowest = -2 * x.bias() * std::numbers::ln2;
+  return native_extreme(true, x, lowest).value_or(choose(x < lowest, lowest, x));
+}
+
+Real within_range_of_exp(const Real& x) {
   const double highest = x.is_double() ? 750 : 105;
-  const Real below = choose(x > highest, highest, x);
-  return choose(below < lowest, lowest, below);
+  return not_too_low_for_exp(native_extreme(false, x, highest).value_or(choose(x > highest, highest, x)));
 }
 
 /// Two factors, so that subnormal and huge results come out right. The rounder's bits are even, and
@@ -50,6 +53,12 @@ Real within_range_of_exp(const Real& x) {
 std::pair<Real, Real> scales(const Real& like, const Expr& exponent) {
   const Expr half = exponent >> like.word(1);
   return {with_exponent(like, half), with_exponent(like, exponent - half)};
+}
+
+Real exp_within_range(const Real& x) {
+  const Reduced reduced(x, 2 * x.bias());
+  const auto [first, second] = scales(x, reduced.bits);
+  return add_product(first, reduced.expm1(exp_fit(x)), first) * second;
 }
 
 /// Of the magnitude of x, by the rules for the sinh and cosh of n ln 2 + r.
@@ -95,11 +104,7 @@ Scaled precise_exp(const Sum& x) {
           reduced.bits};
 }
 
-Real exp(const Real& x) {
-  const Reduced reduced(within_range_of_exp(x), 2 * x.bias());
-  const auto [first, second] = scales(x, reduced.bits);
-  return add_product(first, reduced.expm1(exp_fit(x)), first) * second;
-}
+Real exp(const Real& x) { return exp_within_range(within_range_of_exp(x)); }
 
 Real expm1(const Real& x) {
   const Reduced reduced(at_least(at_most(x, x.is_double() ? 710 : 89), -40), x.bias() - 1);
@@ -133,7 +138,7 @@ Real tanh(const Real& x) {
 }
 
 Real logistic(const Real& x) {
-  const Real small = exp(-magnitude(x));
+  const Real small = exp_within_range(not_too_low_for_exp(-magnitude(x)));
   return choose(x >= 0, 1.0, small) / (small + 1);
 }
 

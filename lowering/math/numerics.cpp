@@ -13,6 +13,7 @@ namespace stride0 {
 namespace {
 
 Real maximum(const Real& a, const Real& b) {
+  if (const std::optional<Real> native = native_extreme(true, a, b)) return *native;
   if (a.known() && !b.known()) return maximum(b, a);
   if (const auto limit = b.known(); limit && !std::isnan(*limit))
     return choose(*limit == 0 && !std::signbit(*limit) ? a <= b : a < b, b, a);
@@ -22,6 +23,7 @@ Real maximum(const Real& a, const Real& b) {
 }
 
 Real minimum(const Real& a, const Real& b) {
+  if (const std::optional<Real> native = native_extreme(false, a, b)) return *native;
   if (a.known() && !b.known()) return minimum(b, a);
   if (const auto limit = b.known();
       limit && !std::isnan(*limit) && (*limit != 0 || !std::signbit(*limit)))

@@ -125,6 +125,15 @@ Expr operator<(const Real& a, const RealOperand& b) { return strict(Call::strict
 Expr operator<=(const Real& a, const RealOperand& b) { return a < b || equals(a, b); }
 Expr equals(const Real& a, const RealOperand& b) { return strict(Call::strict_eq, a, b, true); }
 
+bool is_our_ptx(const Target& target) {
+  return target.features_all_of({Target::CUDA, Target::StrictFloat, Target::NoRuntime, Target::NoAsserts, Target::NoBoundsQuery});
+}
+
+std::optional<Real> native_extreme(bool is_larger, const Real& a, const RealOperand& b) {
+  if (!is_our_ptx(a.target()) || a.is_double()) return std::nullopt;
+  return llvm_intrinsic(is_larger ? "maximum" : "minimum", {a, b.like(a)});
+}
+
 Real choose(const Expr& condition, const RealOperand& a, const Real& b) {
   return b.with(Halide::select(condition, a.like(b).expr(), b.expr()));
 }
@@ -143,8 +152,12 @@ Real magnitude(const Real& a) {
 Real with_sign(const Real& size, const Real& source) {
   return size.from_bits(size.bits() | source.sign_bit());
 }
-Real at_most(const Real& a, double limit) { return choose(a < limit, a, a.constant(limit)); }
-Real at_least(const Real& a, double limit) { return choose(a > limit, a, a.constant(limit)); }
+Real at_most(const Real& a, double limit) {
+  if (is_our_ptx(a.target()) && limit != 0) return llvm_intrinsic("minimumnum", {a, a.constant(limit)});
+  return choose(a < limit, a, a.constant(limit)); }
+Real at_least(const Real& a, double limit) {
+  if (is_our_ptx(a.target()) && limit != 0) return llvm_intrinsic("maximumnum", {a, a.constant(limit)});
+  return choose(a > limit, a, a.constant(limit)); }
 
 Real square_root(const Real& a) {
   if (on_cuda(a)) return rounded_on_cuda("sqrt", {a});
@@ -159,7 +172,7 @@ Real round_up(const Real& a) {
 }
 
 Real round_to_even(const Real& a) {
-  if (has_intrinsics(a) && fuses(a)) return llvm_intrinsic("roundeven", {a});
+  if (is_our_ptx(a.target()) || (has_intrinsics(a) && fuses(a))) return llvm_intrinsic("roundeven", {a});
   const double integral = std::ldexp(1.0, a.mantissa());
   const Real size = magnitude(a);
   return choose(size < integral, with_sign((size + integral) - integral, a), a);

@@ -76,6 +76,11 @@ inline Expr operator>=(const Real& a, const RealOperand& b) { return b.like(a) <
 Expr equals(const Real& a, const RealOperand& b);
 inline Expr is_nan(const Real& a) { return !equals(a, a); }
 
+/// Whether generators/gpu translates its code to PTX, and not Halide.
+bool is_our_ptx(const Halide::Target& target);
+/// The larger or smaller, or NaN if either is. None unless the target has that as an instruction.
+std::optional<Real> native_extreme(bool is_larger, const Real& a, const RealOperand& b);
+
 Real choose(const Expr& condition, const RealOperand& a, const Real& b);
 /// As `choose`, but `a` is computed only for the vectors that need it.
 Real choose_rarely(const Expr& condition, const Real& a, const Real& b);

@@ -15,6 +15,7 @@ runtime::ReductionOrder order_of(const Kernel& kernel) {
 
 /// Where the order does not show, long chains are quickest.
 runtime::ReductionOrder tile_order_of(const Kernel& kernel) {
+  if (kernel.ops.size() > 1 && kernel.lead().order == RegionOp::InChains) return runtime::ReductionOrder::Chains;
   if (!kernel.suits_tiles()) return runtime::ReductionOrder::None;
   return kernel.lead().rounds() ? order_of(kernel) : runtime::ReductionOrder::Chains;
 }
@@ -46,12 +47,13 @@ Tables::Tables(const Program& program) {
                         .order = order_of(kernel),
                         .tile_order = tile_order_of(kernel)});
   }
+  const bool on_a_cpu = program.device == nullptr;
   function_ = {.name = signature.name.c_str(),
                .id = program.id.c_str(),
                .serial = next_serial(),
                .device = program.device,
-               .solver = program.has(runtime::StageKind::Solve) ? &stride0_solves : nullptr,
-               .sorter = program.has(runtime::StageKind::Sort) ? &stride0_sorts : nullptr,
+               .solver = on_a_cpu && program.has(runtime::StageKind::Solve) ? &stride0_solves : nullptr,
+               .sorter = on_a_cpu && program.has(runtime::StageKind::Sort) ? &stride0_sorts : nullptr,
                .arguments = static_cast<int>(signature.arguments.size()),
                .results = static_cast<int>(signature.results.size()),
                .parameters = parameters_.data(),

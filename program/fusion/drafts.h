@@ -15,7 +15,7 @@ constexpr int most_kernel_cost = 400;
 struct Draft {
   runtime::StageKind kind;
   Register domain;
-  RegionOp op;  // without its map
+  RegionOp op;  // without its map, unless that does not follow from its roots
   // All are real, and cover the domain.
   std::vector<Expression> roots;
   std::vector<Expression> starts;  // of a reduction

@@ -26,6 +26,7 @@ constexpr int least_shared_cost[] = {20, 3, INT32_MAX};
 constexpr double least_saved_by_a_window[] = {6, 0.1, INT32_MAX};
 /// Part of an expression that costs more is stored.
 constexpr int most_fused_cost[] = {most_kernel_cost, 100, 40};
+constexpr int most_repeated_cost_on_a_gpu = 100;
 /// Elementwise ops are applied to this many pieces at most; more are joined first.
 constexpr size_t most_mapped_pieces = 8;
 /// Nested concatenations are joined at these sizes, since each level copies every placement.
@@ -52,7 +53,7 @@ class Fusion {
                     knobs.for_gpu),
         indexing_(graph, shapes_, code_, expressions_, stages_, values_),
         runtime_stages_(graph, shapes_, code_, expressions_, stages_, values_),
-        loops_(graph, uses_, shapes_, code_, stages_, values_, !knobs.for_gpu),
+        loops_(graph, uses_, shapes_, code_, stages_, values_),
         unit_axes_(graph, shapes_, code_, expressions_, values_) {}
 
   void run() {
@@ -65,12 +66,9 @@ class Fusion {
     }
     values_.store_results();
     merge_siblings(stages_.drafts(), most_fused_cost[knobs_.split], code_, expressions_);
-    std::vector<RowRegion> regions;
-    if (knobs_.for_gpu) {
-      regions = form_row_regions(stages_.drafts(), code_, expressions_);
-    } else {
-      form_routines(stages_.drafts(), program_, code_, expressions_);
-    }
+    form_routines(stages_.drafts(), program_, code_, expressions_);
+    std::vector<GpuRegion> regions;
+    if (knobs_.for_gpu) regions = form_gpu_regions(stages_.drafts(), code_, expressions_);
     write_stages(stages_.drafts(), regions, program_, code_, expressions_);
   }
 
@@ -230,12 +228,14 @@ class Fusion {
     // Work on scalars needs no stage: it is hoisted out of the kernel's loops.
     if (!expands || std::ranges::all_of(from, is_one) || !values_.is_whole(input)) return false;
     const Expressions::Measure work = values_.measure(input);
-    const bool feeds_a_scatter = std::ranges::any_of(uses_.readers(value), [&](Value reader) {
+    // A launch, and a pass over memory, cost a GPU more than a little work that is repeated.
+    if (knobs_.for_gpu && knobs_.store == FusionKnobs::IfCostly && work.cost * repeats(from, to, INT32_MAX) <= most_repeated_cost_on_a_gpu) return false;
+ const bool feeds_a_scatter = std::ranges::any_of(uses_.readers(value), [&](Value reader) {
       return graph_.nodes[reader].kind == NodeKind::Scatter;
     });
     const int least = (feeds_a_scatter ? least_scattered_cost : least_hoisted_cost)[knobs_.store];
     return (work.cost >= least && work.inputs > 0) || reductions_.is_unrolled(input) ||
-           (work.inputs > 1 && joins_other_shapes(input) && repeats_often(from, to));
+           (work.inputs > 1 && joins_other_shapes(input) && repeats(from, to, 1) >= least_hoisted_repeats[knobs_.store]);
   }
 
   /// Its operands would each keep axes apart that the kernel could otherwise take as one.
@@ -248,11 +248,12 @@ class Fusion {
         });
   }
 
-  bool repeats_often(const Registers& from, const Registers& to) {
-    double repeats = 1;
+  /// A dynamic extent counts as `unknown`.
+  double repeats(const Registers& from, const Registers& to, int64_t unknown) {
+    double all = 1;
     for (size_t axis = 0; axis < to.size(); ++axis)
-      if (code_.value_of(from[axis]) == 1) repeats *= double(code_.value_of(to[axis]).value_or(1));
-    return repeats >= least_hoisted_repeats[knobs_.store];
+      if (code_.value_of(from[axis]) == 1) all *= double(code_.value_of(to[axis]).value_or(unknown));
+    return all;
   }
 
   // Ops that add pieces.

@@ -1,5 +1,6 @@
 #include "program/fusion/kernels.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "program/shapes/ordering.h"
@@ -19,11 +20,11 @@ class Kernels {
   runtime::Stage stage_for(const Draft& draft) {
     runtime::Stage stage{.kind = draft.kind, .domain = draft.domain, .reduced = draft.reduced};
     const auto [op, views] = draft.extract(expressions_);
-    Kernel kernel = Kernel::of(draft.kind == StageKind::Solve ? draft.op : op);
+    Kernel kernel = Kernel::of(draft.op.map.outputs.empty() ? op : draft.op);
     stage.combiner = draft.kind == StageKind::Reduce && op.order != RegionOp::InSequence
                          ? index_of(combiner_for(draft))
                          : -1;
-    if ((draft.kind == StageKind::Copy || draft.kind == StageKind::Sort) && views.size() == 1 &&
+    if ((draft.kind == StageKind::Copy || (draft.kind == StageKind::Sort && op.kind == RegionOp::Map)) && views.size() == 1 &&
         kernel.inputs[0] != Element::I1)
       kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
     // Control flow has the form of a copy, so that planning needs no other.
@@ -38,13 +39,13 @@ class Kernels {
     return with_operands(stage, views, draft.targets);
   }
 
-  runtime::Stage stage_for(const RowRegion& region) {
-    return with_operands({.kind = StageKind::Reduce,
+  runtime::Stage stage_for(const GpuRegion& region) {
+    const auto inner_ops = std::ranges::count(region.kernel.ops, false, [](const RegionOp& op) { return op.arrays.empty(); });
+ return with_operands({.kind = region.kernel.is_stencil() ? StageKind::Stencil : StageKind::Reduce,
                           .kernel = index_of(region.kernel),
                           .domain = region.domain,
                           .reduced = region.reduced,
-                          .combiner = -1},
-                         region.reads, region.writes);
+                          .combiner = -1, .number = static_cast<int>(inner_ops)}, region.reads, region.writes);
   }
 
  private:
@@ -87,7 +88,7 @@ class Kernels {
 
 }  // namespace
 
-void write_stages(const std::vector<Draft>& drafts, const std::vector<RowRegion>& regions,
+void write_stages(const std::vector<Draft>& drafts, const std::vector<GpuRegion>& regions,
                   Program& program, Assembler& code, Expressions& expressions) {
   Kernels kernels(program, expressions);
   Registers defined_before;
@@ -101,8 +102,11 @@ void write_stages(const std::vector<Draft>& drafts, const std::vector<RowRegion>
   std::optional<Register> runs_apart;
   for (size_t i = 0; i < drafts.size(); ++i) {
     const Draft& draft = drafts[i];
-    if (region != regions.end() && i == region->first)
-      runs_apart = write(kernels.stage_for(*region), draft.guard, {region->condition});
+    if (region != regions.end() && i == region->first) {
+ Registers operands = region->boxes;
+ operands.insert(operands.begin(), region->condition);
+ runs_apart = write(kernels.stage_for(*region), draft.guard, operands);
+ }
     write(kernels.stage_for(draft), runs_apart.value_or(draft.guard), draft.parameters);
     if (runtime::is_control_flow(draft.kind)) defined_before.back() = draft.written_at;
     if (!runs_apart || i + 1 < region->first + region->count) continue;

@@ -13,17 +13,17 @@ constexpr int least_stored_cost = 4;
 }  // namespace
 
 Loops::Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code, Stages& stages,
-             Storage& values, bool makes_routines)
+             Storage& values)
     : graph_(graph),
       uses_(uses),
       shapes_(shapes),
       code_(code),
       stages_(stages),
       values_(values),
-      makes_routines_(makes_routines),
+      
       ends_(graph.loop_ends()),
       reaches_(graph.nodes.size()) {
-  if (!makes_routines || ends_.empty()) return;
+  if ( ends_.empty()) return;
   const auto outer_loop = [&](const Node& node) {
     return node.kind == NodeKind::Carried ? graph.nodes[ends_.at(node.loop)].loop : node.loop;
   };
@@ -88,7 +88,7 @@ void Loops::store_what_it_reads(Value first) {
           (work.cost >= least_stored_cost && work.inputs > 0 && !expands))
         values_.store(input);
       const Assembler::Guarded guarded(code_, shapes_.guard(input));
-      if (makes_routines_ && !values_.is_affine(values_.pieces(input)[0].expression))
+      if (!values_.is_affine(values_.pieces(input)[0].expression))
         values_.store_densely(input);
     }
   }
@@ -98,7 +98,7 @@ Expression Loops::carried(Value value) {
   const Node& node = graph_.nodes[value];
   Loop& loop = loops_[node.loop];
   if (value == node.loop) {
-    if (makes_routines_) values_.nest_in_a_routine(1);
+    values_.nest_in_a_routine(1);
     store_what_it_reads(value);
   }
   loop.places.push_back(
@@ -131,7 +131,7 @@ Expression Loops::repeated(Value value) {
     values_.hand_over(std::span(graph_.nodes[node.inputs[0]].inputs).subspan(1),
                       std::span(node.inputs).subspan(1), loop.places, loop.first_register);
     stages_.add_control(runtime::StageKind::Repeat, loop.flag);
-    if (makes_routines_) values_.nest_in_a_routine(-1);
+    values_.nest_in_a_routine(-1);
     code_.forget_views_from(loop.first_register);
     values_.restore(loop.before);
   }

@@ -12,7 +12,7 @@ class Loops {
  public:
   /// With `makes_routines`, all that a loop reads is given an affine view where it can be.
   Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& code, Stages& stages,
-        Storage& values, bool makes_routines);
+        Storage& values);
 
   /// Whether a routine may read the argument, which must then be dense.
   [[nodiscard]] bool reaches_a_routine(Value argument) const { return reaches_[argument]; }
@@ -44,7 +44,7 @@ class Loops {
   Assembler& code_;
   Stages& stages_;
   Storage& values_;
-  bool makes_routines_;
+  
   std::map<Value, Value> ends_;
   std::vector<bool> reaches_;
   std::map<Value, Loop> loops_;  // by their first nodes

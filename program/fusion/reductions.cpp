@@ -195,10 +195,10 @@ Reductions::List Reductions::add_stage(Value first) {
   if (reduction.order == Reduction::Products) own.order = RegionOp::InChains;
   for (const int64_t axis : node.axes) stores.reduced |= std::uint64_t{1} << axis;
 
-  // The minimum or maximum of floats is quicker as one of integers.
+  // The minimum or maximum of floats is quicker as one of integers, but for a GPU's f32.
   const Op op = op_of(reduction.body);
   const bool keyed = reduction.order == Reduction::Commutative && node.kind == NodeKind::Reduce &&
-                     is(node.element, Floating) && (op == Op::Minimum || op == Op::Maximum);
+                     is(node.element, Floating) && (op == Op::Minimum || op == Op::Maximum) && (!for_gpu_ || node.element != Element::F32);
   const auto enter = [&](Expression value) {
     return keyed ? to_key(expressions_, op, value) : value;
   };

@@ -1,7 +1,7 @@
 #include "program/fusion/runtime_stages.h"
 
 #include "graph/ir/elimination.h"
-#include "support/error.h"
+
 
 namespace stride0 {
 namespace {
@@ -13,7 +13,16 @@ runtime::SolveKind kind_for_the_runtime(Solve kind) {
   return kind == Solve::Forward ? SolveKind::Forward : SolveKind::UnitForward;
 }
 
-/// The kernel that updates its blocks is that of any matrix product.
+/// Its operands are the triangles, the pivots and the matrices.
+RegionOp solve_of(Solve kind, Element type) {
+  const Element part = part_of(type);
+  return {.kind = RegionOp::Solve,
+          .map = {{part}, {{Scalar::Constant, Element::I32}, {Scalar::Load, part}}, {0, 1}},
+          .solve = kind,
+          .solves_complex = is(type, ComplexKind)};
+}
+
+/// On a CPU, the kernel that updates its blocks is that of any matrix product.
 RegionOp product_of(Element type) {
   return {RegionOp::Reduce,
           RegionOp::InChains,
@@ -40,22 +49,18 @@ Register RuntimeStages::loaded_view(Value value) {
 
 Expression RuntimeStages::argsort(Value value) {
   const Node& node = graph_.nodes[value];
-  if (code_.program().knobs.for_gpu)
-    refuse(graph_.locations[node.location].say("this op is supported only on the CPU"));
   const Register keys = loaded_view(node.inputs[0]);
   const Register positions = code_.emit(Opcode::ScratchView, {shapes_.shape(value)}, 4);
   stages_.add(Draft{.kind = runtime::StageKind::Sort,
                     .domain = shapes_.shape(value),
-                    .roots = {expressions_.load(Element::U32, keys)},
+                    .op = {.kind = code_.program().knobs.for_gpu ? RegionOp::Sort : RegionOp::Map},
+ .roots = {expressions_.load(Element::U32, keys)},
                     .targets = {positions}});
   return values_.load_stored(node.element, positions);
 }
 
 Registers RuntimeStages::add_solve(Value first) {
   const Node& node = graph_.nodes[first];
-  if (code_.program().knobs.for_gpu)
-    refuse(graph_.locations[node.location].say(
-        "on a GPU, this op is supported only for static sides of up to 4"));
   const auto kind = static_cast<Solve>(node.axes[0]);
   const auto unused = [&] { return code_.emit(Opcode::ScratchView, {code_.constant({})}, 4); };
   const Register matrices = values_.start_from(first, node.inputs[0], {}, false);
@@ -65,7 +70,7 @@ Registers RuntimeStages::add_solve(Value first) {
   // Only the view of this load counts.
   stages_.add(Draft{.kind = runtime::StageKind::Solve,
                     .domain = shapes_.shape(first),
-                    .op = product_of(part_of(node.element)),
+                    .op = code_.program().knobs.for_gpu ? solve_of(kind, node.element) : product_of(part_of(node.element)),
                     .roots = {expressions_.load(Element::I1, triangles)},
                     .targets = {pivots, matrices},
                     .number = static_cast<int>(kind_for_the_runtime(kind)) +

@@ -90,7 +90,7 @@ std::vector<RoutineMemories::Binding> RoutineMemories::settle(
     auto [view, guards, is_on_the_stack] = uses_[i];
     Routine::Memory& memory = memories[i];
     const Opcode kind = code_.opcode_of(view);
-    if (kind == Opcode::ConstantView && bytes <= largest_on_the_stack) {
+    if (kind == Opcode::ConstantView && bytes <= largest_on_the_stack && !program_.knobs.for_gpu) {
       memory.contents = program_.constants.substr(code_.attribute_of(view), bytes);
       continue;
     }

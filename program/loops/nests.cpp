@@ -20,6 +20,8 @@ constexpr int64_t shortest_row = 8;
 /// The runtime's code for a product is worth calling for this much less work.
 constexpr int gain_of_tiles = 32;
 constexpr int64_t longest_inlined_chain = 32;
+/// One block of a GPU takes about as long for so many as a launch does.
+constexpr int64_t most_elements_in_a_block = 4096;
 /// What is assumed of a kernel's own loop.
 constexpr int usual_iterations = 8;
 
@@ -175,7 +177,8 @@ class Inlining {
     const bool multiplies = kernel.lead().order == RegionOp::InChains;
     const double ns = most_ns[code_.program().knobs.inlines] /
                       (multiplies && gains_from_tiles(nest) ? gain_of_tiles : 1);
-    const auto most = static_cast<int64_t>(ns / runtime::ns_for_an_element(cost, widest, bytes));
+    const bool for_gpu = code_.program().knobs.for_gpu;
+    const auto most = for_gpu ? most_elements_in_a_block * (kernel.reduces() ? 8 : 1) : static_cast<int64_t>(ns / runtime::ns_for_an_element(cost, widest, bytes));
 
     Registers rows = nest.extents;
     const bool in_lanes = kernel.lead().order == RegionOp::InLanes;
@@ -185,16 +188,18 @@ class Inlining {
     const auto capped = [&](Register count) {
       return code_.arithmetic({IntegerOp::Minimum, 64, false}, {count, code_.scalar(1 << 24)});
     };
-    const Register least = code_.scalar(shortest_row * (in_lanes ? 2 : 1));
+    const Register least = code_.scalar(for_gpu ? 1 : shortest_row * (in_lanes ? 2 : 1));
     const Register elements = code_(
         IntegerOp::Multiply,
         {capped(code_.count(code_.list(rows))), code_(IntegerOp::Maximum, {capped(row), least})});
     const Register is_large =
         code_(IntegerOp::Less, {code_.scalar(std::max(most, 2 * shortest_row)), elements});
     if (!nests_.back().kernel.reduces()) return is_large;
+ // A thread of a GPU takes a whole column.
+ const bool is_one_chain = multiplies || (for_gpu && !in_lanes);
     return code_.arithmetic(
         {IntegerOp::Or, 1},
-        {is_large, code_(IntegerOp::Less, {code_.scalar(multiplies ? runtime::longest_chain
+        {is_large, code_(IntegerOp::Less, {code_.scalar(is_one_chain ? runtime::longest_chain
                                                                    : runtime::longest_segment),
                                            nests_.back().extents[0]})});
   }

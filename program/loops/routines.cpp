@@ -5,6 +5,7 @@
 #include "program/loops/forwarding.h"
 #include "program/loops/memories.h"
 #include "program/loops/nests.h"
+#include "runtime/gpu/grid_call.h"
 
 namespace stride0 {
 namespace {
@@ -16,8 +17,18 @@ using Statements = std::vector<Statement>;
 
 /// LLVM's time grows faster than a function does, so later stages are left to the runtime.
 constexpr int most_routine_cost = 20'000;
+/// The driver compiles a GPU's, at the first call.
+constexpr int most_cost_on_a_gpu = 8000;
 /// A segment looks this many stages ahead of its first.
 constexpr size_t horizon = 256;
+
+/// For the runtime, which cannot take all drafts as they are.
+std::vector<Draft> parts_of(std::span<const Draft> drafts) {
+  std::vector<Draft> parts;
+  for (const Draft& draft : drafts)
+    std::ranges::copy(draft.parts.empty() ? std::vector{draft} : draft.parts, std::back_inserter(parts));
+  return parts;
+}
 
 class RoutineWriter {
  public:
@@ -34,8 +45,22 @@ class RoutineWriter {
     for (const Draft& draft : drafts) written_.insert(draft.writes.begin(), draft.writes.end());
   }
 
-  void write(std::vector<Draft>& drafts) && {
-    routine_.statements = write_until_a_repeat();
+  /// The host's stages come first, and then the routine that takes their place in some calls.
+  void write_for_a_gpu(std::vector<Draft>& drafts) {
+    std::vector<Draft> hosted = parts_of(left_);
+    std::vector<Draft> own;
+    if (const std::optional<Register> is_large = inline_all()) {
+      const Register is_small = code_.arithmetic({IntegerOp::Not, 1, false}, {*is_large});
+      write(own);
+      if (memories_.parameters().size() + own.size() > runtime::most_call_words(2)) own.clear();
+      for (Draft& draft : own) draft.guard = code_.both_guards(is_small, draft.guard);
+      for (Draft& draft : hosted) draft.guard = code_.both_guards(own.empty() ? always : *is_large, draft.guard);
+    }
+    std::ranges::move(hosted, std::back_inserter(drafts));
+    std::ranges::move(own, std::back_inserter(drafts));
+  }
+
+  void write(std::vector<Draft>& drafts) { routine_.statements = write_until_a_repeat();
     const auto bindings = memories_.settle(written_, shared_, routine_.memories);
     name_what_segments_need(routine_.statements);
     choose_latest_stores(routine_.statements);
@@ -47,7 +72,8 @@ class RoutineWriter {
     const Register table =
         code_.emit(Opcode::ScratchView, {code_.scalar(std::ssize(bindings) + 1)}, sizeof(void*));
     Draft& call = drafts.emplace_back(control(StageKind::Routine, table));
-    call.routine = std::make_shared<Routine>(std::move(routine_));
+    routine_.parameter_count = memories_.parameters().size();
+ call.routine = std::make_shared<Routine>(std::move(routine_));
     call.parameters = memories_.parameters();
     std::ranges::move(segments_, std::back_inserter(drafts));
     drafts.push_back(control(StageKind::Repeat, flag_));
@@ -79,6 +105,45 @@ class RoutineWriter {
       statements.push_back(
           {.kind = Statement::If, .condition = memories_.term(guard), .body = std::move(body)});
     }
+  }
+
+  /// Gives whether any stage is large. None if a GPU's routine cannot have them all.
+  std::optional<Register> inline_all() {
+    Register is_large = code_.emit(Opcode::NeedsTheHost, {}, 0, 1);
+    int cost = 0;
+    for (Draft& draft : left_) {
+      if (draft.kind == StageKind::Verify || (draft.kind == StageKind::Swap && !exchange_contents(draft))) return std::nullopt;
+      if (is_control_flow(draft.kind)) continue;
+      const std::optional<InlineStage> stage = inlined(draft);
+      if (!stage || is_always_large(draft, *stage)) return std::nullopt;
+      for (const NestDraft& nest : stage->nests) cost += nest.kernel.cost();
+      is_large = or_large(is_large, draft, *stage);
+    }
+    takes_all_ = true;
+    return cost <= most_cost_on_a_gpu ? std::optional(is_large) : std::nullopt;
+  }
+
+  /// The host does not learn how often a GPU's routine has swapped two memories.
+  bool exchange_contents(Draft& swap) {
+    const Assembler::Guarded guarded(code_, swap.guard);
+    const Register a = *swap.reads.begin();
+    const Register b = *swap.writes.begin();
+    const int64_t bytes = code_.attribute_of(a);
+    if (code_.opcode_of(a) != Opcode::ScratchView || bytes > 8) return false;
+    const Element type = integer_type(8 * static_cast<int>(bytes), Unsigned);
+    swap = {.kind = StageKind::Copy, .domain = code_.shape_of_view(a).value(),
+            .roots = {expressions_.load(type, a), expressions_.load(type, b)}, .targets = {b, a}, .guard = swap.guard};
+    return true;
+  }
+
+  bool is_always_large(const Draft& draft, const InlineStage& stage) {
+    return draft.guard == always && code_.value_of(stage.is_large) == 1;
+  }
+  Register or_large(Register is_large, const Draft& draft, const InlineStage& stage) {
+    if (code_.value_of(stage.is_large) == 0) return is_large;
+    // That of a stage which the call skips is an empty list, and so false.
+    const Register counts = code_.both_guards(draft.guard, stage.is_large);
+    return code_.emit(Opcode::Choose, {counts == always ? code_.scalar(1) : counts, code_.scalar(1), is_large}, 0, 1);
   }
 
   Statements write_until_a_repeat() {
@@ -128,7 +193,7 @@ class RoutineWriter {
       append(statements, draft.guard, runs_of(stage, draft.guard));
       left_ = left_.subspan(1);
     };
-    if (is_always_small(inlined(left_.front()))) return write_next();
+    if (takes_all_ || is_always_small(inlined(left_.front()))) return write_next();
     const std::span<Draft> members = gather_a_segment();
     while (left_.data() < members.data()) write_next();
     left_ = left_.subspan(members.size());
@@ -158,17 +223,11 @@ class RoutineWriter {
 
   void write_segment(std::span<const Draft> members, Statements& statements) {
     std::vector<InlineStage> stages;
-    Register is_large = code_.emit(Opcode::IsSample, {}, 0, 1);
+    Register is_large = code_.emit(Opcode::NeedsTheHost, {}, 0, 1);
     for (const Draft& draft : members) {
       std::optional<InlineStage> stage = inlined(draft);
-      if (!stage || (draft.guard == always && code_.value_of(stage->is_large) == 1))
-        return statements.push_back(segment(members, always));
-      // That of a stage which the call skips is an empty list, and so false.
-      const Register counts = code_.both_guards(draft.guard, stage->is_large);
-      if (code_.value_of(stage->is_large) != 0)
-        is_large = code_.emit(
-            Opcode::Choose,
-            {counts == always ? code_.scalar(1) : counts, code_.scalar(1), is_large}, 0, 1);
+      if (!stage || is_always_large(draft, *stage)) return statements.push_back(segment(members, always));
+      is_large = or_large(is_large, draft, *stage);
       stages.push_back(std::move(*stage));
     }
     const Register is_small = code_.arithmetic({IntegerOp::Not, 1, false}, {is_large});
@@ -205,11 +264,7 @@ class RoutineWriter {
     const auto number = static_cast<int>(touched_.size());
     std::set<Register>& touched = touched_.emplace_back();
     segments_.push_back(control(StageKind::Segment, flag_, guard, number));
-    std::vector<Draft> parts;
-    for (const Draft& draft : members)
-      std::ranges::copy(draft.parts.empty() ? std::vector{draft} : draft.parts,
-                        std::back_inserter(parts));
-    for (Draft& draft : parts) {
+    for (Draft& draft : parts_of(members)) {
       for (const auto* const memories : {&draft.reads, &draft.writes})
         touched.insert(memories->begin(), memories->end());
       for (Register view : expressions_.views(draft.all_roots()))
@@ -269,6 +324,7 @@ class RoutineWriter {
   std::set<Register> written_;
   Routine routine_;
   int cost_ = 0;
+  bool takes_all_ = false;  // however large
   std::vector<Draft> segments_;
   std::vector<std::set<Register>> touched_;  // the memories of each segment
   std::set<Register> dense_arguments_;
@@ -308,7 +364,8 @@ void form_routines(std::vector<Draft>& drafts, Program& program, Assembler& code
       for (const Draft& other : others)
         for (const auto* const memories : {&other.reads, &other.writes})
           shared.insert(memories->begin(), memories->end());
-    RoutineWriter(own, std::move(shared), program, code, expressions).write(all);
+    RoutineWriter writer(own, std::move(shared), program, code, expressions);
+ program.knobs.for_gpu ? writer.write_for_a_gpu(all) : writer.write(all);
   }
   drafts = std::move(all);
 }

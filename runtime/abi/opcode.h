@@ -22,7 +22,8 @@ enum class Opcode : std::uint8_t {
   Choose,           // (condition, a, b)
   Read,             // (view of a list): its values in row-major order
   Stride,           // (plain view) along axis `attribute`, in bytes
-  IsSample,         // whether the plan is only to show which patterns large calls would have
+  NeedsTheHost,     // whether no stage of a loop may run in a routine: the plan is only to show
+  // the patterns of large calls, or else a GPU's call may be cancelled
   Check,            // (condition, values...): else refuse with message `attribute`
 
   ArgumentView,  // of argument `attribute`
@@ -44,9 +45,8 @@ enum class Opcode : std::uint8_t {
   Table,   // (plain view, shape): that window at index 0, which a kernel may move within the view
   Stored,  // (view): the same view, as the stages so far have left its memory
 
-  Stage,  // number `attribute` of the function's stages. That of a row region takes (condition),
-          // and gives whether its ops must run as stages of their own instead. That of a routine
-          // takes its parameters, where one that was skipped is 0
+  Stage,  // number `attribute` of the function's stages. That of a GPU's region takes
+          // (condition), then for a stencil each op's (corner, shape), and gives whether its ops must run as stages of their own instead. That of a routine takes its parameters, where one that was skipped is 0
 };
 
 }  // namespace stride0::runtime

@@ -16,6 +16,7 @@ enum class StageKind : std::uint8_t {
   Scatter,  // its outputs are tables; positions that lie at one place of them keep their order
   Solve,    // reads triangles, writes pivots, and changes matrices; its kernel is a matrix product
   Sort,     // reads rows of keys, and writes the positions of the smallest; its kernel does not run
+  Stencil,  // on a GPU: several maps, each over its own box of the same axes
   // These have no loop nest. Their operand is a flag.
   Enter,   // a loop's iterations start here
   Test,    // leaves the loop unless the flag is set

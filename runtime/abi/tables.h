@@ -34,6 +34,7 @@ extern "C" {
 #define STRIDE0_MAX_RANK 64
 #define STRIDE0_MAX_READS 32
 #define STRIDE0_MAX_WRITES 8
+#define STRIDE0_MOST_STENCIL_AXES 5
 
 /* One step of the shape program, defining the register with its own index. See opcode.h. */
 typedef struct stride0_instruction {
@@ -73,11 +74,16 @@ typedef struct stride0_grid {
   int32_t unroll;  /* ...and how many times */
   uint64_t wide;   /* a bit for each operand whose vectors are single, aligned accesses */
   bool flat;       /* a vector may run on from one row into the next */
+  uint32_t by_value; /* a bit for each input that may be a single element within the call */
+  uint32_t indices;  /* of a scatter: a bit for each input that its places depend on */
+  int32_t chains;    /* of a product, that a block takes side by side */
+  int32_t held_bytes; /* of a long row's inputs, by a thread */
+  int32_t tile[STRIDE0_MOST_STENCIL_AXES]; /* of a stencil's results */
 } stride0_grid;
 
 /* A compiled loop nest. */
 typedef struct stride0_variant {
-  /* Takes a KernelCall, and Transfers or null. That for a GPU puts the kernel's text at `call`. */
+  /* Takes a KernelCall, and Transfers or null. That for a GPU puts its GridTexts at `call`. */
   int (*code)(void* call, void* transfers);
   /* The calls that it is meant for. */
   struct {

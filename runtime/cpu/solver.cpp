@@ -200,7 +200,7 @@ class Solver {
 };
 
 void run_solve(const Step& step, const Addresses& addresses, Threads threads) {
-  char* const slots = addresses.scratch + step.solve->work->place;
+  char* const slots = addresses.scratch + step.work->place;
   const auto run = [&]<typename Real>(Real) {
     if (step.solve->parts == 1)
       return Solver<Real, 1>(step, threads, slots, step.tiling.tasks).run(addresses);

@@ -65,16 +65,16 @@ class DeviceRun {
 
   // For Course.
   int run(const Step& step) {
-    Launch launch;
     TileCursor tile(step, addresses_, 0);
     for (int64_t left = step.tiling.tiles; left > 0 && session_.status == Done; --left) {
-      describe_launch(step, tile, launch);
-      device_.launch(session_, launch);
+      Launcher launcher(call_.plan, step, tile, addresses_, device_, session_);
+      launch_tile(launcher);
       tile.advance();
     }
     return 0;
   }
 
+  /// False after a failure, which ends every loop.
   bool is_set(const Operand& flag) {
     char value = 0;
     if (session_.status == Done)
@@ -119,7 +119,7 @@ class DeviceRun {
 
   void refuse_flags_in_a_capture() {
     const Step* step = call_.plan.steps;
-    while (step != nullptr && !is_control_flow(step->kind)) step = step->next;
+    while (step != nullptr && step->kind != StageKind::Test && step->kind != StageKind::Verify) step = step->next;
     if (step != nullptr && device_.is_capturing(session_))
       session_.status =
           fail(Refused,
@@ -127,7 +127,6 @@ class DeviceRun {
                "cannot be called while the stream is captured");
   }
 
-  /// False after a failure, which ends every loop.
   [[nodiscard]] bool is_copied(int index) const {
     return call_.addresses[index] != nullptr && on_host(*call_.tensors[index]);
   }
@@ -135,7 +134,7 @@ class DeviceRun {
   /// What the copy of a host argument takes, with room to keep its alignment.
   [[nodiscard]] int64_t upload_bytes(int argument) const {
     const TensorPlan& tensor = call_.plan.tensors[argument];
-    return is_copied(argument) ? round_up(tensor.high - tensor.low + 16, 256) : 0;
+    return is_copied(argument) && !tensor.is_passed ? round_up(tensor.high - tensor.low + 16, 256) : 0;
   }
 
   /// `block` is aligned, and the copy starts `lead` bytes into it. A scalar is put there without

@@ -17,6 +17,7 @@ struct DeviceSession {
   void* stream = nullptr;
   std::uint64_t context_id = 0;  // never the same again once the context has been reset
   bool pushed_context = false;
+  char* of_a_graph = nullptr;  // the latest allocation, if a captured graph owns it
 };
 
 struct Launch;

@@ -1,12 +1,14 @@
-// Integers from the shape program that kernels use as data, such as the extent in a mean.
+// Single values from the host, such as a learning rate or the extent in a mean, go within a
+// kernel's call. That saves the memory for them, and the copy.
 #pragma once
 
 #include "runtime/plan/planner.h"
 
 namespace stride0::runtime {
 
-/// Makes each operand that is one such integer an argument of its kernel. That saves a call the
-/// memory for it, and the copy.
-void pass_integers_as_arguments(Planner& planner);
+/// Makes the inputs of each step with one element expand, so that its variant will take them so.
+void expand_lone_elements(const Plan& plan);
+/// For steps that have their variants.
+void pass_by_value(Planner& planner);
 
 }  // namespace stride0::runtime

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "runtime/gpu/device.h"
-#include "runtime/gpu/geometry.h"
+#include "runtime/gpu/launcher.h"
 #include "runtime/gpu/resident.h"
 
 namespace stride0::runtime {
@@ -98,7 +98,7 @@ void load_driver() {
   driver.context = driver.create_context(nullptr, 1, &driver.device, nullptr, nullptr, nullptr);
   if (driver.context == nullptr) return;
   driver.queue = driver.create_queue(driver.context, driver.device, nullptr, nullptr);
-  driver.call = driver.allocate(driver.context, memory_read_write, sizeof(GridCall), 0);
+  driver.call = driver.allocate(driver.context, memory_read_write, most_call_bytes, 0);
   if (driver.queue != nullptr && driver.call != nullptr) driver.problem = nullptr;
 }
 
@@ -175,14 +175,12 @@ char* keep(DeviceSession& session, const void* from, size_t bytes) {
 /// Devices may take as little as 1 KiB of arguments, so the call goes through memory.
 void launch(DeviceSession& session, const Launch& work) {
   void* const kernel =
-      kernels.find(session, work.text, 0, [&] { return build_kernel(session, work.text); });
+      kernels.find(session, work.text.portable, 0, [&] { return build_kernel(session, work.text.portable); });
   if (session.status != Done) return;
   pthread_mutex_lock(&launch_mutex);
-  copy(session, Direction::ToDevice, driver.call, &work.call, grid_call_bytes(work.operands));
-  for (int i = 0; i <= work.operands; ++i)
-    check(session,
-          driver.set_pointer(kernel, i, i == 0 ? driver.call : work.call.operands[i - 1].address),
-          "pass an argument");
+  copy(session, Direction::ToDevice, driver.call, &work.call, work.bytes);
+  const void* const first[] = {driver.call, work.call.work};
+  for (int i = 0; i < work.operands + 2; ++i) check(session, driver.set_pointer(kernel, i, i < 2 ? first[i] : work.call.operands[i - 2].address), "pass an argument");
   const size_t local = work.threads;
   const size_t global = local * work.blocks;
   if (session.status == Done)

@@ -4,8 +4,8 @@
 
 #include "runtime/integers.h"
 #include "runtime/plan/region.h"
-#include "runtime/plan/solve.h"
-#include "runtime/plan/sort.h"
+#include "runtime/shapes/views.h"
+
 
 namespace stride0::runtime {
 namespace {
@@ -68,8 +68,7 @@ void for_each_use(const Plan& plan, Visit visit) {
            other = other->swaps_with)
         visit(*other, number);
     }
-    if (step->solve != nullptr && step->solve->work != nullptr) visit(*step->solve->work, number);
-    if (step->sort != nullptr && step->sort->words != nullptr) visit(*step->sort->words, number);
+    if (step->work != nullptr) visit(*step->work, number);
     if (step->region != nullptr) visit(*step->region->locals, number);
     if (loops == 0 &&
         (step->region == nullptr || step->next == nullptr || step->next->region != step->region))

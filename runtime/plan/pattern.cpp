@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/cpu/copy.h"
+#include "runtime/gpu/product_axes.h"
 #include "runtime/shapes/nest.h"
 #include "runtime/shapes/product_nest.h"
 #include "runtime/shapes/reduction_nest.h"
@@ -77,7 +78,7 @@ Access access_in_reduction(const Step& step, const Operand& operand) {
 
 }  // namespace
 
-void find_pattern(Step& step) {
+void find_pattern(Step& step, bool on_a_gpu) {
   Pattern& pattern = step.pattern;
   step.bytes_touched = touched_bytes(step);
   pattern.size_class = static_cast<SizeClass>(
@@ -85,7 +86,8 @@ void find_pattern(Step& step) {
   if (step.multiplies()) {
     const ProductSides sides = step.is_product() ? ProductSides(step.product) : ProductSides{2};
     for (int i = 0; i < step.operand_count(); ++i)
-      pattern.access[i] = access_in_product(*step.kernel, sides, i);
+      pattern.access[i] = on_a_gpu ? access_in_tiles(step, i) : access_in_product(*step.kernel, sides, i);
+ if (on_a_gpu) pattern.axes = step.reduction.axes;
     // The same code serves all extents.
     pattern.inner = longest_short_row + 1;
     return;

@@ -60,7 +60,7 @@ struct Pattern {
 
 struct Step;
 /// Also counts the bytes that the step touches.
-void find_pattern(Step& step);
+void find_pattern(Step& step, bool on_a_gpu = false);
 
 /// How a variant's code gets at the operands.
 enum Path : std::uint8_t {

@@ -24,15 +24,16 @@ void run_phases(Planner& planner) {
 
   run_shape_program(planner);
   remove_hazards(planner);
-  if (function.device != nullptr) pass_integers_as_arguments(planner);
+  if (function.device != nullptr) expand_lone_elements(planner.plan);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
-    find_pattern(*step);
+    find_pattern(*step, function.device != nullptr);
     choose_fetched_operands(*step, *step);
   }
   if (function.device == nullptr) form_regions(planner);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next)
     if (planner.request.goal == Goal::Launch && step->region == nullptr && has_a_kernel(step->kind))
       choose_launch(planner, *step, planner.request.threads);
+  if (function.device != nullptr) pass_by_value(planner);
   place_intermediates(planner);
   link_loops(planner);
 }

@@ -97,7 +97,9 @@ struct ReductionPlan {
   int axes;  // the first so many of the nest are reduced; 0 for a map
   int run_shift;
   int combiner;
-  int64_t part;  // on a GPU, the positions of a column that give one partial result; 0: all
+  // On a GPU.
+  int64_t part;     // the positions of a column or a row that give one partial result; 0: all
+  int64_t periods;  // so many neighbouring kept positions are in truth one row, which a block reduces
   std::span<const Cut> cuts;  // the kept axes before they merged, outermost first; temporary
 };
 
@@ -119,8 +121,9 @@ struct ProductSides {
   }
 };
 
-/// After the reduced axes, a product's nest has one axis of columns, then its rows, then the rest.
+/// After the reduced axes, a product's nest has its columns, then its rows, then the rest.
 struct ProductAxes : ProductSides {
+  int column_axes;  // 1 on a CPU
   int row_axes;
   int row_cuts;  // the same before they merged
   /// Chains have so many positions, and start afresh in each period.
@@ -157,6 +160,8 @@ struct Step {
   RoutinePlan* routine;
   struct SolvePlan* solve;
   struct SortPlan* sort;
+  const struct StencilPlan* stencil;
+  Memory* work;  // of a solve, a sort, or a step with several passes on a GPU
   struct Region* region;  // if it has one, that holds the steps that run in its place
 
   int64_t bytes_touched;
@@ -166,7 +171,7 @@ struct Step {
 
   [[nodiscard]] bool is_product() const { return product.exist(); }
   /// Whether its variant's code is that of a product.
-  [[nodiscard]] bool multiplies() const { return is_product() || kind == StageKind::Solve; }
+  [[nodiscard]] bool multiplies() const { return is_product() || (kind == StageKind::Solve && kernel->order == ReductionOrder::Chains); }
   [[nodiscard]] int operand_count() const { return kernel->inputs + kernel->outputs; }
   [[nodiscard]] std::span<Operand> all() const { return {operands, size_t(operand_count())}; }
   [[nodiscard]] std::span<Operand> inputs() const { return all().first(kernel->inputs); }
@@ -180,6 +185,7 @@ struct TensorPlan {
   int64_t high;   // equal to `low` when it is empty
   Memory* relay;  // a host result of a device: where it is computed
   bool used;      // by a kernel
+  bool is_passed;  // a GPU's kernels get its one element within their calls
 };
 
 struct Plan {
@@ -216,6 +222,7 @@ struct Request {
   Goal goal;
   int threads;
   const Placement* placements;  // for each tensor, if a result overlaps an argument; else null
+  bool needs_the_host;          // in each iteration of a GPU's loops, to look at the flag that cancels
 };
 
 /// The plan lies in `kept`.

@@ -61,7 +61,7 @@ void launch_solve(Planner& planner, Step& step, int threads) {
   solve.row_offsets = reserve(3 * SolvePlan::most_rows * int64_t{sizeof(int64_t)});
   solve.panel =
       reserve(solve.kind == SolveKind::Lu ? SolvePlan::base * solve.rows * solve.parts * bytes : 0);
-  solve.work = &new_scratch(planner, step.tiling.tasks * solve.slot_bytes);
+  step.work = &new_scratch(planner, step.tiling.tasks * solve.slot_bytes);
 }
 
 }  // namespace stride0::runtime

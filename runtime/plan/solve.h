@@ -21,8 +21,7 @@ struct SolvePlan {
   bool shares_matrices;  // each thread takes whole ones
   int64_t depth;         // of a packed block, in real numbers
   int64_t width;
-  /// Each task has a slot of it, with these places.
-  Memory* work;
+  /// Each task has a slot of the step's work memory, with these places.
   int64_t slot_bytes;
   int64_t stack;
   int64_t steps;

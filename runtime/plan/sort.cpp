@@ -43,7 +43,7 @@ void launch_sort(Planner& planner, Step& step, int threads) {
                                      SortPlan::most_parts);
   step.tiling.tasks = std::min<int64_t>(threads, rows * sort.parts);
   step.tiling.brief = is_brief(ns);
-  sort.words = &new_scratch(planner, step.tiling.tasks / sort.parts * round_up(sort.room, 8) * 8);
+  step.work = &new_scratch(planner, step.tiling.tasks / sort.parts * round_up(sort.room, 8) * 8);
 }
 
 }  // namespace stride0::runtime

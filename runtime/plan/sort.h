@@ -14,7 +14,6 @@ struct SortPlan {
   int64_t room;
   /// With few rows, each is shared out by ranges of keys. Each row then has its own room.
   int64_t parts;
-  Memory* words;
 };
 
 void add_sort(Planner& planner, const Stage& stage, std::span<View> views);

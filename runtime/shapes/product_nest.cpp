@@ -181,8 +181,7 @@ Access access_in_product(const stride0_kernel& kernel, ProductSides sides, int p
 ProductNest as_a_product(Planner& planner, const stride0_kernel& kernel,
                          std::span<const Operand> operands, std::span<const Axis> reduced,
                          std::span<const Axis> kept) {
-  if (kernel.tile_order == ReductionOrder::None || planner.request.function->device != nullptr ||
-      kept.empty())
+  if (kernel.tile_order == ReductionOrder::None || kept.empty())
     return {};
   const Chooser chooser(kernel, operands, reduced, kept);
   const Chooser::Columns columns = chooser.choose();
@@ -196,7 +195,9 @@ ProductNest as_a_product(Planner& planner, const stride0_kernel& kernel,
         axes[count++] = kept[i];
     return axes.first(count);
   };
-  return {columns.sides, columns.axis, axes_that(true), axes_that(false)};
+  const auto one_axis = planner.make<Axis>(1);
+  one_axis[0] = columns.axis;
+  return {columns.sides, one_axis, axes_that(true), axes_that(false)};
 }
 
 }  // namespace stride0::runtime

@@ -18,7 +18,7 @@ int64_t positions(std::span<const Axis> axes);
 /// All axes are innermost first.
 struct ProductNest {
   ProductSides sides;
-  Axis columns;
+  std::span<Axis> columns;
   std::span<Axis> rows;
   std::span<Axis> others;
 };

@@ -1,7 +1,8 @@
 #include "runtime/shapes/reduction_nest.h"
 
 #include "runtime/abi/reduction_order.h"
-#include "runtime/gpu/grid_call.h"
+#include "runtime/gpu/launcher.h"
+#include "runtime/gpu/product_axes.h"
 #include "runtime/integers.h"
 #include "runtime/shapes/nest.h"
 #include "runtime/shapes/product_nest.h"
@@ -36,6 +37,7 @@ struct Draft {
   std::span<const Operand> operands;  // without strides
   std::span<const Axis> reduced;
   std::span<const Axis> kept;
+  size_t fixed = 0;  // so many of the kept axes stay the first
 };
 
 /// Puts the axes in the order that they have in the largest input, if that moves along them all.
@@ -93,15 +95,16 @@ struct Parts {
 };
 
 ProductNest product_of(Planner& planner, const Draft& draft) {
-  return as_a_product(planner, planner.request.function->kernels[draft.kernel], draft.operands,
-                      draft.reduced, draft.kept);
+  const stride0_function& function = *planner.request.function;
+  return (function.device != nullptr ? as_a_product_on_a_gpu : as_a_product)(planner, function.kernels[draft.kernel], draft.operands, draft.reduced, draft.kept);
 }
 
 void append_product_axes(Step& step, const ProductNest& nest, std::span<const Axis> reduced) {
-  append_axes(step, {&nest.columns, 1}, 1);
+  append_axes(step, nest.columns, 1);
+  const int column_axes = step.rank - step.reduction.axes;
   append_axes(step, nest.rows, 1);
   const auto [whole, piece] = Parts(reduced, reduced.size(), longest_chain);
-  step.product = {nest.sides, step.rank - step.reduction.axes - 1,
+  step.product = {nest.sides, column_axes, step.rank - step.reduction.axes - column_axes,
                   static_cast<int>(nest.rows.size()), positions(reduced.first(whole)) * piece,
                   positions(reduced.first(std::min(whole + 1, reduced.size())))};
   append_axes(step, nest.others, 0);
@@ -128,14 +131,14 @@ Step& make_step(Planner& planner, const Draft& draft) {
     kept.add(product.others);
   } else {
     kept.add(draft.kept);
-    sort_like_largest_input(kept.get(), draft, step.kernel->inputs);
+    sort_like_largest_input(kept.get().subspan(draft.fixed), draft, step.kernel->inputs);
   }
   const auto cuts = planner.make<Cut>(std::ssize(kept.get()));
   std::ranges::transform(kept.get(), cuts.rbegin(), [&](const Axis& axis) {
     return Cut{axis.extent, axis.strides[step.kernel->inputs], axis.is_segment};
   });
   append_axes(step, draft.reduced, 1);
-  step.reduction = {step.rank, draft.run_shift, draft.combiner, 0, cuts};
+  step.reduction = {step.rank, draft.run_shift, draft.combiner, 0, 0, cuts};
   if (product.sides.exist()) {
     append_product_axes(step, product, draft.reduced);
   } else {
@@ -284,8 +287,37 @@ std::optional<Draft> add_in_parts(Planner& planner, const Draft& draft, Parts pa
   return partials.combiner();
 }
 
+/// On a GPU, a block takes all the segments of a row, unless that would leave most of it idle.
+bool add_long_rows(Planner& planner, Draft draft, size_t trailing) {
+  // A block reduces so much in about the time of the launches that it saves.
+  constexpr int64_t longest_lone_row = 1 << 16;
+  // A warp would do little with less.
+  constexpr int64_t shortest_segment = 128;
+  const auto [whole, piece] = Parts(draft.reduced, trailing, longest_segment);
+  if (planner.request.function->device == nullptr || whole == draft.reduced.size()) return false;
+  const std::span<const Axis> period = draft.reduced.first(std::min(whole + 1, trailing));
+  const std::span<const Axis> outer = draft.reduced.subspan(period.size());
+  const int64_t segment = positions(period.first(whole)) * piece;
+  const int64_t rows = positions(draft.kept);
+  if (period.size() > most_reduced_axes || outer.size() > most_kept_axes || segment < shortest_segment ||
+      divide_up(positions(period), segment) * positions(outer) > most_row_segments ||
+      (rows < plenty_of_blocks && positions(draft.reduced) > longest_lone_row))
+    return false;
+  Axes kept(planner, std::ssize(outer) + std::ssize(draft.kept));
+  kept.add(outer);
+  kept.add(draft.kept);
+  draft.reduced = period;
+  draft.kept = kept.get();
+  draft.fixed = outer.size();
+  ReductionPlan& reduction = add_step(planner, draft).reduction;
+  reduction.part = segment;
+  reduction.periods = positions(outer);
+  return true;
+}
+
 /// `trailing` of the reduced axes end the domain, and may make a row.
 void add_rows(Planner& planner, const Draft& draft, size_t trailing) {
+  if (add_long_rows(planner, draft, trailing)) return;
   if (const std::optional<Draft> rest =
           add_in_parts(planner, draft, {draft.reduced, trailing, longest_segment}, true,
                        [&](const Draft& part) { add_step(planner, part); }))
@@ -309,10 +341,16 @@ void add_columns(Planner& planner, const Draft& draft) {
   add_columns(planner, partials.combiner());
 }
 
+/// A GPU shares out the chains of a product whose tiles would leave most of it idle.
+bool takes_whole_segments(Planner& planner, const Draft& draft) {
+  const ProductNest nest = product_of(planner, draft);
+  return nest.sides.exist() && (planner.request.function->device == nullptr || !gains_from_splitting(nest, positions(draft.reduced)));
+}
+
 /// Code with tiles takes a whole segment of a matrix product, and other code one chain.
 void add_chains(Planner& planner, const Draft& draft, int64_t longest) {
   const auto add = [&](const Draft& part) {
-    if (longest == longest_chain || product_of(planner, part).sides.exist()) {
+    if (longest == longest_chain || takes_whole_segments(planner, part)) {
       add_step(planner, part);
     } else {
       add_chains(planner, part, longest_chain);
@@ -337,15 +375,8 @@ View with_whole_axes(Planner& planner, const View& view) {
   return broadcast_view(planner, densify(planner, part), view.shape, nullptr);
 }
 
-}  // namespace
-
-void add_stage(Planner& planner, const Stage& stage, std::span<View> views) {
-  if (stage.reduced == 0) {
-    if (Step* const step = add_map(planner, stage.kind, stage.kernel, views))
-      step->number = stage.number;
-    return;
-  }
-  if (views.back().count == 0 || planner.request.goal == Goal::Shapes) return;
+/// Also gives how many of its reduced axes end the domain.
+std::pair<Draft, size_t> draft_of(Planner& planner, const Stage& stage, std::span<View> views) {
   const auto operands = planner.make<Operand>(std::ssize(views));
   for (size_t i = 0; i < views.size(); ++i) {
     if (has_split_axis(views[i])) views[i] = with_whole_axes(planner, views[i]);
@@ -368,8 +399,38 @@ void add_stage(Planner& planner, const Stage& stage, std::span<View> views) {
     if (is_trailing) trailing = reduced.get().size();
   }
 
-  const Draft draft{stage.kind, stage.kernel,  stage.combiner, usual_run_shift,
-                    operands,   reduced.get(), kept.get()};
+  return {{stage.kind, stage.kernel, stage.combiner, usual_run_shift, operands, reduced.get(), kept.get()}, trailing};
+}
+
+}  // namespace
+
+bool add_stage_as_one_step(Planner& planner, const Stage& stage, std::span<View> views) {
+  if (planner.request.goal == Goal::Shapes) return true;
+  const auto [draft, trailing] = draft_of(planner, stage, views);
+  const int64_t length = positions(draft.reduced);
+  bool is_whole = length <= longest_team_column;
+  switch (planner.request.function->kernels[stage.kernel].order) {
+    case ReductionOrder::Lanes:
+      if (add_long_rows(planner, draft, trailing)) return true;
+      is_whole = length <= longest_segment && trailing == draft.reduced.size();
+      break;
+    case ReductionOrder::Chains:
+      is_whole = length <= longest_segment && takes_whole_segments(planner, draft);
+      break;
+    default: break;
+  }
+  if (is_whole) add_step(planner, draft);
+  return is_whole;
+}
+
+void add_stage(Planner& planner, const Stage& stage, std::span<View> views) {
+  if (stage.reduced == 0) {
+    if (Step* const step = add_map(planner, stage.kind, stage.kernel, views))
+      step->number = stage.number;
+    return;
+  }
+  if (views.back().count == 0 || planner.request.goal == Goal::Shapes) return;
+  const auto [draft, trailing] = draft_of(planner, stage, views);
   const stride0_function& function = *planner.request.function;
   const ReductionOrder order = function.kernels[stage.kernel].order;
   if (order == ReductionOrder::Lanes) return add_rows(planner, draft, trailing);

@@ -10,6 +10,9 @@ namespace stride0::runtime {
 /// its outputs.
 void add_stage(Planner& planner, const Stage& stage, std::span<View> views);
 
+/// For a GPU's kernel with several ops. False if its rows or columns would be cut into parts.
+bool add_stage_as_one_step(Planner& planner, const Stage& stage, std::span<View> views);
+
 /// Makes a column reduction write `parts` partial results, `part_strides` bytes apart for each
 /// output. Gives the step that combines them.
 Step& split_reduction(Planner& planner, Step& step, int64_t parts, int64_t* part_strides);

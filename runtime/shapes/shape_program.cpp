@@ -1,7 +1,7 @@
 #include "runtime/shapes/shape_program.h"
 
 #include "runtime/abi/opcode.h"
-#include "runtime/gpu/row_region.h"
+#include "runtime/gpu/regions.h"
 #include "runtime/plan/solve.h"
 #include "runtime/plan/sort.h"
 #include "runtime/shapes/gather.h"
@@ -84,9 +84,9 @@ class Interpreter {
       case Opcode::Choose: return define(list(is_true(list(0)) ? 1 : 2));
       case Opcode::Read: return read(view(0));
       case Opcode::Stride: return define(scalar(stride_of(view(0), attribute)));
-      case Opcode::IsSample: {
+      case Opcode::NeedsTheHost: {
         const Goal goal = planner_.request.goal;
-        return define(scalar(goal == Goal::Sample || goal == Goal::SampleAsGiven ? 1 : 0));
+        return define(scalar(goal == Goal::Sample || goal == Goal::SampleAsGiven || planner_.request.needs_the_host ? 1 : 0));
       }
       case Opcode::Check:
         if (!is_true(list(0))) refuse(function_.messages[attribute]);
@@ -130,8 +130,9 @@ class Interpreter {
     if (stage.kind == StageKind::Solve) return add_solve(planner_, stage, views);
     if (stage.kind == StageKind::Sort) return add_sort(planner_, stage, views);
     if (operands_.empty()) return add_stage(planner_, stage, views);
-    const bool runs =
-        is_true(list(0)) && add_row_region(planner_, stage, lists_[stage.domain], views);
+    const auto boxes = planner_.make<List>(std::ssize(operands_) - 1);
+    for (size_t i = 0; i < boxes.size(); ++i) boxes[i] = list(i + 1);
+    const bool runs = is_true(list(0)) && (stage.kind == StageKind::Stencil ? add_stencil(planner_, stage, boxes, views) : add_row_region(planner_, stage, lists_[stage.domain], views));
     define(scalar(runs ? 0 : 1));
   }
 

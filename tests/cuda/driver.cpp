@@ -425,8 +425,9 @@ int cuModuleGetFunction(Handle* function, Handle handle, const char* name) {
 
 int cuFuncGetAttribute(int* value, int attribute, Handle handle) {
   return enter([&] {
-    require(attribute == 1, InvalidValue, "only the static shared memory is known");
-    *value = static_cast<int>(find(driver().functions, handle).kernel->shared_bytes);
+    require(attribute == 1 || attribute == 8, InvalidValue, "only shared memory is known");
+    const LoadedFunction& function = find(driver().functions, handle);
+    *value = static_cast<int>(attribute == 1 ? function.kernel->shared_bytes : function.dynamic_shared_limit);
   });
 }
 

@@ -240,15 +240,18 @@ TEST(Gpu, HugeMapsAreCutIntoLaunchesThatCoverThem) {
     const runtime::Step& step = *plan.steps().at(0);
     char* addresses[3];
     for (int i = 0; i < 3; ++i) addresses[i] = runtime::first_element(*tensors.data()[i]);
-    runtime::TileCursor tile(step, {addresses}, 0);
+    const runtime::Addresses where{addresses};
+    runtime::TileCursor tile(step, where, 0);
+    stride0_device idle{.launch = [](runtime::DeviceSession&, const runtime::Launch&) {}};
+    runtime::DeviceSession session;
     int64_t done = 0;
     for (int64_t left = step.tiling.tiles; left > 0; --left, tile.advance()) {
-      runtime::Launch launch;
-      describe_launch(step, tile, launch);
-      EXPECT_EQ(launch.call.operands[2].address - addresses[2], 4 * done);
-      EXPECT_LE(launch.call.count, 1 << 30);
+      runtime::Launcher launcher(plan.plan(), step, tile, where, idle, session);
+      launch_tile(launcher);
+      EXPECT_EQ(launcher.call.operands[2].address - addresses[2], 4 * done);
+      EXPECT_LE(launcher.call.count, 1 << 30);
       EXPECT_EQ(done % step.variant->grid.vector, 0);
-      done += launch.call.count;
+      done += launcher.call.count;
     }
     EXPECT_EQ(done, step.elements);
   }

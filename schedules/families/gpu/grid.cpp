@@ -9,7 +9,6 @@
 namespace stride0 {
 namespace {
 
-using runtime::GridCall;
 
 class Writer {
  public:
@@ -17,7 +16,7 @@ class Writer {
       : code_(code), kernel_(code.kernel()), layout_(layout), grid_(layout.grid) {}
 
   void write() {
-    const Expr count = GridCode::member(offsetof(GridCall, count));
+    const Expr count = given(grid_call.count);
     const Expr vectors = code_.let(count / word_of(grid_.vector));
     const Expr first = code_.let(
         GridCode::block() * word_of(int64_t{grid_.threads} * grid_.unroll) + GridCode::thread());
@@ -95,7 +94,7 @@ class Writer {
   void load_from_two_rows(Item& item, const Vectors& first, int piece) {
     const Vectors last = code_.quotients(first[0] + word_of(piece - 1), 0, layout_.rank);
     const Expr in_first_row = code_.let(
-        (first[1] + word_of(1)) * GridCode::member(offsetof(GridCall, extents)) - first[0]);
+        (first[1] + word_of(1)) * given(grid_call.extents[0]) - first[0]);
     for (size_t input = 0; input < item.inputs.size(); ++input) {
       if (is_wide(input, item.lanes)) continue;
       const Expr begin = locate(input, first);
@@ -125,7 +124,7 @@ class Writer {
       Vectors own;
       for (const Vectors& input : inputs) own.push_back(input[lane]);
       const Expr position =
-          GridCode::member(offsetof(GridCall, first)) + item.quotients[0] + word_of(lane);
+          given(grid_call.first) + item.quotients[0] + word_of(lane);
       const Vectors results = code_.compute(kernel_.map(), kernel_.map().outputs, own, position);
       for (size_t i = 0; i < results.size(); ++i) outputs[joint ? 0 : i].push_back(results[i]);
     }
@@ -152,7 +151,7 @@ class Grid final : public GpuFamily {
   }
   [[nodiscard]] bool reduces() const override { return false; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && !problem.kernel.scatters();
+    return problem.target.is_gpu() && problem.kernel.is_elementwise();
   }
   [[nodiscard]] bool writes_statements() const override { return true; }
 
@@ -195,8 +194,8 @@ class Grid final : public GpuFamily {
 
   [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
                                               bool static_inner) const override {
-    std::vector<Schedule> schedules;
-    for (const int flat : {0, 1}) {
+    if (problem.is_general() && problem.pattern.axes == runtime::max_kernel_rank) return {{.family = "grid", .group = 256}};
+ std::vector<Schedule> schedules; for (const int flat : {0, 1}) {
       Schedule wide{.family = "grid", .vector = usual_vector(problem), .flat = flat, .group = 256};
       while (wide.vector > 2 && !Budget(problem).allows(wide.vector)) wide.vector /= 2;
       // A flat vector costs nothing more along one axis, and nothing is gained by it where all
@@ -259,7 +258,7 @@ class Grid final : public GpuFamily {
     return layout;
   }
 
-  void write(GridCode& code, const Layout& layout) const override { Writer(code, layout).write(); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { Writer(code, layout).write(); }
 };
 
 }  // namespace

@@ -1,20 +1,17 @@
-// Running results on a GPU, and reductions whose order is not free. A block takes a few columns, a
+// Reductions and scans on a GPU whose order is not free. A block takes a few columns, a
 // tile at a time. All its threads load the tile and compute its elements; one thread for each
 // column reduces them; and all store the running results.
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/grid_code.h"
-#include "lowering/emit/runs.h"
-#include "runtime/abi/reduction_order.h"
+
 #include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
 
 using Halide::cast;
-using runtime::GridCall;
 
-/// Enough for more elements than a device's memory holds.
-constexpr int most_levels = 40;
+
 
 /// The types of a step's elements, and then those of the results that a scan stores.
 std::vector<Halide::Type> shared_types(const Kernel& kernel) {
@@ -34,33 +31,27 @@ class Writer {
         kernel_(code.kernel()),
         layout_(layout),
         grid_(layout.grid),
-        columns_(GridCode::member(offsetof(GridCall, across))),
-        length_(GridCode::member(offsetof(GridCall, length), Halide::UInt(64))),
-        steps_(code.let(word_of(int64_t{grid_.threads} * grid_.unroll) >> log2(columns_))),
+        columns_(given(grid_call.across)),
+        length_(cast<uint64_t>(given(grid_call.length))),
+        steps_(code.let(word_of(int64_t{grid_.threads} * grid_.unroll) >> log2_of(columns_))),
         arrays_(code.share(shared_types(kernel_), grid_.threads * (grid_.unroll + 1))),
         elements_(kernel_.map().outputs.size() - kernel_.results().size()),
-        state_(code),
-        earlier_runs_(code) {
-    if (in_runs()) waiting_.emplace(code, kernel_.results(), 1, most_levels);
-  }
+        state_(code) {}
 
   void write() {
     for (int iteration = 0; iteration < grid_.unroll; ++iteration)
       items_.push_back(item_of(iteration));
     const Item own = item_at(GridCode::thread(), word_of(0));
     const Expr zero = Expr(uint64_t{0});
-    starts_ = code_.compute(kernel_.map(), std::span(kernel_.map().outputs).subspan(elements_),
-                            read(own, zero));
-    state_.set(starts_);
-    if (in_runs()) earlier_runs_.set(starts_);
+    state_.set(code_.compute(kernel_.map(), std::span(kernel_.map().outputs).subspan(elements_), read(own, zero)));
     const Expr walks = code_.let(GridCode::thread() < columns_);
-    const Expr shift = cast<uint64_t>(log2(steps_));
+    const Expr shift = cast<uint64_t>(log2_of(steps_));
     code_.loop(((length_ - 1) >> shift) + 1, [&](const Expr& tile) {
       const Expr first = code_.let(cast<uint64_t>(tile) << shift);
       const Expr count = code_.let(cast<uint32_t>(min(length_ - first, cast<uint64_t>(steps_))));
       bring(first, count);
       code_.barrier();
-      code_.when(walks, [&] { walk(own.slot, first, count); });
+      code_.when(walks, [&] { walk(own.slot, count); });
       code_.barrier();
       if (!scans()) return;
       for (const Item& item : items_)
@@ -84,11 +75,9 @@ class Writer {
   };
 
   [[nodiscard]] bool scans() const { return kernel_.lead().scans(); }
-  [[nodiscard]] bool in_runs() const { return kernel_.lead().scans() && kernel_.lead().rounds(); }
-  static Expr log2(const Expr& power) { return word_of(31) - count_leading_zeros(power); }
 
   Item item_at(const Expr& column, const Expr& step) {
-    const Expr count = GridCode::member(offsetof(GridCall, count));
+    const Expr count = given(grid_call.count);
     const Expr number = code_.let(GridCode::block() * columns_ + column);
     // One spare element keeps the columns in different banks.
     Item item{code_.let(step), code_.let(column * (steps_ + word_of(1)) + step), number < count};
@@ -105,8 +94,8 @@ class Writer {
     const Expr number = GridCode::thread() + word_of(int64_t{iteration} * grid_.threads);
     if (all_among(std::span(layout_.access).first(kernel_.inputs.size()),
                   {Along::Expands, Along::Dense}))
-      return item_at(GridCode::thread() & (columns_ - word_of(1)), number >> log2(columns_));
-    return item_at(number >> log2(steps_), number & (steps_ - word_of(1)));
+      return item_at(GridCode::thread() & (columns_ - word_of(1)), number >> log2_of(columns_));
+    return item_at(number >> log2_of(steps_), number & (steps_ - word_of(1)));
   }
 
   Expr locate(size_t operand, const Item& item, const Vectors& position) {
@@ -142,7 +131,7 @@ class Writer {
 
   /// Several steps are loaded at once, since a load from shared memory takes as long as they all
   /// do.
-  void walk(const Expr& first_slot, const Expr& position, const Expr& count) {
+  void walk(const Expr& first_slot, const Expr& count) {
     const auto take = [&](const Expr& first, const Expr& iterations, int together) {
       code_.loop(iterations, [&](const Expr& iteration) {
         const Expr slot = code_.let(first + cast<uint32_t>(iteration) * word_of(together));
@@ -151,14 +140,11 @@ class Writer {
           for (size_t i = 0; i < elements_; ++i)
             steps[step].push_back(code_.load_shared(arrays_[i], slot + word_of(step)));
         for (int step = 0; step < together; ++step) {
-          const Vectors state = combine(state_.get(), steps[step]);
+          const Vectors state = code_.combine(kernel_.lead(), state_.get(), steps[step]);
           state_.set(state);
-          const Vectors result = in_runs() ? combine(earlier_runs_.get(), state) : state;
           for (size_t i = elements_; i < arrays_.size(); ++i)
-            code_.store_shared(arrays_[i], slot + word_of(step), result[i - elements_]);
+            code_.store_shared(arrays_[i], slot + word_of(step), state[i - elements_]);
         }
-        if (in_runs())
-          end_a_run_at(position + cast<uint64_t>(slot - first_slot + word_of(together)));
       });
     };
     const int together = Budget(Kernel::of({.map = kernel_.lead().body}), {.device = Device::Cuda})
@@ -171,27 +157,6 @@ class Writer {
     if (together > 1) take(first_slot + count - rest, rest, 1);
   }
 
-  Vectors combine(const Vectors& earlier, const Vectors& later) {
-    return code_.combine(kernel_.lead(), earlier, later);
-  }
-
-  /// If one ends before that position.
-  void end_a_run_at(const Expr& position) {
-    const Expr next = code_.let(cast<int64_t>(position >> runtime::usual_run_shift));
-    const auto merge = [&](Locals& sum, const Expr& levels) {
-      for_each_level(code_, code_.let(levels), [&](const Expr& level) {
-        sum.set(combine(waiting_.value().load(1, index_of(0), level), sum.get()));
-      });
-    };
-    code_.when(cast<uint64_t>(next) << runtime::usual_run_shift == position, [&] {
-      merge(state_, levels_due(next - 1));
-      waiting_.value().store(state_.get(), index_of(0), level_after(next - 1));
-      state_.set(starts_);
-      earlier_runs_.set(starts_);
-      merge(earlier_runs_, next);
-    });
-  }
-
   GridCode& code_;
   const Kernel& kernel_;
   const Layout& layout_;
@@ -201,11 +166,7 @@ class Writer {
   Expr steps_;  // of a tile
   std::vector<GridCode::Shared> arrays_;
   size_t elements_;  // of one step
-  Vectors starts_;
   Locals state_;
-  // Only of a scan in runs.
-  Locals earlier_runs_;
-  std::optional<Accumulators> waiting_;
   std::vector<Item> items_;
 };
 
@@ -216,7 +177,7 @@ class Sequence final : public GpuFamily {
   }
   [[nodiscard]] bool reduces() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && !problem.kernel.lead().is_divisible();
+    return problem.target.is_gpu() && !problem.kernel.lead().is_divisible() && problem.kernel.ops.size() == 1 && !scan_family().applies(problem);
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
@@ -239,7 +200,7 @@ class Sequence final : public GpuFamily {
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    Layout layout{.access = Accesses(problem.pattern.access.size(), {Along::Any, Across::Any}),
+    Layout layout{.access = problem.any_access(),
                   .rank = std::min(problem.pattern.axes, runtime::most_reduced_axes),
                   .grid = {runtime::GridForm::Sequence, schedule.group, 1, schedule.unroll}};
     if (problem.inputs_among({Along::Expands, Along::Dense}))
@@ -248,7 +209,7 @@ class Sequence final : public GpuFamily {
     return layout;
   }
 
-  void write(GridCode& code, const Layout& layout) const override { Writer(code, layout).write(); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { Writer(code, layout).write(); }
 };
 
 }  // namespace

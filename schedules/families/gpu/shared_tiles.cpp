@@ -6,7 +6,6 @@
 namespace stride0 {
 namespace {
 
-using runtime::GridCall;
 constexpr int warp = runtime::warp_threads;
 
 class Writer {
@@ -23,7 +22,7 @@ class Writer {
       corners_.push_back(code.locate(operand, quotients, 0, Halide::Int(32)));
     for (const int axis : {0, 1}) {
       const Expr side = word_of(axis == 0 ? layout.columns : layout.rows);
-      const Expr extent = GridCode::member(offsetof(GridCall, extents) + axis * sizeof(uint32_t));
+      const Expr extent = given(grid_call.extents[axis]);
       Expr tile = quotients[axis];
       if (axis + 1 < layout.rank)
         tile -= quotients[axis + 1] * ((extent + side - word_of(1)) / side);
@@ -152,7 +151,7 @@ class SharedTiles final : public GpuFamily {
             .grid = {runtime::GridForm::Tiles, schedule.group, 1, schedule.unroll}};
   }
 
-  void write(GridCode& code, const Layout& layout) const override { Writer(code, layout).write(); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { Writer(code, layout).write(); }
 };
 
 }  // namespace

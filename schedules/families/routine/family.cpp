@@ -11,14 +11,14 @@ class RoutineFamily final : public Family {
   }
   [[nodiscard]] bool reduces() const override { return false; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.kernel.routine != nullptr;
+    return problem.kernel.routine != nullptr && !problem.target.is_gpu();
   }
   [[nodiscard]] Schedule start(const Problem& /*problem*/) const override {
     return {.family = "routine"};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override { return {}; }
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& /*schedule*/) const override {
-    return {.access = Accesses(problem.pattern.access.size(), {Along::Any, Across::Any})};
+    return {.access = problem.any_access()};
   }
 };
 

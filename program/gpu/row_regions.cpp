@@ -1,4 +1,4 @@
-#include "program/fusion/row_regions.h"
+#include "program/gpu/row_regions.h"
 
 #include <algorithm>
 #include <bit>
@@ -18,34 +18,31 @@ constexpr int most_cost = 600;
 /// A region looks this many stages ahead of its first.
 constexpr size_t horizon = 48;
 
-/// A region while it is being formed. Its domain counts as three axes: outer, reduced and inner.
+/// A region while it is being formed. Unless it has gaps, its domain counts as three axes: outer, reduced and inner.
 class Rows {
  public:
   Rows(const Draft& anchor, Assembler& code, const Expressions& expressions)
       : code_(code),
         expressions_(expressions),
         guard_(anchor.guard),
+ multiplies_(anchor.op.order == RegionOp::InChains),
         region_{0, 0, code.scalar(1), anchor.domain, anchor.reduced} {
     const Registers extents = code.entries(anchor.domain).value();
     const int first = std::countr_zero(anchor.reduced);
     const int end = std::bit_width(anchor.reduced);
-    const std::span<const Register> all = extents;
-    length_ = product(all.subspan(first, end - first));
-    inner_ = product(all.subspan(end));
+    Registers parts[2];  // the kept extents, and the reduced ones
+    for (size_t axis = 0; axis < extents.size(); ++axis) parts[anchor.reduced >> axis & 1].push_back(extents[axis]);
+    results_ = product(parts[0]);
+    length_ = product(parts[1]);
+    inner_ = product(std::span(extents).subspan(end));
     elements_ = code.count(anchor.domain);
-    results_ = code(IntegerOp::Multiply, {product(all.first(first)), inner_});
-    const int64_t longest = anchor.op.order == RegionOp::InLanes ? runtime::longest_segment
-                                                                 : runtime::longest_team_column;
+    int64_t longest = multiplies_ ? runtime::longest_segment : runtime::longest_team_column;
+    if (anchor.op.order == RegionOp::InLanes) longest = runtime::longest_segment * runtime::most_row_segments;
     require(code(IntegerOp::Less, {code.scalar(1), length_}));
     require(code(IntegerOp::LessEqual, {length_, code.scalar(longest)}));
     require(code(IntegerOp::Less, {code.scalar(0), elements_}));
-    // A kept axis between reduced ones ends a segment of the fixed order, even with an extent of 1.
-    for (int axis = first; axis < end; ++axis)
-      if ((anchor.reduced >> axis & 1) == 0)
-        require(anchor.op.order == RegionOp::InLanes
-                    ? code.scalar(0)
-                    : code(IntegerOp::Equal, {extents[axis], code.scalar(1)}));
-    if (std::popcount(anchor.reduced) > runtime::most_reduced_axes) require(code.scalar(0));
+    has_gaps_ = std::cmp_less(parts[1].size(), end - first);
+    if (parts[1].size() > runtime::most_reduced_axes && anchor.op.order != RegionOp::InLanes) require(code.scalar(0));
   }
 
   /// An op after the first must read what the region reads or computes.
@@ -61,7 +58,7 @@ class Rows {
   [[nodiscard]] size_t size() const { return region_.kernel.ops.size(); }
 
   /// `readers` counts, for each memory, the drafts that read it.
-  std::optional<RowRegion> finish(const std::map<Register, int>& readers) {
+  std::optional<GpuRegion> finish(const Readers& readers) {
     auto value = values_.begin();
     for (RegionOp& op : region_.kernel.ops) {
       for (size_t i = 0; i < op.results().size(); ++i, ++value) {
@@ -94,7 +91,8 @@ class Rows {
     auto [op, views] = draft.extract(expressions_);
     const bool reduces = draft.kind == StageKind::Reduce;
     const bool is_plain = draft.kind == StageKind::Map || draft.kind == StageKind::Copy;
-    if (!(reduces ? op.is_divisible() && draft.reduced == region_.reduced
+    const bool suits = multiplies_ ? size() == 0 && Kernel::of(op).suits_tiles() && op.order == RegionOp::InChains : op.is_divisible();
+ if (!(reduces ? suits && draft.reduced == region_.reduced
                   : is_plain && op.kind == RegionOp::Map) ||
         draft.guard != guard_ || op.map.has(Scalar::Position) || op.map.has(Scalar::Lookup) ||
         size() == most_ops || region_.kernel.cost() + op.cost() > most_cost ||
@@ -118,7 +116,8 @@ class Rows {
     if (size() > 0 && !op.is_over_results && !(is_related && (reduces || is_continued)) &&
         !(is_continued && code_.difference(count, elements_) == 0))
       return false;
-    if (reduces) require(code_.same_lists(draft.domain, region_.domain));
+    if (multiplies_ && !reduces && !op.is_over_results) return false;
+ if (reduces) require(code_.same_lists(draft.domain, region_.domain));
     require_equal(count, op.is_over_results ? results_ : elements_);
 
     for (size_t i = 0; i < views.size(); ++i) {
@@ -232,6 +231,15 @@ class Rows {
       const std::optional<Registers> from = axes_of(view);
       if (!from) return false;
       const Registers to = code_.entries(code_.operands_of(view)[1]).value();
+      if (view == expanding && has_gaps_) {
+        const Registers domain = code_.entries(region_.domain).value();
+        if (to.size() != domain.size()) return false;
+        for (size_t axis = 0; axis < to.size(); ++axis) {
+          require_equal(to[axis], domain[axis]);
+          require_equal((*from)[axis], (region_.reduced >> axis & 1) != 0 ? code_.scalar(1) : to[axis]);
+        }
+        continue;
+      }
       const auto [first, end] =
           view == expanding ? expanded_axes(view).value() : std::pair<size_t, size_t>();
       for (size_t axis = 0; axis < to.size(); ++axis)
@@ -256,7 +264,9 @@ class Rows {
   Assembler& code_;
   const Expressions& expressions_;
   Register guard_;
-  RowRegion region_;
+  bool multiplies_;
+  bool has_gaps_;  // a kept axis lies between reduced ones
+  GpuRegion region_;
   Register length_;
   Register inner_;
   Register elements_;
@@ -270,17 +280,9 @@ class Rows {
 
 }  // namespace
 
-std::vector<RowRegion> form_row_regions(std::vector<Draft>& drafts, Assembler& code,
+std::vector<GpuRegion> form_row_regions(std::vector<Draft>& drafts, const Readers& readers, Assembler& code,
                                         const Expressions& expressions) {
-  std::map<Register, int> readers;
-  for (const Draft& draft : drafts) {
-    for (const Register memory : draft.reads) ++readers[memory];
-    // What is updated where it lies must be there.
-    for (const Register memory : draft.writes)
-      if (draft.kind == StageKind::Scatter || draft.kind == StageKind::Swap) ++readers[memory];
-  }
-
-  std::vector<RowRegion> regions;
+  std::vector<GpuRegion> regions;
   for (size_t first = 0; first < drafts.size(); ++first) {
     const std::span<Draft> ahead =
         std::span(drafts).subspan(first, std::min(horizon, drafts.size() - first));
@@ -304,7 +306,7 @@ std::vector<RowRegion> form_row_regions(std::vector<Draft>& drafts, Assembler& c
       has_anchor |= joins;
       joins ? gathering.join() : gathering.pass();
     }
-    std::optional<RowRegion> region = has_anchor ? rows.finish(readers) : std::nullopt;
+    std::optional<GpuRegion> region = has_anchor ? rows.finish(readers) : std::nullopt;
     if (!region) continue;
     const std::span<Draft> members = gathering.settle();
     region->first = members.data() - drafts.data();

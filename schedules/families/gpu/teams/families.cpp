@@ -1,10 +1,8 @@
-// The families for reductions and row regions on a GPU. team_code.h says how their kernels work.
+// The families for reductions and row regions on a GPU. team.h says how their kernels work.
 #include <algorithm>
-#include <bit>
-
-#include "runtime/abi/reduction_order.h"
+#include <numeric>
 #include "schedules/budget.h"
-#include "schedules/families/gpu/team_code.h"
+#include "schedules/families/gpu/teams/warp_rows.h"
 
 namespace stride0 {
 namespace {
@@ -12,9 +10,10 @@ namespace {
 using runtime::GridForm;
 using runtime::most_lanes;
 
-constexpr int run_length = 1 << runtime::usual_run_shift;
 /// A thread has no loop: all its items are written out, and take the budget of so many.
 constexpr int written_loops = 6;
+/// The team of a whole segment.
+constexpr int segment_threads = runtime::longest_segment / run_length;
 
 /// The bytes of one element of each input that comes from memory.
 int streamed_bytes(const Problem& problem, GridForm form, int least_each) {
@@ -55,6 +54,23 @@ bool has_wide_accesses(const Problem& problem, const Schedule& schedule, GridFor
          team_layout(problem, schedule, form, 1).grid.wide != 0;
 }
 
+/// For a warp with a run of each lane, where a thread takes `vector` elements side by side.
+bool suits_warps(const Problem& problem, const Schedule& schedule, const Layout& layout, int threads) {
+  if (schedule.vector == 1 && schedule.wide == 0 && threads == segment_threads) return true;
+  return (schedule.vector == 1 ? schedule.wide == 0 : schedule.wide != 0 && has_wide_accesses(problem, schedule, layout.grid.form)) &&
+         shared_bytes_of_warp_rows(problem.kernel, layout, threads) <= GpuFamily::most_shared_bytes;
+}
+
+/// Of the largest type that is dense, so that no access is over 128 bits wide.
+int usual_vector(const Problem& problem) {
+  const std::vector<Element> types = problem.kernel.operands();
+  int bytes = 2;
+  for (size_t i = 0; i < types.size(); ++i)
+    if (const Access access = problem.pattern.access[i]; access.along == Along::Dense && access.across != Across::Repeats)
+      bytes = std::max(bytes, bytes_of(types[i]));
+  return 16 / bytes;
+}
+
 class RowTeams final : public GpuFamily {
   [[nodiscard]] std::string_view name() const override { return "row_teams"; }
   [[nodiscard]] std::string_view purpose() const override {
@@ -62,7 +78,7 @@ class RowTeams final : public GpuFamily {
   }
   [[nodiscard]] bool reduces() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes;
+    return problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes && !problem.pattern.has_segments;
   }
 
   /// The most lanes for a thread, up to `vector`, that it can hold.
@@ -77,15 +93,11 @@ class RowTeams final : public GpuFamily {
   /// A thread of a short row takes several lanes, so that it still has many loads in flight.
   [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
                                               bool /*static_inner*/) const override {
-    if (problem.is_general()) return {fitted(problem, 1, run_length, 0)};
     if (!problem.row_holds(2 * most_lanes)) return {fitted(problem, 4, 1, 0)};
     std::vector<Schedule> schedules;
-    const int narrowest =
-        streamed_bytes(problem, GridForm::Rows, 1) < streamed_bytes(problem, GridForm::Rows, 4) ? 2
-                                                                                                : 1;
     for (const Schedule& schedule :
          {fitted(problem, 4, 4, 1), fitted(problem, 4, 4, 0),
-          fitted(problem, narrowest, run_length, 1), fitted(problem, 1, run_length, 0)})
+          fitted(problem, usual_vector(problem), run_length, 1), fitted(problem, 1, run_length, 0)})
       if (std::ranges::count(schedules, schedule) == 0) schedules.push_back(schedule);
     return schedules;
   }
@@ -103,28 +115,76 @@ class RowTeams final : public GpuFamily {
             {&Schedule::group, {64, 128, 256}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
-    return problem.row_holds(schedule.vector) &&
-           (schedule.unroll > 1 || !problem.row_holds(2 * most_lanes)) &&
-           (schedule.unroll == 1 || problem.row_holds(2 * most_lanes) || problem.is_general()) &&
-           schedule.vector * schedule.unroll <= 64 &&
-           fits_a_thread(problem, schedule, GridForm::Rows, schedule.unroll) &&
+    if ((schedule.unroll > 1) != problem.row_holds(2 * most_lanes)) return false;
+    if (schedule.unroll == run_length) return suits_warps(problem, schedule, layout(problem, schedule), segment_threads);
+    return problem.row_holds(schedule.vector) && fits_a_thread(problem, schedule, GridForm::Rows, schedule.unroll) &&
            (schedule.wide == 0 || has_wide_accesses(problem, schedule, GridForm::Rows));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
+    if (schedule.unroll == run_length) {
+      Layout layout = team_layout(problem, schedule, GridForm::WarpRows, run_length / schedule.vector);
+      layout.shortest = most_lanes;
+      return layout;
+    }
     Layout layout = team_layout(problem, schedule, GridForm::Rows, schedule.unroll);
-    layout.shortest = problem.row_holds(most_lanes) ? most_lanes : schedule.vector;
-    if (schedule.unroll == 1) layout.shortest = schedule.vector;
-    if (layout.shortest == 1) layout.shortest = 0;
-    if (schedule.unroll < run_length) layout.longest = (schedule.unroll + 1) * most_lanes - 1;
+    layout.shortest = schedule.unroll > 1 ? most_lanes : (schedule.vector > 1 ? schedule.vector : 0);
+    layout.longest = (schedule.unroll + 1) * most_lanes - 1;
     return layout;
   }
   [[nodiscard]] int most_threads(const Layout& layout) const override {
-    // The team of a whole segment, or as many shorter ones as make whole warps.
-    return layout.longest != 0 ? layout.grid.threads : runtime::longest_segment / run_length;
+    return layout.grid.form == GridForm::Rows ? layout.grid.threads : segment_threads;
   }
 
-  void write(GridCode& code, const Layout& layout) const override { write_teams(code, layout); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override {
+    (layout.grid.form == GridForm::Rows ? write_short_rows : write_warp_rows)(code, layout);
+  }
+};
+
+class LongRowBlocks final : public GpuFamily {
+  [[nodiscard]] std::string_view name() const override { return "long_rows"; }
+  [[nodiscard]] std::string_view purpose() const override {
+    return "a block sweeps each long row, and keeps what it can in registers and shared memory";
+  }
+  [[nodiscard]] bool reduces() const override { return true; }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes;
+  }
+
+  [[nodiscard]] Schedule fitted(const Problem& problem, int vector) const {
+    Schedule schedule{.family = "long_rows", .vector = vector, .wide = vector > 1 ? 1 : 0, .group = segment_threads};
+    if (!allows(problem, schedule)) return fitted(problem, vector / 2);
+    // More of a row then stays on the chip, but a thread has only 64 registers.
+    Schedule larger = schedule;
+    larger.group *= 2;
+    const Layout own = layout(problem, larger);
+    const bool is_light = own.grid.held_bytes <= 4 * run_length && own.rank == 1 && problem.kernel.operands().size() <= 4 &&
+                          Budget(problem).shared_by(written_loops).allows(2);
+    return problem.kernel.ops.size() > 1 && !problem.is_general() && is_light && allows(problem, larger) ? larger : schedule;
+  }
+  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem, bool /*static_inner*/) const override {
+    if (!problem.pattern.has_segments && !problem.is_general()) return {};
+    if (start(problem).vector == 1) return {start(problem)};
+    return {start(problem), fitted(problem, 1)};
+  }
+  [[nodiscard]] Schedule start(const Problem& problem) const override { return fitted(problem, usual_vector(problem)); }
+  [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
+    return {{&Schedule::vector, {1, 2, 4, 8}}, {&Schedule::wide, {0, 1}}, {&Schedule::group, {segment_threads, 2 * segment_threads}}};
+  }
+  [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
+    return (schedule.group == segment_threads || problem.target.device == Device::Cuda) &&
+           suits_warps(problem, schedule, layout(problem, schedule), schedule.group);
+  }
+
+  [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
+    Layout layout = team_layout(problem, schedule, GridForm::LongRows, run_length / schedule.vector);
+    const std::vector<int> held = held_bytes(problem.kernel, layout);
+    layout.grid.held_bytes = problem.kernel.ops.size() > 1 ? std::reduce(held.begin(), held.end()) : 0;
+    layout.snug = !problem.is_general();
+    return layout;
+  }
+
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { write_long_rows(code, layout); }
 };
 
 class ColumnTeams final : public GpuFamily {
@@ -166,7 +226,7 @@ class ColumnTeams final : public GpuFamily {
     return team_layout(problem, schedule, GridForm::Columns, run_length);
   }
 
-  void write(GridCode& code, const Layout& layout) const override { write_teams(code, layout); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { write_column_teams(code, layout); }
 };
 
 }  // namespace
@@ -174,6 +234,11 @@ class ColumnTeams final : public GpuFamily {
 const GpuFamily& row_teams_family() {
   static const RowTeams family;
   return family;
+}
+
+const GpuFamily& long_rows_family() {
+ static const LongRowBlocks family;
+ return family;
 }
 
 const GpuFamily& column_teams_family() {
