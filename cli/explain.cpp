@@ -75,7 +75,11 @@ void print_call(const Executable& executable, const CallShapes& shapes) {
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next) {
     if (step->kind == runtime::StageKind::Bind) continue;
     if (runtime::is_control_flow(step->kind)) {
-      std::cout << "  " << control_flow_in_words(step->kind) << "\n";
+      std::cout << "  "
+                << (step->kind == runtime::StageKind::Test && step->count != nullptr
+                        ? str("It runs ", counted(step->count->iterations, "time"), ".")
+                        : str(control_flow_in_words(step->kind)))
+                << "\n";
       continue;
     }
     if (std::exchange(region, step->region) != step->region && region != nullptr &&

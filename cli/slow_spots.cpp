@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/gpu/grid_call.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -35,16 +36,19 @@ std::vector<std::string_view> causes_in(const Executable& executable, const runt
           variant.schedule.family)
     causes.emplace_back(
         "no code is built for this layout; give the call to `compile` with --shapes or --calls");
-  if (moves(Along::Strided) && !variant.schedule.cell.exists())
+  if (moves(Along::Strided) && !step.is_product() && step.stencil == nullptr &&
+      !runtime::is_the_runtimes_own(step.kind) && !variant.schedule.cell.exists())
     causes.emplace_back("elements that lie far apart are moved one at a time");
   if (moves(Along::Transposed))
     causes.emplace_back("an input is transposed, which takes shuffles and scatters its reads");
   if (!step.is_product() &&
       kernel.cost() * step.elements > most_cost_for_a_byte * step.bytes_touched)
     causes.emplace_back("its arithmetic takes longer than moving its bytes");
-  if (kernel.reduces() && !kernel.lead().is_divisible() && step.pattern.inner < 8)
+  if (kernel.reduces() && !kernel.lead().is_divisible() && step.pattern.inner < 8 &&
+      variant.schedule.family != "scan")
     causes.emplace_back("each step needs the last, and there are too few lines to fill a vector");
-  if (kernel.scatters())
+  if (kernel.scatters() &&
+      (!variant.target.is_gpu() || variant.layout.grid.form == runtime::GridForm::Owners))
     causes.emplace_back("updates that may meet are applied in order, on few threads");
   if (kernel.loops())
     causes.emplace_back("a vector stays in the loop until its last element is done");
@@ -72,7 +76,7 @@ std::string slow_spots(const Executable& executable, const CallShapes& shapes) {
     text +=
         str("  Slow in stage", numbers.size() > 1 ? "s " : " ", join(numbers), ": ", cause, ".\n");
   for (const runtime::Step* step = plan.plan().steps; step != nullptr; step = step->next)
-    if (step->kind == runtime::StageKind::Test)
+    if (step->kind == runtime::StageKind::Test && step->count == nullptr)
       return text +
              "  Slow if it has many short iterations: the host waits for the device in each.\n";
   return text;

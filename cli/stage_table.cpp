@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/ir/kernel_words.h"
+#include "runtime/gpu/regions.h"
 #include "runtime/plan/region.h"
 #include "runtime/plan/solve.h"
 #include "runtime/plan/sort.h"
@@ -62,6 +63,7 @@ std::string extents_of(const runtime::Step& step) {
   const runtime::List all(step.extents, step.rank);
   if (step.solve != nullptr) return str(all[0], "x", step.solve->rows, "x", step.solve->columns);
   if (step.sort != nullptr) return str(all[0], "x", step.sort->length);
+  if (step.stencil != nullptr) return join(step.stencil->extents, "x");
   if (step.reduction.axes == 0) return text(all);
   return str(text(all.subspan(step.reduction.axes)), ", ",
              step.kind == runtime::StageKind::Scan ? "scanning " : "reducing ",
@@ -89,7 +91,7 @@ std::string stage_table(const Executable& executable, const CallShapes& shapes) 
                         ? solve_names[static_cast<int>(step.solve->kind)]
                         : work_in_words(executable.build().program.kernels[step.kernel_index]),
                     extents_of(step), bytes_text(static_cast<double>(step.bytes_touched)),
-                    step.sort != nullptr
+                    step.sort != nullptr && !variant.target.is_gpu()
                         ? ""
                         : variant.schedule.text() + (variant.is_tuned() ? " (tuned)" : "")});
   }

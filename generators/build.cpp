@@ -57,9 +57,10 @@ std::vector<CallShapes> calls_of_other_lengths(const Program& program, const Sam
   if (std::ranges::none_of(program.kernels, &Kernel::reduces)) return {};
   std::vector<CallShapes> calls;
   for (const std::optional<CallShapes>& call :
-       {sampler.solve({}, 12), sampler.solve({}, runtime::longest_team_column + 128),
+       {sampler.solve({}, 12), sampler.solve({}, 24), sampler.solve({}, 48),
+        sampler.solve({}, runtime::longest_team_column + 128),
         sampler.solve(sampler.with_innermost({}, 5 * runtime::longest_segment / 2), 24),
- sampler.solve(sampler.with_innermost({}, 10 * runtime::longest_segment), 8),
+        sampler.solve(sampler.with_innermost({}, 10 * runtime::longest_segment), 8),
         sampler.solve(sampler.with_innermost({}, 192), 8)})
     if (call) calls.push_back(*call);
   return calls;
@@ -72,7 +73,8 @@ std::vector<LikelyPattern> likely_patterns(const Program& program, const BuildOp
   std::set<std::pair<int, std::string>> seen;
   const auto add = [&](const CallShapes& shapes, const Sampler::Bindings& bindings, bool is_given) {
     for (const Nest& nest : sample_nests(sampler.function(), shapes, target.is_gpu()))
-      if (seen.emplace(nest.kernel, str(nest.pattern.text(), nest.pattern.has_segments, cell_that_matters(program, nest, target)))
+      if (seen.emplace(nest.kernel, str(nest.pattern.text(), nest.pattern.has_segments,
+                                        cell_that_matters(program, nest, target)))
               .second)
         patterns.push_back(
             {nest.kernel, nest.pattern,
@@ -117,12 +119,16 @@ auto specificity(const Variant& variant) {
                         std::ranges::count(variant.access, Across::Any, &Access::across));
 }
 
-/// On a GPU: tiles, then wide accesses in whole rows, then any, and the shortest rows first. Those that take every
-/// call of their pattern go last.
+/// On a GPU: tiles, then wide accesses in whole rows, then any, and the shortest rows first. Those
+/// that take every call of their pattern go last.
 auto specificity_on_a_gpu(const Variant& variant) {
   const stride0_grid& grid = variant.layout.grid;
-  return std::tuple(variant.snug, grid.chains, grid.form != runtime::GridForm::Owners && grid.form != runtime::GridForm::RowScan, variant.layout.rows, variant.most_inner != 0 ? -variant.most_inner : INT_MIN,
-                    grid.wide != 0 && !grid.flat, std::popcount(grid.wide), specificity(variant), std::popcount(grid.by_value));
+  return std::tuple(
+      variant.snug, grid.chains,
+      grid.form != runtime::GridForm::Owners && grid.form != runtime::GridForm::RowScan,
+      variant.layout.rows, variant.most_inner != 0 ? -variant.most_inner : INT_MIN,
+      grid.wide != 0 && !grid.flat, std::popcount(grid.wide), specificity(variant),
+      std::popcount(grid.by_value));
 }
 
 /// For a variant with the general one's schedule.
@@ -213,8 +219,8 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
     bool served = true;
     for (const Schedule& schedule : schedules) {
       Variant variant = Variant::make(problem, schedule);
- variant.snug &= options.schedule.empty();
- std::vector<Variant>& own = untuned[likely.kernel];
+      variant.snug &= options.schedule.empty();
+      std::vector<Variant>& own = untuned[likely.kernel];
       const Variant general = Variant::general(problem.kernel, target);
       if (schedule == general.schedule && is_no_better(variant, general)) continue;
       if (std::ranges::count(own, variant.code_key(), &Variant::code_key) > 0) continue;
@@ -237,7 +243,8 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   }
   for (size_t kernel = 0; kernel < kernels.size(); ++kernel) {
     std::vector<Variant>& all = build.variants[kernel];
-    if (options.schedule.empty() && !target.is_gpu()) prefer_snug_variants(kernels[kernel], untuned[kernel]);
+    if (options.schedule.empty() && !target.is_gpu())
+      prefer_snug_variants(kernels[kernel], untuned[kernel]);
     if (target.is_gpu()) {
       std::ranges::stable_sort(untuned[kernel], std::greater(), specificity_on_a_gpu);
     } else {
@@ -251,7 +258,8 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
         std::back_inserter(all));
     if (target.is_gpu())
       for (const Variant& fallback : Variant::fallbacks(kernels[kernel], target))
-        if (std::ranges::count(untuned[kernel], fallback.code_key(), &Variant::code_key) == 0) all.push_back(fallback);
+        if (std::ranges::count(untuned[kernel], fallback.code_key(), &Variant::code_key) == 0)
+          all.push_back(fallback);
     all.push_back(Variant::general(kernels[kernel], target));
   }
 }
@@ -315,7 +323,8 @@ Program lower_as_tuned(const Graph& graph, BuildOptions& options) {
 Build plan_build(Program program, BuildOptions& options) {
   if (const Target& target = options.targets.front(); target.is_gpu())
     program.device = target.device == Device::Cuda ? &stride0_cuda : &stride0_opencl;
-  if ((program.device != nullptr) != program.knobs.for_gpu && program.has(runtime::StageKind::Routine))
+  if ((program.device != nullptr) != program.knobs.for_gpu &&
+      program.has(runtime::StageKind::Routine))
     throw std::logic_error("a routine was made for another kind of target");
   Build build{std::move(program), {}, {}, options.targets.front().device};
   build.variants.resize(build.program.kernels.size());

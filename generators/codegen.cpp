@@ -77,7 +77,8 @@ void emit_for_a_gpu(const Kernel& kernel, const Variant& variant, const GpuFamil
   const Layout& layout = variant.layout;
   std::vector<std::string> texts;  // as GridTexts
   for (int pass = 0; pass < family.passes(); ++pass) {
-    GridCode code(kernel, halide_target(variant), family.most_threads(layout), layout.grid.by_value);
+    GridCode code(kernel, halide_target(variant), family.most_threads(layout),
+                  layout.grid.by_value);
     family.write(code, variant.schedule, layout, pass);
     const Halide::Internal::Stmt body = run_lowering_passes(code.finish());
     if (code.on_cuda()) {
@@ -88,7 +89,8 @@ void emit_for_a_gpu(const Kernel& kernel, const Variant& variant, const GpuFamil
     if (const std::optional<Path> dump = dump_folder()) {
       const std::string name = pass == 0 ? symbol : str(symbol, ".", pass);
       write_file(*dump / (name + (code.on_cuda() ? ".ptx" : ".cl")), texts.back());
-      if (texts.back() != texts.end()[-2]) write_file(*dump / (name + ".sm_70.ptx"), texts.end()[-2]);
+      if (texts.back() != texts.end()[-2])
+        write_file(*dump / (name + ".sm_70.ptx"), texts.end()[-2]);
     }
   }
   write_file(object, object_with_texts(symbol, texts, variant.target.arm));

@@ -100,7 +100,8 @@ std::string object_code(std::string_view bitcode, const KernelEntry& kernel) {
   return generate(bitcode, kernel, llvm::CodeGenFileType::ObjectFile);
 }
 
-std::string object_with_texts(const std::string& function, std::span<const std::string> texts, bool arm) {
+std::string object_with_texts(const std::string& function, std::span<const std::string> texts,
+                              bool arm) {
   llvm::LLVMContext context;
   llvm::Module module("text", context);
   module.setTargetTriple(

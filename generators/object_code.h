@@ -25,6 +25,7 @@ std::string object_code(std::string_view bitcode, const KernelEntry& kernel);
 std::string assembly_code(std::string_view bitcode, const KernelEntry& kernel);
 
 /// An object file with one function, which stores the texts' addresses where its argument points.
-std::string object_with_texts(const std::string& function, std::span<const std::string> texts, bool arm);
+std::string object_with_texts(const std::string& function, std::span<const std::string> texts,
+                              bool arm);
 
 }  // namespace stride0

@@ -31,7 +31,8 @@ bool Problem::varies_along_a_row(std::span<const int> scalars) const {
 }
 
 Pattern Problem::anything(const Kernel& kernel) {
-  return {Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1, runtime::max_kernel_rank};
+  return {Accesses(kernel.operands().size(), {Along::Strided, Across::Apart}), 1,
+          runtime::max_kernel_rank};
 }
 
 bool Problem::widens_every_third_byte() const {
@@ -66,9 +67,16 @@ Accesses Problem::any_rows_but_shared_strips() const {
 
 std::span<const Family* const> families() {
   static const Family* const all[] = {
-      &cells_family(),        &squares_family(),      &tiles_family(),   &short_rows_family(),
-      &rows_family(),         &aligned_rows_family(), &blocks_family(),  &shared_tiles_family(),
-&grid_family(), &lanes_family(), &columns_family(), &row_teams_family(), &long_rows_family(), &column_teams_family(), &product_tiles_family(), &scan_family(), &sequence_family(), &steps_family(), &atomics_family(), &sorted_scatter_family(), &owners_family(), &merge_sort_family(), &elimination_family(), &halo_tiles_family(), &pieces_family(), &block_routine_family(), &routine_family(), &panels_family()};
+      &cells_family(),      &squares_family(),        &tiles_family(),
+      &short_rows_family(), &rows_family(),           &aligned_rows_family(),
+      &blocks_family(),     &shared_tiles_family(),   &grid_family(),
+      &lanes_family(),      &columns_family(),        &row_teams_family(),
+      &long_rows_family(),  &column_teams_family(),   &product_tiles_family(),
+      &scan_family(),       &sequence_family(),       &steps_family(),
+      &atomics_family(),    &sorted_scatter_family(), &owners_family(),
+      &merge_sort_family(), &elimination_family(),    &halo_tiles_family(),
+      &pieces_family(),     &block_routine_family(),  &routine_family(),
+      &panels_family()};
   return all;
 }
 

@@ -48,7 +48,9 @@ struct Problem {
   /// well.
   [[nodiscard]] bool widens_every_third_byte() const;
   /// For code that assumes nothing.
-  [[nodiscard]] Accesses any_access() const { return Accesses(pattern.access.size(), {Along::Any, Across::Any}); }
+  [[nodiscard]] Accesses any_access() const {
+    return Accesses(pattern.access.size(), {Along::Any, Across::Any});
+  }
   /// The pattern's movements along a row, with any from row to row.
   [[nodiscard]] Accesses any_rows() const;
   /// The same, but transposed operands repeat from plane to plane if all of them do.
@@ -69,7 +71,8 @@ struct Layout {
   int shortest = 0;  // the rows that a reduction takes; 0: no limit
   int longest = 0;
   stride0_grid grid{};
-  bool snug = false;  // on a GPU: untuned, it leaves the calls that would waste it to other variants
+  bool snug =
+      false;  // on a GPU: untuned, it leaves the calls that would waste it to other variants
 };
 
 class Family {
@@ -141,7 +144,8 @@ class GpuFamily : public Family {
   /// In a block, for any call.
   [[nodiscard]] virtual int most_threads(const Layout& layout) const { return layout.grid.threads; }
   [[nodiscard]] virtual int passes() const { return 1; }
-  virtual void write(GridCode& code, const Schedule& schedule, const Layout& layout, int pass) const = 0;
+  virtual void write(GridCode& code, const Schedule& schedule, const Layout& layout,
+                     int pass) const = 0;
 };
 
 const Family& blocks_family();

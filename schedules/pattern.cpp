@@ -78,7 +78,8 @@ Pattern Pattern::of(const runtime::Step& step, bool gpu) {
       found.inner <= runtime::longest_short_row ? static_cast<int>(found.inner) : 0,
       gpu ? std::min(found.axes, runtime::max_kernel_rank) : 0,
       gpu ? Cell() : Cell::of(step),
-      runtime::reads_shifts(step) && (step.in_place || found.inner > runtime::longest_short_row), step.reduction.periods != 0};
+      runtime::reads_shifts(step) && (step.in_place || found.inner > runtime::longest_short_row),
+      step.reduction.periods != 0};
 }
 
 std::optional<Pattern> Pattern::parse(std::string_view text) {

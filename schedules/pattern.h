@@ -23,11 +23,11 @@ bool all_among(std::span<const Access> accesses, std::initializer_list<Along> al
 std::optional<int> fixed_stride(Along along);
 
 struct Pattern {
-  Accesses access;          // for each input, and then each output
-  int inner = 0;            // 0: long
-  int axes = 0;             // GPU kernels are built for a number of axes; 0 on the CPU
-  Cell cell;                // of the call that it was found in; not a part of its spelling
-  bool is_stencil = false;  // that call reads shifts, along long rows or in place; nor is this
+  Accesses access;            // for each input, and then each output
+  int inner = 0;              // 0: long
+  int axes = 0;               // GPU kernels are built for a number of axes; 0 on the CPU
+  Cell cell;                  // of the call that it was found in; not a part of its spelling
+  bool is_stencil = false;    // that call reads shifts, along long rows or in place; nor is this
   bool has_segments = false;  // a block of a GPU reduces several of each row; nor is this
 
   static Pattern of(const runtime::Step& step, bool gpu);

@@ -25,7 +25,7 @@ constexpr KnobName knob_names[] = {
     {"wide", &Schedule::wide, 1, "no yes"},
     {"group", &Schedule::group, 1024, ""},
     {"chains", &Schedule::chains, 32, ""},
-{"threads", &Schedule::threads, 2, "auto off on"},
+    {"threads", &Schedule::threads, 2, "auto off on"},
     {"stream", &Schedule::stream, 3, "auto off on bursts"},
     {"task_kib", &Schedule::task_kib, 1 << 20, ""},
     {"block_bytes", &Schedule::block_bytes, 1 << 20, ""},

@@ -22,12 +22,12 @@ struct Schedule {
   int unroll = 1;
   int rows = 1;
   int tail = Shift;
-  int fixed = 0;  // built for the pattern's own inner extent
-  int flat = 0;   // on a GPU, a vector may run on into the next row
-  int wide = 0;   // on a GPU, a thread's vector is one aligned access
-  int group = 0;  // threads in a GPU block
+  int fixed = 0;   // built for the pattern's own inner extent
+  int flat = 0;    // on a GPU, a vector may run on into the next row
+  int wide = 0;    // on a GPU, a thread's vector is one aligned access
+  int group = 0;   // threads in a GPU block
   int chains = 1;  // on a GPU, those of a product that a block takes side by side
-  Cell cell;      // the one that it is built for
+  Cell cell;       // the one that it is built for
   // These only steer the runtime.
   int threads = runtime::Automatic;
   int stream = 0;  // a runtime::Streaming

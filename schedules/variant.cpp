@@ -39,9 +39,11 @@ uint32_t inputs_by_value(const Problem& problem, const Layout& layout) {
   for (const RegionOp& op : kernel.ops)
     for (size_t i = 0; i < op.reaches.size(); ++i)
       if (op.sources[i] >= 0 && !op.reaches[i].steps.empty()) inputs |= 1U << op.sources[i];
-  if (kernel.routine != nullptr || kernel.lead().kind >= RegionOp::Sort || kernel.is_stencil()) return inputs;
+  if (kernel.routine != nullptr || kernel.lead().kind >= RegionOp::Sort || kernel.is_stencil())
+    return inputs;
   for (size_t i = layout.path == runtime::Panels ? 2 : 0; i < kernel.inputs.size(); ++i)
-    if (layout.access[i].along == Along::Expands || problem.is_general() || problem.pattern.access[i] == Access{Along::Expands, Across::Repeats})
+    if (layout.access[i].along == Along::Expands || problem.is_general() ||
+        problem.pattern.access[i] == Access{Along::Expands, Across::Repeats})
       inputs |= kernel.is_table(i) || kernel.is_counter(i) ? 0 : 1U << i;
   return inputs;
 }
@@ -52,7 +54,8 @@ std::vector<Variant> for_any_call_on_a_gpu(const Kernel& kernel, const Target& t
   for (const Along result : {Along::Columns, Along::Strided}) {
     Problem problem{kernel, Problem::anything(kernel), target};
     problem.pattern.access.back().along = result;
-    for (const Schedule& schedule : untuned_schedules(problem, false)) variants.push_back(Variant::make(problem, schedule));
+    for (const Schedule& schedule : untuned_schedules(problem, false))
+      variants.push_back(Variant::make(problem, schedule));
   }
   return variants;
 }
@@ -86,8 +89,10 @@ Variant Variant::make(const Problem& problem, const Schedule& schedule) {
 Variant Variant::tuned(const Problem& problem, const Schedule& schedule, runtime::SizeClass size) {
   Variant variant = make(problem, schedule);
   variant.access = problem.pattern.access;
-  if (problem.target.is_gpu() && problem.pattern.is_product()) variant.access = variant.layout.access;
-  if (problem.pattern.inner != 0 || !problem.target.is_gpu()) variant.most_inner = problem.pattern.inner;
+  if (problem.target.is_gpu() && problem.pattern.is_product())
+    variant.access = variant.layout.access;
+  if (problem.pattern.inner != 0 || !problem.target.is_gpu())
+    variant.most_inner = problem.pattern.inner;
   variant.least_inner =
       problem.pattern.inner == 0 ? runtime::longest_short_row + 1 : problem.pattern.inner;
   variant.size_class = size;
@@ -116,7 +121,8 @@ std::vector<Variant> Variant::fallbacks(const Kernel& kernel, const Target& targ
 std::string Variant::code_key() const {
   return str(schedule.code_only().text(), " ", spelling(layout.access), " ", int{layout.path}, " ",
              layout.rank, " ", layout.inner, " ", layout.shortest, "-", layout.longest, " ",
-             target.name, layout.grid.flat ? str(" from ", layout.columns) : "", layout.grid.by_value != 0 ? str(" by value ", layout.grid.by_value) : "");
+             target.name, layout.grid.flat ? str(" from ", layout.columns) : "",
+             layout.grid.by_value != 0 ? str(" by value ", layout.grid.by_value) : "");
 }
 
 stride0_variant Variant::entry() const {
@@ -158,9 +164,12 @@ std::string Variant::serves() const {
   else
     text += most_inner != 0 ? str(least_inner < most_inner ? "up to " : "", most_inner)
                             : str(std::max(least_inner, layout.columns), " or more");
-  if (layout.grid.form == runtime::GridForm::LongRows) text += ", in several segments";
- else if (snug && target.is_gpu()) text += " that fill its tiles well";
- else if (snug) text += layout.rows > 1 ? ", unless they are few and odd" : " that fill its vectors well";
+  if (layout.grid.form == runtime::GridForm::LongRows)
+    text += ", in several segments";
+  else if (snug && target.is_gpu())
+    text += " that fill its tiles well";
+  else if (snug)
+    text += layout.rows > 1 ? ", unless they are few and odd" : " that fill its vectors well";
   if (most_axes != 0) text += str(", up to ", most_axes, most_axes == 1 ? " axis" : " axes");
   if (layout.grid.wide != 0) text += ", aligned";
   if (bytes.exists()) return str(text, ", tuned for ", bytes.least, " to ", bytes.most, " bytes");

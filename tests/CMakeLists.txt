@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_subdirectory(cuda)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_library(test_support STATIC random_reductions.cpp random_indexing.cpp random_loop.cpp random_module.cpp
+add_library(test_support STATIC random_reductions.cpp random_indexing.cpp gpu_modules.cpp random_loop.cpp random_module.cpp
   random_products.cpp random_stencil.cpp support.cpp ulp.cpp)
 target_link_libraries(test_support PUBLIC stride0_cli GTest::gmock)
 target_compile_definitions(test_support PUBLIC STRIDE0_SOURCE="${PROJECT_SOURCE_DIR}")

@@ -112,8 +112,11 @@ std::vector<CallShapes> likeliest_calls(const Build& build) {
   if (build.patterns.empty()) return {};
   const Tables tables(build.program);
   LikelyPattern likeliest = build.patterns[0];
-  const Nest heaviest = std::ranges::max(
-      nests_of(tables.function(), likeliest.example, build.device != Device::Cpu), {}, &Nest::ns);
+  const std::vector<Nest> nests =
+      nests_of(tables.function(), likeliest.example, build.device != Device::Cpu);
+  // A routine may do everything.
+  if (nests.empty()) return {likeliest.example};
+  const Nest heaviest = std::ranges::max(nests, {}, &Nest::ns);
   likeliest.kernel = heaviest.kernel;
   likeliest.pattern = heaviest.pattern;
   if (auto calls = calls_with(build.program, {likeliest}); !calls.empty()) return calls;

@@ -28,8 +28,8 @@ class Counts(ctypes.Structure):
     """As in tests/cuda/counts.h."""
 
     _fields_ = (
-        ("launches", c_uint64),
-        ("allocations", c_uint64),
+        ("kernels", c_uint64),
+        ("copies", c_uint64),
         ("moved_bytes", c_uint64),
         ("loaded_bytes", c_uint64),
         ("stored_bytes", c_uint64),
@@ -74,7 +74,7 @@ def count(workloads: Workloads, size: str, name: str) -> Outcome:
     least = sum(tensor.size for tensor in needed)
     widths = list(counts.bytes_by_width)
     return {
-        "launches": counts.launches,
+        "launches": counts.kernels + counts.copies,
         "moved": counts.moved_bytes / least,
         "accessed": (counts.loaded_bytes + counts.stored_bytes) / least,
         "128 bits": f"{widths[-1] / sum(widths):.0%}",

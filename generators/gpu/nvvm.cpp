@@ -10,7 +10,6 @@
 
 #include "generators/gpu/kernel_text.h"
 #include "lowering/emit/grid_code.h"
-#include "lowering/math/conversions.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -38,38 +37,43 @@ class Translator {
                                 llvm::Function::ExternalLinkage, runtime::grid_entry, module);
     kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
     kernel.addFnAttr("nvvm.maxntid", str(code.most_threads()));
-    // Or else ptxas spills, so that two of the largest blocks would fit. Few calls have those.
-    if (code.most_threads() >= 512) kernel.addFnAttr("nvvm.minctasm", "1");
+    // Or else ptxas spills, so that more blocks would fit.
+    if (code.most_threads() >= 512 || !code.kernel().is_elementwise())
+      kernel.addFnAttr("nvvm.minctasm", "1");
     kernel.setConvergent();
     const auto bytes = [&](size_t count) { return llvm::ArrayType::get(ir_.getInt8Ty(), count); };
-    kernel.addParamAttr(0, llvm::Attribute::getWithByValType(
-                               context_, bytes(code.call_bytes())));
+    kernel.addParamAttr(0, llvm::Attribute::getWithByValType(context_, bytes(code.call_bytes())));
     kernel.addParamAttr(0, llvm::Attribute::getWithAlignment(context_, llvm::Align(8)));
     ir_.SetInsertPoint(llvm::BasicBlock::Create(context_, "", &kernel));
 
     buffers_[GridCode::call_buffer] = {kernel.getArg(0)};
     const auto address_at = [&](size_t offset) {
-      return ir_.CreateLoad(ir_.getPtrTy(global_space), ir_.CreateConstGEP1_64(ir_.getInt8Ty(), kernel.getArg(0), offset));
+      return ir_.CreateLoad(ir_.getPtrTy(global_space),
+                            ir_.CreateConstGEP1_64(ir_.getInt8Ty(), kernel.getArg(0), offset));
     };
     buffers_[GridCode::work_buffer] = {address_at(offsetof(runtime::GridCall, work))};
     // Neither a reduction nor a stencil runs in place.
     for (size_t i = 0; i < code.operand_count(); ++i)
-      buffers_[GridCode::buffer_of(i)] = {address_at(runtime::grid_call_bytes(i)), type_of(code.type_of(i)),
+      buffers_[GridCode::buffer_of(i)] = {address_at(runtime::grid_call_bytes(i)),
+                                          type_of(code.type_of(i)),
                                           code.kernel().reduces() || code.kernel().is_stencil()};
     // The launch gives the size of one that has none.
     const auto share = [&](const char* name, int size) {
-      auto* const shared = llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal(name, bytes(size), [&] {
+      auto* const shared =
+          llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal(name, bytes(size), [&] {
             return new llvm::GlobalVariable(
-                module, bytes(size), false, size > 0 ? llvm::GlobalValue::InternalLinkage : llvm::GlobalValue::ExternalLinkage,
-                size > 0 ? llvm::UndefValue::get(bytes(size)) : nullptr, str("stride0_", name), nullptr,
-                llvm::GlobalValue::NotThreadLocal, shared_space);
+                module, bytes(size), false,
+                size > 0 ? llvm::GlobalValue::InternalLinkage : llvm::GlobalValue::ExternalLinkage,
+                size > 0 ? llvm::UndefValue::get(bytes(size)) : nullptr, str("stride0_", name),
+                nullptr, llvm::GlobalValue::NotThreadLocal, shared_space);
           }));
       shared->setAlignment(llvm::Align(16));
       buffers_[name] = {shared};
     };
     if (code.shared_bytes() > 0) share(GridCode::shared_buffer, code.shared_bytes());
     share(GridCode::spare_buffer, 0);
-    values_[GridCode::spare_bytes_variable] = ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_dynamic_smem_size, {});
+    values_[GridCode::spare_bytes_variable] =
+        ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_dynamic_smem_size, {});
     values_[GridCode::thread_variable] =
         ir_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
     values_[GridCode::block_variable] =
@@ -287,29 +291,41 @@ class Translator {
 
   llvm::Value* atomic(const Call& op) {
     using Atomic = llvm::AtomicRMWInst;
-    static const std::map<std::string, Atomic::BinOp> operators = {
-        {"add", Atomic::Add}, {"minimum", Atomic::UMin}, {"maximum", Atomic::UMax}, {"minimum_signed", Atomic::Min},
-        {"maximum_signed", Atomic::Max}, {"and", Atomic::And}, {"or", Atomic::Or}, {"xor", Atomic::Xor}};
+    static const std::map<std::string, Atomic::BinOp> operators = {{"add", Atomic::Add},
+                                                                   {"minimum", Atomic::UMin},
+                                                                   {"maximum", Atomic::UMax},
+                                                                   {"minimum_signed", Atomic::Min},
+                                                                   {"maximum_signed", Atomic::Max},
+                                                                   {"and", Atomic::And},
+                                                                   {"or", Atomic::Or},
+                                                                   {"xor", Atomic::Xor}};
     llvm::Value* const place = address(op.args[0].as<Variable>()->name, op.args[1], op.type);
-    return ir_.CreateAtomicRMW(operators.at(op.name.substr(std::strlen(GridCode::atomic_prefix))), place,
-                               value(op.args[2]), alignment(op.type), llvm::AtomicOrdering::Monotonic);
+    return ir_.CreateAtomicRMW(operators.at(op.name.substr(std::strlen(GridCode::atomic_prefix))),
+                               place, value(op.args[2]), alignment(op.type),
+                               llvm::AtomicOrdering::Monotonic);
   }
 
   llvm::Value* call(const Call& op) {
     if (op.is_intrinsic()) return call_intrinsic(op);
     if (op.name == again_function) return again_ = ir_.CreateIsNotNull(value(op.args[0]));
-    if (op.name == to_bf16_function)
-      return ir_.CreateBitCast(ir_.CreateFPTrunc(value(op.args[0]), ir_.getBFloatTy()), ir_.getInt16Ty());
     if (op.name.starts_with(GridCode::atomic_prefix)) return atomic(op);
-    if (const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(op.name); id == llvm::Intrinsic::nvvm_bar_warp_sync)
+    if (const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(op.name);
+        id == llvm::Intrinsic::nvvm_bar_warp_sync)
       return ir_.CreateIntrinsic(id, {value(op.args[0])});
     llvm::SmallVector<llvm::Value*> arguments;
     llvm::SmallVector<llvm::Type*> types;
     for (const Expr& argument : op.args)
       types.push_back(arguments.emplace_back(value(argument))->getType());
-    return ir_.CreateCall(module_.getOrInsertFunction(
-                              op.name, llvm::FunctionType::get(type_of(op.type), types, false)),
-                          arguments);
+    llvm::CallInst* const made =
+        ir_.CreateCall(module_.getOrInsertFunction(
+                           op.name, llvm::FunctionType::get(type_of(op.type), types, false)),
+                       arguments);
+    if (op.is_pure()) {
+      made->setDoesNotAccessMemory();
+      made->setDoesNotThrow();
+      made->addFnAttr(llvm::Attribute::WillReturn);
+    }
+    return made;
   }
 
   llvm::Value* let(const Let& op) {

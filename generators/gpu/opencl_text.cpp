@@ -37,7 +37,9 @@ std::string opencl_text(const GridCode& code, const Stmt& body) {
           "#define ", again_function, "(goes_on, counter) 0; if (!(goes_on)) break; counter = 0\n");
   for (const std::string op : {"add", "and", "or", "xor", "minimum", "maximum"})
     for (const bool is_signed : {false, true})
-      macros += str("#define ", GridCode::atomic_prefix, op, is_signed ? "_signed" : "", "(buffer, index, value) atomic_", op.substr(0, 3), "((__global ", is_signed ? "int" : "uint", "*)buffer + index, value)\n");
+      macros += str("#define ", GridCode::atomic_prefix, op, is_signed ? "_signed" : "",
+                    "(buffer, index, value) atomic_", op.substr(0, 3), "((__global ",
+                    is_signed ? "int" : "uint", "*)buffer + index, value)\n");
   // The body takes its shared memory as an argument, whose size only this side knows.
   const auto names = std::views::iota(size_t{0}, arguments.size());
   return str(macros, printer->compile_to_src().data(), "__kernel void ", runtime::grid_entry, "(",

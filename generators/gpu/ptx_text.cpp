@@ -1,15 +1,17 @@
 #include <llvm/Bitcode/BitcodeReader.h>
-#include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
-#include <llvm/Transforms/Utils/Cloning.h>
+#include <llvm/IR/PatternMatch.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/IPO/Internalize.h>
+#include <llvm/Transforms/Utils/Cloning.h>
 
 #include "generators/gpu/kernel_text.h"
 #include "generators/llvm_tools.h"
+#include "lowering/math/conversions.h"
 #include "runtime/gpu/grid_call.h"
 
 // NVIDIA's math library, as Halide 21 carries it.
@@ -19,6 +21,8 @@ extern "C" const int halide_internal_initmod_ptx_compute_35_ll_length;
 namespace stride0 {
 namespace {
 
+namespace pattern = llvm::PatternMatch;
+
 /// Later cards compile this PTX when they load it.
 struct Architecture {
   const char* processor;
@@ -27,16 +31,48 @@ struct Architecture {
 constexpr Architecture oldest = {"sm_70", "+ptx63"};
 constexpr Architecture newer = {"sm_80", "+ptx70"};
 
-bool has_a_newer_instruction(const llvm::Instruction& instruction) {
-  const auto* const call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
-  return instruction.getType()->isBFloatTy() ||
-         (call != nullptr && (call->getIntrinsicID() == llvm::Intrinsic::maximum || call->getIntrinsicID() == llvm::Intrinsic::minimum));
+bool has_newer_instructions(const llvm::Module& module) {
+  return llvm::any_of(
+      std::array{to_bf16_function, "llvm.maximum.f32", "llvm.minimum.f32"}, [&](const char* name) {
+        return module.getFunction(name) != nullptr && !module.getFunction(name)->use_empty();
+      });
 }
 
-std::unique_ptr<llvm::TargetMachine> machine_for(const llvm::Module& module, Architecture architecture) {
+/// The instruction that converts a pair is several times as fast as that for one value. With a 0
+/// beside it, it even leaves an f32.
+void write_bf16_conversions(llvm::Module& module, bool is_newer) {
+  llvm::Function* const stand_in = module.getFunction(to_bf16_function);
+  if (stand_in == nullptr) return;
+  for (llvm::User* const user : llvm::make_early_inc_range(stand_in->users())) {
+    auto* const call = llvm::cast<llvm::CallInst>(user);
+    llvm::IRBuilder<> ir(call);
+    llvm::Value* const value = call->getArgOperand(0);
+    llvm::Value* const rounded =
+        is_newer ? ir.CreateBitCast(
+                       ir.CreateIntrinsic(llvm::Intrinsic::nvvm_ff2bf16x2_rn,
+                                          {value, llvm::ConstantFP::getZero(value->getType())}),
+                       value->getType())
+                 : ir.CreateFPExt(ir.CreateFPTrunc(value, ir.getBFloatTy()), value->getType());
+    // Its lower half is 0, so widening it again needs no mask.
+    for (llvm::User* const bits : call->users())
+      for (llvm::User* const mask : llvm::make_early_inc_range(bits->users()))
+        if (pattern::match(mask, pattern::m_And(pattern::m_BitCast(pattern::m_Specific(call)),
+                                                pattern::m_SpecificInt(0xFFFF0000))))
+          mask->replaceAllUsesWith(bits);
+    call->replaceAllUsesWith(rounded);
+    call->eraseFromParent();
+  }
+  stand_in->eraseFromParent();
+}
+
+std::unique_ptr<llvm::TargetMachine> machine_for(const llvm::Module& module,
+                                                 Architecture architecture) {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(back_end(module.getTargetTriple()).createTargetMachine(module.getTargetTriple(), architecture.processor, architecture.ptx_version, options, {}));
+  return std::unique_ptr<llvm::TargetMachine>(
+      back_end(module.getTargetTriple())
+          .createTargetMachine(module.getTargetTriple(), architecture.processor,
+                               architecture.ptx_version, options, {}));
 }
 
 void link_math_library(llvm::Module& module) {
@@ -82,11 +118,14 @@ std::array<std::string, 2> ptx_texts(const GridCode& code, const Halide::Interna
              "nvvm-reflect,always-inline,globaldce,function(nvvm-intr-range,sroa,early-cse<memssa>,"
              "simplifycfg,instcombine<no-verify-fixpoint>,early-cse<memssa>,loop-mssa(licm),adce,"
              "simplifycfg)");
-  constexpr auto as_text = llvm::CodeGenFileType::AssemblyFile;
-  std::string native;
-  if (llvm::any_of(llvm::instructions(module.getFunction(runtime::grid_entry)), has_a_newer_instruction))
-    native = machine_code(*llvm::CloneModule(module), *machine_for(module, newer), as_text);
-  const std::string portable = machine_code(module, *machine, as_text);
+  const auto finish = [](llvm::Module& own, bool is_newer) {
+    write_bf16_conversions(own, is_newer);
+    return machine_code(own, *machine_for(own, is_newer ? newer : oldest),
+                        llvm::CodeGenFileType::AssemblyFile);
+  };
+  const std::string native =
+      has_newer_instructions(module) ? finish(*llvm::CloneModule(module), true) : "";
+  const std::string portable = finish(module, false);
   return {portable, native.empty() ? portable : native};
 }
 

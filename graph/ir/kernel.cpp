@@ -29,8 +29,10 @@ std::string text_of(const RegionOp& op) {
   if (op.kind == RegionOp::Map) return op.map.text();
   if (op.kind == RegionOp::Sort) return "sort rows of keys\n";
   if (op.kind == RegionOp::Solve) {
-    constexpr const char* names[] = {"Cholesky", "LU", "forward substitution", "unit forward substitution"};
-    return str(names[static_cast<int>(op.solve)], " of ", op.solves_complex ? "complex " : "", name_of(op.map.inputs[0]), "\n");
+    constexpr const char* names[] = {"Cholesky", "LU", "forward substitution",
+                                     "unit forward substitution"};
+    return str(names[static_cast<int>(op.solve)], " of ", op.solves_complex ? "complex " : "",
+               name_of(op.map.inputs[0]), "\n");
   }
   return str(op.map.text(), heading_of_body(op), ":\n", op.body.text());
 }
@@ -39,8 +41,8 @@ std::string text_of(const RegionOp& op) {
 
 bool RegionOp::rounds() const {
   const auto is_float = [](Element type) { return is(type, Floating); };
-  return order != InSequence &&
-         (scans() || (is_divisible() && !selects && !orderless_op() && std::ranges::any_of(body.inputs, is_float)));
+  return order != InSequence && (scans() || (is_divisible() && !selects && !orderless_op() &&
+                                             std::ranges::any_of(body.inputs, is_float)));
 }
 
 std::optional<Op> RegionOp::orderless_op() const {
@@ -50,9 +52,11 @@ std::optional<Op> RegionOp::orderless_op() const {
   const Scalar& a = body.scalars[result.operands[0]];
   const Scalar& b = body.scalars[result.operands[1]];
   constexpr Op on_integers[] = {Op::Add, Op::Multiply, Op::And, Op::Or, Op::Xor};
-  const bool is_exact = result.op == Op::Minimum || result.op == Op::Maximum ||
-                        (is(result.element, Logical) && std::ranges::count(on_integers, result.op) > 0);
-  const bool takes_both = a.kind == Scalar::Load && b.kind == Scalar::Load && a.payload != b.payload;
+  const bool is_exact =
+      result.op == Op::Minimum || result.op == Op::Maximum ||
+      (is(result.element, Logical) && std::ranges::count(on_integers, result.op) > 0);
+  const bool takes_both =
+      a.kind == Scalar::Load && b.kind == Scalar::Load && a.payload != b.payload;
   return is_exact && takes_both ? std::optional(result.op) : std::nullopt;
 }
 
@@ -168,9 +172,11 @@ std::string Kernel::text() const {
     };
     text += str(join(op.stored, ", ", output), op.is_over_results ? ", for each result," : "",
                 " from ", join(op.sources, ", ", source), ":\n");
-    if (!op.arrays.empty()) text += str("  to arrays ", join(op.arrays), " at ", join(op.corner), "\n");
+    if (!op.arrays.empty())
+      text += str("  to arrays ", join(op.arrays), " at ", join(op.corner), "\n");
     for (const auto& [steps, shifts] : op.reaches)
-      if (!steps.empty()) text += str("  read by steps of ", join(steps), " from ", join(shifts), "\n");
+      if (!steps.empty())
+        text += str("  read by steps of ", join(steps), " from ", join(shifts), "\n");
     for (const std::string& line : split(text_of(op), '\n'))
       if (!line.empty()) text += str("  ", line, "\n");
   }

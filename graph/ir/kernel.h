@@ -60,8 +60,9 @@ struct RegionOp {
     std::vector<int64_t> steps;  // a position reads the array at steps * position + shifts
     std::vector<int64_t> shifts;
   };
-  std::vector<Reach> reaches;   // for each source; an input has none, or steps of 0 if it is one value
-  std::vector<int> arrays;      // for each result, unless they are stored
+  std::vector<Reach>
+      reaches;              // for each source; an input has none, or steps of 0 if it is one value
+  std::vector<int> arrays;  // for each result, unless they are stored
   std::vector<int64_t> corner;  // of its box within those; only an op that reads arrays has one
 
   [[nodiscard]] bool reduces() const { return kind == Reduce || kind == Scan; }
@@ -84,7 +85,8 @@ struct Routine;
 
 struct Kernel {
   std::vector<Element> inputs;
-  /// Only a GPU's kernels have several: maps and reductions over the same axes, or a stencil's maps.
+  /// Only a GPU's kernels have several: maps and reductions over the same axes, or a stencil's
+  /// maps.
   std::vector<RegionOp> ops;
   /// If it has one, that is its code, and its ops are only those of a copy.
   std::shared_ptr<const Routine> routine;

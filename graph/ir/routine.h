@@ -1,6 +1,7 @@
 // A routine is a whole loop as the code of one function: its control flow, and the loop
 // nests of its stages, with all that is known of their extents and strides. Stages that are large
-// in a call are left to the runtime, in *segments*. A GPU's routine has none, and neither swaps nor verifies.
+// in a call are left to the runtime, in *segments*. A GPU's routine has none, and neither swaps nor
+// verifies.
 #pragma once
 
 #include <optional>

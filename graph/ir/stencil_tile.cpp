@@ -42,7 +42,9 @@ bool find_boxes(const Kernel& kernel, StencilTile& tile) {
       const auto& [steps, shifts] = op.reaches[input];
       Box read;
       for (size_t axis = 0; axis < own.size(); ++axis) {
-        const auto at = [&](int64_t position) { return steps[axis] * (position - op.corner[axis]) + shifts[axis]; };
+        const auto at = [&](int64_t position) {
+          return steps[axis] * (position - op.corner[axis]) + shifts[axis];
+        };
         read.push_back({own[axis].scale * steps[axis], at(own[axis].low), at(own[axis].high)});
       }
       const size_t array = ~op.sources[input];
@@ -60,17 +62,21 @@ void place_arrays(const Kernel& kernel, StencilTile& tile) {
   tile.shared_bytes = 0;
   for (auto op = kernel.ops.begin(); op != kernel.ops.end(); ++op) {
     std::erase_if(alive, [&](const auto& own) {
-      return std::none_of(op, kernel.ops.end(), [&](const RegionOp& later) { return std::ranges::count(later.sources, ~own.second) > 0; });
+      return std::none_of(op, kernel.ops.end(), [&](const RegionOp& later) {
+        return std::ranges::count(later.sources, ~own.second) > 0;
+      });
     });
     for (const int number : op->arrays) {
       if (std::ranges::count(alive | std::views::values, number) > 0) continue;
       StencilTile::Array& array = tile.arrays[number];
       int64_t bytes = bytes_of(array.type);
-      for (size_t axis = 0; axis < array.box.size(); ++axis) bytes *= array.box[axis].extent(tile.extents[axis]);
+      for (size_t axis = 0; axis < array.box.size(); ++axis)
+        bytes *= array.box[axis].extent(tile.extents[axis]);
       bytes = (bytes + 7) / 8 * 8;
       array.place = 0;
       auto next = alive.begin();
-      for (; next != alive.end() && array.place + bytes > tile.arrays[next->second].place; ++next) array.place = next->first;
+      for (; next != alive.end() && array.place + bytes > tile.arrays[next->second].place; ++next)
+        array.place = next->first;
       alive.emplace(next, array.place + bytes, number);
       tile.shared_bytes = std::max(tile.shared_bytes, array.place + bytes);
     }
@@ -83,13 +89,18 @@ class Axes {
 
   /// Of the largest box around a tile of that length.
   [[nodiscard]] int64_t span(size_t axis, int64_t length) const {
-    return std::ranges::max(tile_.ops | std::views::transform([&](const Box& box) { return box[axis].extent(length); }));
+    return std::ranges::max(tile_.ops | std::views::transform([&](const Box& box) {
+                              return box[axis].extent(length);
+                            }));
   }
   [[nodiscard]] double share(size_t axis, int64_t length) const {
     const int64_t own = span(axis, length + 1) - span(axis, length);
-    return std::min(static_cast<double>(own * length) / static_cast<double>(span(axis, length)), 1.0);
+    return std::min(static_cast<double>(own * length) / static_cast<double>(span(axis, length)),
+                    1.0);
   }
-  [[nodiscard]] bool covers(size_t axis, int64_t length) const { return length == kernel_.extents[axis]; }
+  [[nodiscard]] bool covers(size_t axis, int64_t length) const {
+    return length == kernel_.extents[axis];
+  }
   /// The longest tile whose boxes fit, or 0.
   [[nodiscard]] int64_t longest_within(size_t axis, int64_t room) const {
     int64_t length = 0;
@@ -104,7 +115,8 @@ class Axes {
 
 }  // namespace
 
-std::optional<StencilTile> StencilTile::of(const Kernel& kernel, int most_threads, int most_positions) {
+std::optional<StencilTile> StencilTile::of(const Kernel& kernel, int most_threads,
+                                           int most_positions) {
   StencilTile tile{};
   if (!find_boxes(kernel, tile)) return std::nullopt;
   const Axes axes(kernel, tile);
@@ -114,12 +126,15 @@ std::optional<StencilTile> StencilTile::of(const Kernel& kernel, int most_thread
     if (axes.span(axis, 1) > 1) tile.walked_axis = axis;
 
   tile.extents.assign(last + 1, 1);
-  for (int axis = 0; axis <= last; ++axis) tile.threads.push_back(axis == tile.walked_axis ? 1 : axes.span(axis, 1));
+  for (int axis = 0; axis <= last; ++axis)
+    tile.threads.push_back(axis == tile.walked_axis ? 1 : axes.span(axis, 1));
   const auto grow = [&](int axis) {
-    const auto room = static_cast<int64_t>(std::bit_ceil(uint64_t(axes.span(axis, tile.extents[axis] + 1))));
+    const auto room =
+        static_cast<int64_t>(std::bit_ceil(uint64_t(axes.span(axis, tile.extents[axis] + 1))));
     const int64_t length = axes.longest_within(axis, room);
     const int64_t threads = axes.covers(axis, length) ? axes.span(axis, length) : room;
-    if (axis == tile.walked_axis || length == tile.extents[axis] || tile.thread_count() / tile.threads[axis] * threads > most_threads)
+    if (axis == tile.walked_axis || length == tile.extents[axis] ||
+        tile.thread_count() / tile.threads[axis] * threads > most_threads)
       return false;
     tile.extents[axis] = length;
     tile.threads[axis] = threads;
@@ -127,12 +142,15 @@ std::optional<StencilTile> StencilTile::of(const Kernel& kernel, int most_thread
   };
   // A warp's accesses must be neighbours.
   for (int64_t axis = last, side_by_side = 1; axis >= 0; side_by_side *= tile.threads[axis--])
-    while (side_by_side * tile.threads[axis] < (last == 0 ? most_threads : warp) && grow(static_cast<int>(axis))) {}
+    while (side_by_side * tile.threads[axis] < (last == 0 ? most_threads : warp) &&
+           grow(static_cast<int>(axis))) {
+    }
   std::vector<int> order(last + 1);
   std::iota(order.begin(), order.end(), 0);
   const auto share = [&](int axis) { return axes.share(axis, tile.extents[axis]); };
   do std::ranges::stable_sort(order, {}, share);
-  while (std::ranges::any_of(order, [&](int axis) { return share(axis) < good_share && grow(axis); }));
+  while (
+      std::ranges::any_of(order, [&](int axis) { return share(axis) < good_share && grow(axis); }));
   if (tile.thread_count() > most_threads) return std::nullopt;
   // Its stores then start on sectors.
   if (int64_t& row = tile.extents.back(); row > 48 && !axes.covers(last, row)) row -= row % 8;
@@ -151,9 +169,11 @@ std::optional<std::pair<int, int>> StencilTile::usual_threads_and_positions(cons
   std::optional<std::pair<int, int>> best;
   double best_share = least_share;
   for (const int threads : {256, 512}) {
-    for (const int positions : {4, 8, 16}) {
+    for (const int positions : {16, 8, 4}) {
       const std::optional<StencilTile> tile = of(kernel, threads, positions);
-      if (!tile || positions * kernel.cost() > most_written_cost || tile->share_of_its_own() < best_share) continue;
+      if (!tile || positions * kernel.cost() > most_written_cost ||
+          tile->share_of_its_own() < best_share)
+        continue;
       best = {threads, positions};
       // A larger block must be clearly better, since fewer of them run at once.
       best_share = tile->share_of_its_own() * 1.1;
@@ -171,7 +191,8 @@ double StencilTile::share_of_its_own() const {
   for (const Box& box : ops) {
     double share = 1;
     for (size_t axis = 0; axis < box.size(); ++axis)
-      share *= static_cast<double>(box[axis].scale * extents[axis]) / static_cast<double>(box[axis].extent(extents[axis]));
+      share *= static_cast<double>(box[axis].scale * extents[axis]) /
+               static_cast<double>(box[axis].extent(extents[axis]));
     least = std::min(least, share);
   }
   return least;

@@ -11,7 +11,6 @@ namespace {
 using namespace Halide;
 using namespace Halide::Internal;
 
-
 int bytes_of_arrays(const std::vector<Type>& types, int count) {
   int bytes = 0;
   for (const Type type : types) bytes += (count * type.bytes() + 15) / 16 * 16;
@@ -78,13 +77,15 @@ Expr GridCode::word(size_t number, Type type) {
 }
 
 Expr GridCode::quotient(const Expr& index, const runtime::Divisor& divisor) {
-  const Expr product = cast<uint64_t>(index << word_of(1)) * cast<uint64_t>(given(divisor.multiplier));
+  const Expr product =
+      cast<uint64_t>(index << word_of(1)) * cast<uint64_t>(given(divisor.multiplier));
   return let(as_word(product >> Expr(uint64_t{32})) >> given(divisor.shift));
 }
 
 Vectors GridCode::quotients(const Expr& index, int slot, int axes) {
   Vectors all = {let(index)};
-  for (int axis = 1; axis < axes; ++axis) all.push_back(quotient(as_word(all[0]), grid_call.spans[slot + axis]));
+  for (int axis = 1; axis < axes; ++axis)
+    all.push_back(quotient(as_word(all[0]), grid_call.spans[slot + axis]));
   return all;
 }
 
@@ -96,13 +97,14 @@ Expr GridCode::locate(size_t operand, const Vectors& quotients, int slot, Type t
   return let(cast(type, sum));
 }
 
-Expr GridCode::read(size_t operand, const Expr& index) { return kernel_.is_table(operand) ? let(as_index(index)) : read_element(operand, index);
+Expr GridCode::read(size_t operand, const Expr& index) {
+  return kernel_.is_table(operand) ? let(as_index(index)) : read_element(operand, index);
 }
 
 Expr GridCode::look_up(Type /*type*/, size_t operand, const Expr& index, const Expr& offset,
                        int64_t /*entries*/) {
   const Expr moved = index + as_index(offset);
- return read_table_ ? read_table_(operand, moved) : read_element(operand, moved);
+  return read_table_ ? read_table_(operand, moved) : read_element(operand, moved);
 }
 
 Expr GridCode::read_element(size_t input, const Expr& index) {
@@ -111,8 +113,10 @@ Expr GridCode::read_element(size_t input, const Expr& index) {
   if (kernel_.is_counter(input)) return let(value + cast(type, index));
   const Expr loaded = load(type, buffer_of(input), index, 1);
   if ((uint64_t{by_value_} >> input & 1) == 0) return let(loaded);
-  const Expr address = given_at(static_cast<const void*>(&grid_call.operands[input].address), UInt(64));
-  return let(Call::make(type, Call::if_then_else, {address == 0, value, loaded}, Call::PureIntrinsic));
+  const Expr address =
+      given_at(static_cast<const void*>(&grid_call.operands[input].address), UInt(64));
+  return let(
+      Call::make(type, Call::if_then_else, {address == 0, value, loaded}, Call::PureIntrinsic));
 }
 
 void GridCode::write(size_t operand, const Expr& index, const Expr& value) {
@@ -151,9 +155,11 @@ void GridCode::write_wide(size_t operand, const Expr& index, const Vectors& valu
           make_one(index.type()));
 }
 
-void GridCode::combine_atomically(size_t operand, const Expr& index, Op op, bool is_signed, const Expr& value) {
+void GridCode::combine_atomically(size_t operand, const Expr& index, Op op, bool is_signed,
+                                  const Expr& value) {
   const bool compares = op == Op::Minimum || op == Op::Maximum;
-  perform(Call::make(value.type(), str(atomic_prefix, info(op).name, is_signed && compares ? "_signed" : ""),
+  perform(Call::make(value.type(),
+                     str(atomic_prefix, info(op).name, is_signed && compares ? "_signed" : ""),
                      {Variable::make(Handle(), buffer_of(operand)), index, value}, Call::Extern));
 }
 
@@ -175,7 +181,8 @@ Vectors GridCode::combine(const RegionOp& reduction, const Vectors& earlier, con
 }
 
 int GridCode::reserve(int bytes) {
-  if (shared_bytes_ != reserved_bytes_) throw std::logic_error("shared memory is reserved too late");
+  if (shared_bytes_ != reserved_bytes_)
+    throw std::logic_error("shared memory is reserved too late");
   shared_bytes_ += (bytes + 15) / 16 * 16;
   return std::exchange(reserved_bytes_, shared_bytes_);
 }
@@ -220,7 +227,8 @@ void GridCode::store_shared(const Arrays& arrays, const Expr& index, const Vecto
 
 void GridCode::barrier() {
   using Fence = CodeGen_GPU_Dev::MemoryFenceType;
-  perform(Call::make(Int(32), Call::gpu_thread_barrier, {Fence::Shared | Fence::Device}, Call::Intrinsic));
+  perform(Call::make(Int(32), Call::gpu_thread_barrier, {Fence::Shared | Fence::Device},
+                     Call::Intrinsic));
 }
 
 void GridCode::warp_barrier() {
@@ -234,7 +242,8 @@ Vectors GridCode::exchange(const Vectors& values, const Expr& distance) {
     Vectors words = regroup({to_bits(let(value))}, 32);
     for (Expr& word : words)
       word = let(Call::make(UInt(32), "llvm.nvvm.shfl.sync.bfly.i32",
-                            {-1, word, cast<int32_t>(distance), runtime::warp_threads - 1}, Call::Extern));
+                            {-1, word, cast<int32_t>(distance), runtime::warp_threads - 1},
+                            Call::Extern));
     theirs.push_back(let(reinterpret(value.type(), regroup(words, value.type().bits())[0])));
   }
   return theirs;
@@ -243,8 +252,9 @@ Vectors GridCode::exchange(const Vectors& values, const Expr& distance) {
 Vectors GridCode::exchange_in_block(const Vectors& values, const Expr& distance) {
   if (!on_cuda()) return exchange_through_memory(values, distance);
   Locals theirs(*this);
-  when(distance < runtime::warp_threads, [&] { theirs.set(exchange(values, distance)); },
-       [&] { theirs.set(exchange_through_memory(values, distance)); });
+  when(
+      distance < runtime::warp_threads, [&] { theirs.set(exchange(values, distance)); },
+      [&] { theirs.set(exchange_through_memory(values, distance)); });
   return theirs.get();
 }
 

@@ -26,8 +26,8 @@ std::vector<Halide::Type> storage_of(std::span<const Element> types);
 
 class GridCode : public KernelCode {
  public:
-  // The names that the statements leave open. An operand's index counts its own elements, also where
-  // a wide access moves them as words. That of another buffer counts what is accessed.
+  // The names that the statements leave open. An operand's index counts its own elements, also
+  // where a wide access moves them as words. That of another buffer counts what is accessed.
   static constexpr const char* call_buffer = "call";
   static constexpr const char* work_buffer = "work";
   static constexpr const char* shared_buffer = "shared";
@@ -36,7 +36,8 @@ class GridCode : public KernelCode {
   static constexpr const char* spare_bytes_variable = "spare_bytes";
   static constexpr const char* thread_variable = "thread";
   static constexpr const char* block_variable = "block";
-  /// Takes an operand's buffer, an index and a value. The name ends with the op, and `_signed` if it is.
+  /// Takes an operand's buffer, an index and a value. The name ends with the op, and `_signed` if
+  /// it is.
   static constexpr const char* atomic_prefix = "stride0_atomic_";
 
   /// No block will have more than `most_threads`. `by_value` is as in stride0_grid.
@@ -70,7 +71,8 @@ class GridCode : public KernelCode {
   Vectors unpack(size_t input, const Vectors& words, int count);
   void write_wide(size_t operand, const Expr& index, const Vectors& values);
   /// Of integers, with an op that is orderless.
-  void combine_atomically(size_t operand, const Expr& index, Op op, bool is_signed, const Expr& value);
+  void combine_atomically(size_t operand, const Expr& index, Op op, bool is_signed,
+                          const Expr& value);
 
   /// For code whose tables are not the kernel's operands. It takes an input and an index.
   void look_up_by(std::function<Expr(size_t, const Expr&)> read) { read_table_ = std::move(read); }
@@ -102,8 +104,8 @@ class GridCode : public KernelCode {
   void barrier();
   /// For CUDA.
   void warp_barrier();
-  /// The values of the thread whose number differs in the bit `distance`, which is under 32. On CUDA
-  /// the whole warp must take part, and otherwise the whole block.
+  /// The values of the thread whose number differs in the bit `distance`, which is under 32. On
+  /// CUDA the whole warp must take part, and otherwise the whole block.
   Vectors exchange(const Vectors& values, const Expr& distance);
   /// For any distance, which all threads of the block must agree on.
   Vectors exchange_in_block(const Vectors& values, const Expr& distance);

@@ -65,8 +65,11 @@ Real with_carry_to_bf16(const Real& x) {
 }
 
 Expr to_bf16(const Real& x) {
-  if (is_our_ptx(x.target())) return Internal::Call::make(UInt(16), to_bf16_function, {x.expr()}, Internal::Call::PureExtern);
-  return upper_half(choose(is_nan(x), NAN, with_carry_to_bf16(x))); }
+  if (is_our_ptx(x.target()))
+    return upper_half(x.with(
+        Internal::Call::make(Float(32), to_bf16_function, {x.expr()}, Internal::Call::PureExtern)));
+  return upper_half(choose(is_nan(x), NAN, with_carry_to_bf16(x)));
+}
 
 /// An f32 that remembers in its last bit whether anything was lost, so that it can be rounded
 /// again.

@@ -6,7 +6,7 @@
 
 namespace stride0 {
 
-/// In PTX: from an f32 to the bits of the nearest bf16.
+/// In PTX: rounds an f32 to the nearest one that is a bf16.
 constexpr const char* to_bf16_function = "stride0_to_bf16";
 
 Expr convert(const Halide::Target& target, const Expr& value, Element from, Element to);

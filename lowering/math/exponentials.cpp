@@ -37,22 +37,26 @@ Coefficients exp_fit(const Real& x) {
 }
 
 /// At this limit both scales are 0. So a masked score, far below it, gives its 0 without an
-/// underflow, which is slow on some processors. A NaN passes.
-Real not_too_low_for_exp(const Real& x) {
-  const double lowest = -2 * x.bias() * std::numbers::ln2;
+/// underflow, which is slow on some processors.
+double lowest_for_exp(const Real& x) { return -2 * x.bias() * std::numbers::ln2; }
+
+// A NaN passes both.
+Real not_below(const Real& x, double lowest) {
   return native_extreme(true, x, lowest).value_or(choose(x < lowest, lowest, x));
+}
+Real not_above(const Real& x, double highest) {
+  return native_extreme(false, x, highest).value_or(choose(x > highest, highest, x));
 }
 
 Real within_range_of_exp(const Real& x) {
-  const double highest = x.is_double() ? 750 : 105;
-  return not_too_low_for_exp(native_extreme(false, x, highest).value_or(choose(x > highest, highest, x)));
+  return not_below(not_above(x, x.is_double() ? 750 : 105), lowest_for_exp(x));
 }
 
 /// Two factors, so that subnormal and huge results come out right. The rounder's bits are even, and
 /// drop out when shifted into the exponent.
 std::pair<Real, Real> scales(const Real& like, const Expr& exponent) {
-  const Expr half = exponent >> like.word(1);
-  return {with_exponent(like, half), with_exponent(like, exponent - half)};
+  const Expr first = exponent << like.word(like.mantissa() - 1) & like.constant(-INFINITY).bits();
+  return {like.from_bits(first), like.from_bits(with_exponent(like, exponent).bits() - first)};
 }
 
 Real exp_within_range(const Real& x) {
@@ -106,6 +110,8 @@ Scaled precise_exp(const Sum& x) {
 
 Real exp(const Real& x) { return exp_within_range(within_range_of_exp(x)); }
 
+Real exp_for_half(const Real& x) { return exp_for_single(not_below(not_above(x, 40), -40)); }
+
 Real expm1(const Real& x) {
   const Reduced reduced(at_least(at_most(x, x.is_double() ? 710 : 89), -40), x.bias() - 1);
   const Real half_scale = with_exponent(x, reduced.bits);
@@ -133,13 +139,14 @@ Real tanh(const Real& x) {
   const Real scale = with_exponent(x, shifted.bits());
   const Real below = scale - 1;
   const Real above = scale + 1;
-  return choose(magnitude(x) >= 0x1p-30,
-                multiply_add(above, tanh_r, below) / multiply_add(below, tanh_r, above), x);
+  return choose(
+      magnitude(x) >= 0x1p-30,
+      tame_quotient(multiply_add(above, tanh_r, below), multiply_add(below, tanh_r, above)), x);
 }
 
 Real logistic(const Real& x) {
-  const Real small = exp_within_range(not_too_low_for_exp(-magnitude(x)));
-  return choose(x >= 0, 1.0, small) / (small + 1);
+  const Real small = exp_within_range(not_below(-magnitude(x), lowest_for_exp(x)));
+  return tame_quotient(choose(x >= 0, 1.0, small), small + 1);
 }
 
 }  // namespace stride0::math

@@ -14,6 +14,8 @@ Real logistic(const Real& x);
 
 /// For an f64 within about 700 of zero, to f32's accuracy.
 Real exp_for_single(const Real& x);
+/// For an f32 that is then rounded to f16, and so gives the bits of `exp`.
+Real exp_for_half(const Real& x);
 
 /// A value as `digits` times a power of two, which may itself be out of range.
 struct Scaled {

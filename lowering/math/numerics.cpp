@@ -117,6 +117,12 @@ Real lower_float_op(Op op, const Real& a, const Real& b) {
   }
 }
 
+/// Its narrow range and few digits spare some work.
+Real lower_for_half(Op op, const Real& a, const Real& b) {
+  if (op == Op::Exp) return math::exp_for_half(a);
+  return op == Op::Divide ? quotient_of_halves(a, b) : lower_float_op(op, a, b);
+}
+
 Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& first,
                const Expr& second) {
   if (is_narrow_float(type) && (op == Op::Negate || op == Op::Abs)) {
@@ -128,7 +134,7 @@ Expr on_floats(const Halide::Target& target, Op op, Element type, const Expr& fi
   const Real b = widen(target, second, type);
   if (op == Op::IsFinite) return magnitude(a) < INFINITY;
   if (is_comparison(op)) return lower_comparison(op, a, b);
-  const Real result = lower_float_op(op, a, b);
+  const Real result = type == Element::F16 ? lower_for_half(op, a, b) : lower_float_op(op, a, b);
   if (type != Element::BF16 || !info(op).exact || target.has_gpu_feature())
     return narrow(result, type);
   return keeps_its_digits(op) ? upper_half(result) : round_to_bf16(result);

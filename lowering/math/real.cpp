@@ -47,6 +47,9 @@ Real rounded_on_cuda(const std::string& op, const std::vector<Real>& arguments) 
   return call("llvm.nvvm." + op + (arguments[0].is_double() ? ".rn.d" : ".rn.f"), arguments);
 }
 
+/// Within a unit in the last place.
+Real rough_reciprocal(const Real& a) { return call("llvm.nvvm.rcp.approx.ftz.f", {a}); }
+
 Real llvm_intrinsic(const std::string& name, const std::vector<Real>& arguments) {
   return call("llvm." + name + (arguments[0].is_double() ? ".f64" : ".f32"), arguments);
 }
@@ -114,10 +117,30 @@ Real operator*(const Real& a, const RealOperand& b) {
                     : a.with(strict(Call::strict_mul, a, b));
 }
 Real operator/(const Real& a, const RealOperand& b) {
+  if (is_our_ptx(a.target()) && a.known() == 1) return rounded_on_cuda("rcp", {b.like(a)});
   return on_cuda(a) ? rounded_on_cuda("div", {a, b.like(a)})
                     : a.with(strict(Call::strict_div, a, b));
 }
+Real tame_quotient(const Real& a, const Real& b) {
+  if (!is_our_ptx(a.target()) || a.is_double()) return a / b;
+  // The steps that ptxas gives an exact division, without its test and branch for extreme operands.
+  const Real guess = rough_reciprocal(b);
+  const Real reciprocal = fused(guess, fused(-b, guess, 1), guess);
+  const Real nearly = a * reciprocal;
+  return fused(reciprocal, fused(-b, nearly, a), nearly);
+}
+Real quotient_of_halves(const Real& a, const Real& b) {
+  if (!is_our_ptx(a.target())) return a / b;
+  // One correction leaves an error of about 2^-24, and no quotient but an exact one comes within
+  // 2^-23 of a tie. A rest that is 0 or NaN keeps zeros and infinities as they are.
+  const Real reciprocal = rough_reciprocal(b);
+  const Real nearly = a.known() == 1 ? reciprocal : a * reciprocal;
+  const Real rest = fused(-b, nearly, a);
+  return choose(magnitude(rest) > 0, fused(reciprocal, rest, nearly), nearly);
+}
 Real operator-(const Real& a) {
+  // There it becomes a part of the next instruction.
+  if (is_our_ptx(a.target()) && !a.known()) return -0.0 - a;
   return a.from_bits(a.bits() ^ a.word(1ULL << (a.expr().type().bits() - 1)));
 }
 Expr operator<(const Real& a, const RealOperand& b) { return strict(Call::strict_lt, a, b, true); }
@@ -126,7 +149,8 @@ Expr operator<=(const Real& a, const RealOperand& b) { return a < b || equals(a,
 Expr equals(const Real& a, const RealOperand& b) { return strict(Call::strict_eq, a, b, true); }
 
 bool is_our_ptx(const Target& target) {
-  return target.features_all_of({Target::CUDA, Target::StrictFloat, Target::NoRuntime, Target::NoAsserts, Target::NoBoundsQuery});
+  return target.features_all_of({Target::CUDA, Target::StrictFloat, Target::NoRuntime,
+                                 Target::NoAsserts, Target::NoBoundsQuery});
 }
 
 std::optional<Real> native_extreme(bool is_larger, const Real& a, const RealOperand& b) {
@@ -147,17 +171,22 @@ Real choose_rarely(const Expr& condition, const Real& a, const Real& b) {
 }
 
 Real magnitude(const Real& a) {
+  if (is_our_ptx(a.target()) && !a.known()) return llvm_intrinsic("fabs", {a});
   return a.from_bits(a.bits() & a.word((1ULL << (a.expr().type().bits() - 1)) - 1));
 }
 Real with_sign(const Real& size, const Real& source) {
   return size.from_bits(size.bits() | source.sign_bit());
 }
 Real at_most(const Real& a, double limit) {
-  if (is_our_ptx(a.target()) && limit != 0) return llvm_intrinsic("minimumnum", {a, a.constant(limit)});
-  return choose(a < limit, a, a.constant(limit)); }
+  if (is_our_ptx(a.target()) && limit != 0)
+    return llvm_intrinsic("minimumnum", {a, a.constant(limit)});
+  return choose(a < limit, a, a.constant(limit));
+}
 Real at_least(const Real& a, double limit) {
-  if (is_our_ptx(a.target()) && limit != 0) return llvm_intrinsic("maximumnum", {a, a.constant(limit)});
-  return choose(a > limit, a, a.constant(limit)); }
+  if (is_our_ptx(a.target()) && limit != 0)
+    return llvm_intrinsic("maximumnum", {a, a.constant(limit)});
+  return choose(a > limit, a, a.constant(limit));
+}
 
 Real square_root(const Real& a) {
   if (on_cuda(a)) return rounded_on_cuda("sqrt", {a});
@@ -172,7 +201,8 @@ Real round_up(const Real& a) {
 }
 
 Real round_to_even(const Real& a) {
-  if (is_our_ptx(a.target()) || (has_intrinsics(a) && fuses(a))) return llvm_intrinsic("roundeven", {a});
+  if (is_our_ptx(a.target()) || (has_intrinsics(a) && fuses(a)))
+    return llvm_intrinsic("roundeven", {a});
   const double integral = std::ldexp(1.0, a.mantissa());
   const Real size = magnitude(a);
   return choose(size < integral, with_sign((size + integral) - integral, a), a);

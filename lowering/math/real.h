@@ -68,6 +68,10 @@ Real operator*(const Real& a, const RealOperand& b);
 Real operator/(const Real& a, const RealOperand& b);
 inline Real operator-(double a, const Real& b) { return b.constant(a) - b; }
 inline Real operator/(double a, const Real& b) { return b.constant(a) / b; }
+/// The same as a / b, where b is 1, or both are NaN or far from the ends of the range.
+Real tame_quotient(const Real& a, const Real& b);
+/// For two f16s as f32s. Rounded to f16, it is the same as a / b.
+Real quotient_of_halves(const Real& a, const Real& b);
 Real operator-(const Real& a);
 Expr operator<(const Real& a, const RealOperand& b);
 Expr operator<=(const Real& a, const RealOperand& b);

@@ -15,7 +15,8 @@ runtime::ReductionOrder order_of(const Kernel& kernel) {
 
 /// Where the order does not show, long chains are quickest.
 runtime::ReductionOrder tile_order_of(const Kernel& kernel) {
-  if (kernel.ops.size() > 1 && kernel.lead().order == RegionOp::InChains) return runtime::ReductionOrder::Chains;
+  if (kernel.ops.size() > 1 && kernel.lead().order == RegionOp::InChains)
+    return runtime::ReductionOrder::Chains;
   if (!kernel.suits_tiles()) return runtime::ReductionOrder::None;
   return kernel.lead().rounds() ? order_of(kernel) : runtime::ReductionOrder::Chains;
 }
@@ -48,25 +49,26 @@ Tables::Tables(const Program& program) {
                         .tile_order = tile_order_of(kernel)});
   }
   const bool on_a_cpu = program.device == nullptr;
-  function_ = {.name = signature.name.c_str(),
-               .id = program.id.c_str(),
-               .serial = next_serial(),
-               .device = program.device,
-               .solver = on_a_cpu && program.has(runtime::StageKind::Solve) ? &stride0_solves : nullptr,
-               .sorter = on_a_cpu && program.has(runtime::StageKind::Sort) ? &stride0_sorts : nullptr,
-               .arguments = static_cast<int>(signature.arguments.size()),
-               .results = static_cast<int>(signature.results.size()),
-               .parameters = parameters_.data(),
-               .instructions = instructions_.data(),
-               .instruction_count = static_cast<int>(instructions_.size()),
-               .pool = pool_.data(),
-               .stages = program.stages.data(),
-               .messages = messages_.data(),
-               .constants = program.constants.data(),
-               .constant_bytes = std::ssize(program.constants),
-               .kernels = kernels_.data(),
-               .kernel_count = static_cast<int>(kernels_.size()),
-               .regions = {program.knobs.inner, program.knobs.block_kib}};
+  function_ = {
+      .name = signature.name.c_str(),
+      .id = program.id.c_str(),
+      .serial = next_serial(),
+      .device = program.device,
+      .solver = on_a_cpu && program.has(runtime::StageKind::Solve) ? &stride0_solves : nullptr,
+      .sorter = on_a_cpu && program.has(runtime::StageKind::Sort) ? &stride0_sorts : nullptr,
+      .arguments = static_cast<int>(signature.arguments.size()),
+      .results = static_cast<int>(signature.results.size()),
+      .parameters = parameters_.data(),
+      .instructions = instructions_.data(),
+      .instruction_count = static_cast<int>(instructions_.size()),
+      .pool = pool_.data(),
+      .stages = program.stages.data(),
+      .messages = messages_.data(),
+      .constants = program.constants.data(),
+      .constant_bytes = std::ssize(program.constants),
+      .kernels = kernels_.data(),
+      .kernel_count = static_cast<int>(kernels_.size()),
+      .regions = {program.knobs.inner, program.knobs.block_kib}};
 }
 
 void Tables::set_variants(size_t kernel, std::span<const stride0_variant> variants) {

@@ -229,13 +229,16 @@ class Fusion {
     if (!expands || std::ranges::all_of(from, is_one) || !values_.is_whole(input)) return false;
     const Expressions::Measure work = values_.measure(input);
     // A launch, and a pass over memory, cost a GPU more than a little work that is repeated.
-    if (knobs_.for_gpu && knobs_.store == FusionKnobs::IfCostly && work.cost * repeats(from, to, INT32_MAX) <= most_repeated_cost_on_a_gpu) return false;
- const bool feeds_a_scatter = std::ranges::any_of(uses_.readers(value), [&](Value reader) {
+    if (knobs_.for_gpu && knobs_.store == FusionKnobs::IfCostly &&
+        work.cost * repeats(from, to, INT32_MAX) <= most_repeated_cost_on_a_gpu)
+      return false;
+    const bool feeds_a_scatter = std::ranges::any_of(uses_.readers(value), [&](Value reader) {
       return graph_.nodes[reader].kind == NodeKind::Scatter;
     });
     const int least = (feeds_a_scatter ? least_scattered_cost : least_hoisted_cost)[knobs_.store];
     return (work.cost >= least && work.inputs > 0) || reductions_.is_unrolled(input) ||
-           (work.inputs > 1 && joins_other_shapes(input) && repeats(from, to, 1) >= least_hoisted_repeats[knobs_.store]);
+           (work.inputs > 1 && joins_other_shapes(input) &&
+            repeats(from, to, 1) >= least_hoisted_repeats[knobs_.store]);
   }
 
   /// Its operands would each keep axes apart that the kernel could otherwise take as one.
@@ -252,7 +255,8 @@ class Fusion {
   double repeats(const Registers& from, const Registers& to, int64_t unknown) {
     double all = 1;
     for (size_t axis = 0; axis < to.size(); ++axis)
-      if (code_.value_of(from[axis]) == 1) all *= double(code_.value_of(to[axis]).value_or(unknown));
+      if (code_.value_of(from[axis]) == 1)
+        all *= double(code_.value_of(to[axis]).value_or(unknown));
     return all;
   }
 

@@ -9,7 +9,11 @@ std::vector<FusionKnobs> FusionKnobs::all(bool for_gpu) {
   for (const Split split : {Huge, Long, Short})
     for (const Store store : {IfCostly, Always, Never})
       knobs.push_back({.store = store, .split = split, .for_gpu = for_gpu});
-  if (for_gpu) return knobs;
+  if (for_gpu) {
+    for (const Inline inlines : {Tiny, Large})
+      knobs.push_back({.inlines = inlines, .for_gpu = true});
+    return knobs;
+  }
   using runtime::InnerValues;
   for (const Store store : {IfCostly, Always})
     for (const InnerValues inner : {InnerValues::SlidingRows, InnerValues::Tiles})

@@ -24,8 +24,9 @@ class Kernels {
     stage.combiner = draft.kind == StageKind::Reduce && op.order != RegionOp::InSequence
                          ? index_of(combiner_for(draft))
                          : -1;
-    if ((draft.kind == StageKind::Copy || (draft.kind == StageKind::Sort && op.kind == RegionOp::Map)) && views.size() == 1 &&
-        kernel.inputs[0] != Element::I1)
+    if ((draft.kind == StageKind::Copy ||
+         (draft.kind == StageKind::Sort && op.kind == RegionOp::Map)) &&
+        views.size() == 1 && kernel.inputs[0] != Element::I1)
       kernel = Kernel::copy(bytes_of(kernel.inputs[0]));
     // Control flow has the form of a copy, so that planning needs no other.
     if (runtime::is_control_flow(draft.kind)) kernel = Kernel::copy(1);
@@ -40,12 +41,16 @@ class Kernels {
   }
 
   runtime::Stage stage_for(const GpuRegion& region) {
-    const auto inner_ops = std::ranges::count(region.kernel.ops, false, [](const RegionOp& op) { return op.arrays.empty(); });
- return with_operands({.kind = region.kernel.is_stencil() ? StageKind::Stencil : StageKind::Reduce,
-                          .kernel = index_of(region.kernel),
-                          .domain = region.domain,
-                          .reduced = region.reduced,
-                          .combiner = -1, .number = static_cast<int>(inner_ops)}, region.reads, region.writes);
+    const auto inner_ops = std::ranges::count(region.kernel.ops, false,
+                                              [](const RegionOp& op) { return op.arrays.empty(); });
+    return with_operands(
+        {.kind = region.kernel.is_stencil() ? StageKind::Stencil : StageKind::Reduce,
+         .kernel = index_of(region.kernel),
+         .domain = region.domain,
+         .reduced = region.reduced,
+         .combiner = -1,
+         .number = static_cast<int>(inner_ops)},
+        region.reads, region.writes);
   }
 
  private:
@@ -103,10 +108,10 @@ void write_stages(const std::vector<Draft>& drafts, const std::vector<GpuRegion>
   for (size_t i = 0; i < drafts.size(); ++i) {
     const Draft& draft = drafts[i];
     if (region != regions.end() && i == region->first) {
- Registers operands = region->boxes;
- operands.insert(operands.begin(), region->condition);
- runs_apart = write(kernels.stage_for(*region), draft.guard, operands);
- }
+      Registers operands = region->boxes;
+      operands.insert(operands.begin(), region->condition);
+      runs_apart = write(kernels.stage_for(*region), draft.guard, operands);
+    }
     write(kernels.stage_for(draft), runs_apart.value_or(draft.guard), draft.parameters);
     if (runtime::is_control_flow(draft.kind)) defined_before.back() = draft.written_at;
     if (!runs_apart || i + 1 < region->first + region->count) continue;

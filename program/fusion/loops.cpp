@@ -1,14 +1,19 @@
 #include "program/fusion/loops.h"
 
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "program/loops/routines.h"
+#include "runtime/plan/plan.h"
 
 namespace stride0 {
 namespace {
 
 /// Cheaper work on earlier values is done again in each iteration, which saves storing them.
 constexpr int least_stored_cost = 4;
+constexpr Op counting_ops[] = {Op::Convert, Op::Add,     Op::Subtract, Op::Multiply,
+                               Op::Divide,  Op::Minimum, Op::Maximum};
 
 }  // namespace
 
@@ -20,10 +25,10 @@ Loops::Loops(const Graph& graph, const Uses& uses, Shapes& shapes, Assembler& co
       code_(code),
       stages_(stages),
       values_(values),
-      
+
       ends_(graph.loop_ends()),
       reaches_(graph.nodes.size()) {
-  if ( ends_.empty()) return;
+  if (ends_.empty()) return;
   const auto outer_loop = [&](const Node& node) {
     return node.kind == NodeKind::Carried ? graph.nodes[ends_.at(node.loop)].loop : node.loop;
   };
@@ -88,8 +93,7 @@ void Loops::store_what_it_reads(Value first) {
           (work.cost >= least_stored_cost && work.inputs > 0 && !expands))
         values_.store(input);
       const Assembler::Guarded guarded(code_, shapes_.guard(input));
-      if (!values_.is_affine(values_.pieces(input)[0].expression))
-        values_.store_densely(input);
+      if (!values_.is_affine(values_.pieces(input)[0].expression)) values_.store_densely(input);
     }
   }
 }
@@ -122,6 +126,51 @@ void Loops::test(Value value) {
       {shapes_.guard(value), code_.constant({}), flag, values_.viewed(node.inputs[0], {})}});
   stages_.add_control(verifies ? runtime::StageKind::Verify : runtime::StageKind::Test, flag,
                       graph_.locations[node.location].say(node.message));
+  if (verifies || !code_.program().knobs.for_gpu) return;
+  int depth = 0;
+  for (Value outer = graph_.nodes[ends_.at(node.loop)].loop; ends_.contains(outer);
+       outer = graph_.nodes[ends_.at(outer)].loop)
+    ++depth;
+  if (const std::optional<Register> count = iterations_of(node);
+      count && depth < runtime::most_counted_loops) {
+    stages_.drafts().back().parameters = {*count};
+    stages_.drafts().back().number = depth;
+  }
+}
+
+bool Loops::is_known_to_the_host(Value value, int& steps_left) const {
+  const Node& node = graph_.nodes[unrefined(graph_, value)];
+  if (--steps_left < 0 || node.rank != 0 || !is(node.element, Logical)) return false;
+  return node.kind == NodeKind::Constant || node.kind == NodeKind::Extent ||
+         (node.kind == NodeKind::Map && std::ranges::count(counting_ops, node.op) > 0 &&
+          std::ranges::all_of(
+              node.inputs, [&](Value input) { return is_known_to_the_host(input, steps_left); }));
+}
+
+/// Of `for (i = first; i < limit; ++i)`, where constants and extents give both.
+std::optional<Register> Loops::iterations_of(const Node& test) {
+  const auto node_of = [&](Value value) -> const Node& {
+    return graph_.nodes[unrefined(graph_, value)];
+  };
+  const Node& less = node_of(test.inputs[0]);
+  if (less.kind != NodeKind::Map || less.op != Op::Less) return std::nullopt;
+  const Value counter = unrefined(graph_, less.inputs[0]);
+  const auto state = std::ranges::find(test.inputs | std::views::drop(1), counter);
+  if (state == test.inputs.end() || node_of(counter).axis != 0 ||
+      !is(node_of(counter).element, Signed))
+    return std::nullopt;
+  const Node& next = node_of(graph_.nodes[ends_.at(test.loop)].inputs[state - test.inputs.begin()]);
+  const Value first = node_of(counter).inputs[0];
+  int steps_left = 64;
+  if (next.kind != NodeKind::Map || next.op != Op::Add ||
+      unrefined(graph_, next.inputs[0]) != counter ||
+      !std::ranges::all_of(std::array{first, less.inputs[1], next.inputs[1]},
+                           [&](Value value) { return is_known_to_the_host(value, steps_left); }) ||
+      code_.value_of(shapes_.values(next.inputs[1])) != 1)
+    return std::nullopt;
+  const Register from = shapes_.values(first);
+  return code_(IntegerOp::Subtract,
+               {code_(IntegerOp::Maximum, {shapes_.values(less.inputs[1]), from}), from});
 }
 
 Expression Loops::repeated(Value value) {

@@ -38,13 +38,16 @@ class Loops {
   void store_what_it_reads(Value first);
   Register new_flag() { return code_.emit(Opcode::ScratchView, {code_.constant({})}, 1); }
 
+  [[nodiscard]] bool is_known_to_the_host(Value value, int& steps_left) const;
+  std::optional<Register> iterations_of(const Node& test);
+
   const Graph& graph_;
   const Uses& uses_;
   Shapes& shapes_;
   Assembler& code_;
   Stages& stages_;
   Storage& values_;
-  
+
   std::map<Value, Value> ends_;
   std::vector<bool> reaches_;
   std::map<Value, Loop> loops_;  // by their first nodes

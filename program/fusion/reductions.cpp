@@ -198,7 +198,8 @@ Reductions::List Reductions::add_stage(Value first) {
   // The minimum or maximum of floats is quicker as one of integers, but for a GPU's f32.
   const Op op = op_of(reduction.body);
   const bool keyed = reduction.order == Reduction::Commutative && node.kind == NodeKind::Reduce &&
-                     is(node.element, Floating) && (op == Op::Minimum || op == Op::Maximum) && (!for_gpu_ || node.element != Element::F32);
+                     is(node.element, Floating) && (op == Op::Minimum || op == Op::Maximum) &&
+                     (!for_gpu_ || node.element != Element::F32);
   const auto enter = [&](Expression value) {
     return keyed ? to_key(expressions_, op, value) : value;
   };

@@ -2,7 +2,6 @@
 
 #include "graph/ir/elimination.h"
 
-
 namespace stride0 {
 namespace {
 
@@ -54,7 +53,7 @@ Expression RuntimeStages::argsort(Value value) {
   stages_.add(Draft{.kind = runtime::StageKind::Sort,
                     .domain = shapes_.shape(value),
                     .op = {.kind = code_.program().knobs.for_gpu ? RegionOp::Sort : RegionOp::Map},
- .roots = {expressions_.load(Element::U32, keys)},
+                    .roots = {expressions_.load(Element::U32, keys)},
                     .targets = {positions}});
   return values_.load_stored(node.element, positions);
 }
@@ -70,7 +69,8 @@ Registers RuntimeStages::add_solve(Value first) {
   // Only the view of this load counts.
   stages_.add(Draft{.kind = runtime::StageKind::Solve,
                     .domain = shapes_.shape(first),
-                    .op = code_.program().knobs.for_gpu ? solve_of(kind, node.element) : product_of(part_of(node.element)),
+                    .op = code_.program().knobs.for_gpu ? solve_of(kind, node.element)
+                                                        : product_of(part_of(node.element)),
                     .roots = {expressions_.load(Element::I1, triangles)},
                     .targets = {pivots, matrices},
                     .number = static_cast<int>(kind_for_the_runtime(kind)) +

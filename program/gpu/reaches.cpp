@@ -27,6 +27,31 @@ struct Trace {
   };
   std::vector<Axis> axes;
   std::vector<int64_t> shifts;
+  Registers conditions;
+
+  /// One slice at constant indices, which is how JAX slices with symbolic shapes.
+  bool gather(Assembler& code, const Registers& operands) {
+    const std::optional<Registers> batch = code.entries(operands[1]);
+    const std::optional<Registers> indexed = code.entries(operands[2]);
+    if (!batch || !indexed || code.value_of(code.count(operands[1])) != 1) return false;
+    const Registers sizes = code.spread(operands[3], std::ssize(axes));
+    const bool take_turns = operands.size() == 5;
+    for (size_t i = 0; i < indexed->size(); ++i) {
+      const auto starts =
+          constants_in(code, operands[take_turns ? 4 : 4 + i], take_turns ? indexed->size() : 1);
+      if (!starts) return false;
+      const int64_t start = (*starts)[take_turns ? i : 0];
+      const int64_t number = code.value_of((*indexed)[i]).value();
+      // Otherwise the index would be clamped.
+      conditions.push_back(
+          code(IntegerOp::LessEqual,
+               {code(IntegerOp::Add, {code.scalar(start), sizes[number]}), axes[number].extent}));
+      shifts[axes[number].along] += axes[number].step * start;
+    }
+    for (size_t i = 0; i < axes.size(); ++i) axes[i].extent = sizes[i];
+    axes.insert(axes.begin(), batch->size(), {code.scalar(1), 0, 0});
+    return true;
+  }
 
   /// Only axes of extent 1 may come or go.
   bool reshape(Assembler& code, const Registers& extents) {
@@ -44,7 +69,12 @@ struct Trace {
 std::optional<Trace> trace_of(Assembler& code, Register view) {
   const Opcode opcode = code.opcode_of(view);
   const Registers operands = code.operands_of(view);
-  const std::optional<Register> shape = opcode == Opcode::Windows ? operands[1] : code.shape_of_view(view);
+  if (opcode == Opcode::Gather) {
+    std::optional<Trace> trace = trace_of(code, operands[0]);
+    return trace && trace->gather(code, operands) ? trace : std::nullopt;
+  }
+  const std::optional<Register> shape =
+      opcode == Opcode::Windows ? operands[1] : code.shape_of_view(view);
   const std::optional<Registers> extents = shape ? code.entries(*shape) : std::nullopt;
   if (!extents) return std::nullopt;
   const size_t rank = extents->size();
@@ -57,8 +87,14 @@ std::optional<Trace> trace_of(Assembler& code, Register view) {
   if (!trace || opcode == Opcode::Stored) return trace;
   if (opcode == Opcode::Reshape) return trace->reshape(code, *extents) ? trace : std::nullopt;
   if (opcode == Opcode::Broadcast) {
-    const auto order = operands.size() > 2 ? constants_in(code, operands[2], trace->axes.size()) : std::vector<int64_t>();
-    return order && std::ranges::is_sorted(*order) && trace->reshape(code, *extents) ? trace : std::nullopt;
+    const auto order = operands.size() > 2 ? constants_in(code, operands[2], trace->axes.size())
+                                           : std::vector<int64_t>();
+    if (!order) return std::nullopt;
+    const std::vector<Trace::Axis> before = trace->axes;
+    for (size_t i = 0; i < order->size(); ++i)
+      trace->axes[std::ranges::count_if(
+          *order, [&](int64_t place) { return place < (*order)[i]; })] = before[i];
+    return trace->reshape(code, *extents) ? trace : std::nullopt;
   }
   if (opcode != Opcode::Slice && opcode != Opcode::Windows) return std::nullopt;
   const size_t before = trace->axes.size();
@@ -68,17 +104,21 @@ std::optional<Trace> trace_of(Assembler& code, Register view) {
   trace->axes.resize(rank);
   for (size_t i = rank; i-- > 0;) {
     Trace::Axis axis = trace->axes[i % before];
-    if (opcode == Opcode::Slice && axis.step != 0) trace->shifts[axis.along] += axis.step * (*others)[i];
-    trace->axes[i] = {(*extents)[i], axis.along, axis.step * (i < before ? *steps : *others)[i % before]};
+    if (opcode == Opcode::Slice && axis.step != 0)
+      trace->shifts[axis.along] += axis.step * (*others)[i];
+    trace->axes[i] = {(*extents)[i], axis.along,
+                      axis.step * (i < before ? *steps : *others)[i % before]};
   }
   return trace;
 }
 
 }  // namespace
 
-std::optional<RegionOp::Reach> reach_of(Assembler& code, Register view) {
+std::optional<RegionOp::Reach> reach_of(Assembler& code, Register view, Register& condition) {
   const std::optional<Trace> trace = trace_of(code, view);
   if (!trace || trace->axes.size() != trace->shifts.size()) return std::nullopt;
+  for (const Register own : trace->conditions)
+    condition = code.arithmetic({IntegerOp::And, 1}, {condition, own});
   RegionOp::Reach reach{.shifts = trace->shifts};
   for (const auto [extent, along, step] : trace->axes) {
     const bool is_idle = code.value_of(extent) == 1;
@@ -92,10 +132,12 @@ Window window_of(Assembler& code, Register view, size_t rank) {
   const Registers operands = code.operands_of(view);
   const Opcode opcode = code.opcode_of(view);
   if (opcode == Opcode::Component) return window_of(code, operands[0], rank);
-  if (opcode != Opcode::Slice || constants_in(code, operands[3], rank) != std::vector<int64_t>(rank, 1))
+  if (opcode != Opcode::Slice ||
+      constants_in(code, operands[3], rank) != std::vector<int64_t>(rank, 1))
     return {view, Registers(rank, code.scalar(0))};
   Window window = window_of(code, operands[0], rank);
-  for (size_t axis = 0; const Register start : code.spread(operands[1], static_cast<int64_t>(rank))) {
+  for (size_t axis = 0;
+       const Register start : code.spread(operands[1], static_cast<int64_t>(rank))) {
     window.corner[axis] = code(IntegerOp::Add, {window.corner[axis], start});
     ++axis;
   }

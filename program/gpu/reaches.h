@@ -6,8 +6,8 @@
 namespace stride0 {
 
 /// None unless the view has its memory's axes in their order, and its steps and shifts are
-/// constants.
-std::optional<RegionOp::Reach> reach_of(Assembler& code, Register view);
+/// constants. What else a call must meet is added to the condition.
+std::optional<RegionOp::Reach> reach_of(Assembler& code, Register view, Register& condition);
 
 /// A view that is a box within a larger one.
 struct Window {

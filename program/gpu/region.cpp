@@ -28,7 +28,8 @@ std::vector<GpuRegion> form_gpu_regions(std::vector<Draft>& drafts, Assembler& c
     std::vector<GpuRegion> all;
     size_t first = 0;
     const auto fill_up_to = [&](size_t end) {
-      for (GpuRegion& region : form({std::span(drafts).subspan(first, end - first), readers, writers, code, expressions})) {
+      for (GpuRegion& region : form({std::span(drafts).subspan(first, end - first), readers,
+                                     writers, code, expressions})) {
         region.first += first;
         all.push_back(std::move(region));
       }

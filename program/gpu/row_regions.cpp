@@ -18,31 +18,35 @@ constexpr int most_cost = 600;
 /// A region looks this many stages ahead of its first.
 constexpr size_t horizon = 48;
 
-/// A region while it is being formed. Unless it has gaps, its domain counts as three axes: outer, reduced and inner.
+/// A region while it is being formed. Unless it has gaps, its domain counts as three axes: outer,
+/// reduced and inner.
 class Rows {
  public:
   Rows(const Draft& anchor, Assembler& code, const Expressions& expressions)
       : code_(code),
         expressions_(expressions),
         guard_(anchor.guard),
- multiplies_(anchor.op.order == RegionOp::InChains),
+        multiplies_(anchor.op.order == RegionOp::InChains),
         region_{0, 0, code.scalar(1), anchor.domain, anchor.reduced} {
     const Registers extents = code.entries(anchor.domain).value();
     const int first = std::countr_zero(anchor.reduced);
     const int end = std::bit_width(anchor.reduced);
     Registers parts[2];  // the kept extents, and the reduced ones
-    for (size_t axis = 0; axis < extents.size(); ++axis) parts[anchor.reduced >> axis & 1].push_back(extents[axis]);
+    for (size_t axis = 0; axis < extents.size(); ++axis)
+      parts[anchor.reduced >> axis & 1].push_back(extents[axis]);
     results_ = product(parts[0]);
     length_ = product(parts[1]);
     inner_ = product(std::span(extents).subspan(end));
     elements_ = code.count(anchor.domain);
     int64_t longest = multiplies_ ? runtime::longest_segment : runtime::longest_team_column;
-    if (anchor.op.order == RegionOp::InLanes) longest = runtime::longest_segment * runtime::most_row_segments;
+    if (anchor.op.order == RegionOp::InLanes)
+      longest = runtime::longest_segment * runtime::most_row_segments;
     require(code(IntegerOp::Less, {code.scalar(1), length_}));
     require(code(IntegerOp::LessEqual, {length_, code.scalar(longest)}));
     require(code(IntegerOp::Less, {code.scalar(0), elements_}));
     has_gaps_ = std::cmp_less(parts[1].size(), end - first);
-    if (parts[1].size() > runtime::most_reduced_axes && anchor.op.order != RegionOp::InLanes) require(code.scalar(0));
+    if (parts[1].size() > runtime::most_reduced_axes && anchor.op.order != RegionOp::InLanes)
+      require(code.scalar(0));
   }
 
   /// An op after the first must read what the region reads or computes.
@@ -91,8 +95,10 @@ class Rows {
     auto [op, views] = draft.extract(expressions_);
     const bool reduces = draft.kind == StageKind::Reduce;
     const bool is_plain = draft.kind == StageKind::Map || draft.kind == StageKind::Copy;
-    const bool suits = multiplies_ ? size() == 0 && Kernel::of(op).suits_tiles() && op.order == RegionOp::InChains : op.is_divisible();
- if (!(reduces ? suits && draft.reduced == region_.reduced
+    const bool suits =
+        multiplies_ ? size() == 0 && Kernel::of(op).suits_tiles() && op.order == RegionOp::InChains
+                    : op.is_divisible();
+    if (!(reduces ? suits && draft.reduced == region_.reduced
                   : is_plain && op.kind == RegionOp::Map) ||
         draft.guard != guard_ || op.map.has(Scalar::Position) || op.map.has(Scalar::Lookup) ||
         size() == most_ops || region_.kernel.cost() + op.cost() > most_cost ||
@@ -117,7 +123,7 @@ class Rows {
         !(is_continued && code_.difference(count, elements_) == 0))
       return false;
     if (multiplies_ && !reduces && !op.is_over_results) return false;
- if (reduces) require(code_.same_lists(draft.domain, region_.domain));
+    if (reduces) require(code_.same_lists(draft.domain, region_.domain));
     require_equal(count, op.is_over_results ? results_ : elements_);
 
     for (size_t i = 0; i < views.size(); ++i) {
@@ -236,7 +242,8 @@ class Rows {
         if (to.size() != domain.size()) return false;
         for (size_t axis = 0; axis < to.size(); ++axis) {
           require_equal(to[axis], domain[axis]);
-          require_equal((*from)[axis], (region_.reduced >> axis & 1) != 0 ? code_.scalar(1) : to[axis]);
+          require_equal((*from)[axis],
+                        (region_.reduced >> axis & 1) != 0 ? code_.scalar(1) : to[axis]);
         }
         continue;
       }
@@ -280,8 +287,8 @@ class Rows {
 
 }  // namespace
 
-std::vector<GpuRegion> form_row_regions(std::vector<Draft>& drafts, const Readers& readers, Assembler& code,
-                                        const Expressions& expressions) {
+std::vector<GpuRegion> form_row_regions(std::vector<Draft>& drafts, const Readers& readers,
+                                        Assembler& code, const Expressions& expressions) {
   std::vector<GpuRegion> regions;
   for (size_t first = 0; first < drafts.size(); ++first) {
     const std::span<Draft> ahead =

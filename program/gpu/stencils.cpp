@@ -23,7 +23,8 @@ using Members = std::vector<size_t>;
 
 class Former {
  public:
-  explicit Former(const Stretch& stretch) : stretch_(stretch), drafts_(stretch.drafts), code_(stretch.code) {}
+  explicit Former(const Stretch& stretch)
+      : stretch_(stretch), drafts_(stretch.drafts), code_(stretch.code) {}
 
   /// `find` gives the region that ends with a draft, and its members.
   template <typename Find>
@@ -36,7 +37,8 @@ class Former {
       std::optional<GpuRegion> region = (this->*find)(end - 1, members);
       if (!region) continue;
       for (const size_t member : members | std::views::reverse)
-        std::rotate(drafts_.begin() + int(member), drafts_.begin() + int(member) + 1, drafts_.begin() + int(end--));
+        std::rotate(drafts_.begin() + int(member), drafts_.begin() + int(member) + 1,
+                    drafts_.begin() + int(end--));
       region->first = end++;
       region->count = members.size();
       regions.insert(regions.begin(), std::move(*region));
@@ -53,31 +55,44 @@ class Former {
       for (const Register memory : draft.reads) ++read[memory];
     };
     const auto is_inner = [&](Register memory) {
-      return code_.opcode_of(memory) == Opcode::ScratchView && read.contains(memory) && read[memory] == stretch_.readers.at(memory);
+      return code_.opcode_of(memory) == Opcode::ScratchView && read.contains(memory) &&
+             read[memory] == stretch_.readers.at(memory);
     };
     note(drafts_[last]);
-    look_behind(members, [&](const Draft& draft) {
-      if (!std::ranges::all_of(draft.writes, is_inner) || meet(draft.reads, draft.writes) || meet(draft.reads, drafts_[last].writes)) return false;
-      note(draft);
-      return true;
-    }, [&] {
-      if (std::optional<GpuRegion> region = as_a_stencil(members)) {
-        best = std::move(region);
-        found = members;
-      }
-    });
+    look_behind(
+        members,
+        [&](const Draft& draft) {
+          if (!std::ranges::all_of(draft.writes, is_inner) || meet(draft.reads, draft.writes) ||
+              meet(draft.reads, drafts_[last].writes))
+            return false;
+          note(draft);
+          return true;
+        },
+        [&] {
+          if (std::optional<GpuRegion> region = as_a_stencil(members)) {
+            best = std::move(region);
+            found = members;
+          }
+        });
     return best;
   }
 
   std::optional<GpuRegion> find_pieces(size_t last, Members& members) {
     const Draft& own = drafts_[last];
-    const auto whole_of = [&](const Draft& draft) { return window_of(code_, draft.targets[0], rank_of(draft)).whole; };
+    const Register whole = window_of(code_, own.targets[0], rank_of(own)).whole;
+    const auto is_a_piece = [&](const Draft& draft) {
+      return !meet(draft.reads, own.writes) &&
+             std::ranges::all_of(draft.targets, [&](Register target) {
+               return window_of(code_, target, rank_of(own)).whole == whole;
+             });
+    };
+    if (!is_a_piece(own)) return std::nullopt;
     std::optional<GpuRegion> best;
     Members all = {last};
-    look_behind(all, [&](const Draft& draft) { return draft.writes == own.writes && whole_of(draft) == whole_of(own); }, [&] {
+    look_behind(all, is_a_piece, [&] {
       GpuRegion region = start(own);
       for (const size_t member : all)
-        if (drafts_[member].writes.size() > 1 || meet(drafts_[member].reads, own.writes) || !add(region, drafts_[member], {}, true)) return;
+        if (!add(region, drafts_[member], {}, true)) return;
       best = region;
       members = all;
     });
@@ -85,12 +100,17 @@ class Former {
   }
 
  private:
-  size_t rank_of(const Draft& draft) { return code_.entries(draft.domain).value_or(Registers{}).size(); }
+  size_t rank_of(const Draft& draft) {
+    return code_.entries(draft.domain).value_or(Registers{}).size();
+  }
 
   bool is_plain(const Draft& draft) {
-    if ((draft.kind != StageKind::Map && draft.kind != StageKind::Copy) || draft.op.kind != RegionOp::Map) return false;
+    if ((draft.kind != StageKind::Map && draft.kind != StageKind::Copy) ||
+        draft.op.kind != RegionOp::Map)
+      return false;
     const Expressions::Measure work = stretch_.expressions.measure(draft.roots);
-    return !work.counts && !work.looks_up && rank_of(draft) > 0 && rank_of(draft) <= STRIDE0_MOST_STENCIL_AXES;
+    return !work.counts && !work.looks_up && rank_of(draft) > 0 &&
+           rank_of(draft) <= STRIDE0_MOST_STENCIL_AXES;
   }
 
   /// Puts those in front of `members` that `joins` wants, and that can move past the others.
@@ -98,10 +118,13 @@ class Former {
   void look_behind(Members& members, Joins joins, Joined joined) {
     const size_t last = members.back();
     std::vector<const Draft*> passed;
-    for (size_t i = last; i-- > 0 && last - i < horizon && members.size() < most_ops && !runtime::is_control_flow(drafts_[i].kind);) {
+    for (size_t i = last; i-- > 0 && last - i < horizon && members.size() < most_ops &&
+                          !runtime::is_control_flow(drafts_[i].kind);) {
       const Draft& draft = drafts_[i];
-      const bool may_move = std::ranges::none_of(passed, [&](const Draft* other) { return draft.clashes_with(*other); });
-      if (may_move && draft.guard == drafts_[last].guard && is_plain(draft) && rank_of(draft) == rank_of(drafts_[last]) && joins(draft)) {
+      const bool may_move = std::ranges::none_of(
+          passed, [&](const Draft* other) { return draft.clashes_with(*other); });
+      if (may_move && draft.guard == drafts_[last].guard && is_plain(draft) &&
+          rank_of(draft) == rank_of(drafts_[last]) && joins(draft)) {
         members.insert(members.begin(), i);
         joined();
       } else {
@@ -128,40 +151,63 @@ class Former {
     }
     GpuRegion region = start(last);
     const Registers extents = code_.entries(last.domain).value();
-    for (size_t axis = 0; axis < extents.size(); ++axis) region.kernel.extents[axis] = code_.value_of(extents[axis]).value_or(0);
+    for (size_t axis = 0; axis < extents.size(); ++axis)
+      region.kernel.extents[axis] = code_.value_of(extents[axis]).value_or(0);
     if (region.kernel.extents.back() == 0)
-      region.condition = code_(IntegerOp::LessEqual, {code_.scalar(shortest_tiled_row), extents.back()});
+      region.condition =
+          code_(IntegerOp::LessEqual, {code_.scalar(shortest_tiled_row), extents.back()});
     for (const size_t member : members)
       if (!add(region, drafts_[member], arrays, false)) return std::nullopt;
-    if (meet(last.reads, last.writes) || !StencilTile::usual_threads_and_positions(region.kernel)) return std::nullopt;
+    if (meet(last.reads, last.writes) || !StencilTile::usual_threads_and_positions(region.kernel))
+      return std::nullopt;
     return region;
   }
 
   bool is_a_scalar(Register view) {
-    while (code_.opcode_of(view) == Opcode::Broadcast || code_.opcode_of(view) == Opcode::Slice) view = code_.view_behind(view).value();
+    while (code_.opcode_of(view) == Opcode::Broadcast || code_.opcode_of(view) == Opcode::Slice)
+      view = code_.view_behind(view).value();
     const std::optional<Register> shape = code_.shape_of_view(view);
     return shape && code_.value_of(code_.count(*shape)) == 1;
   }
 
-  /// A draft that writes no array is stored. Its corner is 0, unless it is a piece.
+  /// A draft that writes no array is stored. Its corner is 0, unless it is a piece. Otherwise it
+  /// becomes an op for each of its corners.
   bool add(GpuRegion& region, const Draft& draft, const Registers& arrays, bool is_a_piece) {
+    const size_t rank = region.kernel.extents.size();
+    const bool has_corners =
+        is_a_piece || std::ranges::count(arrays, code_.memory_of(draft.targets[0])) > 0;
+    std::map<Registers, Draft> parts;
+    for (size_t i = 0; i < draft.targets.size(); ++i) {
+      Draft& part = parts[has_corners ? window_of(code_, draft.targets[i], rank).corner
+                                      : Registers(rank, code_.scalar(0))];
+      part.roots.push_back(draft.roots[i]);
+      part.targets.push_back(draft.targets[i]);
+    }
+    for (const auto& [corner, part] : parts) {
+      region.boxes.insert(region.boxes.end(), {code_.list(corner), draft.domain});
+      if (!add_op(region, part, corner, arrays)) return false;
+    }
+    return true;
+  }
+
+  bool add_op(GpuRegion& region, const Draft& draft, const Registers& corner,
+              const Registers& arrays) {
     auto [op, views] = draft.extract(stretch_.expressions);
     const size_t rank = region.kernel.extents.size();
-    const auto number_of = [&](Register view) { return static_cast<int>(std::ranges::find(arrays, code_.memory_of(view)) - arrays.begin()); };
+    const auto number_of = [&](Register view) {
+      return static_cast<int>(std::ranges::find(arrays, code_.memory_of(view)) - arrays.begin());
+    };
     const bool is_stored = number_of(draft.targets[0]) == std::ssize(arrays);
-    Window first = window_of(code_, draft.targets[0], rank);
     for (const Register target : draft.targets) {
-      const Window window = window_of(code_, target, rank);
-      if ((is_a_piece || !is_stored) && window.corner != first.corner) return false;
       if (is_stored) {
-        if (is_a_piece && window.whole != first.whole) return false;
         region.writes.push_back(target);
       } else {
-        if (window.whole != code_.memory_of(target) || code_.opcode_of(target) == Opcode::Component) return false;
+        if (window_of(code_, target, rank).whole != code_.memory_of(target) ||
+            code_.opcode_of(target) == Opcode::Component)
+          return false;
         op.arrays.push_back(number_of(target));
       }
     }
-    if (is_stored && !is_a_piece) first.corner.assign(rank, code_.scalar(0));
     op.stored.assign(draft.targets.size(), is_stored);
 
     for (size_t i = 0; i < views.size(); ++i) {
@@ -172,19 +218,23 @@ class Former {
         region.kernel.inputs.push_back(op.map.inputs[i]);
         continue;
       }
-      const std::optional<RegionOp::Reach> reach = reach_of(code_, views[i]);
+      const std::optional<RegionOp::Reach> reach = reach_of(code_, views[i], region.condition);
       if (!reach || reach->steps.size() != rank) return false;
       op.sources.push_back(~number_of(views[i]));
       op.reaches.push_back(*reach);
       op.corner.clear();
-      for (const Register start : first.corner) op.corner.push_back(code_.value_of(start).value_or(-1));
-      if (std::ranges::any_of(op.corner, [](int64_t start) { return start < 0 || start > INT16_MAX; })) return false;
+      for (const Register start : corner) op.corner.push_back(code_.value_of(start).value_or(-1));
+      if (std::ranges::any_of(op.corner,
+                              [](int64_t start) { return start < 0 || start > INT16_MAX; }))
+        return false;
     }
-    region.boxes.insert(region.boxes.end(), {code_.list(first.corner), draft.domain});
+
     region.kernel.ops.push_back(std::move(op));
-    return region.reads.size() <= runtime::max_inputs && region.writes.size() <= runtime::max_outputs &&
+    return region.reads.size() <= runtime::max_inputs &&
+           region.writes.size() <= runtime::max_outputs &&
            region.kernel.cost() <= 2 * most_kernel_cost &&
-           (region.boxes.size() + 1) * rank <= runtime::most_call_words(region.reads.size() + runtime::max_outputs);
+           (region.boxes.size() + 1) * rank <=
+               runtime::most_call_words(region.reads.size() + runtime::max_outputs);
   }
 
   const Stretch& stretch_;
@@ -194,8 +244,12 @@ class Former {
 
 }  // namespace
 
-std::vector<GpuRegion> form_stencils(const Stretch& stretch) { return Former(stretch).form(&Former::find_stencil); }
+std::vector<GpuRegion> form_stencils(const Stretch& stretch) {
+  return Former(stretch).form(&Former::find_stencil);
+}
 
-std::vector<GpuRegion> join_pieces(const Stretch& stretch) { return Former(stretch).form(&Former::find_pieces); }
+std::vector<GpuRegion> join_pieces(const Stretch& stretch) {
+  return Former(stretch).form(&Former::find_pieces);
+}
 
 }  // namespace stride0

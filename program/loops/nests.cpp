@@ -21,7 +21,9 @@ constexpr int64_t shortest_row = 8;
 constexpr int gain_of_tiles = 32;
 constexpr int64_t longest_inlined_chain = 32;
 /// One block of a GPU takes about as long for so many as a launch does.
-constexpr int64_t most_elements_in_a_block = 4096;
+constexpr int64_t most_elements_in_a_block[] = {4096, 256, 32768};
+/// One of its threads takes a whole column. Where the order is free, a launch would share that out.
+constexpr int64_t longest_column_of_a_thread = 1024;
 /// What is assumed of a kernel's own loop.
 constexpr int usual_iterations = 8;
 
@@ -178,7 +180,10 @@ class Inlining {
     const double ns = most_ns[code_.program().knobs.inlines] /
                       (multiplies && gains_from_tiles(nest) ? gain_of_tiles : 1);
     const bool for_gpu = code_.program().knobs.for_gpu;
-    const auto most = for_gpu ? most_elements_in_a_block * (kernel.reduces() ? 8 : 1) : static_cast<int64_t>(ns / runtime::ns_for_an_element(cost, widest, bytes));
+    const auto most =
+        for_gpu
+            ? most_elements_in_a_block[code_.program().knobs.inlines] * (kernel.reduces() ? 8 : 1)
+            : static_cast<int64_t>(ns / runtime::ns_for_an_element(cost, widest, bytes));
 
     Registers rows = nest.extents;
     const bool in_lanes = kernel.lead().order == RegionOp::InLanes;
@@ -195,13 +200,11 @@ class Inlining {
     const Register is_large =
         code_(IntegerOp::Less, {code_.scalar(std::max(most, 2 * shortest_row)), elements});
     if (!nests_.back().kernel.reduces()) return is_large;
- // A thread of a GPU takes a whole column.
- const bool is_one_chain = multiplies || (for_gpu && !in_lanes);
+    int64_t longest = multiplies ? runtime::longest_chain : runtime::longest_segment;
+    if (for_gpu && kernel.lead().order == RegionOp::InRuns) longest = longest_column_of_a_thread;
     return code_.arithmetic(
         {IntegerOp::Or, 1},
-        {is_large, code_(IntegerOp::Less, {code_.scalar(is_one_chain ? runtime::longest_chain
-                                                                   : runtime::longest_segment),
-                                           nests_.back().extents[0]})});
+        {is_large, code_(IntegerOp::Less, {code_.scalar(longest), nests_.back().extents[0]})});
   }
 
   Assembler& code_;

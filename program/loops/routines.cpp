@@ -26,7 +26,8 @@ constexpr size_t horizon = 256;
 std::vector<Draft> parts_of(std::span<const Draft> drafts) {
   std::vector<Draft> parts;
   for (const Draft& draft : drafts)
-    std::ranges::copy(draft.parts.empty() ? std::vector{draft} : draft.parts, std::back_inserter(parts));
+    std::ranges::copy(draft.parts.empty() ? std::vector{draft} : draft.parts,
+                      std::back_inserter(parts));
   return parts;
 }
 
@@ -48,19 +49,28 @@ class RoutineWriter {
   /// The host's stages come first, and then the routine that takes their place in some calls.
   void write_for_a_gpu(std::vector<Draft>& drafts) {
     std::vector<Draft> hosted = parts_of(left_);
+    std::set<Register> unread_flags;
+    for (const Draft& draft : hosted)
+      if (draft.kind == StageKind::Test && !draft.parameters.empty())
+        unread_flags.insert(*draft.reads.begin());
+    std::erase_if(hosted, [&](const Draft& draft) {
+      return !is_control_flow(draft.kind) && std::ranges::includes(unread_flags, draft.writes);
+    });
     std::vector<Draft> own;
     if (const std::optional<Register> is_large = inline_all()) {
       const Register is_small = code_.arithmetic({IntegerOp::Not, 1, false}, {*is_large});
       write(own);
       if (memories_.parameters().size() + own.size() > runtime::most_call_words(2)) own.clear();
       for (Draft& draft : own) draft.guard = code_.both_guards(is_small, draft.guard);
-      for (Draft& draft : hosted) draft.guard = code_.both_guards(own.empty() ? always : *is_large, draft.guard);
+      for (Draft& draft : hosted)
+        draft.guard = code_.both_guards(own.empty() ? always : *is_large, draft.guard);
     }
     std::ranges::move(hosted, std::back_inserter(drafts));
     std::ranges::move(own, std::back_inserter(drafts));
   }
 
-  void write(std::vector<Draft>& drafts) { routine_.statements = write_until_a_repeat();
+  void write(std::vector<Draft>& drafts) {
+    routine_.statements = write_until_a_repeat();
     const auto bindings = memories_.settle(written_, shared_, routine_.memories);
     name_what_segments_need(routine_.statements);
     choose_latest_stores(routine_.statements);
@@ -73,7 +83,7 @@ class RoutineWriter {
         code_.emit(Opcode::ScratchView, {code_.scalar(std::ssize(bindings) + 1)}, sizeof(void*));
     Draft& call = drafts.emplace_back(control(StageKind::Routine, table));
     routine_.parameter_count = memories_.parameters().size();
- call.routine = std::make_shared<Routine>(std::move(routine_));
+    call.routine = std::make_shared<Routine>(std::move(routine_));
     call.parameters = memories_.parameters();
     std::ranges::move(segments_, std::back_inserter(drafts));
     drafts.push_back(control(StageKind::Repeat, flag_));
@@ -112,7 +122,9 @@ class RoutineWriter {
     Register is_large = code_.emit(Opcode::NeedsTheHost, {}, 0, 1);
     int cost = 0;
     for (Draft& draft : left_) {
-      if (draft.kind == StageKind::Verify || (draft.kind == StageKind::Swap && !exchange_contents(draft))) return std::nullopt;
+      if (draft.kind == StageKind::Verify ||
+          (draft.kind == StageKind::Swap && !exchange_contents(draft)))
+        return std::nullopt;
       if (is_control_flow(draft.kind)) continue;
       const std::optional<InlineStage> stage = inlined(draft);
       if (!stage || is_always_large(draft, *stage)) return std::nullopt;
@@ -131,8 +143,11 @@ class RoutineWriter {
     const int64_t bytes = code_.attribute_of(a);
     if (code_.opcode_of(a) != Opcode::ScratchView || bytes > 8) return false;
     const Element type = integer_type(8 * static_cast<int>(bytes), Unsigned);
-    swap = {.kind = StageKind::Copy, .domain = code_.shape_of_view(a).value(),
-            .roots = {expressions_.load(type, a), expressions_.load(type, b)}, .targets = {b, a}, .guard = swap.guard};
+    swap = {.kind = StageKind::Copy,
+            .domain = code_.shape_of_view(a).value(),
+            .roots = {expressions_.load(type, a), expressions_.load(type, b)},
+            .targets = {b, a},
+            .guard = swap.guard};
     return true;
   }
 
@@ -143,7 +158,9 @@ class RoutineWriter {
     if (code_.value_of(stage.is_large) == 0) return is_large;
     // That of a stage which the call skips is an empty list, and so false.
     const Register counts = code_.both_guards(draft.guard, stage.is_large);
-    return code_.emit(Opcode::Choose, {counts == always ? code_.scalar(1) : counts, code_.scalar(1), is_large}, 0, 1);
+    return code_.emit(Opcode::Choose,
+                      {counts == always ? code_.scalar(1) : counts, code_.scalar(1), is_large}, 0,
+                      1);
   }
 
   Statements write_until_a_repeat() {
@@ -226,7 +243,8 @@ class RoutineWriter {
     Register is_large = code_.emit(Opcode::NeedsTheHost, {}, 0, 1);
     for (const Draft& draft : members) {
       std::optional<InlineStage> stage = inlined(draft);
-      if (!stage || is_always_large(draft, *stage)) return statements.push_back(segment(members, always));
+      if (!stage || is_always_large(draft, *stage))
+        return statements.push_back(segment(members, always));
       is_large = or_large(is_large, draft, *stage);
       stages.push_back(std::move(*stage));
     }
@@ -365,7 +383,7 @@ void form_routines(std::vector<Draft>& drafts, Program& program, Assembler& code
         for (const auto* const memories : {&other.reads, &other.writes})
           shared.insert(memories->begin(), memories->end());
     RoutineWriter writer(own, std::move(shared), program, code, expressions);
- program.knobs.for_gpu ? writer.write_for_a_gpu(all) : writer.write(all);
+    program.knobs.for_gpu ? writer.write_for_a_gpu(all) : writer.write(all);
   }
   drafts = std::move(all);
 }

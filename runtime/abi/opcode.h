@@ -24,7 +24,7 @@ enum class Opcode : std::uint8_t {
   Stride,           // (plain view) along axis `attribute`, in bytes
   NeedsTheHost,     // whether no stage of a loop may run in a routine: the plan is only to show
   // the patterns of large calls, or else a GPU's call may be cancelled
-  Check,            // (condition, values...): else refuse with message `attribute`
+  Check,  // (condition, values...): else refuse with message `attribute`
 
   ArgumentView,  // of argument `attribute`
   ResultView,    // (shape, must be dense) of result `attribute`
@@ -46,7 +46,10 @@ enum class Opcode : std::uint8_t {
   Stored,  // (view): the same view, as the stages so far have left its memory
 
   Stage,  // number `attribute` of the function's stages. That of a GPU's region takes
-          // (condition), then for a stencil each op's (corner, shape), and gives whether its ops must run as stages of their own instead. That of a routine takes its parameters, where one that was skipped is 0
+          // (condition), then for a stencil each op's (corner, shape), and gives whether its ops
+          // must run as stages of their own instead. That of a Test may take (iterations), and its
+          // number is then its depth. That of a routine takes its parameters, where one that was
+          // skipped is 0
 };
 
 }  // namespace stride0::runtime

@@ -14,8 +14,10 @@ enum class StageKind : std::uint8_t {
   Reduce,  // a reduction whose outputs have stride 0 along the reduced axes, and get its last state
   Scan,    // a reduction whose outputs get every state
   Scatter,  // its outputs are tables; positions that lie at one place of them keep their order
-  Solve,    // reads triangles, writes pivots, and changes matrices; its kernel is a matrix product
-  Sort,     // reads rows of keys, and writes the positions of the smallest; its kernel does not run
+  Solve,    // reads triangles, writes pivots, and changes matrices; on a CPU its kernel is a matrix
+            // product
+  Sort,  // reads rows of keys, and writes the positions of the smallest; on a CPU its kernel does
+         // not run
   Stencil,  // on a GPU: several maps, each over its own box of the same axes
   // These have no loop nest. Their operand is a flag.
   Enter,   // a loop's iterations start here

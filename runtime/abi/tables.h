@@ -69,14 +69,14 @@ typedef struct stride0_access {
 /* The shape of a GPU kernel. */
 typedef struct stride0_grid {
   STRIDE0_ENUM(GridForm) form;
-  int32_t threads; /* in a block, as nearly as the call allows */
-  int32_t vector;  /* the elements that a thread takes side by side... */
-  int32_t unroll;  /* ...and how many times */
-  uint64_t wide;   /* a bit for each operand whose vectors are single, aligned accesses */
-  bool flat;       /* a vector may run on from one row into the next */
-  uint32_t by_value; /* a bit for each input that may be a single element within the call */
-  uint32_t indices;  /* of a scatter: a bit for each input that its places depend on */
-  int32_t chains;    /* of a product, that a block takes side by side */
+  int32_t threads;    /* in a block, as nearly as the call allows */
+  int32_t vector;     /* the elements that a thread takes side by side... */
+  int32_t unroll;     /* ...and how many times */
+  uint64_t wide;      /* a bit for each operand whose vectors are single, aligned accesses */
+  bool flat;          /* a vector may run on from one row into the next */
+  uint32_t by_value;  /* a bit for each input that may be a single element within the call */
+  uint32_t indices;   /* of a scatter: a bit for each input that its places depend on */
+  int32_t chains;     /* of a product, that a block takes side by side */
   int32_t held_bytes; /* of a long row's inputs, by a thread */
   int32_t tile[STRIDE0_MOST_STENCIL_AXES]; /* of a stencil's results */
 } stride0_grid;

@@ -106,8 +106,8 @@ void run_task(const Step& step, const Addresses& addresses, int64_t task) {
   const SortPlan& plan = *step.sort;
   const int64_t slots = step.tiling.tasks / plan.parts;
   const int64_t slot = task / plan.parts;
-  Word* const words = reinterpret_cast<Word*>(addresses.scratch + step.work->place) +
-                      slot * round_up(plan.room, 8);
+  Word* const words =
+      reinterpret_cast<Word*>(addresses.scratch + step.work->place) + slot * round_up(plan.room, 8);
   const int64_t rows = step.extents[0];
   for (int64_t row = rows * slot / slots; row < rows * (slot + 1) / slots; ++row) {
     const auto row_of = [&](const Operand& operand) {

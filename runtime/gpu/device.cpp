@@ -71,7 +71,7 @@ class DeviceRun {
       launch_tile(launcher);
       tile.advance();
     }
-    return 0;
+    return session_.status == Done ? 0 : -1;
   }
 
   /// False after a failure, which ends every loop.
@@ -119,7 +119,9 @@ class DeviceRun {
 
   void refuse_flags_in_a_capture() {
     const Step* step = call_.plan.steps;
-    while (step != nullptr && step->kind != StageKind::Test && step->kind != StageKind::Verify) step = step->next;
+    while (step != nullptr && (step->kind != StageKind::Test || step->count != nullptr) &&
+           step->kind != StageKind::Verify)
+      step = step->next;
     if (step != nullptr && device_.is_capturing(session_))
       session_.status =
           fail(Refused,
@@ -134,7 +136,8 @@ class DeviceRun {
   /// What the copy of a host argument takes, with room to keep its alignment.
   [[nodiscard]] int64_t upload_bytes(int argument) const {
     const TensorPlan& tensor = call_.plan.tensors[argument];
-    return is_copied(argument) && !tensor.is_passed ? round_up(tensor.high - tensor.low + 16, 256) : 0;
+    return is_copied(argument) && !tensor.is_passed ? round_up(tensor.high - tensor.low + 16, 256)
+                                                    : 0;
   }
 
   /// `block` is aligned, and the copy starts `lead` bytes into it. A scalar is put there without

@@ -50,7 +50,8 @@ int end_of_a_launch(const Step& step) {
 
 /// What a launch counts for each of its kept positions.
 int64_t parts_of(const Step& step) {
-  if (is_the_runtimes_own(step.kind)) return std::min(step.elements / step.extents[0], largest_launch);
+  if (is_the_runtimes_own(step.kind))
+    return std::min(step.elements / step.extents[0], largest_launch);
   return step.reduction.part == 0 ? 1 : divide_up(reduction_length(step), step.reduction.part);
 }
 
@@ -66,7 +67,8 @@ bool cut_into_launches(Planner& planner, Step& step) {
   const int first = step.reduction.axes;
   const int end = end_of_a_launch(step);
   const GridForm form = variant.grid.form;
-  const bool keeps_vectors = form == GridForm::Elements || form == GridForm::Columns || form == GridForm::SortedScatter;
+  const bool keeps_vectors =
+      form == GridForm::Elements || form == GridForm::Columns || form == GridForm::SortedScatter;
   const int64_t grain = keeps_vectors && variant.grid.wide != 0 ? variant.grid.vector : 1;
   Tiling& tiling = step.tiling;
   tiling.tiles = tiling.tasks = 1;
@@ -82,9 +84,10 @@ bool cut_into_launches(Planner& planner, Step& step) {
     tiling.tiles *= tiling.counts[axis];
     if (axis < first) continue;
     // Each launch must be made of whole vectors.
-    if (tile < extent && step.is_product() && variant.grid.wide != 0 && axis + most_batch_axes < end) return false;
-    if (tile < extent &&
-        (positions * tile % grain != 0 || positions * extent % grain != 0))
+    if (tile < extent && step.is_product() && variant.grid.wide != 0 &&
+        axis + most_batch_axes < end)
+      return false;
+    if (tile < extent && (positions * tile % grain != 0 || positions * extent % grain != 0))
       return false;
     positions *= tile;
   }

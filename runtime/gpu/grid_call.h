@@ -10,15 +10,15 @@ namespace stride0::runtime {
 
 /// How a kernel deals a step to its threads.
 enum class GridForm : std::uint8_t {
-  None,      // the variant is for the CPU
-  Elements,  // of a map, in their order
-  Tiles,     // a block takes a tile of a map's first two axes
-  Rows,      // a part of a warp reduces each short row
-  WarpRows,  // one or more warps reduce each row, which is one segment of the fixed order
-  LongRows,  // a block reduces each row, a few segments at a time
-  Columns,   // a team reduces each column, or a part of it
-  Sequence,  // a thread walks each column, which its block has brought into shared memory
-  RowScan,   // a thread takes each run of a scan, and its neighbours take the next runs
+  None,           // the variant is for the CPU
+  Elements,       // of a map, in their order
+  Tiles,          // a block takes a tile of a map's first two axes
+  Rows,           // a part of a warp reduces each short row
+  WarpRows,       // one or more warps reduce each row, which is one segment of the fixed order
+  LongRows,       // a block reduces each row, a few segments at a time
+  Columns,        // a team reduces each column, or a part of it
+  Sequence,       // a thread walks each column, which its block has brought into shared memory
+  RowScan,        // a thread takes each run of a scan, and its neighbours take the next runs
   ColumnScan,     // the same, but they take the next columns
   Product,        // a block takes a tile of the results
   Owners,         // of a scatter: a thread walks all the positions that may meet
@@ -114,8 +114,8 @@ struct GridCall {
     std::uint32_t wanted;  // of the smallest
     std::uint32_t width;   // of the runs that a pass sorts, or that it merges in pairs
     std::uint32_t is_last;
-    Divisor by_pair;       // the blocks that merge one pair
-    Divisor by_row;        // those of one row
+    Divisor by_pair;  // the blocks that merge one pair
+    Divisor by_row;   // those of one row
     std::uint32_t pair_blocks;
     std::uint32_t row_blocks;
     std::uint32_t columns;  // of a scatter, which share a row of keys

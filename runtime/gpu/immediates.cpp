@@ -15,7 +15,8 @@ void pass_by_value(Planner& planner) {
   Plan& plan = planner.plan;
   Memory& immediate = planner.keep<Memory>(1)[0] = {.kind = Memory::Immediate};
   for (const Step* step = plan.steps; step != nullptr; step = step->next) {
-    const uint32_t allowed = step->variant != nullptr ? step->variant->grid.by_value : 0;
+    uint32_t allowed = is_control_flow(step->kind) ? 0 : UINT32_MAX;
+    if (step->variant != nullptr) allowed = step->variant->grid.by_value;
     for (int i = 0; i < step->kernel->inputs; ++i) {
       Operand& input = step->operands[i];
       const bool is_listed = !input.memory->contents.empty();

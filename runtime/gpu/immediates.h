@@ -8,7 +8,7 @@ namespace stride0::runtime {
 
 /// Makes the inputs of each step with one element expand, so that its variant will take them so.
 void expand_lone_elements(const Plan& plan);
-/// For steps that have their variants.
+/// As far as the variants allow, if the plan has any.
 void pass_by_value(Planner& planner);
 
 }  // namespace stride0::runtime

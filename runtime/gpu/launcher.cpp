@@ -61,7 +61,8 @@ void Launcher::describe_terms(int operand, const AxisList& axes, int slot, int r
   int64_t reach = 0;  // of the axis before
   for (int i = 0; i < room; ++i) {
     const int64_t stride = i < axes.count ? own.strides[axes.numbers[i]] : reach;
-    call.operands[operand].terms[slot + i] = (stride - reach) >> std::countr_zero(uint32_t(own.bytes));
+    call.operands[operand].terms[slot + i] =
+        (stride - reach) >> std::countr_zero(uint32_t(own.bytes));
     if (i < axes.count) reach = stride * tile.extents[axes.numbers[i]];
   }
 }

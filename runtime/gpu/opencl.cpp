@@ -174,13 +174,16 @@ char* keep(DeviceSession& session, const void* from, size_t bytes) {
 
 /// Devices may take as little as 1 KiB of arguments, so the call goes through memory.
 void launch(DeviceSession& session, const Launch& work) {
-  void* const kernel =
-      kernels.find(session, work.text.portable, 0, [&] { return build_kernel(session, work.text.portable); });
+  void* const kernel = kernels.find(session, work.text.portable, 0,
+                                    [&] { return build_kernel(session, work.text.portable); });
   if (session.status != Done) return;
   pthread_mutex_lock(&launch_mutex);
   copy(session, Direction::ToDevice, driver.call, &work.call, work.bytes);
   const void* const first[] = {driver.call, work.call.work};
-  for (int i = 0; i < work.operands + 2; ++i) check(session, driver.set_pointer(kernel, i, i < 2 ? first[i] : work.call.operands[i - 2].address), "pass an argument");
+  for (int i = 0; i < work.operands + 2; ++i)
+    check(session,
+          driver.set_pointer(kernel, i, i < 2 ? first[i] : work.call.operands[i - 2].address),
+          "pass an argument");
   const size_t local = work.threads;
   const size_t global = local * work.blocks;
   if (session.status == Done)

@@ -42,9 +42,10 @@ ProductNest as_a_product_on_a_gpu(Planner& planner, const stride0_kernel& kernel
 
 bool gains_from_splitting(const ProductNest& nest, int64_t terms) {
   const int64_t rows = positions(nest.rows);
-  const int64_t tiles = rows <= longest_thin_side
-                            ? divide_up(positions(nest.columns), warp_threads) * rows
-                            : divide_up(positions(nest.columns), usual_tile_side) * divide_up(rows, usual_tile_side);
+  const int64_t tiles =
+      rows <= longest_thin_side
+          ? divide_up(positions(nest.columns), warp_threads) * rows
+          : divide_up(positions(nest.columns), usual_tile_side) * divide_up(rows, usual_tile_side);
   return terms >= 4 * longest_chain && 2 * tiles * positions(nest.others) < plenty_of_blocks;
 }
 
@@ -53,7 +54,9 @@ Access access_in_tiles(const Step& step, int operand) {
   const ProductAxes& product = step.product;
   const int columns = step.reduction.axes;
   const int rows = columns + product.column_axes;
-  const auto is_dense = [&](int axis) { return step.extents[axis] > 1 && own.strides[axis] == own.bytes; };
+  const auto is_dense = [&](int axis) {
+    return step.extents[axis] > 1 && own.strides[axis] == own.bytes;
+  };
   if (operand >= step.kernel->inputs)
     return {Along::Columns, is_dense(columns) ? Across::Packed : Across::Apart};
   if (operand >= 2) return {is_dense(columns) ? Along::Dense : Along::Strided, Across::Apart};
@@ -61,8 +64,10 @@ Access access_in_tiles(const Step& step, int operand) {
   for (const int64_t extent : List(step.extents + rows, product.row_axes)) positions *= extent;
   Along along = positions <= longest_thin_side ? Along::Expands : Along::Rows;
   if (product.has_columns(operand)) along = Along::Columns;
-  const bool is_along_its_side = along != Along::Expands && !is_dense(0) &&
-      std::abs(own.strides[product.has_columns(operand) ? columns : rows]) < std::abs(own.strides[0]);
+  const bool is_along_its_side =
+      along != Along::Expands && !is_dense(0) &&
+      std::abs(own.strides[product.has_columns(operand) ? columns : rows]) <
+          std::abs(own.strides[0]);
   return {along, is_along_its_side ? Across::Apart : Across::Packed};
 }
 

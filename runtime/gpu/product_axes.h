@@ -1,4 +1,5 @@
-// Whether a GPU takes a matrix product in tiles, and which of its axes are the rows and the columns.
+// Whether a GPU takes a matrix product in tiles, and which of its axes are the rows and the
+// columns.
 #pragma once
 
 #include "runtime/shapes/product_nest.h"

@@ -12,6 +12,18 @@ constexpr int64_t largest_stencil = 1 << 30;
 constexpr int64_t bytes_of_a_launch = 4 << 20;
 constexpr int64_t sector_bytes = 32;
 
+bool any_two_meet(std::span<const List> boxes) {
+  for (size_t a = 0; a < boxes.size(); a += 2)
+    for (size_t b = 0; b < a; b += 2) {
+      bool meet = true;
+      for (size_t axis = 0; axis < boxes[a].size(); ++axis)
+        meet &= boxes[a][axis] < boxes[b][axis] + boxes[b + 1][axis] &&
+                boxes[b][axis] < boxes[a][axis] + boxes[a + 1][axis];
+      if (meet) return true;
+    }
+  return false;
+}
+
 /// Alone, a large piece has wider accesses. But those that share sectors would each write them.
 bool gains_from_one_launch(std::span<const List> boxes, List extents, int64_t bytes) {
   const int64_t elements = count_elements(extents.data(), std::ssize(extents));
@@ -22,8 +34,8 @@ bool gains_from_one_launch(std::span<const List> boxes, List extents, int64_t by
     covered += count_elements(shape.data(), std::ssize(shape));
     shares_sectors |= shape.back() < extents.back() && shape.back() * bytes % sector_bytes != 0;
   }
-  const bool lie_side_by_side = 2 * covered >= elements && covered <= elements;
- return (lie_side_by_side && shares_sectors) || std::max(elements, covered) * bytes < bytes_of_a_launch;
+  return !any_two_meet(boxes) &&
+         (elements * bytes < bytes_of_a_launch || (shares_sectors && 2 * covered >= elements));
 }
 
 }  // namespace
@@ -44,7 +56,8 @@ bool add_row_region(Planner& planner, const Stage& stage, List domain, std::span
 
 bool add_stencil(Planner& planner, const Stage& stage, std::span<const List> boxes,
                  std::span<View> views) {
-  if (planner.request.goal == Goal::Shapes || std::ranges::any_of(views, has_split_axis)) return false;
+  if (planner.request.goal == Goal::Shapes || std::ranges::any_of(views, has_split_axis))
+    return false;
   const int64_t rank = std::ssize(boxes[0]);
   const auto words = planner.keep<int64_t>(rank * std::ssize(boxes));
   const auto extents = planner.keep<int64_t>(rank);
@@ -60,7 +73,8 @@ bool add_stencil(Planner& planner, const Stage& stage, std::span<const List> box
   const int64_t elements = count_elements(extents.data(), rank);
   // In place, some pieces need not be written at all.
   if (elements < 0 || elements > largest_stencil ||
-      (stage.number == 0 && (planner.request.placements != nullptr || !gains_from_one_launch(boxes, extents, views.back().bytes))))
+      (stage.number == 0 && (planner.request.placements != nullptr ||
+                             !gains_from_one_launch(boxes, extents, views.back().bytes))))
     return false;
 
   const auto strides = planner.keep<int64_t>(rank * std::ssize(views));

@@ -27,6 +27,7 @@ Step* link_loop(Planner& planner, Step* enter) {
         (step->region != nullptr ? step->region->tasks : step->tiling.tasks) > 1;
   }
   exit->partner = step;
+  enter->count = exit->count;
   if (exit->kind == StageKind::Routine) {
     exit->routine->binds = steps_by_number(planner, enter, StageKind::Bind);
     exit->routine->segments = steps_by_number(planner, enter, StageKind::Segment);

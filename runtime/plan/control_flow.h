@@ -11,7 +11,7 @@ namespace stride0::runtime {
 void link_loops(Planner& planner);
 
 /// One call's way through a plan. An `Executor` has `run(step)` for a loop nest or a routine, which
-/// gives what a routine's code gives, and `is_set(flag)`.
+/// gives what a routine's code gives, or -1 if a device has failed, and `is_set(flag)`.
 class Course {
  public:
   Course(const Plan& plan, const volatile int* cancel) : cancel_(cancel) {
@@ -27,6 +27,8 @@ class Course {
     for (; step != nullptr && failure_ == 0 && *cancel_ == 0; step = step->next) {
       switch (step->kind) {
         case StageKind::Enter:
+          if (step->count != nullptr) left_[step->count->depth] = step->count->iterations;
+          break;
         case StageKind::Bind: break;
         case StageKind::Segment: return;
         case StageKind::Repeat:
@@ -34,7 +36,9 @@ class Course {
           step = step->partner;
           break;
         case StageKind::Test:
-          if (!executor.is_set(step->operands[0])) step = step->partner;
+          if (step->count != nullptr ? left_[step->count->depth]-- <= 0
+                                     : !executor.is_set(step->operands[0]))
+            step = step->partner;
           break;
         case StageKind::Verify:
           if (!executor.is_set(step->operands[0])) failure_ = step->number + 1;
@@ -47,7 +51,7 @@ class Course {
           failure_ = executor.run(*step);
           step = step->partner;
           break;
-        default: executor.run(*step);
+        default: failure_ = executor.run(*step);
       }
     }
   }
@@ -63,6 +67,7 @@ class Course {
   const volatile int* cancel_;
   int failure_ = 0;
   int64_t places_[2 * most_swaps];
+  int64_t left_[most_counted_loops];  // iterations
 };
 
 }  // namespace stride0::runtime

@@ -48,7 +48,8 @@ bool is_meant_for(const stride0_variant& variant, const Step& step) {
   return std::equal(serves.access, serves.access + step.operand_count(), pattern.access, matches) &&
          pattern.inner >= serves.least_inner &&
          (serves.most_inner == 0 || pattern.inner <= serves.most_inner) &&
-         (!serves.snug || variant.grid.form != GridForm::None || is_snug(variant, step)) && has_its_cell(variant, step) &&
+         (!serves.snug || variant.grid.form != GridForm::None || is_snug(variant, step)) &&
+         has_its_cell(variant, step) &&
          (serves.most_axes == 0 || pattern.axes <= serves.most_axes) &&
          (serves.size_class == AnySize || serves.size_class == pattern.size_class) &&
          (serves.most_bytes == 0 ||

@@ -6,7 +6,6 @@
 #include "runtime/plan/region.h"
 #include "runtime/shapes/views.h"
 
-
 namespace stride0::runtime {
 namespace {
 

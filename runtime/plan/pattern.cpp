@@ -86,8 +86,9 @@ void find_pattern(Step& step, bool on_a_gpu) {
   if (step.multiplies()) {
     const ProductSides sides = step.is_product() ? ProductSides(step.product) : ProductSides{2};
     for (int i = 0; i < step.operand_count(); ++i)
-      pattern.access[i] = on_a_gpu ? access_in_tiles(step, i) : access_in_product(*step.kernel, sides, i);
- if (on_a_gpu) pattern.axes = step.reduction.axes;
+      pattern.access[i] =
+          on_a_gpu ? access_in_tiles(step, i) : access_in_product(*step.kernel, sides, i);
+    if (on_a_gpu) pattern.axes = step.reduction.axes;
     // The same code serves all extents.
     pattern.inner = longest_short_row + 1;
     return;

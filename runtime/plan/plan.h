@@ -98,8 +98,9 @@ struct ReductionPlan {
   int run_shift;
   int combiner;
   // On a GPU.
-  int64_t part;     // the positions of a column or a row that give one partial result; 0: all
-  int64_t periods;  // so many neighbouring kept positions are in truth one row, which a block reduces
+  int64_t part;  // the positions of a column or a row that give one partial result; 0: all
+  int64_t
+      periods;  // so many neighbouring kept positions are in truth one row, which a block reduces
   std::span<const Cut> cuts;  // the kept axes before they merged, outermost first; temporary
 };
 
@@ -139,6 +140,13 @@ struct RoutinePlan {
   std::span<const struct Step*> segments;
 };
 
+/// Of a loop whose iterations the host can count, so that it need not wait for each condition.
+struct LoopCount {
+  int64_t iterations;
+  int depth;  // among such loops
+};
+constexpr int most_counted_loops = 16;  // within each other
+
 /// A stage in one call: a loop nest, innermost axis first. Its arrays cover at least
 /// max_kernel_rank axes.
 struct Step {
@@ -156,12 +164,13 @@ struct Step {
   ProductAxes product;
   int number;  // as its stage's
   const Step*
-      partner;  // the Repeat of a Test or a Routine, or the Enter that a Repeat goes back to
+      partner;       // the Repeat of a Test or a Routine, or the Enter that a Repeat goes back to
+  LoopCount* count;  // of a Test, and of its Enter
   RoutinePlan* routine;
   struct SolvePlan* solve;
   struct SortPlan* sort;
   const struct StencilPlan* stencil;
-  Memory* work;  // of a solve, a sort, or a step with several passes on a GPU
+  Memory* work;           // of a solve, a sort, or a step with several passes on a GPU
   struct Region* region;  // if it has one, that holds the steps that run in its place
 
   int64_t bytes_touched;
@@ -171,7 +180,9 @@ struct Step {
 
   [[nodiscard]] bool is_product() const { return product.exist(); }
   /// Whether its variant's code is that of a product.
-  [[nodiscard]] bool multiplies() const { return is_product() || (kind == StageKind::Solve && kernel->order == ReductionOrder::Chains); }
+  [[nodiscard]] bool multiplies() const {
+    return is_product() || (kind == StageKind::Solve && kernel->order == ReductionOrder::Chains);
+  }
   [[nodiscard]] int operand_count() const { return kernel->inputs + kernel->outputs; }
   [[nodiscard]] std::span<Operand> all() const { return {operands, size_t(operand_count())}; }
   [[nodiscard]] std::span<Operand> inputs() const { return all().first(kernel->inputs); }
@@ -180,11 +191,11 @@ struct Step {
 
 struct TensorPlan {
   List shape;
-  List strides;   // in bytes
-  int64_t low;    // the bytes that it spans, relative to its first element
-  int64_t high;   // equal to `low` when it is empty
-  Memory* relay;  // a host result of a device: where it is computed
-  bool used;      // by a kernel
+  List strides;    // in bytes
+  int64_t low;     // the bytes that it spans, relative to its first element
+  int64_t high;    // equal to `low` when it is empty
+  Memory* relay;   // a host result of a device: where it is computed
+  bool used;       // by a kernel
   bool is_passed;  // a GPU's kernels get its one element within their calls
 };
 
@@ -222,7 +233,7 @@ struct Request {
   Goal goal;
   int threads;
   const Placement* placements;  // for each tensor, if a result overlaps an argument; else null
-  bool needs_the_host;          // in each iteration of a GPU's loops, to look at the flag that cancels
+  bool needs_the_host;  // in each iteration of a GPU's loops, to look at the flag that cancels
 };
 
 /// The plan lies in `kept`.

@@ -57,8 +57,8 @@ template <typename Add>
 bool describe(const Request& request, Add add) {
   const stride0_function& function = *request.function;
   add(reinterpret_cast<intptr_t>(&function));
-  add(function.serial << 24 | request.threads << 8 | int(request.goal) << 2 | int(request.needs_the_host) << 1 |
-      int(request.placements != nullptr));
+  add(function.serial << 24 | request.threads << 8 | int(request.goal) << 2 |
+      int(request.needs_the_host) << 1 | int(request.placements != nullptr));
   const int count = function.arguments + (request.goal == Goal::Launch ? function.results : 0);
   for (int i = 0; i < count; ++i) {
     const DLTensor& tensor = *request.tensors[i];

@@ -72,7 +72,10 @@ void for_each_launched_step(const Plan& plan, Visit visit) {
     return step.tiling.stream || step.tiling.fetches;
   };
   for (const Step* step = plan.steps; step != nullptr; step = step->next) {
-    if (!has_a_kernel(step->kind) || step->kind == StageKind::Sort) continue;
+    // On a CPU, the runtime's own code sorts.
+    if (!has_a_kernel(step->kind) ||
+        (step->kind == StageKind::Sort && step->variant->grid.threads == 0))
+      continue;
     const Region* const region = step->region;
     if (region == nullptr) visit(*step, has_transfers(*step));
     if (region == nullptr || (step->next != nullptr && step->next->region == region)) continue;

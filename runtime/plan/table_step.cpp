@@ -17,7 +17,8 @@ Operand table_of(const View& view, int parts, int rank, int64_t* strides) {
   return table;
 }
 
-Step& make_step(Planner& planner, const Stage& stage, std::span<const View> views, std::span<const int> parts) {
+Step& make_step(Planner& planner, const Stage& stage, std::span<const View> views,
+                std::span<const int> parts) {
   const int rank = parts.empty() ? 0 : 1;
   stride0_kernel& kernel = planner.keep<stride0_kernel>(1)[0] =
       planner.request.function->kernels[stage.kernel];
@@ -33,15 +34,18 @@ Step& make_step(Planner& planner, const Stage& stage, std::span<const View> view
   if (rank > 0) step.extents[0] = views.back().shape[0];
   step.operands = planner.keep<Operand>(std::ssize(views)).data();
   for (size_t i = 0; i < views.size(); ++i) {
-    step.operands[i] = table_of(views[i], rank > 0 ? parts[i] : 1, rank, planner.keep<int64_t>(max_kernel_rank).data());
+    step.operands[i] = table_of(views[i], rank > 0 ? parts[i] : 1, rank,
+                                planner.keep<int64_t>(max_kernel_rank).data());
     if (views[i].memory->kind == Memory::Tensor)
       planner.plan.tensors[views[i].memory->tensor].used = true;
   }
-  return step; }
+  return step;
+}
 
 }  // namespace
 
-Step& step_of_tables(Planner& planner, const Stage& stage, std::span<const View> views, std::span<const int> parts) {
+Step& step_of_tables(Planner& planner, const Stage& stage, std::span<const View> views,
+                     std::span<const int> parts) {
   return make_step(planner, stage, views, parts);
 }
 

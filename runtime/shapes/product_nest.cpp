@@ -181,8 +181,7 @@ Access access_in_product(const stride0_kernel& kernel, ProductSides sides, int p
 ProductNest as_a_product(Planner& planner, const stride0_kernel& kernel,
                          std::span<const Operand> operands, std::span<const Axis> reduced,
                          std::span<const Axis> kept) {
-  if (kernel.tile_order == ReductionOrder::None || kept.empty())
-    return {};
+  if (kernel.tile_order == ReductionOrder::None || kept.empty()) return {};
   const Chooser chooser(kernel, operands, reduced, kept);
   const Chooser::Columns columns = chooser.choose();
   if (!columns.sides.exist()) return {};

@@ -96,7 +96,8 @@ struct Parts {
 
 ProductNest product_of(Planner& planner, const Draft& draft) {
   const stride0_function& function = *planner.request.function;
-  return (function.device != nullptr ? as_a_product_on_a_gpu : as_a_product)(planner, function.kernels[draft.kernel], draft.operands, draft.reduced, draft.kept);
+  return (function.device != nullptr ? as_a_product_on_a_gpu : as_a_product)(
+      planner, function.kernels[draft.kernel], draft.operands, draft.reduced, draft.kept);
 }
 
 void append_product_axes(Step& step, const ProductNest& nest, std::span<const Axis> reduced) {
@@ -104,8 +105,11 @@ void append_product_axes(Step& step, const ProductNest& nest, std::span<const Ax
   const int column_axes = step.rank - step.reduction.axes;
   append_axes(step, nest.rows, 1);
   const auto [whole, piece] = Parts(reduced, reduced.size(), longest_chain);
-  step.product = {nest.sides, column_axes, step.rank - step.reduction.axes - column_axes,
-                  static_cast<int>(nest.rows.size()), positions(reduced.first(whole)) * piece,
+  step.product = {nest.sides,
+                  column_axes,
+                  step.rank - step.reduction.axes - column_axes,
+                  static_cast<int>(nest.rows.size()),
+                  positions(reduced.first(whole)) * piece,
                   positions(reduced.first(std::min(whole + 1, reduced.size())))};
   append_axes(step, nest.others, 0);
 }
@@ -299,7 +303,8 @@ bool add_long_rows(Planner& planner, Draft draft, size_t trailing) {
   const std::span<const Axis> outer = draft.reduced.subspan(period.size());
   const int64_t segment = positions(period.first(whole)) * piece;
   const int64_t rows = positions(draft.kept);
-  if (period.size() > most_reduced_axes || outer.size() > most_kept_axes || segment < shortest_segment ||
+  if (period.size() > most_reduced_axes || outer.size() > most_kept_axes ||
+      segment < shortest_segment ||
       divide_up(positions(period), segment) * positions(outer) > most_row_segments ||
       (rows < plenty_of_blocks && positions(draft.reduced) > longest_lone_row))
     return false;
@@ -344,7 +349,8 @@ void add_columns(Planner& planner, const Draft& draft) {
 /// A GPU shares out the chains of a product whose tiles would leave most of it idle.
 bool takes_whole_segments(Planner& planner, const Draft& draft) {
   const ProductNest nest = product_of(planner, draft);
-  return nest.sides.exist() && (planner.request.function->device == nullptr || !gains_from_splitting(nest, positions(draft.reduced)));
+  return nest.sides.exist() && (planner.request.function->device == nullptr ||
+                                !gains_from_splitting(nest, positions(draft.reduced)));
 }
 
 /// Code with tiles takes a whole segment of a matrix product, and other code one chain.
@@ -399,7 +405,9 @@ std::pair<Draft, size_t> draft_of(Planner& planner, const Stage& stage, std::spa
     if (is_trailing) trailing = reduced.get().size();
   }
 
-  return {{stage.kind, stage.kernel, stage.combiner, usual_run_shift, operands, reduced.get(), kept.get()}, trailing};
+  return {{stage.kind, stage.kernel, stage.combiner, usual_run_shift, operands, reduced.get(),
+           kept.get()},
+          trailing};
 }
 
 }  // namespace

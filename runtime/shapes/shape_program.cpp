@@ -86,7 +86,10 @@ class Interpreter {
       case Opcode::Stride: return define(scalar(stride_of(view(0), attribute)));
       case Opcode::NeedsTheHost: {
         const Goal goal = planner_.request.goal;
-        return define(scalar(goal == Goal::Sample || goal == Goal::SampleAsGiven || planner_.request.needs_the_host ? 1 : 0));
+        return define(scalar(goal == Goal::Sample || goal == Goal::SampleAsGiven ||
+                                     planner_.request.needs_the_host
+                                 ? 1
+                                 : 0));
       }
       case Opcode::Check:
         if (!is_true(list(0))) refuse(function_.messages[attribute]);
@@ -130,9 +133,17 @@ class Interpreter {
     if (stage.kind == StageKind::Solve) return add_solve(planner_, stage, views);
     if (stage.kind == StageKind::Sort) return add_sort(planner_, stage, views);
     if (operands_.empty()) return add_stage(planner_, stage, views);
+    if (stage.kind == StageKind::Test) {
+      if (Step* const step = add_map(planner_, stage.kind, stage.kernel, views))
+        step->count = &(planner_.keep<LoopCount>(1)[0] = {list(0)[0], stage.number});
+      return;
+    }
     const auto boxes = planner_.make<List>(std::ssize(operands_) - 1);
     for (size_t i = 0; i < boxes.size(); ++i) boxes[i] = list(i + 1);
-    const bool runs = is_true(list(0)) && (stage.kind == StageKind::Stencil ? add_stencil(planner_, stage, boxes, views) : add_row_region(planner_, stage, lists_[stage.domain], views));
+    const bool runs =
+        is_true(list(0)) && (stage.kind == StageKind::Stencil
+                                 ? add_stencil(planner_, stage, boxes, views)
+                                 : add_row_region(planner_, stage, lists_[stage.domain], views));
     define(scalar(runs ? 0 : 1));
   }
 

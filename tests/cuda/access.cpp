@@ -134,7 +134,8 @@ BlockMemory::Place BlockMemory::global(uint64_t address, size_t bytes, uint8_t u
   const uint64_t offset = address - region->address;
   char* const found = within(region->contents, offset, bytes, "an access out of bounds");
   uint8_t& sector = region->sectors[offset / sector_bytes];
-  if ((use & ~sector) != 0) counts_.moved_bytes += sector_bytes * std::popcount<uint8_t>(use & ~sector);
+  if ((use & ~sector) != 0)
+    counts_.moved_bytes += sector_bytes * std::popcount<uint8_t>(use & ~sector);
   sector |= use;
   (use == reading ? counts_.loaded_bytes : counts_.stored_bytes) += bytes;
   counts_.bytes_by_width[std::countr_zero(bytes)] += bytes;

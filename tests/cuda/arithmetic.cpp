@@ -117,7 +117,16 @@ void decode_approximation(Statement& s) {
     return;
   }
   if (s.name == "div") s.computes([](T a, T b) -> T { return a * (1 / b); });
-  if (s.name == "rcp") s.computes([](T a) -> T { return 1 / a; });
+  // As wrong as it may be: it rounds the other way.
+  if (s.name == "rcp")
+    s.computes([](T a) -> T {
+      const double exact = 1 / double{a};
+      const T nearest = static_cast<T>(exact);
+      if constexpr (std::is_same_v<T, float>)
+        if (nearest != exact && std::isnormal(nearest))
+          return std::nextafter(nearest, nearest < exact ? INFINITY : -INFINITY);
+      return nearest;
+    });
   if (s.name == "sqrt") s.computes([](T a) -> T { return std::sqrt(double{a}); });
   if (s.name == "rsqrt") s.computes([](T a) -> T { return 1 / std::sqrt(double{a}); });
   if (s.name == "ex2") s.computes([](T a) -> T { return std::exp2(double{a}); });
@@ -291,7 +300,8 @@ bool decode_newer_conversion(Statement& s) {
   s.least_capability = 80;
   if (!s.take("rn") || !s.take("f32")) return true;
   if (type == 0) s.computes([](float a) { return to_bf16(a); });
-  if (type == 1) s.computes([](float a, float b) { return uint32_t{to_bf16(a)} << 16 | to_bf16(b); });
+  if (type == 1)
+    s.computes([](float a, float b) { return uint32_t{to_bf16(a)} << 16 | to_bf16(b); });
   if (type == 2) s.computes([](float a, float b) { return uint32_t{to_f16(a)} << 16 | to_f16(b); });
   return true;
 }

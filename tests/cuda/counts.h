@@ -6,8 +6,9 @@
 namespace stride0::stand_in {
 
 struct Counts {
-  uint64_t launches;  // with fills and copies
-  uint64_t allocations;
+  uint64_t kernels;
+  uint64_t copies;  // and fills
+
   /// The sectors of 32 bytes that each launch reads, and those that it writes.
   uint64_t moved_bytes;
   /// What the instructions themselves take from global memory, and put there.

@@ -67,8 +67,8 @@ const char* describe(int result) {
     case InvalidDevice: return "invalid device ordinal";
     case InvalidContext: return "invalid device context";
     case NoCodeForTheDevice: return "no kernel image is available for the device";
- case NotSupported: return "operation not supported";
- case InvalidPtx: return "invalid PTX";
+    case NotSupported: return "operation not supported";
+    case InvalidPtx: return "invalid PTX";
     case InvalidHandle: return "invalid resource handle";
     case IllegalState: return "not possible in the present state";
     case NotFound: return "named symbol not found";
@@ -125,7 +125,8 @@ int cuDeviceGetName(char* name, int size, int device) {
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   return enter([&] {
     const auto& own = devices[primary_context(device).device()];
-    const std::map<int, int> known = {{75, own.capability / 10}, {97, own.most_shared_bytes}, {115, own.has_pools}};
+    const std::map<int, int> known = {
+        {75, own.capability / 10}, {97, own.most_shared_bytes}, {115, own.has_pools}};
     require(known.contains(attribute), InvalidValue, "this attribute is not known");
     *value = known.at(attribute);
   });
@@ -222,7 +223,7 @@ int cuMemPoolCreate(Handle* pool, const PoolProperties* properties) {
             "a pool must be of pinned memory on a device");
     check_no_capture();
     require(devices[primary_context(properties->device).device()].has_pools, NotSupported);
- *pool = new_handle();
+    *pool = new_handle();
     memory().add_pool(*pool, primary_context(properties->device).device());
   });
 }
@@ -388,8 +389,10 @@ int cuGraphLaunch(Handle executable, Handle stream) {
 }
 
 int cuGraphDestroy(Handle graph) {
-  return enter([&] { require(driver().graphs.erase(graph) == 1, InvalidValue, "no such graph");
- driver().graphs_of_instances.erase(graph); });
+  return enter([&] {
+    require(driver().graphs.erase(graph) == 1, InvalidValue, "no such graph");
+    driver().graphs_of_instances.erase(graph);
+  });
 }
 
 int cuGraphExecDestroy(Handle executable) { return cuGraphDestroy(executable); }
@@ -404,8 +407,9 @@ int cuModuleLoadData(Handle* loaded, const char* ptx) {
       std::ranges::copy(table, memory().contents_for_copy(address));
       return address;
     }));
-    require(code->capability <= devices[context.device()].capability, NoCodeForTheDevice, "the module's target is newer than the device");
- *loaded = add(driver().modules, {context.id(), code});
+    require(code->capability <= devices[context.device()].capability, NoCodeForTheDevice,
+            "the module's target is newer than the device");
+    *loaded = add(driver().modules, {context.id(), code});
   });
 }
 
@@ -427,7 +431,8 @@ int cuFuncGetAttribute(int* value, int attribute, Handle handle) {
   return enter([&] {
     require(attribute == 1 || attribute == 8, InvalidValue, "only shared memory is known");
     const LoadedFunction& function = find(driver().functions, handle);
-    *value = static_cast<int>(attribute == 1 ? function.kernel->shared_bytes : function.dynamic_shared_limit);
+    *value = static_cast<int>(attribute == 1 ? function.kernel->shared_bytes
+                                             : function.dynamic_shared_limit);
   });
 }
 
@@ -435,7 +440,9 @@ int cuFuncSetAttribute(Handle handle, int attribute, int value) {
   return enter([&] {
     LoadedFunction& function = find(driver().functions, handle);
     require(attribute == 8, InvalidValue, "only the limit of dynamic shared memory is known");
-    require(value >= 0 && value + function.kernel->shared_bytes <= devices[current_context().device()].most_shared_bytes, InvalidValue, "more shared memory than the device has");
+    require(value >= 0 && value + function.kernel->shared_bytes <=
+                              devices[current_context().device()].most_shared_bytes,
+            InvalidValue, "more shared memory than the device has");
     function.dynamic_shared_limit = value;
   });
 }
@@ -462,7 +469,10 @@ int cuLaunchKernel(Handle handle, unsigned grid_x, unsigned grid_y, unsigned gri
     for (const auto& [offset, bytes] : kernel.parameters)
       std::memcpy(&launch.parameters[offset], *arguments++, bytes);
     driver().launched.insert(function.code);
-    submit(stream, Work::Kind::Kernel, [launch = std::move(launch)] { execute(launch, memory(), driver().counts); }); }); }
+    submit(stream, Work::Kind::Kernel,
+           [launch = std::move(launch)] { execute(launch, memory(), driver().counts); });
+  });
+}
 
 /// Ours alone. `show` may be null, or gets the PTX of each kernel that was launched.
 int standInTakeCounts(Counts* counts, void (*show)(const char* ptx)) {

@@ -100,7 +100,10 @@ Dimensions unflatten(uint64_t index, const Dimensions& size) {
 
 class Grid {
  public:
-  Grid(const Launch& launch, Memory& memory, Counts& counts) : launch_(launch), counts_(counts), memory_(launch, memory, counts),
+  Grid(const Launch& launch, Memory& memory, Counts& counts)
+      : launch_(launch),
+        counts_(counts),
+        memory_(launch, memory, counts),
         threads_(launch.block[0] * launch.block[1] * launch.block[2]) {
     for (size_t i = 0; i < threads_.size(); ++i) positions_.push_back(unflatten(i, launch.block));
   }
@@ -156,7 +159,7 @@ class Grid {
       frame.registers[Zero] = 0;
       frame.registers[DynamicShared] = launch_.dynamic_shared_offset();
       frame.registers[DynamicSharedSize] = launch_.dynamic_shared_bytes;
- std::ranges::copy(launch_.block, &frame.registers[BlockSize]);
+      std::ranges::copy(launch_.block, &frame.registers[BlockSize]);
       std::ranges::copy(launch_.grid, &frame.registers[GridSize]);
       frame.local.resize(launch_.code->local_bytes);
       fill_with_garbage(frame.local);
@@ -176,7 +179,7 @@ class Grid {
     current_ = &thread;
     while (thread.wait == Wait::Nothing) {
       const Instruction& instruction = *thread.next++;
- thread.instructions += instruction.weight;
+      thread.instructions += instruction.weight;
       if (((thread.registers[instruction.guard] & 1) != 0) == instruction.runs_if)
         instruction.run(thread, instruction);
     }
@@ -189,11 +192,18 @@ class Grid {
       for (Thread& thread : warp) resume(thread);
       for (const Thread& thread : warp) {
         current_ = &thread;
-        if (thread.wait == Wait::Shuffle && try_shuffle(warp, thread)) progressed = true; }
+        if (thread.wait == Wait::Shuffle && try_shuffle(warp, thread)) progressed = true;
+      }
       progressed |= pass_warp_barrier(warp);
-    } for (const Thread& thread : warp) { current_ = &thread; require(thread.wait != Wait::Shuffle, LaunchFailed,
+    }
+    for (const Thread& thread : warp) {
+      current_ = &thread;
+      require(thread.wait != Wait::Shuffle, LaunchFailed,
               "a shuffle that some threads of its mask never reach");
-      require(thread.wait != Wait::WarpBarrier, LaunchFailed, "a barrier that some threads of a warp never reach"); } }
+      require(thread.wait != Wait::WarpBarrier, LaunchFailed,
+              "a barrier that some threads of a warp never reach");
+    }
+  }
 
   bool pass_warp_barrier(std::span<Thread> warp) {
     if (std::ranges::count(warp, Wait::WarpBarrier, &Thread::wait) < std::ssize(warp)) return false;
@@ -243,7 +253,8 @@ void decode_control(Statement& s) {
     s.runs(0, [](Thread&, const Instruction&) { fail(LaunchFailed, "a trap"); });
   if (s.name == "bar" && s.take("warp")) {
     // Only for whole warps.
-    if (s.take("sync") && static_cast<int>(s.operands.at(0).constant) == -1) s.runs(1, stop<Wait::WarpBarrier>);
+    if (s.take("sync") && static_cast<int>(s.operands.at(0).constant) == -1)
+      s.runs(1, stop<Wait::WarpBarrier>);
   } else if ((s.name == "bar" || s.name == "barrier") && s.take("sync")) {
     // At an aligned barrier, all threads must be at the same instruction.
     s.instruction.detail = s.name == "bar" || s.take("aligned") ? 1 : 0;

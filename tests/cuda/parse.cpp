@@ -111,7 +111,7 @@ uint8_t weight_of(Statement statement) {
   const bool is_wide = statement.take_one_of({"f64", "s64", "u64", "b64"}) >= 0;
   if ((name == "div" || name == "rem" || name == "sqrt" || name == "rcp") &&
       !statement.take("approx"))
-    return is_wide ? 20 : 9;
+    return is_wide ? 20 : (name == "div" ? 10 : 8);
   return 1;
 }
 
@@ -119,7 +119,10 @@ class Parser {
  public:
   Parser(std::string_view ptx, const PlaceTable& place_table)
       : tokens_(ptx), place_table_(place_table), scopes_(1) {
-    scopes_[0] = {{"_", {Discarded}}, {"%laneid", {Lane}}, {"%dynamic_smem_size", {DynamicSharedSize}}, {"WARP_SZ", {Zero, warp_size}}};
+    scopes_[0] = {{"_", {Discarded}},
+                  {"%laneid", {Lane}},
+                  {"%dynamic_smem_size", {DynamicSharedSize}},
+                  {"WARP_SZ", {Zero, warp_size}}};
     for (uint32_t axis = 0; axis < 3; ++axis)
       for (const auto& [name, first] : {std::pair{"%tid.", ThreadIndex},
                                         {"%ntid.", BlockSize},

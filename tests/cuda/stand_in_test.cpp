@@ -346,7 +346,8 @@ TEST_F(StandIn, SharedMemoryNeedsBarriers) {
 TEST_F(StandIn, AWarpsBarrierOrdersOnlyItsOwnThreads) {
   const auto exchange = [](int distance) {
     return ".shared .align 256 .b8 tile[256]; mad.lo.u32 %s, %t, 4, tile; st.shared.b32 [%s], %t;"
-           "bar.warp.sync -1; xor.b32 %r, %s, " + std::to_string(4 * distance) + "; ld.shared.u32 %x, [%r];";
+           "bar.warp.sync -1; xor.b32 %r, %s, " +
+           std::to_string(4 * distance) + "; ld.shared.u32 %x, [%r];";
   };
   EXPECT_EQ(run(kernel(exchange(1)), {64})[40], 41);
   expect_fault(LaunchFailed, "a race", exchange(32), {64});
@@ -365,7 +366,8 @@ TEST_F(StandIn, ItCountsSectorsWidthsAndInstructions) {
   cu("standInTakeCounts", &counts, 0);
   run(kernel("ld.global.v2.b64 {%x, %y}, [%a+256];"), {8});
   ASSERT_EQ(cu("standInTakeCounts", &counts, 0), Success);
-  EXPECT_EQ(counts.launches, 2) << "the kernel, and the copy that reads its result";
+  EXPECT_EQ(counts.kernels, 1);
+  EXPECT_EQ(counts.copies, 1);
   EXPECT_EQ(counts.moved_bytes, 32 + 8 * 8);
   EXPECT_EQ(counts.loaded_bytes, 8 * 16);
   EXPECT_THAT(counts.bytes_by_width, ElementsAre(0, 0, 0, 8 * 8, 8 * 16));
@@ -379,7 +381,8 @@ TEST_F(StandIn, NewerInstructionsNeedANewerTargetAndDevice) {
   EXPECT_THAT(run(ptx), ElementsAre(0x3F827FFF));
   cu("cuCtxSetCurrent", get("cuDevicePrimaryCtxRetain", 1));
   Word loaded = 0;
-  expect_failure(NoCodeForTheDevice, "newer", [&] { return cu("cuModuleLoadData", &loaded, ptx.c_str()); });
+  expect_failure(NoCodeForTheDevice, "newer",
+                 [&] { return cu("cuModuleLoadData", &loaded, ptx.c_str()); });
 }
 
 TEST_F(StandIn, DynamicSharedMemoryFollowsStatic) {

@@ -70,7 +70,8 @@ void check_no_capture() {
 
 void submit(Handle stream, Work::Kind kind, std::function<void()> run) {
   Counts& counts = driver().counts;
-  if (kind != Work::Kind::Free) ++(kind == Work::Kind::Allocate ? counts.allocations : counts.launches);
+  counts.kernels += kind == Work::Kind::Kernel ? 1 : 0;
+  counts.copies += kind == Work::Kind::Copy || kind == Work::Kind::Fill ? 1 : 0;
   context_of(stream).submit(stream_of(stream), {kind, std::move(run)});
 }
 
@@ -83,8 +84,8 @@ void synchronise(Handle stream) {
 uint64_t allocate_now(Allocation::Kind kind, uint64_t bytes) {
   const int device = current_context().device();
   check_no_capture();
- ++driver().counts.allocations;
- return memory().allocate(kind, device, bytes);
+
+  return memory().allocate(kind, device, bytes);
 }
 
 void free_now(uint64_t address) {

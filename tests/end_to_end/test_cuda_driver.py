@@ -7,6 +7,7 @@ else of the project.
 import ctypes
 import os
 import shutil
+import time
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
@@ -25,6 +26,10 @@ func.func @by_extent(%x: tensor<?xf32>) -> tensor<?xf32> {
   %n = stablehlo.get_dimension_size %x, dim = 0 : (tensor<?xf32>) -> tensor<i32>
   %f = stablehlo.convert %n : (tensor<i32>) -> tensor<f32>
   %0 = chlo.broadcast_divide %x, %f : (tensor<?xf32>, tensor<f32>) -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
+func.func @scaled(%x: tensor<?xf32>, %s: tensor<f32>) -> tensor<?xf32> {
+  %0 = chlo.broadcast_multiply %x, %s : (tensor<?xf32>, tensor<f32>) -> tensor<?xf32>
   return %0 : tensor<?xf32>
 }
 func.func @plus_shape(%x: tensor<?x?xf32>, %y: tensor<2xi64>) -> tensor<2xi64> {
@@ -48,7 +53,7 @@ func.func @roots_by_table(%v: tensor<?x1xf64>) -> tensor<?x64xf64> {
 """.replace("TABLE", str(TABLE.tolist()))
 
 CPU, CUDA, CUDA_MANAGED = 1, 2, 13  # DLPack's devices
-KERNEL_NODE, ALLOCATION_NODE = 0, 10
+KERNEL_NODE = 0
 NON_BLOCKING = 1
 GLOBAL_CAPTURE = 0
 ATTACH_GLOBAL = 1
@@ -263,6 +268,42 @@ def test_an_extent_as_data_costs_only_the_launch(cuda, library):
     assert_array_equal(cuda.read(result, stream), X / np.float32(len(X)))
 
 
+def test_a_scalar_from_the_host_needs_no_memory(cuda, library):
+    x, result, stream = cuda.upload(X), cuda.upload(0 * X), cuda.busy_stream()
+    library("scaled", x, cuda.upload(np.array(1, np.float32)), result)
+    cuda("cuCtxSynchronize")
+    free, scale = cuda.free_bytes(), np.array(0.5, np.float32)
+    library("scaled", x, on_host(scale), result, stream=stream)
+    scale[...] = 7
+    assert_array_equal(cuda.read(result, stream), X / 2)
+    assert cuda.free_bytes() == free
+
+
+def test_a_graph_has_several_instances_and_its_memory_ends_with_them(cuda, library):
+    v, w = np.arange(2.0**21), np.float64([[1], [2]])
+    tensors, stream = [cuda.upload(array) for array in (v, w, 0 * v * w)], cuda.stream()
+    library("roots_by", *tensors)
+    cuda("cuCtxSynchronize")
+    free = cuda.free_bytes()
+    with cuda.capture(stream) as graph:
+        for _ in range(3):
+            library("roots_by", *tensors, stream=stream)
+    instances = [cuda.instantiate(graph) for _ in range(2)]
+    cuda("cuGraphDestroy", graph)
+    for instance in instances:
+        library("roots_by", *tensors, stream=stream)
+        assert v.nbytes <= free - cuda.free_bytes() < 2 * v.nbytes
+        cuda("cuStreamSynchronize", stream)
+        cuda.write(tensors[-1], 0 * v * w)
+        cuda("cuGraphLaunch", instance, stream)
+        assert_array_equal(cuda.read(tensors[-1], stream), np.sqrt(v) * w)
+        cuda("cuGraphExecDestroy", instance)
+    time.sleep(0.1)  # a real driver gives the memory up on a thread of its own
+    library("roots_by", *tensors, stream=stream)
+    cuda("cuStreamSynchronize", stream)
+    assert free - cuda.free_bytes() < v.nbytes
+
+
 def test_a_captured_shape_outlives_its_plan(cuda, library):
     x = cuda.upload(np.zeros(4096, np.float32))
     y, stream = cuda.upload(np.int64([100, 200])), cuda.stream()
@@ -286,7 +327,7 @@ def test_the_first_call_can_be_captured(cuda, library):
     v, result, stream = cuda.upload(COLUMN), cuda.upload(0 * COLUMN * TABLE), cuda.stream()
     with cuda.capture(stream) as graph:
         library("roots_by_table", v, result, stream=stream)
-    assert ALLOCATION_NODE in cuda.node_types(graph), "the function needs an intermediate value"
+    assert cuda.node_types(graph) == [KERNEL_NODE] * 2, "there is an intermediate value"
     assert not cuda.read(result, stream).any()
     executable = cuda.instantiate(graph)
     for contents in (COLUMN + 1, COLUMN * 3):

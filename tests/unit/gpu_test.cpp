@@ -1,6 +1,7 @@
 // The GPU families. CUDA runs on the stand-in in tests/cuda, and OpenCL on PoCL.
 #include "autotune/problems/problem.h"
 #include "runtime/gpu/geometry.h"
+#include "tests/gpu_modules.h"
 #include "tests/module_text.h"
 
 namespace stride0 {
@@ -16,14 +17,6 @@ std::string sums(const std::string& from, const std::string& axes, const std::st
   return one_op(
       str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [", axes, "]"),
       {from + "f32", "f32"}, to + "f32");
-}
-
-std::string text_of(const std::string& module) {
-  if (module == "row_sums" || module == "column_sums")
-    return sums("?x?x", module == "row_sums" ? "1" : "0", "?x");
-  if (module == "add") return one_op("chlo.broadcast_add %a0, %a1", {"*xf32", "*xf32"}, "*xf32");
-  const std::vector<std::string> path = split(module, '/');
-  return workload_text(path[1], path[0]);
 }
 
 /// How the results differ from the reference evaluator's.
@@ -48,7 +41,7 @@ class GpuSchedules : public ::testing::TestWithParam<Case> {};
 
 /// Every combination of knobs but the block's size, which takes turns.
 TEST_P(GpuSchedules, AreRightOnCuda) {
-  const std::string text = text_of(GetParam().module);
+  const std::string text = gpu_module(GetParam().module);
   const std::vector<std::string> calls = split(GetParam().shapes, ' ');
   const Graph graph = import_text(text);
   const auto untuned = on("cuda", text);
@@ -67,8 +60,9 @@ TEST_P(GpuSchedules, AreRightOnCuda) {
   for (const auto& [kind, schedules] : kinds) {
     const Schedule& schedule = schedules[turn++ % schedules.size()];
     Build build = untuned->build();
-    build.variants[nest.kernel].insert(build.variants[nest.kernel].begin(),
-                                       Variant::make(problem, schedule));
+    build.variants[nest.kernel]
+        .insert(build.variants[nest.kernel].begin(), Variant::make(problem, schedule))
+        ->snug = false;
     Executable executable(std::move(build));
     for (const std::string& shapes : calls) {
       std::vector<const Variant*> used;
@@ -80,7 +74,7 @@ TEST_P(GpuSchedules, AreRightOnCuda) {
 }
 
 TEST_P(GpuSchedules, TheUntunedOnesAreRightOnOpenCl) {
-  const std::string text = text_of(GetParam().module);
+  const std::string text = gpu_module(GetParam().module);
   const std::string shapes = split(GetParam().shapes, ' ').back();
   EXPECT_EQ(check_shapes(*on("opencl", text), import_text(text), shapes), "");
 }
@@ -102,17 +96,26 @@ constexpr Case cases[] = {
     {"look_ups", "indexed/embedding", "9x80,2x5,5x80 7x67,3x2,2x67"},
     {"scatter_of_rows", "indexed/segment_sum",
      "9x80,300x80,300 5x3,2100x3,2100 9x300,70x300,70 40x1,2100x1,2100 3x5,9x5,9 7x67,99x67,99"},
-    {"scan", "reduce_more/running_sum", "9x300 300x5 1x2500 37x45"},
+    {"scan", "reduce_more/running_sum", "9x300 300x5 1x2500 1x21000 37x45"},
+    {"long_rows", "reduce/softmax", "2x50000 1x8200 1x16391"},
+    {"segments", "reduce/batch_norm_training", "5x3x12x12,3,3 40x2x13x11,2,2"},
+    {"atomics", "scattered_sum:i32", "9,700x1,700 3,5x1,5"},
+    {"product", "dense_layer", "40x24,24x72,72 3x600,600x20,20 67x9,9x35,35"},
+    {"thin_product", "product", "40x600,600x1 1x2100,2100x33 35x7,7x1"},
+    {"sort", "sorted", "2x2500 50x3 3x77"},
+    {"solve", "lu", "1x40x37 3x5x6"},
+    {"stencil", "blurred", "150x170"},
+    {"pieces", "wide/concatenate_channels", "50x24,50x8,50x3 7x24,7x8,7x3"},
 };
 INSTANTIATE_TEST_SUITE_P(Gpu, GpuSchedules, ::testing::ValuesIn(cases),
                          [](const auto& test) { return test.param.name; });
 
 TEST(Gpu, EveryLengthOfARowOrColumnFollowsTheOrder) {
-  std::vector<int64_t> lengths = {159,  160,  511,  512,  513,   544,    1055,
-                                  3600, 8191, 8192, 8193, 16400, 70'000, 1'100'000};
+  std::vector<int64_t> lengths = {159,  160,  511,  512,  513,   544,    1055,   3600,     8191,
+                                  8192, 8193, 8196, 8227, 16400, 65'533, 70'000, 1'100'000};
   for (int64_t length = 0; length <= 70; ++length) lengths.push_back(length);
   for (const bool by_rows : {false, true}) {
-    const std::string text = text_of(by_rows ? "row_sums" : "column_sums");
+    const std::string text = gpu_module(by_rows ? "row_sums" : "column_sums");
     const auto executable = on("cuda", text);
     const Graph graph = import_text(text);
     for (const int64_t length : lengths) {
@@ -164,30 +167,6 @@ TEST(Gpu, EveryWorkloadIsRightAtItsOddShapes) {
   }
 }
 
-TEST(Gpu, AChainIsOneLaunchAndStoresNothingBetween) {
-  for (const auto& [module, shapes] : {std::pair{"reduce/softmax", "100x1000"},
-                                       {"reduce/softmax", "1x8192"},
-                                       {"reduce/masked_softmax", "2x3x50x50,2x1x1x50"},
-                                       {"reduce/layer_norm", "7x768,768,768"},
-                                       {"reduce/add_rms_norm_bf16", "7x4096,7x4096,4096"},
-                                       {"reduce_more/group_norm", "2x64x7x9,64,64"},
-                                       {"reduce_more/cosine_similarity", "9x384,9x384"},
-                                       {"reduce_more/log_softmax_channels", "2x21x30x30"}}) {
-    const auto executable = on("cuda", text_of(module));
-    const TensorList tensors(executable->function(), parse_shapes(shapes));
-    const OwnedPlan plan(executable->function(), tensors.data(), runtime::Goal::Nests);
-    EXPECT_EQ(plan.steps().size(), 1) << module << " " << shapes;
-    EXPECT_EQ(plan.plan().scratch_bytes, 0) << module << " " << shapes;
-  }
-}
-
-TEST(Gpu, LongReductionsOfOneTensorShareAPass) {
-  const std::string text = text_of("reduce_more/cosine_similarity");
-  std::vector<const Variant*> used;
-  EXPECT_EQ(check_shapes(*on("cuda", text), import_text(text), "2x16384,2x16384", &used), "");
-  EXPECT_EQ(used.size(), 3) << "the segments, their sums, and the quotient";
-}
-
 /// Vectors of bytes once lost their signs in comparisons.
 TEST(Gpu, EveryPairOfBytesIsRightInEveryOp) {
   for (const Element type : {I8, U8}) {
@@ -225,7 +204,7 @@ TEST(Gpu, TransposesOfManyAxesFitTheSharedMemory) {
 
 /// No test could hold such tensors, so this follows the launches without making them.
 TEST(Gpu, HugeMapsAreCutIntoLaunchesThatCoverThem) {
-  const auto executable = on("cuda", text_of("add"));
+  const auto executable = on("cuda", gpu_module("add"));
   for (const auto& [a, b] : {std::pair{Shape{5'000'000'001}, Shape{5'000'000'001}},
                              {{3, 3'000'000'000}, {3, 1}},
                              {{2'000'000'001, 3}, {3}}}) {

@@ -150,14 +150,6 @@ TEST(Solves, GiveTheSameBitsInBlocksAndOnThreads) {
   }
 }
 
-TEST(Solves, AGpuRefusesLargeOnesByName) {
-  const std::string text = one_op("stablehlo.cholesky %a0, lower = true", {"9x9xf32"}, "9x9xf32");
-  EXPECT_THAT(
-      refusal([&] { lower(import_text(text), FusionKnobs::all(true)[0]); }),
-      HasSubstr(
-          "stablehlo.cholesky: on a GPU, this op is supported only for static sides of up to 4"));
-}
-
 TEST(Convolutions, BadOnesAreNamed) {
   const auto refused = [](const char* layouts, int groups) {
     return refusal([&] { import_text(convolution(layouts, "", groups)); });

@@ -35,10 +35,6 @@ void check_seed_with_reductions(int seed, const char* target, bool with_indexing
   Random random(seed);
   const RandomModule module(random,
                             {!with_indexing || seed % 4 == 3, with_indexing, with_products});
-  if (with_products && target != "host"sv &&
-      (module.text.find("triangular_solve") != std::string::npos ||
-       module.text.find("stablehlo.sort") != std::string::npos))
-    return;
   const std::string shapes = shapes_of(module);
   SCOPED_TRACE(str("seed ", seed, ", --target ", target, " --shapes ", shapes, "\n", module.text));
   const Graph graph = import_text(module.text);

@@ -35,7 +35,7 @@ TEST_P(Routines, AgreeWithTheReference) {
   int balance = 0;
   for (const int seed : seeds_of_group(GetParam(), 96)) {
     EXPECT_NO_THROW(balance += check_seed(seed, "host") ? 1 : -1) << "seed " << seed;
-    if (seed % 8 == 0) EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
+    if (seed % 3 == 0) EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
   }
   EXPECT_GE(balance, 0) << "most were too long to compare";
 }

@@ -68,7 +68,7 @@ class Stencils : public ::testing::TestWithParam<int> {};
 TEST_P(Stencils, AgreeWithTheReference) {
   for (const int seed : seeds_of_group(GetParam(), 48)) {
     EXPECT_NO_THROW(check_seed(seed, "host")) << "seed " << seed;
-    if (seed % 6 == 0) EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
+    if (seed % 6 < 2) EXPECT_NO_THROW(check_seed(seed, "cuda")) << "seed " << seed;
   }
 }
 

@@ -93,30 +93,39 @@ char* keep(DeviceSession& session, const void* from, size_t bytes) {
 
 void* load(DeviceSession& session, const Launch& work) {
   const OutsideCapture outside;
-  const char* const text = device_attribute(session, major_capability) >= 8 ? work.text.newer : work.text.portable;
+  const char* const text =
+      device_attribute(session, major_capability) >= 8 ? work.text.newer : work.text.portable;
   void* loaded = nullptr;
   void* function = nullptr;
   int used = 0;
   if (check(session, driver.load_module(&loaded, text), "load a kernel") &&
       check(session, driver.get_function(&function, loaded, grid_entry), "find a kernel") &&
       work.takes_spare_memory &&
-      check(session, driver.function_attribute(&used, static_shared_bytes, function), "load a kernel"))
-    check(session, driver.set_function_attribute(function, most_dynamic_shared_bytes,
-                                                 device_attribute(session, most_shared_bytes_of_a_block) - used), "load a kernel");
+      check(session, driver.function_attribute(&used, static_shared_bytes, function),
+            "load a kernel"))
+    check(session,
+          driver.set_function_attribute(
+              function, most_dynamic_shared_bytes,
+              device_attribute(session, most_shared_bytes_of_a_block) - used),
+          "load a kernel");
   return function;
 }
 
 void launch(DeviceSession& session, const Launch& work) {
-  void* const function = kernels.find(session, work.text.portable, 0, [&] { return load(session, work); });
+  void* const function =
+      kernels.find(session, work.text.portable, 0, [&] { return load(session, work); });
   unsigned spare_bytes = 0;
-  if (int most = 0; session.status == Done && work.takes_spare_memory &&
-      check(session, driver.function_attribute(&most, most_dynamic_shared_bytes, function), "launch a kernel"))
-    spare_bytes = std::min(work.spare_blocks, most / work.spare_block_bytes) * work.spare_block_bytes;
+  if (int most = 0;
+      session.status == Done && work.takes_spare_memory &&
+      check(session, driver.function_attribute(&most, most_dynamic_shared_bytes, function),
+            "launch a kernel"))
+    spare_bytes =
+        std::min(work.spare_blocks, most / work.spare_block_bytes) * work.spare_block_bytes;
   void* arguments[] = {const_cast<GridCall*>(&work.call)};
   if (session.status == Done)
     check(session,
-          driver.launch(function, work.blocks, 1, 1, work.threads, 1, 1, spare_bytes, session.stream,
-                        arguments, nullptr),
+          driver.launch(function, work.blocks, 1, 1, work.threads, 1, 1, spare_bytes,
+                        session.stream, arguments, nullptr),
           "launch a kernel");
 }
 

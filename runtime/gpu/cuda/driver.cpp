@@ -81,7 +81,8 @@ bool is_capturing(DeviceSession& session) {
 
 int device_attribute(DeviceSession& session, int attribute) {
   int value = 0;
-  check(session, driver.device_attribute(&value, attribute, session.device_id), "describe the device");
+  check(session, driver.device_attribute(&value, attribute, session.device_id),
+        "describe the device");
   return value;
 }
 

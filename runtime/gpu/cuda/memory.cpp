@@ -64,13 +64,16 @@ void free_what_graphs_have_left(const DeviceSession& session) {
 
 char* memory_of_the_graph(DeviceSession& session, size_t bytes) {
   if (driver.give_to_graph == nullptr) {
-    session.status = fail(Refused, "capturing this call needs a CUDA driver of version 11.3 or later");
+    session.status =
+        fail(Refused, "capturing this call needs a CUDA driver of version 11.3 or later");
     return nullptr;
   }
   int status = 0;
   uint64_t capture = 0;
   void* graph = nullptr;
-  if (!check(session, driver.capture_info(session.stream, &status, &capture, &graph, nullptr, nullptr), "use the stream"))
+  if (!check(session,
+             driver.capture_info(session.stream, &status, &capture, &graph, nullptr, nullptr),
+             "use the stream"))
     return nullptr;
   for (const GraphMemory* memory = graph_memories; memory != nullptr; memory = memory->next)
     if (memory->capture == capture && memory->stream == session.stream && memory->bytes >= bytes)
@@ -79,7 +82,9 @@ char* memory_of_the_graph(DeviceSession& session, size_t bytes) {
   auto* const memory = static_cast<GraphMemory*>(std::malloc(sizeof(GraphMemory)));
   const OutsideCapture outside;
   char* address = nullptr;
-  if (!check(session, memory != nullptr ? driver.allocate_for_good(&address, bytes) : cuda_out_of_memory, "allocate memory")) {
+  if (!check(session,
+             memory != nullptr ? driver.allocate_for_good(&address, bytes) : cuda_out_of_memory,
+             "allocate memory")) {
     std::free(memory);
     return nullptr;
   }
@@ -87,8 +92,13 @@ char* memory_of_the_graph(DeviceSession& session, size_t bytes) {
   sem_init(&memory->is_unused, 0, 0);
   graph_memories = memory;
   void* object = nullptr;
-  if (check(session, driver.create_user_object(&object, &memory->is_unused, std::bit_cast<void (*)(void*)>(&sem_post), 1, destructor_without_waiting), "give a graph memory"))
-    check(session, driver.give_to_graph(graph, object, 1, moving_the_reference), "give a graph memory");
+  if (check(session,
+            driver.create_user_object(&object, &memory->is_unused,
+                                      std::bit_cast<void (*)(void*)>(&sem_post), 1,
+                                      destructor_without_waiting),
+            "give a graph memory"))
+    check(session, driver.give_to_graph(graph, object, 1, moving_the_reference),
+          "give a graph memory");
   return address;
 }
 
@@ -106,7 +116,10 @@ char* allocate(DeviceSession& session, size_t bytes) {
   void* const pool = pool_of(session);
   char* memory = nullptr;
   if (session.status == Done)
-    check(session, pool != nullptr ? driver.allocate(&memory, bytes, pool, session.stream) : driver.allocate_for_good(&memory, bytes), "allocate memory");
+    check(session,
+          pool != nullptr ? driver.allocate(&memory, bytes, pool, session.stream)
+                          : driver.allocate_for_good(&memory, bytes),
+          "allocate memory");
   return memory;
 }
 

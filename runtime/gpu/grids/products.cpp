@@ -26,7 +26,8 @@ int64_t positions_of(const AxisList& axes, const int64_t* extents) {
 
 /// A variant's code may have its columns on the other side than the step has.
 int64_t tile_of(const stride0_variant& variant, int input) {
-  const bool has_columns = variant.serves.access[0].along == Along::Columns ? input == 0 : input == 1;
+  const bool has_columns =
+      variant.serves.access[0].along == Along::Columns ? input == 0 : input == 1;
   return has_columns ? variant.needs.columns : variant.needs.rows;
 }
 
@@ -58,7 +59,8 @@ bool suits(const stride0_variant& variant, const Step& step, const DLTensor* con
     const bool is_factor = i < 2;
     const int vector = is_factor ? 16 / std::max(operand.bytes, 4) : variant.grid.vector;
     const bool is_along_terms = is_factor && variant.serves.access[i].across == Across::Packed;
-    const int axis = is_along_terms ? 0 : (is_factor ? side_of(step, i).numbers[0] : step.reduction.axes);
+    const int axis =
+        is_along_terms ? 0 : (is_factor ? side_of(step, i).numbers[0] : step.reduction.axes);
     if ((is_along_terms && step.product.chain % vector != 0) || step.extents[axis] % vector != 0 ||
         !takes_vectors(step, operand, axis, vector, operand.bytes, tensors))
       return false;
@@ -71,11 +73,13 @@ void launch(Launcher& launcher) {
   const ProductAxes& product = step.product;
   GridCall& call = launcher.call;
   const int first = step.reduction.axes + product.column_axes + product.row_axes;
-  int64_t blocks = launcher.describe_axes(
-      AxisList::range(first, std::min(step.rank - first, most_batch_axes)), batch_slot, most_batch_axes);
+  int64_t blocks =
+      launcher.describe_axes(AxisList::range(first, std::min(step.rank - first, most_batch_axes)),
+                             batch_slot, most_batch_axes);
   for (const int input : {0, 1}) {
     GridCall::Side& side = call.sides[input];
-    side.positions = launcher.describe_axes(side_of(step, input), input * most_side_axes, most_side_axes);
+    side.positions =
+        launcher.describe_axes(side_of(step, input), input * most_side_axes, most_side_axes);
     side.tiles = divide_up(side.positions, tile_of(*step.variant, input));
     side.by_tiles = divisor_for(side.tiles);
     blocks *= side.tiles;
@@ -83,8 +87,8 @@ void launch(Launcher& launcher) {
   launcher.describe_spans({step.extents, size_t(step.reduction.axes)}, batch_slot + most_batch_axes,
                           most_reduced_axes);
   for (const int input : {0, 1})
-    launcher.describe_terms(input, AxisList::range(0, step.reduction.axes), (1 - input) * most_side_axes,
-                            most_reduced_axes);
+    launcher.describe_terms(input, AxisList::range(0, step.reduction.axes),
+                            (1 - input) * most_side_axes, most_reduced_axes);
   GridCall::Parts& chains = call.parts;
   chains.count = chains_of(step);
   chains.length = product.chain;

@@ -13,12 +13,12 @@ constexpr int64_t run_length = 1 << usual_run_shift;
 
 bool suits_rows(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors) {
   const stride0_grid& grid = variant.grid;
-  const int64_t length = reduction_length(step);
   // A block is too much for a short row, unless no other code takes it.
   const bool is_long = step.reduction.part != 0;
   if (grid.form == GridForm::LongRows ? !is_long && variant.serves.snug : is_long) return false;
-  return grid.wide == 0 || (length % grid.vector == 0 && step.reduction.part % grid.vector == 0 &&
-                            allows_wide_accesses(variant, step, 0, tensors));
+  return grid.wide == 0 ||
+         (step.extents[0] % grid.vector == 0 && step.reduction.part % grid.vector == 0 &&
+          allows_wide_accesses(variant, step, 0, tensors));
 }
 
 bool suits_columns(const stride0_variant& variant, const Step& step,
@@ -31,7 +31,8 @@ bool suits_columns(const stride0_variant& variant, const Step& step,
 void launch_rows(Launcher& launcher) {
   GridCall& call = launcher.call;
   describe_reduced_nest(launcher);
-  call.across = std::min<int64_t>(power_of_two_up_to(call.length), most_lanes) / launcher.grid.vector;
+  call.across =
+      std::min<int64_t>(power_of_two_up_to(call.length), most_lanes) / launcher.grid.vector;
   call.teams = launcher.grid.threads / call.across;
   launcher.launch(divide_up(call.count, call.teams), launcher.grid.threads);
 }
@@ -47,7 +48,8 @@ void launch_warp_rows(Launcher& launcher) {
   GridCall& call = launcher.call;
   describe_reduced_nest(launcher);
   describe_warps(call, call.length, launcher.grid.threads, call.count);
-  launcher.launch(divide_up(call.count, call.teams), int64_t{call.teams} * call.runs * warp_threads);
+  launcher.launch(divide_up(call.count, call.teams),
+                  int64_t{call.teams} * call.runs * warp_threads);
 }
 
 void launch_long_rows(Launcher& launcher) {
@@ -66,9 +68,7 @@ void launch_long_rows(Launcher& launcher) {
   call.blocks = divide_up(parts.count, call.teams);
   call.teams = divide_up(parts.count, call.blocks);
   const int64_t threads = int64_t{call.teams} * call.runs * warp_threads;
-  // The chunk at either end stays in the registers from one sweep to the next.
-  launcher.want_spare_memory(std::max<int64_t>(call.blocks, 2) - 2,
-                             threads * launcher.grid.held_bytes);
+  launcher.want_spare_memory(call.blocks > 1 ? call.blocks : 0, threads * launcher.grid.held_bytes);
   launcher.launch(call.count / parts.periods, threads);
 }
 

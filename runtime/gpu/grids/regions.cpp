@@ -20,7 +20,8 @@ int64_t describe_index(Launcher& launcher, bool counts_tiles) {
   const List whole = launcher.step.stencil->extents;
   int64_t extents[STRIDE0_MOST_STENCIL_AXES];
   for (size_t axis = 0; axis < whole.size(); ++axis)
-    launcher.add_word(extents[whole.size() - 1 - axis] = divide_up(whole[axis], counts_tiles ? launcher.grid.tile[axis] : 1));
+    launcher.add_word(extents[whole.size() - 1 - axis] =
+                          divide_up(whole[axis], counts_tiles ? launcher.grid.tile[axis] : 1));
   return launcher.call.count =
              launcher.describe_spans({extents, whole.size()}, 0, static_cast<int>(whole.size()));
 }
@@ -33,7 +34,8 @@ void launch_stencil(Launcher& launcher) {
 void launch_pieces(Launcher& launcher) {
   const stride0_grid& grid = launcher.grid;
   describe_boxes(launcher);
-  launcher.launch(divide_up(describe_index(launcher, false), int64_t{grid.threads} * grid.unroll), grid.threads);
+  launcher.launch(divide_up(describe_index(launcher, false), int64_t{grid.threads} * grid.unroll),
+                  grid.threads);
 }
 
 /// Its words are its parameters, and then the distance of each memory from the scratch memory.
@@ -46,7 +48,9 @@ void launch_routine(Launcher& launcher) {
   for (const int64_t parameter : routine.parameters) launcher.add_word(parameter);
   const auto as_word = [](const char* address) { return reinterpret_cast<intptr_t>(address); };
   for (const Step* const bind : routine.binds)
-    launcher.add_word(bind == nullptr ? 0 : as_word(addresses.of(bind->operands[0])) - as_word(addresses.scratch));
+    launcher.add_word(bind == nullptr
+                          ? 0
+                          : as_word(addresses.of(bind->operands[0])) - as_word(addresses.scratch));
   launcher.launch(1, launcher.grid.threads);
 }
 

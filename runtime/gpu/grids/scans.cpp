@@ -20,8 +20,9 @@ struct Tile {
   Tile(const Step& step, int64_t columns) {
     const stride0_grid& grid = step.variant->grid;
     const int64_t length = reduction_length(step);
-    const int64_t least_columns =
-        grid.form == GridForm::RowScan ? 1 : std::min<int64_t>(power_of_two_from(columns), warp_threads);
+    const int64_t least_columns = grid.form == GridForm::RowScan
+                                      ? 1
+                                      : std::min<int64_t>(power_of_two_from(columns), warp_threads);
     runs = std::min(power_of_two_from(divide_up(length, run_length)), grid.threads / least_columns);
     in_a_column = divide_up(length, runs * run_length);
   }
@@ -35,7 +36,8 @@ bool suits(const stride0_variant& variant, const Step& step, const DLTensor* con
 /// A word for each accumulator of each tile. A launch with fewer columns has no more tiles.
 int64_t work_bytes(const Step& step) {
   int64_t columns = 1;
-  for (int axis = step.reduction.axes; axis < step.rank; ++axis) columns *= step.tiling.extents[axis];
+  for (int axis = step.reduction.axes; axis < step.rank; ++axis)
+    columns *= step.tiling.extents[axis];
   const int64_t tiles = Tile(step, columns).in_a_column;
   return tiles == 1 ? 0 : columns * tiles * step.kernel->outputs * int64_t{sizeof(int64_t)};
 }

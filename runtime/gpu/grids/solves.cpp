@@ -33,8 +33,9 @@ void launch(Launcher& launcher) {
     solve.first = first;
     solve.end = std::min(first + solve_panel, steps);
     launch_tiles(1, substitutes ? plan.columns : 1, threads, SolvePanel);
-    launch_tiles(divide_up(plan.rows - solve.end, int64_t{grid.threads} / warp_threads * grid.unroll),
-                 plan.columns - (substitutes ? 0 : solve.end), grid.threads, UpdateRest);
+    launch_tiles(
+        divide_up(plan.rows - solve.end, int64_t{grid.threads} / warp_threads * grid.unroll),
+        plan.columns - (substitutes ? 0 : solve.end), grid.threads, UpdateRest);
   }
 }
 

@@ -37,7 +37,8 @@ void sort_rows(Launcher& launcher, int64_t rows, int64_t length, int64_t wanted)
     std::swap(sort.source, sort.target);
   };
   const int64_t first = std::clamp<int64_t>(power_of_two_from(length), grid.unroll, tile);
-  pass(first, divide_up(length, first), divide_up(rows * divide_up(length, first), tile / first), SortTiles);
+  pass(first, divide_up(length, first), divide_up(rows * divide_up(length, first), tile / first),
+       SortTiles);
   for (int64_t width = tile; width < length; width *= 2) {
     sort.pair_blocks = divide_up(std::min(2 * width, wanted), tile);
     sort.by_pair = divisor_for(sort.pair_blocks);
@@ -70,7 +71,8 @@ struct ScatterAxes {
     for (int axis = 0; axis < variant.needs.rank; ++axis) {
       bool moves_the_place = false;
       for (int i = 0; i < step.kernel->inputs; ++i)
-        moves_the_place |= (variant.grid.indices >> i & 1) != 0 && step.operands[i].strides[axis] != 0;
+        moves_the_place |=
+            (variant.grid.indices >> i & 1) != 0 && step.operands[i].strides[axis] != 0;
       const bool meets = step.outputs()[0].strides[axis] == 0;
       (meets ? meeting : (moves_the_place ? of_lists : others)).add(axis);
       (meets ? length : (moves_the_place ? lists : columns)) *= extents[axis];
@@ -91,15 +93,16 @@ void launch_owners(Launcher& launcher) {
   launcher.launch(divide_up(launcher.call.count, launcher.grid.threads), launcher.grid.threads);
 }
 
-bool suits_sorting(const stride0_variant& variant, const Step& step, const DLTensor* const* tensors) {
+bool suits_sorting(const stride0_variant& variant, const Step& step,
+                   const DLTensor* const* tensors) {
   const ScatterAxes axes(variant, step, step.extents);
   const Operand& output = step.outputs()[0];
   if (axes.length <= few_meeting_positions || axes.columns * axes.lists >= plenty_of_owners ||
       (output.spread.high - output.spread.low) / output.bytes >= UINT32_MAX)
     return false;
-  return variant.grid.wide == 0 ||
-         (axes.columns > 1 && axes.others.numbers[0] == 0 &&
-          step.extents[0] % variant.grid.vector == 0 && allows_wide_accesses(variant, step, 0, tensors));
+  return variant.grid.wide == 0 || (axes.columns > 1 && axes.others.numbers[0] == 0 &&
+                                    step.extents[0] % variant.grid.vector == 0 &&
+                                    allows_wide_accesses(variant, step, 0, tensors));
 }
 
 int64_t scatter_work_bytes(const Step& step) {
@@ -118,8 +121,9 @@ void launch_sorted_scatter(Launcher& launcher) {
   sort.by_columns = divisor_for(axes.columns / grid.vector);
   sort.row_blocks = divide_up(axes.length, grid.unroll);
   sort.by_row = divisor_for(sort.row_blocks);
-  launcher.launch(divide_up(axes.lists * sort.row_blocks * (axes.columns / grid.vector), grid.threads),
-                  grid.threads, ApplyUpdates);
+  launcher.launch(
+      divide_up(axes.lists * sort.row_blocks * (axes.columns / grid.vector), grid.threads),
+      grid.threads, ApplyUpdates);
 }
 
 }  // namespace

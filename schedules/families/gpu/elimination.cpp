@@ -26,7 +26,8 @@ class Writer {
         tile_(code.quotients(GridCode::block(), 0, 3)) {
     arithmetic_.apply = [this](Op op, const Vectors& operands) { return apply(op, operands); };
     arithmetic_.real = [this](int64_t number) { return real(static_cast<double>(number)); };
-    for (const int axis : {0, 1}) tile_[axis] = code.let(tile_[axis] - tile_[axis + 1] * given(grid_call.extents[axis]));
+    for (const int axis : {0, 1})
+      tile_[axis] = code.let(tile_[axis] - tile_[axis + 1] * given(grid_call.extents[axis]));
   }
 
   void write_panel() {
@@ -43,18 +44,23 @@ class Writer {
         eliminate(k, rows_, k + 1, end_);
       } else {
         if (op_.solve == Solve::Forward)
-          for_box(k, k + 1, left, right, [&](const Expr& i, const Expr& j) { set(i, j, arithmetic_.divide(at(i, j), factor(k, k))); });
+          for_box(k, k + 1, left, right, [&](const Expr& i, const Expr& j) {
+            set(i, j, arithmetic_.divide(at(i, j), factor(k, k)));
+          });
         eliminate(k, end_, left, right);
       }
     });
     // The exchanges of rows had to come first.
-    if (op_.solve == Solve::Lu) for_steps([&](const Expr& k) { eliminate(k, end_, end_, columns_); });
+    if (op_.solve == Solve::Lu)
+      for_steps([&](const Expr& k) { eliminate(k, end_, end_, columns_); });
   }
 
   /// A thread takes `unroll` rows of one column.
   void write_rest() {
-    const Expr j = code_.let((substitutes_ ? word_of(0) : end_) + tile_[0] * warp + GridCode::thread() % warp);
-    const Expr top = code_.let(end_ + (tile_[1] * (grid_.threads / warp) + GridCode::thread() / warp) * grid_.unroll);
+    const Expr j =
+        code_.let((substitutes_ ? word_of(0) : end_) + tile_[0] * warp + GridCode::thread() % warp);
+    const Expr top = code_.let(
+        end_ + (tile_[1] * (grid_.threads / warp) + GridCode::thread() / warp) * grid_.unroll);
     code_.when(j < columns_ && top < rows_ && is_wanted(top, j), [&] {
       const auto row = [&](int i) { return code_.let(min(top + i, rows_ - 1)); };
       std::vector<Locals> sums;
@@ -69,7 +75,8 @@ class Writer {
         }
       });
       for (int i = 0; i < grid_.unroll; ++i)
-        code_.when(top + i < rows_ && is_wanted(top + i, j), [&] { set(top + i, j, sums[i].get()); });
+        code_.when(top + i < rows_ && is_wanted(top + i, j),
+                   [&] { set(top + i, j, sums[i].get()); });
     });
   }
 
@@ -91,18 +98,23 @@ class Writer {
   Expr origin(size_t operand) { return code_.locate(operand, {tile_[2]}, 0, Halide::Int(64)); }
   Vectors number_at(size_t operand, const Expr& index) {
     Vectors number;
-    for (int part = 0; part < parts(); ++part) number.push_back(code_.read(operand, origin(operand) + index + part));
+    for (int part = 0; part < parts(); ++part)
+      number.push_back(code_.read(operand, origin(operand) + index + part));
     return number;
   }
-  [[nodiscard]] Expr index_in_matrix(const Expr& i, const Expr& j) const { return (as_index(i) * as_index(columns_) + as_index(j)) * parts(); }
+  [[nodiscard]] Expr index_in_matrix(const Expr& i, const Expr& j) const {
+    return (as_index(i) * as_index(columns_) + as_index(j)) * parts();
+  }
   Vectors at(const Expr& i, const Expr& j) { return number_at(Matrices, index_in_matrix(i, j)); }
   void set(const Expr& i, const Expr& j, const Vectors& number) {
-    for (int part = 0; part < parts(); ++part) code_.write(Matrices, origin(Matrices) + index_in_matrix(i, j) + part, number[part]);
+    for (int part = 0; part < parts(); ++part)
+      code_.write(Matrices, origin(Matrices) + index_in_matrix(i, j) + part, number[part]);
   }
   /// Row i loses so many times row k.
   Vectors factor(const Expr& i, const Expr& k) {
     if (substitutes_)
-      return number_at(Triangles, as_index(i) * given(solve.triangle_strides[0]) + as_index(k) * given(solve.triangle_strides[1]));
+      return number_at(Triangles, as_index(i) * given(solve.triangle_strides[0]) +
+                                      as_index(k) * given(solve.triangle_strides[1]));
     if (op_.solve == Solve::Lu) return at(i, k);
     Vectors conjugate = at(k, i);
     if (op_.solves_complex) conjugate[1] = apply(Op::Negate, {conjugate[1]});
@@ -115,9 +127,9 @@ class Writer {
   /// The block shares out so many, in turn.
   void share_out(const Expr& count, const std::function<void(const Expr&)>& body) {
     const Expr threads = given(solve.threads);
-    code_.loop((count + threads - 1 - GridCode::thread()) >> log2_of(threads), [&](const Expr& turn) {
-      body(code_.let(as_word(turn) * threads + GridCode::thread()));
-    });
+    code_.loop(
+        (count + threads - 1 - GridCode::thread()) >> log2_of(threads),
+        [&](const Expr& turn) { body(code_.let(as_word(turn) * threads + GridCode::thread())); });
   }
   /// And waits until all are done.
   void for_box(const Expr& top, const Expr& bottom, const Expr& left, const Expr& right,
@@ -147,7 +159,8 @@ class Writer {
     for_box(k, k + 1, k, columns_, [&](const Expr& i, const Expr& j) {
       Vectors number = at(i, j);
       for (int part = 0; part < parts(); ++part)
-        number[part] = select(j == k, part == 0 ? root : real(0), apply(Op::Divide, {number[part], root}));
+        number[part] =
+            select(j == k, part == 0 ? root : real(0), apply(Op::Divide, {number[part], root}));
       set(i, j, number);
     });
   }
@@ -157,7 +170,9 @@ class Writer {
     Locals best(code_, {arithmetic_.magnitude(at(k, k)), k});
     const auto consider = [&](const Vectors& other) {
       const Vectors own = best.get();
-      best.set(select_each(apply(Op::Less, {own[0], other[0]}) || (apply(Op::Equal, {own[0], other[0]}) && other[1] < own[1]), other, own));
+      best.set(select_each(apply(Op::Less, {own[0], other[0]}) ||
+                               (apply(Op::Equal, {own[0], other[0]}) && other[1] < own[1]),
+                           other, own));
     };
     share_out(rows_ - k - 1, [&](const Expr& number) {
       const Expr i = code_.let(k + 1 + number);
@@ -168,7 +183,8 @@ class Writer {
     });
     const Expr pivot = best.get()[1];
     code_.barrier();
-    code_.when(GridCode::thread() == 0, [&] { code_.write(Pivots, origin(Pivots) + as_index(k), pivot); });
+    code_.when(GridCode::thread() == 0,
+               [&] { code_.write(Pivots, origin(Pivots) + as_index(k), pivot); });
     for_box(k, k + 1, word_of(0), columns_, [&](const Expr& i, const Expr& j) {
       const Vectors above = at(i, j);
       set(i, j, at(pivot, j));
@@ -202,16 +218,23 @@ class EliminationFamily final : public GpuFamily {
     return "a block finishes each panel of a solve, and many then update the rest";
   }
   [[nodiscard]] bool reduces() const override { return false; }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return problem.kernel.lead().kind == RegionOp::Solve; }
-  [[nodiscard]] Schedule start(const Problem& /*problem*/) const override { return {.family = "elimination", .unroll = 4, .group = 256}; }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return problem.kernel.lead().kind == RegionOp::Solve;
+  }
+  [[nodiscard]] Schedule start(const Problem& /*problem*/) const override {
+    return {.family = "elimination", .unroll = 4, .group = 256};
+  }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {1, 4, 8, 16}}, {&Schedule::group, {128, 256, 512}}};
   }
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    return {.access = problem.any_access(), .rank = 1, .grid = {runtime::GridForm::Solve, schedule.group, 1, schedule.unroll}};
+    return {.access = problem.any_access(),
+            .rank = 1,
+            .grid = {runtime::GridForm::Solve, schedule.group, 1, schedule.unroll}};
   }
   [[nodiscard]] int passes() const override { return 2; }
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int pass) const override {
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int pass) const override {
     Writer writer(code, layout.grid);
     pass == runtime::SolvePanel ? writer.write_panel() : writer.write_rest();
   }

@@ -9,7 +9,6 @@
 namespace stride0 {
 namespace {
 
-
 class Writer {
  public:
   Writer(GridCode& code, const Layout& layout)
@@ -20,15 +19,18 @@ class Writer {
     const Expr vectors = code_.let(count / word_of(grid_.vector));
     const Expr first = code_.let(
         GridCode::block() * word_of(int64_t{grid_.threads} * grid_.unroll) + GridCode::thread());
-    std::vector<Item> items;
-    for (int iteration = 0; iteration < grid_.unroll; ++iteration) {
-      const Expr number = code_.let(first + word_of(int64_t{iteration} * grid_.threads));
-      // Past the end, the last vector is loaded again, so that no branch parts the loads.
-      items.push_back(
-          load(min(number, vectors - word_of(1)) * word_of(grid_.vector), grid_.vector));
-      items.back().exists = number < vectors;
-    }
-    for (const Item& item : items) code_.when(item.exists, [&] { finish(item); });
+    code_.when(first < vectors, [&] {
+      std::vector<Item> items;
+      for (int iteration = 0; iteration < grid_.unroll; ++iteration) {
+        const Expr number = code_.let(first + word_of(int64_t{iteration} * grid_.threads));
+        const Expr exists =
+            iteration == 0 ? Halide::Internal::const_true() : code_.let(number < vectors);
+        // Past the end, its first vector is loaded again, so that no branch parts the loads.
+        items.push_back(load(select(exists, number, first) * word_of(grid_.vector), grid_.vector));
+        items.back().exists = exists;
+      }
+      for (const Item& item : items) code_.when(item.exists, [&] { finish(item); });
+    });
     if (!grid_.flat) return;
     const Expr left_over = code_.let(vectors * word_of(grid_.vector) + first);
     code_.when(left_over < count, [&] { finish(load(left_over, 1)); });
@@ -93,8 +95,8 @@ class Writer {
   /// The piece is so short that each element is in the row of the first, or in that of the last.
   void load_from_two_rows(Item& item, const Vectors& first, int piece) {
     const Vectors last = code_.quotients(first[0] + word_of(piece - 1), 0, layout_.rank);
-    const Expr in_first_row = code_.let(
-        (first[1] + word_of(1)) * given(grid_call.extents[0]) - first[0]);
+    const Expr in_first_row =
+        code_.let((first[1] + word_of(1)) * given(grid_call.extents[0]) - first[0]);
     for (size_t input = 0; input < item.inputs.size(); ++input) {
       if (is_wide(input, item.lanes)) continue;
       const Expr begin = locate(input, first);
@@ -123,8 +125,7 @@ class Writer {
     for (int lane = 0; lane < item.lanes; ++lane) {
       Vectors own;
       for (const Vectors& input : inputs) own.push_back(input[lane]);
-      const Expr position =
-          given(grid_call.first) + item.quotients[0] + word_of(lane);
+      const Expr position = given(grid_call.first) + item.quotients[0] + word_of(lane);
       const Vectors results = code_.compute(kernel_.map(), kernel_.map().outputs, own, position);
       for (size_t i = 0; i < results.size(); ++i) outputs[joint ? 0 : i].push_back(results[i]);
     }
@@ -194,8 +195,10 @@ class Grid final : public GpuFamily {
 
   [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
                                               bool static_inner) const override {
-    if (problem.is_general() && problem.pattern.axes == runtime::max_kernel_rank) return {{.family = "grid", .group = 256}};
- std::vector<Schedule> schedules; for (const int flat : {0, 1}) {
+    if (problem.is_general() && problem.pattern.axes == runtime::max_kernel_rank)
+      return {{.family = "grid", .group = 256}};
+    std::vector<Schedule> schedules;
+    for (const int flat : {0, 1}) {
       Schedule wide{.family = "grid", .vector = usual_vector(problem), .flat = flat, .group = 256};
       while (wide.vector > 2 && !Budget(problem).allows(wide.vector)) wide.vector /= 2;
       // A flat vector costs nothing more along one axis, and nothing is gained by it where all
@@ -258,7 +261,10 @@ class Grid final : public GpuFamily {
     return layout;
   }
 
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { Writer(code, layout).write(); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
+    Writer(code, layout).write();
+  }
 };
 
 }  // namespace

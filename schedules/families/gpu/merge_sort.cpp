@@ -15,28 +15,37 @@ Expr slot_of(const Expr& place) { return place + place / 8; }
 }  // namespace
 
 MergeSort::MergeSort(GridCode& code, const stride0_grid& grid, Deliver deliver)
-    : code_(code), grid_(grid), deliver_(std::move(deliver)),
+    : code_(code),
+      grid_(grid),
+      deliver_(std::move(deliver)),
       tile_(code.keep({Halide::UInt(64)}, grid.threads * grid.unroll / 8 * 9 + 1)[0]) {}
 
 Expr MergeSort::word_at(const Expr& row, const Expr& position) {
-  return Statements::load(Halide::UInt(64), GridCode::work_buffer,
-                          given(sort.source) + as_index(row) * as_index(given(sort.length)) + as_index(position), 1);
+  return Statements::load(
+      Halide::UInt(64), GridCode::work_buffer,
+      given(sort.source) + as_index(row) * as_index(given(sort.length)) + as_index(position), 1);
 }
 
 void MergeSort::store(const Expr& row, const Expr& rank, const Expr& word) {
   const auto keep = [&] {
-    code_.store(GridCode::work_buffer, given(sort.target) + as_index(row) * as_index(given(sort.length)) + as_index(rank), word);
+    code_.store(GridCode::work_buffer,
+                given(sort.target) + as_index(row) * as_index(given(sort.length)) + as_index(rank),
+                word);
   };
   if (!deliver_) return keep();
   code_.when(given(sort.is_last) != 0, [&] { deliver_(row, rank, as_word(word)); }, keep);
 }
 
 MergeSort::Run MergeSort::in_tile(const Expr& first, const Expr& length) {
-  return {[this, first](const Expr& at) { return code_.load_shared(tile_, slot_of(code_.let(first + at))); }, length};
+  return {[this, first](const Expr& at) {
+            return code_.load_shared(tile_, slot_of(code_.let(first + at)));
+          },
+          length};
 }
 
 void MergeSort::put_in_tile(const Vectors& words) {
-  for (int i = 0; i < grid_.unroll; ++i) code_.store_shared(tile_, slot_of(GridCode::thread() * grid_.unroll + i), words[i]);
+  for (int i = 0; i < grid_.unroll; ++i)
+    code_.store_shared(tile_, slot_of(GridCode::thread() * grid_.unroll + i), words[i]);
   code_.barrier();
 }
 
@@ -52,7 +61,8 @@ Expr MergeSort::share_of_first(const Run& a, const Run& b, const Expr& rank) {
     const Vectors own = bounds.get();
     code_.when(own[0] < own[1], [&] {
       const Expr middle = code_.let((own[0] + own[1]) / 2);
-      bounds.set(select_each(code_.let(a.at(middle) < b.at(rank - 1 - middle)), {middle + 1, own[1]}, {own[0], middle}));
+      bounds.set(select_each(code_.let(a.at(middle) < b.at(rank - 1 - middle)),
+                             {middle + 1, own[1]}, {own[0], middle}));
     });
   });
   return bounds.get()[0];
@@ -80,16 +90,22 @@ void MergeSort::sort_tiles(const Key& key) {
   const Expr width = given(sort.width);
   // The row of a place in the tile, and its position there.
   const auto find = [&](const Expr& place) {
-    const Expr run = code_.let(GridCode::block() * (word_of(int64_t{grid_.threads} * grid_.unroll) >> log2_of(width)) + (place >> log2_of(width)));
+    const Expr run = code_.let(
+        GridCode::block() * (word_of(int64_t{grid_.threads} * grid_.unroll) >> log2_of(width)) +
+        (place >> log2_of(width)));
     const Expr row = code_.quotient(run, sort.by_row);
-    const Expr position = code_.let((run - row * given(sort.row_blocks)) * width + (place & (width - 1)));
-    return std::tuple(row, position, code_.let(row < given(sort.rows) && position < given(sort.length)));
+    const Expr position =
+        code_.let((run - row * given(sort.row_blocks)) * width + (place & (width - 1)));
+    return std::tuple(row, position,
+                      code_.let(row < given(sort.rows) && position < given(sort.length)));
   };
   Vectors words;
   for_places([&](const Expr& place) {
     const auto [row, position, exists] = find(place);
-    const Expr own = key(code_.let(min(row, given(sort.rows) - 1)), code_.let(min(position, given(sort.length) - 1)));
-    words.push_back(code_.let(select(exists, Halide::cast<uint64_t>(own) << 32 | Halide::cast<uint64_t>(position), no_word())));
+    const Expr own = key(code_.let(min(row, given(sort.rows) - 1)),
+                         code_.let(min(position, given(sort.length) - 1)));
+    words.push_back(code_.let(select(
+        exists, Halide::cast<uint64_t>(own) << 32 | Halide::cast<uint64_t>(position), no_word())));
   });
   // Neighbouring threads have loaded neighbouring keys, and now each takes a stretch of them.
   auto next = words.begin();
@@ -103,19 +119,22 @@ void MergeSort::sort_tiles(const Key& key) {
       for (int i = distance % run; i + distance < grid_.unroll; ++i)
         if ((i - distance % run) / distance % 2 == 0 && i / (2 * run) == (i + distance) / (2 * run))
           std::tie(words[i], words[i + distance]) =
-              std::pair(code_.let(min(words[i], words[i + distance])), code_.let(max(words[i], words[i + distance])));
+              std::pair(code_.let(min(words[i], words[i + distance])),
+                        code_.let(max(words[i], words[i + distance])));
   put_in_tile(words);
 
   code_.loop(log2_of(width / grid_.unroll), [&](const Expr& level) {
     const Expr length = code_.let(word_of(grid_.unroll) << as_word(level));
     const Expr rank = code_.let(first & (length * 2 - 1));
-    const Vectors merged = merge(in_tile(first - rank, length), in_tile(first - rank + length, length), rank);
+    const Vectors merged =
+        merge(in_tile(first - rank, length), in_tile(first - rank + length, length), rank);
     code_.barrier();
     put_in_tile(merged);
   });
   for_places([&](const Expr& place) {
     const auto [row, position, exists] = find(place);
-    code_.when(exists && (place & (width - 1)) < given(sort.wanted), [&] { store(row, position, code_.load_shared(tile_, slot_of(place))); });
+    code_.when(exists && (place & (width - 1)) < given(sort.wanted),
+               [&] { store(row, position, code_.load_shared(tile_, slot_of(place))); });
   });
 }
 
@@ -148,17 +167,23 @@ void MergeSort::merge_runs() {
   for_places([&](const Expr& place) {
     Locals& word = loaded.emplace_back(code_, Vectors{no_word()});
     code_.when(place < count, [&] {
-      word.set({word_at(row, first + place + select(place < from_a, skipped, width + begin - skipped - from_a))});
+      word.set({word_at(
+          row, first + place + select(place < from_a, skipped, width + begin - skipped - from_a))});
     });
   });
   auto next = loaded.begin();
-  for_places([&](const Expr& place) { code_.store_shared(tile_, slot_of(place), next++->get()[0]); });
+  for_places(
+      [&](const Expr& place) { code_.store_shared(tile_, slot_of(place), next++->get()[0]); });
   code_.barrier();
-  const Vectors merged = merge(in_tile(word_of(0), from_a), in_tile(from_a, code_.let(count - from_a)), code_.let(min(GridCode::thread() * grid_.unroll, count)));
+  const Vectors merged =
+      merge(in_tile(word_of(0), from_a), in_tile(from_a, code_.let(count - from_a)),
+            code_.let(min(GridCode::thread() * grid_.unroll, count)));
   code_.barrier();
   put_in_tile(merged);
   for_places([&](const Expr& place) {
-    code_.when(place < count, [&] { store(row, first + begin + place, code_.load_shared(tile_, slot_of(place))); });
+    code_.when(place < count, [&] {
+      store(row, first + begin + place, code_.load_shared(tile_, slot_of(place)));
+    });
   });
 }
 
@@ -170,23 +195,35 @@ class MergeSortFamily final : public GpuFamily {
     return "a block sorts each tile in shared memory, and further launches merge them";
   }
   [[nodiscard]] bool reduces() const override { return false; }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return problem.kernel.lead().kind == RegionOp::Sort; }
-  [[nodiscard]] Schedule start(const Problem& /*problem*/) const override { return {.family = "merge_sort", .unroll = 8, .group = 256}; }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return problem.kernel.lead().kind == RegionOp::Sort;
+  }
+  [[nodiscard]] Schedule start(const Problem& /*problem*/) const override {
+    return {.family = "merge_sort", .unroll = 8, .group = 256};
+  }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {4, 8, 16}}, {&Schedule::group, {64, 128, 256}}};
   }
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    return {.access = problem.any_access(), .rank = 1, .grid = {runtime::GridForm::Sort, schedule.group, 1, schedule.unroll}};
+    return {.access = problem.any_access(),
+            .rank = 1,
+            .grid = {runtime::GridForm::Sort, schedule.group, 1, schedule.unroll}};
   }
 
   [[nodiscard]] int passes() const override { return 2; }
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int pass) const override {
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int pass) const override {
     const auto locate = [&](size_t operand, const Expr& row, const Expr& position) {
       return code.locate(operand, {row}, 0, Halide::Int(64)) + as_index(position);
     };
-    MergeSort sorter(code, layout.grid, [&](const Expr& row, const Expr& rank, const Expr& position) { code.write(1, locate(1, row, rank), position); });
+    MergeSort sorter(code, layout.grid,
+                     [&](const Expr& row, const Expr& rank, const Expr& position) {
+                       code.write(1, locate(1, row, rank), position);
+                     });
     if (pass == runtime::MergeRuns) return sorter.merge_runs();
-    sorter.sort_tiles([&](const Expr& row, const Expr& position) { return code.read(0, locate(0, row, position)); });
+    sorter.sort_tiles([&](const Expr& row, const Expr& position) {
+      return code.read(0, locate(0, row, position));
+    });
   }
 };
 

@@ -11,8 +11,8 @@ class MergeSort {
  public:
   /// Of a row and a position.
   using Key = std::function<Expr(const Expr&, const Expr&)>;
-  /// Takes a row, a rank in it and the position that belongs there. Without it, the last pass leaves its words
-  /// in the work memory as the others do.
+  /// Takes a row, a rank in it and the position that belongs there. Without it, the last pass
+  /// leaves its words in the work memory as the others do.
   using Deliver = std::function<void(const Expr&, const Expr&, const Expr&)>;
 
   MergeSort(GridCode& code, const stride0_grid& grid, Deliver deliver = {});

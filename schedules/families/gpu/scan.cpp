@@ -37,7 +37,8 @@ class Writer {
     const Expr thread = GridCode::thread();
     run_ = code_.let(by_rows_ ? thread & (runs_ - 1) : thread >> log2_of(across_));
     const Column own = column(by_rows_ ? thread >> log2_of(runs_) : thread & (across_ - 1));
-    const Vectors start = code_.compute(op_.map, std::span(op_.map.outputs).last(types_.size()), read(own, index_of(0), 1)[0]);
+    const Vectors start = code_.compute(op_.map, std::span(op_.map.outputs).last(types_.size()),
+                                        read(own, index_of(0), 1)[0]);
     const Expr walked = given(grid_call.parts.in_a_block);
 
     code_.loop(walked, [&](const Expr& step) {
@@ -78,10 +79,14 @@ class Writer {
     code_.loop(log2_of(count), [&](const Expr& level) {
       const Expr half = code_.let(word_of(1) << as_word(level));
       const Expr groups = code_.let(count >> (as_word(level) + 1));
-      code_.loop((groups + (grid_.threads - 1) - GridCode::thread()) / grid_.threads, [&](const Expr& turn) {
-        const Expr last = code_.let((as_word(turn) * grid_.threads + GridCode::thread() + 1) * 2 * half - 1);
-        set_node(GridCode::block(), last, combine(node(GridCode::block(), last - half), node(GridCode::block(), last)));
-      });
+      code_.loop(
+          (groups + (grid_.threads - 1) - GridCode::thread()) / grid_.threads,
+          [&](const Expr& turn) {
+            const Expr last =
+                code_.let((as_word(turn) * grid_.threads + GridCode::thread() + 1) * 2 * half - 1);
+            set_node(GridCode::block(), last,
+                     combine(node(GridCode::block(), last - half), node(GridCode::block(), last)));
+          });
       code_.barrier();
     });
   }
@@ -95,14 +100,17 @@ class Writer {
 
   Column column(const Expr& in_block) {
     const Expr wanted = code_.let(first_column_ + in_block);
-    Column own{code_.let(min(wanted, given(grid_call.count) - 1)), code_.let(wanted < given(grid_call.count))};
+    Column own{code_.let(min(wanted, given(grid_call.count) - 1)),
+               code_.let(wanted < given(grid_call.count))};
     const Vectors quotients = code_.quotients(own.number, 0, runtime::most_kept_axes);
     for (size_t operand = 0; operand < code_.operand_count(); ++operand)
       own.origins.push_back(code_.locate(operand, quotients, 0, Halide::Int(64)));
     return own;
   }
 
-  Vectors combine(const Vectors& earlier, const Vectors& later) { return code_.combine(op_, earlier, later); }
+  Vectors combine(const Vectors& earlier, const Vectors& later) {
+    return code_.combine(op_, earlier, later);
+  }
 
   /// Each accumulator has a word of its own.
   [[nodiscard]] Expr place_of_node(const Expr& column, const Expr& tile, size_t i) const {
@@ -112,11 +120,13 @@ class Writer {
   Vectors node(const Expr& column, const Expr& tile) {
     Vectors values;
     for (size_t i = 0; i < types_.size(); ++i)
-      values.push_back(code_.let(Statements::load(types_[i], GridCode::work_buffer, place_of_node(column, tile, i), 1)));
+      values.push_back(code_.let(
+          Statements::load(types_[i], GridCode::work_buffer, place_of_node(column, tile, i), 1)));
     return values;
   }
   void set_node(const Expr& column, const Expr& tile, const Vectors& values) {
-    for (size_t i = 0; i < types_.size(); ++i) code_.store(GridCode::work_buffer, place_of_node(column, tile, i), values[i]);
+    for (size_t i = 0; i < types_.size(); ++i)
+      code_.store(GridCode::work_buffer, place_of_node(column, tile, i), values[i]);
   }
 
   void combine_runs(Locals& earlier, Locals& total) {
@@ -130,18 +140,26 @@ class Writer {
     });
   }
 
-  [[nodiscard]] bool is_wide(size_t operand, int lanes) const { return lanes > 1 && (grid_.wide >> operand & 1) != 0; }
+  [[nodiscard]] bool is_wide(size_t operand, int lanes) const {
+    return lanes > 1 && (grid_.wide >> operand & 1) != 0;
+  }
   Expr locate(size_t operand, const Column& column, const Expr& position) {
     if ((grid_.wide >> operand & 1) != 0) return column.origins[operand] + position;
-    return column.origins[operand] + position * GridCode::term(operand, runtime::most_kept_axes, Halide::Int(64));
+    return column.origins[operand] +
+           position * GridCode::term(operand, runtime::most_kept_axes, Halide::Int(64));
   }
   /// The inputs at each of some neighbouring positions.
   std::vector<Vectors> read(const Column& column, const Expr& position, int lanes) {
     std::vector<Vectors> all(lanes);
     for (size_t input = 0; input < op_.map.inputs.size(); ++input) {
-      const Vectors wide = is_wide(input, lanes) ? code_.unpack(input, code_.read_wide(input, locate(input, column, position), lanes), lanes) : Vectors();
+      const Vectors wide =
+          is_wide(input, lanes)
+              ? code_.unpack(input, code_.read_wide(input, locate(input, column, position), lanes),
+                             lanes)
+              : Vectors();
       for (int lane = 0; lane < lanes; ++lane)
-        all[lane].push_back(wide.empty() ? code_.read(input, locate(input, column, position + lane)) : wide[lane]);
+        all[lane].push_back(wide.empty() ? code_.read(input, locate(input, column, position + lane))
+                                         : wide[lane]);
     }
     return all;
   }
@@ -161,9 +179,12 @@ class Writer {
       }
       // A warp keeps to the runs of its own threads.
       const Expr lane = GridCode::thread() % runtime::warp_threads;
-      const Expr number = code_.let((GridCode::thread() - lane) * run_length + (lane + i * runtime::warp_threads) * grid_.vector);
+      const Expr number = code_.let((GridCode::thread() - lane) * run_length +
+                                    (lane + i * runtime::warp_threads) * grid_.vector);
       const Expr length = runs_ * run_length;
-      all.push_back({column(number >> log2_of(length)), code_.let(first + as_index(number & (length - 1))), code_.let(number + number / run_length)});
+      all.push_back({column(number >> log2_of(length)),
+                     code_.let(first + as_index(number & (length - 1))),
+                     code_.let(number + number / run_length)});
     }
     return all;
   }
@@ -174,10 +195,15 @@ class Writer {
     items_ = items(own, first);
     std::vector<Vectors> values;
     for (const Item& item : items_)
-      std::ranges::copy(read(item.column, code_.let(min(item.position, given(grid_call.length) - grid_.vector)), grid_.vector), std::back_inserter(values));
-    for (Vectors& inputs : values) inputs = code_.compute(op_.map, std::span(op_.map.outputs).first(types_.size()), inputs);
+      std::ranges::copy(
+          read(item.column, code_.let(min(item.position, given(grid_call.length) - grid_.vector)),
+               grid_.vector),
+          std::back_inserter(values));
+    for (Vectors& inputs : values)
+      inputs = code_.compute(op_.map, std::span(op_.map.outputs).first(types_.size()), inputs);
     if (!by_rows_) return values;
-    for (int i = 0; i < run_length; ++i) code_.store_shared(tile_, items_[i / grid_.vector].slot + i % grid_.vector, values[i]);
+    for (int i = 0; i < run_length; ++i)
+      code_.store_shared(tile_, items_[i / grid_.vector].slot + i % grid_.vector, values[i]);
     within_warps();
     for (int i = 0; i < run_length; ++i) values[i] = code_.load_shared(tile_, own_slot(i));
     return values;
@@ -188,7 +214,8 @@ class Writer {
     if (by_rows_) {
       for (int i = 0; i < run_length; ++i) code_.store_shared(tile_, own_slot(i), results[i]);
       within_warps();
-      for (int i = 0; i < run_length; ++i) results[i] = code_.load_shared(tile_, items_[i / grid_.vector].slot + i % grid_.vector);
+      for (int i = 0; i < run_length; ++i)
+        results[i] = code_.load_shared(tile_, items_[i / grid_.vector].slot + i % grid_.vector);
     }
     auto next = results.begin();
     for (const Item& item : items_) {
@@ -198,7 +225,8 @@ class Writer {
           Vectors lanes;
           for (int lane = 0; lane < grid_.vector; ++lane) lanes.push_back(next[lane][i]);
           const Expr index = locate(operand, item.column, item.position);
-          is_wide(operand, grid_.vector) ? code_.write_wide(operand, index, lanes) : code_.write(operand, index, lanes[0]);
+          is_wide(operand, grid_.vector) ? code_.write_wide(operand, index, lanes)
+                                         : code_.write(operand, index, lanes[0]);
         }
       });
       next += grid_.vector;
@@ -231,19 +259,27 @@ class Scan final : public GpuFamily {
   }
 
   /// Otherwise the scanned axis is taken to be the dense one.
-  static bool has_dense_columns(const Problem& problem) { return problem.is_plain() && problem.row_holds(8); }
+  static bool has_dense_columns(const Problem& problem) {
+    return problem.is_plain() && problem.row_holds(8);
+  }
 
   [[nodiscard]] Schedule fitted(const Problem& problem, int vector) const {
     Schedule schedule{.family = "scan", .vector = vector, .group = 256};
-    while (schedule.group > runtime::warp_threads && !allows(problem, schedule)) schedule.group /= 2;
+    while (schedule.group > runtime::warp_threads && !allows(problem, schedule))
+      schedule.group /= 2;
     return schedule;
   }
-  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem, bool /*static_inner*/) const override {
-    const Schedule wide = fitted(problem, 16 / std::max(bytes_of(std::ranges::max(problem.kernel.operands(), {}, bytes_of)), 2));
+  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
+                                              bool /*static_inner*/) const override {
+    const Schedule wide = fitted(
+        problem,
+        16 / std::max(bytes_of(std::ranges::max(problem.kernel.operands(), {}, bytes_of)), 2));
     if (allows(problem, wide)) return {wide, fitted(problem, 1)};
     return {fitted(problem, 1)};
   }
-  [[nodiscard]] Schedule start(const Problem& problem) const override { return untuned(problem, false).front(); }
+  [[nodiscard]] Schedule start(const Problem& problem) const override {
+    return untuned(problem, false).front();
+  }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::vector, {1, 2, 4, 8}}, {&Schedule::group, {64, 128, 256, 512}}};
   }
@@ -251,14 +287,18 @@ class Scan final : public GpuFamily {
     int bytes = 0;
     for (const Element type : problem.kernel.results()) bytes += bytes_of(type);
     return bytes * schedule.group * (run_length + 3) <= most_shared_bytes &&
-           (schedule.vector == 1 || (problem.target.device == Device::Cuda && !has_dense_columns(problem)));
+           (schedule.vector == 1 ||
+            (problem.target.device == Device::Cuda && !has_dense_columns(problem)));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
     const Accesses& access = problem.pattern.access;
     if (has_dense_columns(problem))
-      return {.access = problem.any_rows(), .shortest = 8, .grid = {GridForm::ColumnScan, schedule.group, 1}};
-    Layout layout{.access = problem.any_access(), .grid = {GridForm::RowScan, schedule.group, schedule.vector}};
+      return {.access = problem.any_rows(),
+              .shortest = 8,
+              .grid = {GridForm::ColumnScan, schedule.group, 1}};
+    Layout layout{.access = problem.any_access(),
+                  .grid = {GridForm::RowScan, schedule.group, schedule.vector}};
     for (size_t i = 0; i < access.size() && schedule.vector > 1; ++i) {
       const bool repeats = i < problem.kernel.inputs.size() && access[i].across == Across::Repeats;
       if (repeats) layout.access[i].across = Across::Repeats;
@@ -268,7 +308,8 @@ class Scan final : public GpuFamily {
   }
 
   [[nodiscard]] int passes() const override { return 3; }
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int pass) const override {
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int pass) const override {
     Writer writer(code, layout);
     pass == runtime::SumSums ? writer.write_tree() : writer.write_tiles(pass == runtime::SumTiles);
   }

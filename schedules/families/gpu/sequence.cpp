@@ -3,15 +3,12 @@
 // column reduces them; and all store the running results.
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/grid_code.h"
-
 #include "schedules/budget.h"
 
 namespace stride0 {
 namespace {
 
 using Halide::cast;
-
-
 
 /// The types of a step's elements, and then those of the results that a scan stores.
 std::vector<Halide::Type> shared_types(const Kernel& kernel) {
@@ -43,7 +40,8 @@ class Writer {
       items_.push_back(item_of(iteration));
     const Item own = item_at(GridCode::thread(), word_of(0));
     const Expr zero = Expr(uint64_t{0});
-    state_.set(code_.compute(kernel_.map(), std::span(kernel_.map().outputs).subspan(elements_), read(own, zero)));
+    state_.set(code_.compute(kernel_.map(), std::span(kernel_.map().outputs).subspan(elements_),
+                             read(own, zero)));
     const Expr walks = code_.let(GridCode::thread() < columns_);
     const Expr shift = cast<uint64_t>(log2_of(steps_));
     code_.loop(((length_ - 1) >> shift) + 1, [&](const Expr& tile) {
@@ -177,7 +175,8 @@ class Sequence final : public GpuFamily {
   }
   [[nodiscard]] bool reduces() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && !problem.kernel.lead().is_divisible() && problem.kernel.ops.size() == 1 && !scan_family().applies(problem);
+    return problem.target.is_gpu() && !problem.kernel.lead().is_divisible() &&
+           problem.kernel.ops.size() == 1 && !scan_family().applies(problem);
   }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
@@ -209,7 +208,10 @@ class Sequence final : public GpuFamily {
     return layout;
   }
 
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { Writer(code, layout).write(); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
+    Writer(code, layout).write();
+  }
 };
 
 }  // namespace

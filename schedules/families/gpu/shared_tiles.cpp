@@ -151,7 +151,10 @@ class SharedTiles final : public GpuFamily {
             .grid = {runtime::GridForm::Tiles, schedule.group, 1, schedule.unroll}};
   }
 
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { Writer(code, layout).write(); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
+    Writer(code, layout).write();
+  }
 };
 
 }  // namespace

@@ -1,4 +1,6 @@
 // The families for kernels whose maps each have a box of their own (program/gpu/stencils.h).
+#include <numeric>
+
 #include "graph/ir/stencil_tile.h"
 #include "lowering/emit/funcs.h"
 #include "lowering/emit/grid_code.h"
@@ -12,14 +14,20 @@ using Halide::cast;
 /// What the two have in common. Positions are signed, and have the outermost axis first.
 class Boxes {
  protected:
-  explicit Boxes(GridCode& code) : code_(code), kernel_(code.kernel()), rank_(kernel_.extents.size()) {}
+  explicit Boxes(GridCode& code)
+      : code_(code), kernel_(code.kernel()), rank_(kernel_.extents.size()) {}
 
   Expr corner(size_t op, size_t axis) {
     const std::vector<int64_t>& known = kernel_.ops[op].corner;
-    return known.empty() ? code_.word(2 * op * rank_ + axis, Halide::Int(32)) : Expr(static_cast<int>(known[axis]));
+    return known.empty() ? code_.word(2 * op * rank_ + axis, Halide::Int(32))
+                         : Expr(static_cast<int>(known[axis]));
   }
-  Expr extent(size_t op, size_t axis) { return code_.word((2 * op + 1) * rank_ + axis, Halide::Int(32)); }
-  Expr is_within(size_t op, size_t axis, const Expr& position) { return as_word(position) < as_word(extent(op, axis)); }
+  Expr extent(size_t op, size_t axis) {
+    return code_.word((2 * op + 1) * rank_ + axis, Halide::Int(32));
+  }
+  Expr is_within(size_t op, size_t axis, const Expr& position) {
+    return as_word(position) < as_word(extent(op, axis));
+  }
 
   /// Of a number in the launch's index.
   Vectors position_of(const Expr& number) {
@@ -27,7 +35,8 @@ class Boxes {
     Vectors position;
     for (size_t axis = 0, inner = rank_ - 1; axis < rank_; ++axis, --inner) {
       const Expr whole = code_.word(2 * kernel_.ops.size() * rank_ + axis, Halide::UInt(32));
-      position.push_back(code_.let(cast<int32_t>(axis == 0 ? quotients[inner] : quotients[inner] - quotients[inner + 1] * whole)));
+      position.push_back(code_.let(cast<int32_t>(
+          axis == 0 ? quotients[inner] : quotients[inner] - quotients[inner + 1] * whole)));
     }
     return position;
   }
@@ -35,7 +44,8 @@ class Boxes {
   Expr locate(size_t operand, const Vectors& position) {
     Expr index = word_of(0);
     for (size_t axis = 0; axis < rank_; ++axis)
-      index += as_word(position[axis]) * GridCode::term(operand, static_cast<int>(axis), Halide::UInt(32));
+      index += as_word(position[axis]) *
+               GridCode::term(operand, static_cast<int>(axis), Halide::UInt(32));
     return code_.let(cast<int32_t>(index));
   }
 
@@ -46,7 +56,8 @@ class Boxes {
 
 class HaloTileWriter : Boxes {
  public:
-  HaloTileWriter(GridCode& code, StencilTile tile) : Boxes(code), tile_(std::move(tile)), seat_(rank_) {
+  HaloTileWriter(GridCode& code, StencilTile tile)
+      : Boxes(code), tile_(std::move(tile)), seat_(rank_) {
     code.reserve(static_cast<int>(tile_.shared_bytes));
     tiles_ = position_of(GridCode::block());
     // The threads along the walked axis are the farthest apart.
@@ -67,14 +78,19 @@ class HaloTileWriter : Boxes {
   }
 
  private:
-  [[nodiscard]] bool is_walked(size_t axis) const { return std::cmp_equal(axis, tile_.walked_axis); }
-  [[nodiscard]] int length(const StencilTile::Box& box, size_t axis) const { return static_cast<int>(box[axis].extent(tile_.extents[axis])); }
+  [[nodiscard]] bool is_walked(size_t axis) const {
+    return std::cmp_equal(axis, tile_.walked_axis);
+  }
+  [[nodiscard]] int length(const StencilTile::Box& box, size_t axis) const {
+    return static_cast<int>(box[axis].extent(tile_.extents[axis]));
+  }
 
   /// Of a place in an array's box.
   std::pair<GridCode::Shared, Expr> slot(int number, const Vectors& place) {
     const StencilTile::Array& array = tile_.arrays[number];
     Expr index = 0;
-    for (size_t axis = 0; axis < rank_; ++axis) index = index * length(array.box, axis) + place[axis];
+    for (size_t axis = 0; axis < rank_; ++axis)
+      index = index * length(array.box, axis) + place[axis];
     return {code_.arrays_at(static_cast<int>(array.place), {storage_of(array.type)}, 0)[0], index};
   }
 
@@ -87,7 +103,9 @@ class HaloTileWriter : Boxes {
     int count = 1;
     for (size_t axis = 0; axis < rank_; ++axis) {
       const int own = length(box, axis);
-      offsets.push_back(code_.let(tiles_[axis] * static_cast<int>(box[axis].scale * tile_.extents[axis]) + static_cast<int>(box[axis].low) - corner(op, axis)));
+      offsets.push_back(
+          code_.let(tiles_[axis] * static_cast<int>(box[axis].scale * tile_.extents[axis]) +
+                    static_cast<int>(box[axis].low) - corner(op, axis)));
       if (is_walked(axis)) {
         // The last thread steps back, and repeats some of its neighbour's work.
         const int threads = static_cast<int>(tile_.threads[axis]);
@@ -96,7 +114,9 @@ class HaloTileWriter : Boxes {
         place[axis] = code_.let(min(seat_[axis] * count, own - count));
       }
       const Expr first = place[axis] + offsets[axis];
-      takes_part = takes_part && (is_walked(axis) ? first + count > 0 && first < extent(op, axis) : place[axis] < own && is_within(op, axis, first));
+      takes_part =
+          takes_part && (is_walked(axis) ? first + count > 0 && first < extent(op, axis)
+                                         : place[axis] < own && is_within(op, axis, first));
     }
     code_.when(takes_part, [&] {
       std::vector<Vectors> places(count, place);
@@ -106,7 +126,8 @@ class HaloTileWriter : Boxes {
         if (i > 0) places[i][tile_.walked_axis] += i;
         values.push_back(inputs_at(op, places[i], offsets));
       }
-      for (Vectors& own : values) own = code_.compute(kernel_.ops[op].map, kernel_.ops[op].map.outputs, own);
+      for (Vectors& own : values)
+        own = code_.compute(kernel_.ops[op].map, kernel_.ops[op].map.outputs, own);
       for (int i = 0; i < count; ++i) store(op, places[i], offsets, values[i]);
     });
   }
@@ -116,7 +137,8 @@ class HaloTileWriter : Boxes {
     Vectors position;
     for (size_t axis = 0; axis < rank_; ++axis) {
       const Expr at = place[axis] + offsets[axis];
-      position.push_back(code_.let(is_walked(axis) ? cast<int32_t>(min(as_word(at), as_word(extent(op, axis) - 1))) : at));
+      position.push_back(code_.let(
+          is_walked(axis) ? cast<int32_t>(min(as_word(at), as_word(extent(op, axis) - 1))) : at));
     }
     Vectors values;
     for (size_t i = 0; i < own.sources.size(); ++i) {
@@ -128,8 +150,10 @@ class HaloTileWriter : Boxes {
       const auto& [steps, shifts] = own.reaches[i];
       Vectors there;
       for (size_t axis = 0; axis < rank_; ++axis)
-        there.push_back(place[axis] * static_cast<int>(steps[axis]) +
-                        static_cast<int>(steps[axis] * (tile_.ops[op][axis].low - own.corner[axis]) + shifts[axis] - tile_.arrays[~source].box[axis].low));
+        there.push_back(
+            place[axis] * static_cast<int>(steps[axis]) +
+            static_cast<int>(steps[axis] * (tile_.ops[op][axis].low - own.corner[axis]) +
+                             shifts[axis] - tile_.arrays[~source].box[axis].low));
       const auto [array, index] = slot(~source, there);
       values.push_back(code_.load_shared(array, Halide::Internal::simplify(index)));
     }
@@ -142,7 +166,8 @@ class HaloTileWriter : Boxes {
     for (size_t axis = 0; axis < rank_; ++axis) position.push_back(place[axis] + offsets[axis]);
     const int walked = tile_.walked_axis;
     for (size_t i = 0; i < values.size(); ++i) {
-      Expr is_wanted = walked < 0 ? Halide::Internal::const_true() : is_within(op, walked, position[walked]);
+      Expr is_wanted =
+          walked < 0 ? Halide::Internal::const_true() : is_within(op, walked, position[walked]);
       if (own.arrays.empty()) {
         const size_t operand = kernel_.inputs.size() + i;
         code_.when(is_wanted, [&] { code_.write(operand, locate(operand, position), values[i]); });
@@ -152,10 +177,14 @@ class HaloTileWriter : Boxes {
       Vectors there;
       for (size_t axis = 0; axis < rank_; ++axis) {
         there.push_back(place[axis] + static_cast<int>(tile_.ops[op][axis].low - box[axis].low));
-        if (length(box, axis) < length(tile_.ops[op], axis)) is_wanted = is_wanted && as_word(there[axis]) < length(box, axis);
+        if (length(box, axis) < length(tile_.ops[op], axis))
+          is_wanted = is_wanted && as_word(there[axis]) < length(box, axis);
       }
       const auto [array, index] = slot(own.arrays[i], there);
-      code_.when(is_wanted, [&] { code_.store_shared(array, Halide::Internal::simplify(index), Halide::reinterpret(array.type, values[i])); });
+      code_.when(is_wanted, [&] {
+        code_.store_shared(array, Halide::Internal::simplify(index),
+                           Halide::reinterpret(array.type, values[i]));
+      });
     }
   }
 
@@ -169,37 +198,52 @@ class PiecesWriter : Boxes {
   explicit PiecesWriter(GridCode& code) : Boxes(code) {}
 
   void write(const stride0_grid& grid) {
-    struct Share {
-      const RegionOp& op;
-      size_t first_output;
-      Vectors position;
-      Expr is_inside;
-      Locals inputs;
-    };
-    std::vector<Share> shares;
-    for (int item = 0; item < grid.unroll; ++item) {
-      const Expr number = code_.let((GridCode::block() * grid.unroll + item) * grid.threads + GridCode::thread());
-      const Vectors whole = position_of(number);
-      for (size_t op = 0, output = kernel_.inputs.size(); op < kernel_.ops.size(); output += kernel_.ops[op++].stored.size()) {
-        Share& share = shares.emplace_back(kernel_.ops[op], output, whole, Halide::Internal::const_true(), Locals(code_));
-        for (size_t axis = 0; axis < rank_; ++axis) {
-          share.position[axis] = code_.let(whole[axis] - corner(op, axis));
-          share.is_inside = code_.let(share.is_inside && is_within(op, axis, share.position[axis]));
-        }
-        code_.when(share.is_inside, [&] {
-          Vectors inputs;
-          for (const int source : share.op.sources) inputs.push_back(code_.read(source, locate(source, share.position)));
-          share.inputs.set(inputs);
-        });
-      }
-    }
-    for (const Share& share : shares)
-      code_.when(share.is_inside, [&] {
-        for (size_t operand = share.first_output; const Expr& value : code_.compute(share.op.map, share.op.map.outputs, share.inputs.get())) {
-          code_.write(operand, locate(operand, share.position), value);
+    std::vector<Vectors> positions;
+    positions.reserve(grid.unroll);
+    for (int item = 0; item < grid.unroll; ++item)
+      positions.push_back(position_of(
+          code_.let((GridCode::block() * grid.unroll + item) * grid.threads + GridCode::thread())));
+    // All loads come first.
+    std::vector<std::vector<Locals>> inputs(grid.unroll,
+                                            std::vector(kernel_.ops.size(), Locals(code_)));
+    for (int item = 0; item < grid.unroll; ++item)
+      in_its_piece(positions[item], [&](size_t op, const Vectors& position) {
+        Vectors values;
+        for (const int source : kernel_.ops[op].sources)
+          values.push_back(code_.read(source, locate(source, position)));
+        inputs[item][op].set(values);
+      });
+    for (int item = 0; item < grid.unroll; ++item)
+      in_its_piece(positions[item], [&](size_t op, const Vectors& position) {
+        size_t operand = kernel_.inputs.size();
+        for (const RegionOp& earlier : std::span(kernel_.ops).first(op))
+          operand += earlier.stored.size();
+        const ScalarFunction& map = kernel_.ops[op].map;
+        for (const Expr& value : code_.compute(map, map.outputs, inputs[item][op].get())) {
+          code_.write(operand, locate(operand, position), value);
           ++operand;
         }
       });
+  }
+
+ private:
+  /// The costliest piece is likely the largest, as an interior is, so it is tried first.
+  void in_its_piece(const Vectors& whole, const std::function<void(size_t, const Vectors&)>& body) {
+    std::vector<size_t> order(kernel_.ops.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(),
+                             [&](size_t op) { return kernel_.ops[op].cost(); });
+    const std::function<void(std::span<const size_t>)> try_each = [&](std::span<const size_t> ops) {
+      if (ops.empty()) return;
+      Vectors position;
+      Expr is_inside = Halide::Internal::const_true();
+      for (size_t axis = 0; axis < rank_; ++axis)
+        is_inside = code_.let(is_inside && is_within(ops[0], axis,
+                                                     position.emplace_back(code_.let(
+                                                         whole[axis] - corner(ops[0], axis)))));
+      code_.when(is_inside, [&] { body(ops[0], position); }, [&] { try_each(ops.subspan(1)); });
+    };
+    try_each(order);
   }
 };
 
@@ -208,12 +252,16 @@ bool has_arrays(const Kernel& kernel) { return !kernel.ops.front().arrays.empty(
 class HaloTiles final : public GpuFamily {
   [[nodiscard]] std::string_view name() const override { return "halo_tiles"; }
   [[nodiscard]] std::string_view purpose() const override {
-    return "a block computes a tile of a stencil, with the inner values and their halos in shared memory";
+    return "a block computes a tile of a stencil, with the inner values and their halos in shared "
+           "memory";
   }
   [[nodiscard]] bool reduces() const override { return false; }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return problem.kernel.is_stencil() && has_arrays(problem.kernel); }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return problem.kernel.is_stencil() && has_arrays(problem.kernel);
+  }
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    const auto [threads, positions] = StencilTile::usual_threads_and_positions(problem.kernel).value();
+    const auto [threads, positions] =
+        StencilTile::usual_threads_and_positions(problem.kernel).value();
     return {.family = "halo_tiles", .unroll = positions, .group = threads};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
@@ -223,23 +271,30 @@ class HaloTiles final : public GpuFamily {
     return StencilTile::of(problem.kernel, schedule.group, schedule.unroll).has_value();
   }
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    const StencilTile tile = StencilTile::of(problem.kernel, schedule.group, schedule.unroll).value();
-    Layout layout{.access = problem.any_access(), .grid = {runtime::GridForm::Stencil, static_cast<int>(tile.thread_count()), 1}};
+    const StencilTile tile =
+        StencilTile::of(problem.kernel, schedule.group, schedule.unroll).value();
+    Layout layout{.access = problem.any_access(),
+                  .grid = {runtime::GridForm::Stencil, static_cast<int>(tile.thread_count()), 1}};
     std::ranges::copy(tile.extents, layout.grid.tile);
     return layout;
   }
-  void write(GridCode& code, const Schedule& schedule, const Layout& /*layout*/, int /*pass*/) const override {
-    HaloTileWriter(code, StencilTile::of(code.kernel(), schedule.group, schedule.unroll).value()).write();
+  void write(GridCode& code, const Schedule& schedule, const Layout& /*layout*/,
+             int /*pass*/) const override {
+    HaloTileWriter(code, StencilTile::of(code.kernel(), schedule.group, schedule.unroll).value())
+        .write();
   }
 };
 
 class Pieces final : public GpuFamily {
   [[nodiscard]] std::string_view name() const override { return "pieces"; }
   [[nodiscard]] std::string_view purpose() const override {
-    return "a thread takes each position of a result, and runs the map of the piece that lies there";
+    return "a thread takes each position of a result, and runs the map of the piece that lies "
+           "there";
   }
   [[nodiscard]] bool reduces() const override { return false; }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return problem.kernel.is_stencil() && !has_arrays(problem.kernel); }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return problem.kernel.is_stencil() && !has_arrays(problem.kernel);
+  }
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     return {.family = "pieces", .unroll = Budget(problem).shared_by(4).copies(4), .group = 256};
   }
@@ -247,9 +302,13 @@ class Pieces final : public GpuFamily {
     return {{&Schedule::unroll, {1, 2, 4, 8}}, {&Schedule::group, {128, 256, 512}}};
   }
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    return {.access = problem.any_access(), .grid = {runtime::GridForm::Pieces, schedule.group, 1, schedule.unroll}};
+    return {.access = problem.any_access(),
+            .grid = {runtime::GridForm::Pieces, schedule.group, 1, schedule.unroll}};
   }
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { PiecesWriter(code).write(layout.grid); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
+    PiecesWriter(code).write(layout.grid);
+  }
 };
 
 }  // namespace

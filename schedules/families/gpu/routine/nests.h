@@ -5,6 +5,7 @@
 
 namespace stride0 {
 
-void write_block_nest(GridCode& code, BlockMemories& memories, const BlockPlan& plan, const Routine::Nest& nest);
+void write_block_nest(GridCode& code, BlockMemories& memories, const BlockPlan& plan,
+                      const Routine::Nest& nest);
 
 }  // namespace stride0

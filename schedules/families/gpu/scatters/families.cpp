@@ -21,7 +21,8 @@ bool is_once(const Problem& problem) { return problem.kernel.lead().order == Reg
 uint32_t inputs_of_the_place(const Kernel& kernel) {
   std::vector<uint32_t> inputs;
   for (const Scalar& scalar : kernel.map().scalars) {
-    uint32_t own = scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup ? 1U << scalar.payload : 0;
+    uint32_t own =
+        scalar.kind == Scalar::Load || scalar.kind == Scalar::Lookup ? 1U << scalar.payload : 0;
     for (const int operand : scalar.operands) own |= operand >= 0 ? inputs[operand] : 0;
     inputs.push_back(own);
   }
@@ -32,11 +33,16 @@ class ScatterFamily : public GpuFamily {
  protected:
   [[nodiscard]] bool reduces() const final { return false; }
   [[nodiscard]] bool writes_statements() const final { return true; }
-  static bool scatters(const Problem& problem) { return problem.target.is_gpu() && problem.kernel.scatters(); }
+  static bool scatters(const Problem& problem) {
+    return problem.target.is_gpu() && problem.kernel.scatters();
+  }
   static Layout layout_for(const Problem& problem, const Schedule& schedule, GridForm form) {
     return {.access = problem.any_access(),
             .rank = scatter_axes,
-            .grid = {.form = form, .threads = schedule.group, .vector = schedule.vector, .unroll = schedule.unroll,
+            .grid = {.form = form,
+                     .threads = schedule.group,
+                     .vector = schedule.vector,
+                     .unroll = schedule.unroll,
                      .indices = inputs_of_the_place(problem.kernel)}};
   }
 };
@@ -46,15 +52,22 @@ class Atomics final : public ScatterFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "a thread applies each update of integers atomically, since their order does not matter";
   }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return scatters(problem) && !is_once(problem) && has_atomics(problem); }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return scatters(problem) && !is_once(problem) && has_atomics(problem);
+  }
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     return {.family = "atomics", .unroll = Budget(problem).copies(4), .group = 256};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {1, 2, 4, 8}}, {&Schedule::group, {128, 256, 512}}};
   }
-  [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override { return layout_for(problem, schedule, GridForm::Elements); }
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { ScatterCode(code, layout.grid).write_each_alone(); }
+  [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
+    return layout_for(problem, schedule, GridForm::Elements);
+  }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
+    ScatterCode(code, layout.grid).write_each_alone();
+  }
 };
 
 class SortedScatter final : public ScatterFamily {
@@ -62,23 +75,32 @@ class SortedScatter final : public ScatterFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "sorts a scatter's positions by their places, and applies each place's updates in order";
   }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return scatters(problem) && !is_once(problem) && !has_atomics(problem); }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return scatters(problem) && !is_once(problem) && !has_atomics(problem);
+  }
 
-  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem, bool /*static_inner*/) const override {
+  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
+                                              bool /*static_inner*/) const override {
     const Schedule narrow{.family = "sorted_scatter", .unroll = 8, .group = 256};
     Schedule wide = narrow;
     wide.vector = 16 / std::max(bytes_of(problem.kernel.results()[0]), 4);
     if (allows(problem, wide)) return {wide, narrow};
     return {narrow};
   }
-  [[nodiscard]] Schedule start(const Problem& problem) const override { return untuned(problem, false).front(); }
+  [[nodiscard]] Schedule start(const Problem& problem) const override {
+    return untuned(problem, false).front();
+  }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
-    return {{&Schedule::vector, {1, 2, 4}}, {&Schedule::unroll, {4, 8, 16}}, {&Schedule::group, {64, 128, 256}}};
+    return {{&Schedule::vector, {1, 2, 4}},
+            {&Schedule::unroll, {4, 8, 16}},
+            {&Schedule::group, {64, 128, 256}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     return schedule.vector == 1 ||
-           (problem.target.device == Device::Cuda && problem.outputs_are(Along::Dense) && problem.pattern.inner % schedule.vector == 0 &&
-            layout(problem, schedule).grid.wide != 0 && Budget(problem).allows(schedule.vector * schedule.unroll / 2));
+           (problem.target.device == Device::Cuda && problem.outputs_are(Along::Dense) &&
+            problem.pattern.inner % schedule.vector == 0 &&
+            layout(problem, schedule).grid.wide != 0 &&
+            Budget(problem).allows(schedule.vector * schedule.unroll / 2));
   }
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
     Layout layout = layout_for(problem, schedule, GridForm::SortedScatter);
@@ -90,7 +112,10 @@ class SortedScatter final : public ScatterFamily {
     return layout;
   }
   [[nodiscard]] int passes() const override { return 3; }
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int pass) const override { ScatterCode(code, layout.grid).write_sorted(pass); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int pass) const override {
+    ScatterCode(code, layout.grid).write_sorted(pass);
+  }
 };
 
 class Owners final : public ScatterFamily {
@@ -98,10 +123,14 @@ class Owners final : public ScatterFamily {
   [[nodiscard]] std::string_view purpose() const override {
     return "a thread walks all the positions of a scatter that may meet, in their order";
   }
-  [[nodiscard]] bool applies(const Problem& problem) const override { return scatters(problem) && !atomics_family().applies(problem); }
+  [[nodiscard]] bool applies(const Problem& problem) const override {
+    return scatters(problem) && !atomics_family().applies(problem);
+  }
 
   [[nodiscard]] Schedule start(const Problem& problem) const override {
-    return {.family = "owners", .unroll = is_once(problem) || !Budget(problem).allows(8) ? 1 : 8, .group = 128};
+    return {.family = "owners",
+            .unroll = is_once(problem) || !Budget(problem).allows(8) ? 1 : 8,
+            .group = 128};
   }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
     return {{&Schedule::unroll, {1, 4, 8, 16}}, {&Schedule::group, {64, 128, 256}}};
@@ -112,7 +141,8 @@ class Owners final : public ScatterFamily {
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
     return layout_for(problem, schedule, is_once(problem) ? GridForm::Elements : GridForm::Owners);
   }
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override {
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
     ScatterCode scatter(code, layout.grid);
     layout.grid.form == GridForm::Owners ? scatter.write_in_order() : scatter.write_each_alone();
   }

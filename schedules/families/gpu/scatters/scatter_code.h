@@ -11,14 +11,16 @@ constexpr int scatter_axes = runtime::most_reduced_axes;
 
 class ScatterCode {
  public:
-  ScatterCode(GridCode& code, const stride0_grid& grid) : code_(code), kernel_(code.kernel()), grid_(grid) {}
+  ScatterCode(GridCode& code, const stride0_grid& grid)
+      : code_(code), kernel_(code.kernel()), grid_(grid) {}
 
   /// A thread takes each position. Either no two meet, or their order does not matter.
   void write_each_alone();
   /// A thread walks all the positions that may meet.
   void write_in_order();
   /// The positions that may meet are sorted by their places, and keep their order within each. A
-  /// thread then takes a stretch of them, and applies all the updates of each place that starts there.
+  /// thread then takes a stretch of them, and applies all the updates of each place that starts
+  /// there.
   void write_sorted(int pass);
 
  private:

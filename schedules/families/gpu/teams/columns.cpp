@@ -37,9 +37,13 @@ class Columns final : public Team {
   Expr distance(size_t operand, int item, int lane) override {
     const Expr aside = GridCode::term(operand, 0, Halide::Int(64)) * lane;
     if (item != origin) return aside + along_reduced_axes(operand, first_ + item);
-    return operand < code_.kernel().inputs.size() ? aside : aside + as_index(part_) * given(grid_call.part_stride);
+    return operand < code_.kernel().inputs.size()
+               ? aside
+               : aside + as_index(part_) * given(grid_call.part_stride);
   }
-  Expr stores(int item, int /*lane*/) override { return item == origin ? exists_ && run_ == 0 : exists_; }
+  Expr stores(int item, int /*lane*/) override {
+    return item == origin ? exists_ && run_ == 0 : exists_;
+  }
   [[nodiscard]] bool is_shared_by_items(size_t operand) const override {
     return layout_.access[operand].across == Across::Repeats && layout_.rank == 1;
   }
@@ -47,10 +51,12 @@ class Columns final : public Team {
   Lanes reduce(const RegionOp& op) override {
     Sums sums(code_, in_sequence_or_pairwise(op, grid_.unroll));
     std::vector<Halide::Type> types;
-    for (const Vectors& lane : sums.get()) std::ranges::copy(types_of(lane), std::back_inserter(types));
+    for (const Vectors& lane : sums.get())
+      std::ranges::copy(types_of(lane), std::back_inserter(types));
     const GridCode::Arrays arrays = code_.share(types, code_.most_threads());
     const auto sums_of = [&](const Expr& run) {
-      const Vectors all = code_.load_shared(arrays, GridCode::thread() + (run - run_) * given(grid_call.across));
+      const Vectors all =
+          code_.load_shared(arrays, GridCode::thread() + (run - run_) * given(grid_call.across));
       Lanes lanes(grid_.vector);
       for (size_t i = 0; i < all.size(); ++i) lanes[i / op.body.outputs.size()].push_back(all[i]);
       return lanes;
@@ -62,7 +68,8 @@ class Columns final : public Team {
       code_.barrier();
       const Expr half = code_.let(word_of(1) << as_word(level));
       const Expr left = code_.let(run_ & (word_of(0) - half * 2));
-      code_.when(left + half < runs_, [&] { sums.set(combine(op, sums_of(left), sums_of(left + half))); });
+      code_.when(left + half < runs_,
+                 [&] { sums.set(combine(op, sums_of(left), sums_of(left + half))); });
       code_.barrier();
     });
     return sums.get();

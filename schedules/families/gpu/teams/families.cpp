@@ -1,6 +1,7 @@
 // The families for reductions and row regions on a GPU. team.h says how their kernels work.
 #include <algorithm>
 #include <numeric>
+
 #include "schedules/budget.h"
 #include "schedules/families/gpu/teams/warp_rows.h"
 
@@ -55,9 +56,12 @@ bool has_wide_accesses(const Problem& problem, const Schedule& schedule, GridFor
 }
 
 /// For a warp with a run of each lane, where a thread takes `vector` elements side by side.
-bool suits_warps(const Problem& problem, const Schedule& schedule, const Layout& layout, int threads) {
+bool suits_warps(const Problem& problem, const Schedule& schedule, const Layout& layout,
+                 int threads) {
   if (schedule.vector == 1 && schedule.wide == 0 && threads == segment_threads) return true;
-  return (schedule.vector == 1 ? schedule.wide == 0 : schedule.wide != 0 && has_wide_accesses(problem, schedule, layout.grid.form)) &&
+  return (schedule.vector == 1
+              ? schedule.wide == 0
+              : schedule.wide != 0 && has_wide_accesses(problem, schedule, layout.grid.form)) &&
          shared_bytes_of_warp_rows(problem.kernel, layout, threads) <= GpuFamily::most_shared_bytes;
 }
 
@@ -66,7 +70,8 @@ int usual_vector(const Problem& problem) {
   const std::vector<Element> types = problem.kernel.operands();
   int bytes = 2;
   for (size_t i = 0; i < types.size(); ++i)
-    if (const Access access = problem.pattern.access[i]; access.along == Along::Dense && access.across != Across::Repeats)
+    if (const Access access = problem.pattern.access[i];
+        access.along == Along::Dense && access.across != Across::Repeats)
       bytes = std::max(bytes, bytes_of(types[i]));
   return 16 / bytes;
 }
@@ -78,7 +83,8 @@ class RowTeams final : public GpuFamily {
   }
   [[nodiscard]] bool reduces() const override { return true; }
   [[nodiscard]] bool applies(const Problem& problem) const override {
-    return problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes && !problem.pattern.has_segments;
+    return problem.target.is_gpu() && problem.kernel.lead().order == RegionOp::InLanes &&
+           !problem.pattern.has_segments;
   }
 
   /// The most lanes for a thread, up to `vector`, that it can hold.
@@ -116,19 +122,23 @@ class RowTeams final : public GpuFamily {
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     if ((schedule.unroll > 1) != problem.row_holds(2 * most_lanes)) return false;
-    if (schedule.unroll == run_length) return suits_warps(problem, schedule, layout(problem, schedule), segment_threads);
-    return problem.row_holds(schedule.vector) && fits_a_thread(problem, schedule, GridForm::Rows, schedule.unroll) &&
+    if (schedule.unroll == run_length)
+      return suits_warps(problem, schedule, layout(problem, schedule), segment_threads);
+    return problem.row_holds(schedule.vector) &&
+           fits_a_thread(problem, schedule, GridForm::Rows, schedule.unroll) &&
            (schedule.wide == 0 || has_wide_accesses(problem, schedule, GridForm::Rows));
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
     if (schedule.unroll == run_length) {
-      Layout layout = team_layout(problem, schedule, GridForm::WarpRows, run_length / schedule.vector);
+      Layout layout =
+          team_layout(problem, schedule, GridForm::WarpRows, run_length / schedule.vector);
       layout.shortest = most_lanes;
       return layout;
     }
     Layout layout = team_layout(problem, schedule, GridForm::Rows, schedule.unroll);
-    layout.shortest = schedule.unroll > 1 ? most_lanes : (schedule.vector > 1 ? schedule.vector : 0);
+    layout.shortest =
+        schedule.unroll > 1 ? most_lanes : (schedule.vector > 1 ? schedule.vector : 0);
     layout.longest = (schedule.unroll + 1) * most_lanes - 1;
     return layout;
   }
@@ -136,7 +146,8 @@ class RowTeams final : public GpuFamily {
     return layout.grid.form == GridForm::Rows ? layout.grid.threads : segment_threads;
   }
 
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override {
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
     (layout.grid.form == GridForm::Rows ? write_short_rows : write_warp_rows)(code, layout);
   }
 };
@@ -152,24 +163,36 @@ class LongRowBlocks final : public GpuFamily {
   }
 
   [[nodiscard]] Schedule fitted(const Problem& problem, int vector) const {
-    Schedule schedule{.family = "long_rows", .vector = vector, .wide = vector > 1 ? 1 : 0, .group = segment_threads};
+    Schedule schedule{.family = "long_rows",
+                      .vector = vector,
+                      .wide = vector > 1 ? 1 : 0,
+                      .group = segment_threads};
     if (!allows(problem, schedule)) return fitted(problem, vector / 2);
     // More of a row then stays on the chip, but a thread has only 64 registers.
     Schedule larger = schedule;
     larger.group *= 2;
     const Layout own = layout(problem, larger);
-    const bool is_light = own.grid.held_bytes <= 4 * run_length && own.rank == 1 && problem.kernel.operands().size() <= 4 &&
+    const bool is_light = own.grid.held_bytes <= 4 * run_length && own.rank == 1 &&
+                          problem.kernel.operands().size() <= 4 &&
                           Budget(problem).shared_by(written_loops).allows(2);
-    return problem.kernel.ops.size() > 1 && !problem.is_general() && is_light && allows(problem, larger) ? larger : schedule;
+    return problem.kernel.ops.size() > 1 && !problem.is_general() && is_light &&
+                   allows(problem, larger)
+               ? larger
+               : schedule;
   }
-  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem, bool /*static_inner*/) const override {
+  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
+                                              bool /*static_inner*/) const override {
     if (!problem.pattern.has_segments && !problem.is_general()) return {};
     if (start(problem).vector == 1) return {start(problem)};
     return {start(problem), fitted(problem, 1)};
   }
-  [[nodiscard]] Schedule start(const Problem& problem) const override { return fitted(problem, usual_vector(problem)); }
+  [[nodiscard]] Schedule start(const Problem& problem) const override {
+    return fitted(problem, usual_vector(problem));
+  }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
-    return {{&Schedule::vector, {1, 2, 4, 8}}, {&Schedule::wide, {0, 1}}, {&Schedule::group, {segment_threads, 2 * segment_threads}}};
+    return {{&Schedule::vector, {1, 2, 4, 8}},
+            {&Schedule::wide, {0, 1}},
+            {&Schedule::group, {segment_threads, 2 * segment_threads}}};
   }
   [[nodiscard]] bool allows(const Problem& problem, const Schedule& schedule) const override {
     return (schedule.group == segment_threads || problem.target.device == Device::Cuda) &&
@@ -177,14 +200,19 @@ class LongRowBlocks final : public GpuFamily {
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    Layout layout = team_layout(problem, schedule, GridForm::LongRows, run_length / schedule.vector);
+    Layout layout =
+        team_layout(problem, schedule, GridForm::LongRows, run_length / schedule.vector);
     const std::vector<int> held = held_bytes(problem.kernel, layout);
-    layout.grid.held_bytes = problem.kernel.ops.size() > 1 ? std::reduce(held.begin(), held.end()) : 0;
+    layout.grid.held_bytes =
+        problem.kernel.ops.size() > 1 ? std::reduce(held.begin(), held.end()) : 0;
     layout.snug = !problem.is_general();
     return layout;
   }
 
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { write_long_rows(code, layout); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
+    write_long_rows(code, layout);
+  }
 };
 
 class ColumnTeams final : public GpuFamily {
@@ -226,7 +254,10 @@ class ColumnTeams final : public GpuFamily {
     return team_layout(problem, schedule, GridForm::Columns, run_length);
   }
 
-  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout, int /*pass*/) const override { write_column_teams(code, layout); }
+  void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,
+             int /*pass*/) const override {
+    write_column_teams(code, layout);
+  }
 };
 
 }  // namespace
@@ -237,8 +268,8 @@ const GpuFamily& row_teams_family() {
 }
 
 const GpuFamily& long_rows_family() {
- static const LongRowBlocks family;
- return family;
+  static const LongRowBlocks family;
+  return family;
 }
 
 const GpuFamily& column_teams_family() {

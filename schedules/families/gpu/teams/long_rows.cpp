@@ -41,7 +41,8 @@ class LongRows final : public WarpRows {
   }
 
   /// `body` gets the team's segment, and whether there is one.
-  void sweep(const std::vector<const RegionOp*>& maps, const std::function<void(const Expr&, const Expr&)>& body) {
+  void sweep(const std::vector<const RegionOp*>& maps,
+             const std::function<void(const Expr&, const Expr&)>& body) {
     const Expr chunks = given(grid_call.blocks);
     code_.loop(chunks, [&](const Expr& step) {
       const Expr chunk = code_.let(sweeps_ % 2 == 0 ? as_word(step) : chunks - 1 - as_word(step));
@@ -49,7 +50,8 @@ class LongRows final : public WarpRows {
       const Expr exists = code_.let(wanted < given(parts.count));
       const Expr segment = code_.let(min(wanted, given(parts.count) - 1));
       const Expr period = code_.quotient(segment, parts.by_period);
-      const Expr first = code_.let((segment - period * given(parts.in_a_period)) * given(parts.length));
+      const Expr first =
+          code_.let((segment - period * given(parts.in_a_period)) * given(parts.length));
       take_segment(first, min(given(parts.length), given(parts.period) - first), exists);
       sit_at(row_ + period);
       bring(chunk, step);
@@ -65,8 +67,11 @@ class LongRows final : public WarpRows {
       return sweeps_ == 0 ? load_ahead() : code_.when(step != 0, [&] { load_ahead(); });
     const Expr threads = warps_ * warp;
     const Expr chunk_bytes = code_.let(threads * grid_.held_bytes);
-    const Expr spare = Halide::Internal::Variable::make(Halide::UInt(32), GridCode::spare_bytes_variable);
-    const Expr is_kept = code_.let(chunk != 0 && chunk * chunk_bytes <= spare);
+    const Expr spare =
+        Halide::Internal::Variable::make(Halide::UInt(32), GridCode::spare_bytes_variable);
+    // Unless all fit, the first is left out, since a sweep ends with it.
+    const Expr slot = code_.let(chunk - as_word(given(grid_call.blocks) * chunk_bytes > spare));
+    const Expr is_kept = code_.let(slot < spare / chunk_bytes);
     // A thread reads back only what it has put there.
     const auto through_spare_memory = [&](bool puts) {
       int before = 0;
@@ -74,7 +79,8 @@ class LongRows final : public WarpRows {
         Vectors values = held.get();
         const Halide::Type type = values[0].type();
         const int count = static_cast<int>(values.size());
-        const Expr first = code_.let(Halide::cast<int32_t>(((chunk - 1) * chunk_bytes + threads * before) / type.bytes() + GridCode::thread() * count));
+        const Expr first = code_.let(Halide::cast<int32_t>(
+            (slot * chunk_bytes + threads * before) / type.bytes() + GridCode::thread() * count));
         for (int i = 0; i < count; ++i) {
           if (puts) code_.store(GridCode::spare_buffer, first + i, values[i]);
           values[i] = Statements::load(type, GridCode::spare_buffer, first + i, 1);
@@ -87,7 +93,9 @@ class LongRows final : public WarpRows {
       load_ahead();
       code_.when(is_kept, [&] { through_spare_memory(true); });
     } else {
-      code_.when(step != 0, [&] { code_.when(is_kept, [&] { through_spare_memory(false); }, [&] { load_ahead(); }); });
+      code_.when(step != 0, [&] {
+        code_.when(is_kept, [&] { through_spare_memory(false); }, [&] { load_ahead(); });
+      });
     }
   }
 
@@ -111,7 +119,8 @@ class LongRows final : public WarpRows {
       sweep(maps, [&](const Expr& /*segment*/, const Expr& exists) {
         code_.when(exists, [&] { sum.set(combine_either_way(op, sum.get(), own_share(op))); });
       });
-      combine_warps(op, sum.get(), GridCode::thread() / warp, warps_, keep_at(word_of(0), Halide::Internal::const_true()));
+      combine_warps(op, sum.get(), GridCode::thread() / warp, warps_,
+                    keep_at(word_of(0), Halide::Internal::const_true()));
       code_.barrier();
       result = code_.load_shared(results, word_of(0));
     }
@@ -124,11 +133,15 @@ class LongRows final : public WarpRows {
     const Deal segments = deal(given(parts.count), true);
     Locals sums(code_, identity(op));
     code_.when(lane_ < segments.lanes, [&] {
-      sums.set(pairwise(op, 0, runtime::most_row_segments / warp,
-          [&](int round, const Statements::Body& body) { code_.when(round * warp < segments.whole, body); },
+      sums.set(pairwise(
+          op, 0, runtime::most_row_segments / warp,
+          [&](int round, const Statements::Body& body) {
+            code_.when(round * warp < segments.whole, body);
+          },
           [&](int round) { return Lanes{code_.load_shared(results, lane_ + round * warp)}; })[0]);
     });
-    return finish_lanes(op, sums.get(), segments, [&] { return code_.load_shared(results, left_over_position(segments)); });
+    return finish_lanes(op, sums.get(), segments,
+                        [&] { return code_.load_shared(results, left_over_position(segments)); });
   }
 
   Expr warps_;
@@ -138,6 +151,8 @@ class LongRows final : public WarpRows {
 
 }  // namespace
 
-void write_long_rows(GridCode& code, const Layout& layout) { LongRows(code, layout).write_sweeps(); }
+void write_long_rows(GridCode& code, const Layout& layout) {
+  LongRows(code, layout).write_sweeps();
+}
 
 }  // namespace stride0

@@ -19,15 +19,19 @@ std::vector<int> held_bytes(const Kernel& kernel, const Layout& layout) {
   for (size_t input = 0; input < kernel.inputs.size(); ++input) {
     const int bytes = bytes_of(kernel.inputs[input]);
     const bool is_wide = (grid.wide >> input & 1) != 0;
-    const int words = grid.unroll * (is_wide ? (grid.vector * bytes + 3) / 4 : grid.vector * ((bytes + 3) / 4));
-    const bool holds = is_streamed(layout.access[input], grid.form) && !kernel.is_counter(input) && words <= room;
+    const int words =
+        grid.unroll * (is_wide ? (grid.vector * bytes + 3) / 4 : grid.vector * ((bytes + 3) / 4));
+    const bool holds =
+        is_streamed(layout.access[input], grid.form) && !kernel.is_counter(input) && words <= room;
     room -= holds ? words : 0;
     held.push_back(holds ? grid.unroll * grid.vector * bytes : 0);
   }
   return held;
 }
 
-Team::Sums::Sums(GridCode& code, const Lanes& first) : lanes_(first.size(), Locals(code)) { set(first); }
+Team::Sums::Sums(GridCode& code, const Lanes& first) : lanes_(first.size(), Locals(code)) {
+  set(first);
+}
 
 void Team::Sums::set(const Lanes& values) {
   for (size_t lane = 0; lane < lanes_.size(); ++lane) lanes_[lane].set(values[lane]);
@@ -41,7 +45,8 @@ Team::Lanes Team::Sums::get() const {
 
 Team::Team(GridCode& code, const Layout& layout, int items)
     : code_(code), layout_(layout), grid_(layout.grid), ops_(code.kernel().ops), items_(items) {
-  for (const int bytes : held_bytes(code.kernel(), layout)) held_.emplace_back(bytes > 0 ? items : 0, Locals(code));
+  for (const int bytes : held_bytes(code.kernel(), layout))
+    held_.emplace_back(bytes > 0 ? items : 0, Locals(code));
   size_t operand = held_.size();
   for (const RegionOp& op : ops_)
     for (size_t i = 0; i < op.stored.size(); ++i)
@@ -70,7 +75,9 @@ Vectors Team::load(size_t input, int item) {
   if (is_wide(input, item)) return code_.read_wide(input, index(0), lanes_of(item));
   Vectors values;
   for (int lane = 0; lane < lanes_of(item); ++lane)
-    values.push_back(lane > 0 && layout_.access[input].along == Along::Expands ? values[0] : code_.read(input, index(lane)));
+    values.push_back(lane > 0 && layout_.access[input].along == Along::Expands
+                         ? values[0]
+                         : code_.read(input, index(lane)));
   return values;
 }
 
@@ -93,7 +100,9 @@ Vectors Team::source_at(int source, int item) {
     const Value& value = values_[~source];
     if (may_be_held && !value.items.empty()) return value.items[item].get();
     values = value.results;
-    if (values.empty()) return column_of(compute(*value.op, std::span(value.op->map.outputs).subspan(value.output, 1), item), 0);
+    if (values.empty())
+      return column_of(
+          compute(*value.op, std::span(value.op->map.outputs).subspan(value.output, 1), item), 0);
   } else if (!shared_inputs_[source].empty()) {
     values = shared_inputs_[source];
     if (is_wide(source, origin)) values = code_.unpack(source, values, lanes_of(origin));
@@ -141,7 +150,8 @@ void Team::run_ops() {
 void Team::map_elements(const RegionOp& op) {
   const std::span<Value> outputs = outputs_of(op);
   std::vector<std::vector<Locals>> items(outputs.size(), std::vector(items_, Locals(code_)));
-  for (int item = 0; item < grid_.unroll + (grid_.form == runtime::GridForm::Columns ? 0 : 1); ++item)
+  for (int item = 0; item < grid_.unroll + (grid_.form == runtime::GridForm::Columns ? 0 : 1);
+       ++item)
     if_present(item, [&] {
       const Lanes lanes = compute(op, op.map.outputs, item);
       for (size_t i = 0; i < outputs.size(); ++i) {
@@ -157,7 +167,9 @@ void Team::forget_elements() {
   for (Value& value : values_) value.items.clear();
 }
 
-void Team::map_results(const RegionOp& op) { finish_results(op, compute(op, op.map.outputs, origin)); }
+void Team::map_results(const RegionOp& op) {
+  finish_results(op, compute(op, op.map.outputs, origin));
+}
 
 void Team::finish_results(const RegionOp& op, const Lanes& lanes) {
   for (Value& value : outputs_of(op)) {
@@ -171,11 +183,13 @@ Team::Lanes Team::elements(const RegionOp& op, int item) {
 }
 
 Vectors Team::identity(const RegionOp& op) {
-  return code_.compute(op.map, std::span(op.map.outputs).last(op.body.outputs.size()), zeros_of(storage_of(op.map.inputs)));
+  return code_.compute(op.map, std::span(op.map.outputs).last(op.body.outputs.size()),
+                       zeros_of(storage_of(op.map.inputs)));
 }
 
 Team::Lanes Team::combine(const RegionOp& op, const Lanes& earlier, Lanes later) {
-  for (size_t lane = 0; lane < later.size(); ++lane) later[lane] = code_.combine(op, earlier[lane], later[lane]);
+  for (size_t lane = 0; lane < later.size(); ++lane)
+    later[lane] = code_.combine(op, earlier[lane], later[lane]);
   return later;
 }
 
@@ -200,7 +214,8 @@ Team::Lanes Team::in_sequence_or_pairwise(const RegionOp& op, int count) {
   };
   if (may_take_partial_results(op) && count > 3) {
     code_.when(given(grid_call.pairwise) == 0, in_sequence, [&] {
-      sums.set(pairwise(op, 0, count, std::bind_front(&Team::if_present, this), [&](int item) { return elements(op, item); }));
+      sums.set(pairwise(op, 0, count, std::bind_front(&Team::if_present, this),
+                        [&](int item) { return elements(op, item); }));
     });
   } else {
     in_sequence();
@@ -216,13 +231,15 @@ Team::Lanes Team::pairwise(const RegionOp& op, int first, int most,
   Sums sums(code_, earlier);
   if_there(first + most / 2, [&] {
     Lanes later = pairwise(op, first + most / 2, most / 2, if_there, value);
-    for (size_t lane = 0; lane < later.size(); ++lane) later[lane] = combine_either_way(op, earlier[lane], later[lane]);
+    for (size_t lane = 0; lane < later.size(); ++lane)
+      later[lane] = combine_either_way(op, earlier[lane], later[lane]);
     sums.set(later);
   });
   return sums.get();
 }
 
-Team::Lanes Team::across_threads(const RegionOp& op, const Lanes& own, const Expr& across, int most_across) {
+Team::Lanes Team::across_threads(const RegionOp& op, const Lanes& own, const Expr& across,
+                                 int most_across) {
   Sums sums(code_, own);
   const auto combine_across = [&](const Expr& distance) {
     Lanes lanes = sums.get();
@@ -234,7 +251,9 @@ Team::Lanes Team::across_threads(const RegionOp& op, const Lanes& own, const Exp
       code_.when(word_of(distance) < across, [&] { combine_across(word_of(distance)); });
   } else {
     // Each barrier under a condition would double the time that PoCL takes to compile.
-    code_.loop(log2_of(across), [&](const Expr& level) { combine_across(code_.let(across >> (as_word(level) + 1))); });
+    code_.loop(log2_of(across), [&](const Expr& level) {
+      combine_across(code_.let(across >> (as_word(level) + 1)));
+    });
   }
   return sums.get();
 }

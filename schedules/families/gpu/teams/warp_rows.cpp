@@ -36,12 +36,15 @@ int shared_bytes_of_warp_rows(const Kernel& kernel, const Layout& layout, int th
 }
 
 WarpRows::WarpRows(GridCode& code, const Layout& layout)
-    : Team(code, layout, layout.grid.unroll + (layout.grid.form == runtime::GridForm::LongRows ? 0 : 1)),
+    : Team(code, layout,
+           layout.grid.unroll + (layout.grid.form == runtime::GridForm::LongRows ? 0 : 1)),
       lane_(code.let(GridCode::thread() % warp)),
       team_(code.quotient(GridCode::thread() / warp, grid_call.by_runs)),
       run_(code.let(GridCode::thread() / warp - team_ * given(grid_call.runs))),
-      dealing_place_(code.reserve(dealing_bytes_of_a_warp(code.kernel(), layout) * code.most_threads() / warp)),
-      results_place_(code.reserve(accumulator_bytes(code.kernel(), false) * most_results(layout))) {}
+      dealing_place_(code.reserve(dealing_bytes_of_a_warp(code.kernel(), layout) *
+                                  code.most_threads() / warp)),
+      results_place_(code.reserve(accumulator_bytes(code.kernel(), false) * most_results(layout))) {
+}
 
 void WarpRows::write() {
   const Expr row = code_.let(GridCode::block() * given(grid_call.teams) + team_);
@@ -52,7 +55,9 @@ void WarpRows::write() {
 }
 
 WarpRows::Deal WarpRows::deal(const Expr& length, bool may_be_short) {
-  const Expr lanes = may_be_short ? code_.let(word_of(1) << log2_of(min(length, runtime::most_lanes))) : word_of(runtime::most_lanes);
+  const Expr lanes = may_be_short
+                         ? code_.let(word_of(1) << log2_of(min(length, runtime::most_lanes)))
+                         : word_of(runtime::most_lanes);
   const Expr left_over = code_.let(length & (lanes - 1));
   return {lanes, code_.let(length - left_over), left_over};
 }
@@ -66,7 +71,9 @@ void WarpRows::take_segment(const Expr& first, const Expr& length, const Expr& e
   exists_ = code_.let(exists);
 }
 
-int WarpRows::lanes_of(int item) const { return item == origin || is_left_over(item) ? 1 : grid_.vector; }
+int WarpRows::lanes_of(int item) const {
+  return item == origin || is_left_over(item) ? 1 : grid_.vector;
+}
 
 void WarpRows::if_present(int item, const Statements::Body& body) {
   code_.when(is_left_over(item) ? deal_.left_over != 0 : item * warp * grid_.vector < ahead_, body);
@@ -82,8 +89,12 @@ Expr WarpRows::takes_left_over(const Deal& deal) const {
 
 Expr WarpRows::distance(size_t operand, int item, int lane) {
   if (item == origin) return index_of(0);
-  const Expr position = is_left_over(item) ? as_index(first_ + left_over_position(deal_)) : own_ + (item * warp * grid_.vector + lane);
-  return layout_.access[operand].along == Along::Dense ? position : along_reduced_axes(operand, position);
+  const Expr position = is_left_over(item) ? as_index(first_ + left_over_position(deal_))
+                                           : own_ + item * warp * grid_.vector;
+  if (layout_.access[operand].along == Along::Dense) return position + lane;
+  // A vector keeps to the innermost axis.
+  return along_reduced_axes(operand, position) +
+         GridCode::term(operand, runtime::most_kept_axes, Halide::Int(64)) * lane;
 }
 
 Expr WarpRows::stores(int item, int /*lane*/) {
@@ -103,7 +114,8 @@ Team::Lanes WarpRows::rounds_of(const RegionOp& op, int item) {
   if (grid_.vector == 1) return rounds;
   // Each warp keeps to its own bytes, whatever their types.
   const int pitch = dealing_bytes_of_a_warp(code_.kernel(), layout_);
-  const GridCode::Arrays arrays = code_.arrays_at(dealing_place_, types_of(rounds[0]), warp * grid_.vector);
+  const GridCode::Arrays arrays =
+      code_.arrays_at(dealing_place_, types_of(rounds[0]), warp * grid_.vector);
   const auto slot = [&](size_t array, const Expr& index) {
     return GridCode::thread() / warp * (pitch / arrays[array].type.bytes()) + index;
   };
@@ -126,7 +138,9 @@ Vectors WarpRows::own_share(const RegionOp& op) {
       if_present(item, [&] {
         Vectors own = sum.get();
         for (const Vectors& lane : elements(op, item)) own = code_.combine(op, own, lane);
-        sum.set(is_left_over(item) ? select_each(run_ == 0 && takes_left_over(deal_), own, sum.get()) : own);
+        sum.set(is_left_over(item)
+                    ? select_each(run_ == 0 && takes_left_over(deal_), own, sum.get())
+                    : own);
       });
     return sum.get();
   }
@@ -140,7 +154,9 @@ Vectors WarpRows::own_share(const RegionOp& op) {
   if (!may_take_partial_results(op)) return sum;
   Locals either(code_, sum);
   code_.when(given(grid_call.pairwise) != 0, [&] {
-    either.set(pairwise(op, 0, run_length, [](int, const Statements::Body& body) { body(); }, [&](int round) { return Lanes{rounds[round]}; })[0]);
+    either.set(pairwise(
+        op, 0, run_length, [](int, const Statements::Body& body) { body(); },
+        [&](int round) { return Lanes{rounds[round]}; })[0]);
   });
   return either.get();
 }
@@ -160,18 +176,25 @@ void WarpRows::combine_warps(const RegionOp& op, const Vectors& own, const Expr&
   // The block's first warp needs no place.
   const GridCode::Arrays arrays = code_.share(types_of(own), code_.most_threads() - warp);
   const auto pass_on = [&] {
-    code_.when(warp_number != 0, [&] { code_.store_shared(arrays, GridCode::thread() - warp, own); });
+    code_.when(warp_number != 0,
+               [&] { code_.store_shared(arrays, GridCode::thread() - warp, own); });
     code_.barrier();
   };
   code_.on_cuda() ? code_.when(warps > 1, pass_on) : pass_on();
   Locals sums(code_, own);
   const auto gather = [&] {
-    sums.set(pairwise(op, 0, static_cast<int>(std::bit_ceil(unsigned(code_.most_threads() / warp))),
+    sums.set(pairwise(
+        op, 0, static_cast<int>(std::bit_ceil(unsigned(code_.most_threads() / warp))),
         [&](int other, const Statements::Body& body) { code_.when(other < warps, body); },
-        [&](int other) { return Lanes{other == 0 ? own : code_.load_shared(arrays, GridCode::thread() + (other - 1) * warp)}; })[0]);
+        [&](int other) {
+          return Lanes{other == 0
+                           ? own
+                           : code_.load_shared(arrays, GridCode::thread() + (other - 1) * warp)};
+        })[0]);
   };
   const auto last_steps = [&] {
-    const Vectors result = finish_lanes(op, sums.get(), deal_, [&] { return elements(op, grid_.unroll)[0]; });
+    const Vectors result =
+        finish_lanes(op, sums.get(), deal_, [&] { return elements(op, grid_.unroll)[0]; });
     code_.when(warp_number == 0, [&] { finish(result); });
   };
   code_.when(warp_number == 0, [&] {
