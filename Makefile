@@ -110,9 +110,11 @@ bench-stock: build/tests.stamp setup-frameworks
 
 # GPU_DB names a tuning database, as CMake's STRIDE0_GPU_DB does. GPU_FLAGS go to bench/gpu_kit.py.
 GPU_DB = $(shell sed -n 's/^STRIDE0_GPU_DB:[A-Z]*=//p' build/CMakeCache.txt)
-gpu-check: all
-	python bench/gpu_kit.py --parts workloads reference cases sweep \
+gpu-check: all setup-frameworks
+	$(BUILD) cuda_stand_in
+	python bench/gpu_kit.py --parts workloads reference cases programs sweep \
 	  $(if $(GPU_DB),--db "$(GPU_DB)") $(GPU_FLAGS)
+	LD_LIBRARY_PATH=build/tests/cuda python build/gpu-check/counts.py
 
 bench-gpu: gpu-check
 

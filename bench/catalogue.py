@@ -23,3 +23,14 @@ def program(make: Callable[[Random], tuple[Any, ...]]) -> None:
         return partial(jit(function), *arguments)
 
     PROGRAMS[make.__name__] = build
+
+
+def function_and_arguments(name: str) -> tuple[Any, list[Any]]:
+    """The function is jitted, and takes each of the arrays."""
+    call: Any = PROGRAMS[name](lambda function: function)
+    arrays, tree = jax.tree.flatten(call.args)
+
+    def flat(*own: Any) -> Any:
+        return jax.tree.leaves(call.func(*tree.unflatten(own)))
+
+    return jax.jit(flat, keep_unused=True), arrays

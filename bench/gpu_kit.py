@@ -10,6 +10,7 @@ import tempfile
 import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ from definitions import SIZES, read_shapes
 BENCH = Path(__file__).resolve().parent
 ROOT = BENCH.parent
 SUITES = ("workloads", "wide", "reduce", "reduce_more", "indexed")
-PARTS = ("workloads", "reference", "cases", "sweep")
-SCRIPTS = ("gpu/*.py", "definitions.py", "indexed.py", "reductions.py", "timing.py", "wide.py")
+PARTS = ("workloads", "reference", "cases", "programs", "sweep")
+PROGRAM_MODULES = ("dense", "iterative", "stencils")
+SCRIPTS = ("gpu/*", "catalogue", "definitions", "indexed", "reductions", "timing", "wide")
 WHOLE_FOLDERS = ("forms", "pitfalls")
 # Each library repeats the runtime, and is compiled by one process.
 MODULES_IN_A_LIBRARY = 24
@@ -43,7 +45,7 @@ def parse_options() -> argparse.Namespace:
         default=("workloads", "cases", "sweep"),
         help="what to rebuild; the CPU's reference is kept unless it is named or out of date",
     )
-    add("--match", default="", help="only workloads whose name matches this")
+    add("--match", default="", help="only workloads and programs whose name matches this")
     add("--db", type=Path, help="tuned schedules for the workloads")
     add("--cases", type=Path, help="default: ../shared/cases, if that exists")
     add("--match-cases", default="", help="only cases whose folder/name matches this")
@@ -167,6 +169,18 @@ class Builder:
         known = re.findall(r"^\w\S*", (ROOT / ".ci/known_cases.txt").read_text(), re.MULTILINE)
         return {name: entry | {"may_differ": name in known} for name, entry in index.items()}
 
+    def programs(self, folder: Path) -> Index:
+        for module in PROGRAM_MODULES:
+            import_module(module)
+        catalogue = import_module("catalogue")
+        with tempfile.TemporaryDirectory() as exported:
+            modules = {}
+            for name in filter(re.compile(self.options.match).search, catalogue.PROGRAMS):
+                jitted, arrays = catalogue.function_and_arguments(name)
+                modules[name] = Path(exported, f"{name}.mlir")
+                modules[name].write_text(jitted.lower(*arrays).as_text())
+            return self.compile_all(modules, folder, "--target=cuda")
+
     def sweep(self, folder: Path) -> Index:
         """One bundle for each workload, so that check.py can choose. They share the runner."""
 
@@ -213,8 +227,8 @@ def main() -> None:
     if not builder.modules:
         raise SystemExit(f"No workload matches '{options.match}'")
     options.out.mkdir(parents=True, exist_ok=True)
-    for pattern in SCRIPTS:
-        for script in BENCH.glob(pattern):
+    for pattern in SCRIPTS + PROGRAM_MODULES:
+        for script in BENCH.glob(f"{pattern}.py"):
             shutil.copy(script, options.out)
     needs_reference = "workloads" in options.parts and not builder.reference_is_current()
     for part in PARTS:

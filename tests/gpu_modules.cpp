@@ -10,16 +10,21 @@ namespace {
 using module_text::with;
 
 std::string sums(const char* axis) {
-  return one_op(str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [", axis, "]"), {"?x?xf32", "f32"}, "?xf32");
+  return one_op(
+      str("stablehlo.reduce(%a0 init: %a1) applies stablehlo.add across dimensions = [", axis, "]"),
+      {"?x?xf32", "f32"}, "?xf32");
 }
 
 std::string product(int left, int right) {
-  return one_op(str("stablehlo.dot_general %a0, %a1, contracting_dims = [", left, "] x [", right, "]"), {"?x?xf32", "?x?xf32"}, "?x?xf32");
+  return one_op(
+      str("stablehlo.dot_general %a0, %a1, contracting_dims = [", left, "] x [", right, "]"),
+      {"?x?xf32", "?x?xf32"}, "?x?xf32");
 }
 
 std::string convolution(const char* layouts) {
   return one_op(str("stablehlo.convolution(%a0, %a1) dim_numbers = ", layouts,
-                    ", window = {pad = [[1, 1], [1, 1]]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64}"),
+                    ", window = {pad = [[1, 1], [1, 1]]} {batch_group_count = 1 : i64, "
+                    "feature_group_count = 1 : i64}"),
                 {"?x?x?x?xf32", "?x?x?x?xf32"}, "?x?x?x?xf32");
 }
 
@@ -32,17 +37,20 @@ std::string scatter(const char* op) {
       stablehlo.return %n : T<f32>
     }) : (T<?xf32>, T<?x1xi32>, T<?xf32>) -> T<?xf32>
     return %0 : T<?xf32>
-  })", "OP", op);
+  })",
+              "OP", op);
 }
 
 std::string top(int count) {
   return with(R"(func.func @main(%x: T<?x?xf32>) -> (T<?xKxf32>, T<?xKxi32>) {
     %0:2 = chlo.top_k(%x, k = K) : T<?x?xf32> -> (T<?xKxf32>, T<?xKxi32>)
     return %0#0, %0#1 : T<?xKxf32>, T<?xKxi32>
-  })", "K", str(count));
+  })",
+              "K", str(count));
 }
 
-constexpr const char* dense_layer = R"(func.func @main(%x: T<?x?xf32>, %w: T<?x?xf32>, %b: T<?xf32>) -> T<?x?xf32> {
+constexpr const char* dense_layer =
+    R"(func.func @main(%x: T<?x?xf32>, %w: T<?x?xf32>, %b: T<?xf32>) -> T<?x?xf32> {
   %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (T<?x?xf32>, T<?x?xf32>) -> T<?x?xf32>
   %1 = chlo.broadcast_add %0, %b : (T<?x?xf32>, T<?xf32>) -> T<?x?xf32>
   %2 = stablehlo.tanh %1 : T<?x?xf32>
@@ -58,12 +66,14 @@ constexpr const char* sorted = R"(func.func @main(%x: T<?x?xf32>) -> T<?x?xf32> 
   return %0 : T<?x?xf32>
 })";
 
-constexpr const char* lu = R"(func.func @main(%a: T<?x?x?xf32>) -> (T<?x?x?xf32>, T<?x?xi32>, T<?xi32>) {
+constexpr const char* lu =
+    R"(func.func @main(%a: T<?x?x?xf32>) -> (T<?x?x?xf32>, T<?x?xi32>, T<?xi32>) {
   %0:3 = stablehlo.custom_call @lapack_sgetrf_ffi(%a) : (T<?x?x?xf32>) -> (T<?x?x?xf32>, T<?x?xi32>, T<?xi32>)
   return %0#0, %0#1, %0#2 : T<?x?x?xf32>, T<?x?xi32>, T<?xi32>
 })";
 
-constexpr const char* least_squares = R"(func.func @main(%a: T<?x?xf32>, %b: T<?x?xf32>) -> T<?x?xf32> {
+constexpr const char* least_squares =
+    R"(func.func @main(%a: T<?x?xf32>, %b: T<?x?xf32>) -> T<?x?xf32> {
   %gram = stablehlo.dot_general %a, %a, contracting_dims = [0] x [0] : (T<?x?xf32>, T<?x?xf32>) -> T<?x?xf32>
   %l = stablehlo.cholesky %gram, lower = true : T<?x?xf32>
   %0 = "stablehlo.triangular_solve"(%l, %b) <{left_side = true, lower = true, unit_diagonal = false,
@@ -107,7 +117,8 @@ constexpr const char* centring = R"(func.func @main(%x: T<?xf32>) -> T<?xf32> {
 std::string gpu_module(const std::string& name) {
   const std::vector<std::string> parts = split(name, ':');
   if (parts.size() > 1) return with(gpu_module(parts[0]), "f32", parts[1]);
-  if (const std::vector<std::string> path = split(name, '/'); path.size() > 1) return workload_text(path[1], path[0]);
+  if (const std::vector<std::string> path = split(name, '/'); path.size() > 1)
+    return workload_text(path[1], path[0]);
   const std::map<std::string, std::string> modules = {
       {"add", one_op("chlo.broadcast_add %a0, %a1", {"*xf32", "*xf32"}, "*xf32")},
       {"row_sums", sums("1")},

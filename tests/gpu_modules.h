@@ -5,8 +5,8 @@
 
 namespace stride0 {
 
-/// One of those in gpu_modules.cpp, or else a workload as "suite/name". After a colon may follow the
-/// type that takes the place of its f32.
+/// One of those in gpu_modules.cpp, or else a workload as "suite/name". After a colon may follow
+/// the type that takes the place of its f32.
 std::string gpu_module(const std::string& name);
 
 }  // namespace stride0

@@ -1,7 +1,8 @@
 """Checks, times and tunes stride0's kernels on an NVIDIA GPU.
 
 Run it in the folder that `make gpu-check` writes. It needs only the driver. Where PyTorch and NumPy
-are installed, it times PyTorch too. The exit status is 1 if anything failed or ran out of time.
+are installed, it times PyTorch too, and where JAX is, whole programs. The exit status is 1 if
+anything failed or ran out of time.
 """
 
 import argparse
@@ -72,9 +73,9 @@ def builds_of(folders: list[Path]) -> dict[str, Path]:
     return builds
 
 
-def in_torch_peers(function: str, *arguments: object) -> Outcome:
-    """Imports PyTorch only once it is called, which is in a child process."""
-    outcome: Outcome = getattr(import_module("torch_peers"), function)(*arguments)
+def with_a_peer(module: str, function: str, *arguments: object) -> Outcome:
+    """Imports the framework only once it is called, which is in a child process."""
+    outcome: Outcome = getattr(import_module(module), function)(*arguments)
     return outcome
 
 
@@ -112,7 +113,7 @@ class Check:
             self.report[phase][name] = outcome
             if "failure" in outcome:
                 print(f"{phase}, {name}: {outcome['failure']}", flush=True)
-            if phase in ("time", "sweep"):
+            if phase in ("time", "programs", "sweep"):
                 self.save()
         self.report["seconds"][phase] = seconds = time.monotonic() - start
         print(f"{phase}: {len(self.report[phase])} in {seconds:.0f} s", flush=True)
@@ -154,7 +155,9 @@ class Check:
     def warm_up(self) -> Outcomes:
         """It leaves at least half of the time for the timing."""
         options, names = self.options, built(self.workloads.index)
-        job = partial(in_torch_peers, "warm_up", self.workloads, self.size, options.torch_device)
+        job = partial(
+            with_a_peer, "torch_peers", "warm_up", self.workloads, self.size, options.torch_device
+        )
         halfway = (time.monotonic() + self.deadline) / 2
         for name, outcome in run_jobs(job, names, options.j, options.timeout, halfway):
             self.report["torch"] = self.report["torch"] or outcome.get("torch")
@@ -167,6 +170,15 @@ class Check:
         torch_device = self.options.torch_device if self.report["torch"] else None
         job = partial(time_workload, self.workloads, self.size, self.options.rounds, torch_device)
         yield from self.run(job, built(self.workloads.index), 1)
+
+    def programs(self) -> Outcomes:
+        index = self.index_of("programs")
+        if index and not find_spec("jax"):
+            self.report["remarks"].append("The whole programs are not run: they need JAX.")
+            return
+        yield from unbuilt(index)
+        job = partial(with_a_peer, "jax_peer", "race", KIT / "programs", self.options.rounds)
+        yield from self.run(job, built(index), 1)
 
     def sweep(self) -> Outcomes:
         index, times = self.index_of("sweep"), self.report.get("time", {})

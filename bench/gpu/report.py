@@ -8,7 +8,7 @@ from jobs import Outcome
 from timing import print_header, print_row
 from workloads import OURS
 
-CHECKED_PHASES = ("cases", "values", "time", "sweep")
+CHECKED_PHASES = ("cases", "values", "time", "programs", "sweep")
 SHARE_OF_COPY = 0.85
 MOST_LINES, LINE_WIDTH = 14, 190
 Report = dict[str, Any]
@@ -64,6 +64,16 @@ def print_sweep(outcomes: dict[str, Outcome]) -> None:
             )
 
 
+def print_programs(outcomes: dict[str, Outcome]) -> None:
+    timed = {name: outcome for name, outcome in outcomes.items() if "us" in outcome}
+    backends = "/".join({outcome["backend"] for outcome in timed.values()})
+    print_header("programs, µs", OURS, f"jax.jit on {backends}", f"jax.jit / {OURS}")
+    ratios = {name: ratio(own["us"]["jax.jit"], own["us"][OURS]) for name, own in timed.items()}
+    for name, outcome in timed.items():
+        print_cells(name, *outcome["us"].values(), ratios[name])
+    print_cells("geometric mean", "", "", mean_of(ratios.values()))
+
+
 def print_times(report: Report) -> list[str]:
     """Returns the summary's lines."""
     builds = list(report["builds"])
@@ -108,6 +118,8 @@ def print_times(report: Report) -> list[str]:
 def print_report(report: Report) -> None:
     if report.get("sweep"):
         print_sweep(report["sweep"])
+    if report.get("programs"):
+        print_programs(report["programs"])
     if report.get("refused"):
         print(f"\nCases refused at compile time: {', '.join(report['refused'])}")
     notes = [

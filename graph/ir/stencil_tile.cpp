@@ -18,6 +18,8 @@ constexpr double good_share = 0.85;
 constexpr double least_share = 0.45;
 /// Of a thread's code, in the units of Kernel::cost.
 constexpr int most_written_cost = 3000;
+/// Its results wait in registers, and so does about one in eight of its loads.
+constexpr int most_held_values = 48;
 
 bool widen(Box& box, const Box& more) {
   if (box.empty()) box = more;
@@ -168,11 +170,17 @@ std::optional<StencilTile> StencilTile::of(const Kernel& kernel, int most_thread
 std::optional<std::pair<int, int>> StencilTile::usual_threads_and_positions(const Kernel& kernel) {
   std::optional<std::pair<int, int>> best;
   double best_share = least_share;
+  int most_values = 0;
+  for (const RegionOp& op : kernel.ops) {
+    int words = 0;
+    for (const Element type : op.results()) words += (bytes_of(type) + 3) / 4;
+    most_values = std::max(most_values, words * static_cast<int>(op.sources.size() / 8 + 1));
+  }
   for (const int threads : {256, 512}) {
     for (const int positions : {16, 8, 4}) {
       const std::optional<StencilTile> tile = of(kernel, threads, positions);
       if (!tile || positions * kernel.cost() > most_written_cost ||
-          tile->share_of_its_own() < best_share)
+          positions * most_values > most_held_values || tile->share_of_its_own() < best_share)
         continue;
       best = {threads, positions};
       // A larger block must be clearly better, since fewer of them run at once.

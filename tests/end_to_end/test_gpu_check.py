@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -37,7 +38,8 @@ def kit(tmp_path_factory):
     write_case(cases / "invalid", "func.func @main(", (), X)
     run(
         *(sys.executable, ROOT / "bench/gpu_kit.py", "--exe", STRIDE0, "-o", folder / "kit", "-j1"),
-        *("--match=^expand_rows$", "--cases", cases.parent, "--every=1"),
+        *("--match=^(expand_rows|centred_scan)$", "--cases", cases.parent, "--every=1"),
+        *("--parts", "workloads", "cases", "sweep", *["programs"] * bool(find_spec("jax"))),
         *("--sweep-size=cache", "--candidates=2"),
     )
     return folder / "kit"
@@ -59,6 +61,20 @@ def test_every_phase_runs(kit, tmp_path):
     # Of the second argument, only the shape is used.
     assert report["time"]["expand_rows"]["bytes"] == (1 + 77) * 1024 * 4
     assert records(tmp_path / "gpu.db")[-1]["outcome"] == "winner"
+
+
+def test_the_counts_need_no_gpu(kit):
+    environment = {**os.environ, "LD_LIBRARY_PATH": STAND_IN}
+    run(sys.executable, kit / "counts.py", "--size=cache", env=environment)
+    row = json.loads((kit / "counts.json").read_text())["expand_rows"]
+    assert (row["launches"], row["moved"], row["128 bits"]) == (1, 1, "100%")
+
+
+@pytest.mark.skipif(not find_spec("jax"), reason="`make setup-frameworks` installs JAX")
+def test_a_whole_program_runs_beside_jax(kit, tmp_path):
+    command = (sys.executable, kit / "check.py", "--phases=programs", "--out", tmp_path)
+    done = run(*command, env={**os.environ, "LD_LIBRARY_PATH": STAND_IN, "JAX_PLATFORMS": "cpu"})
+    assert "programs: 1 passed, 0 failed" in done.stdout
 
 
 def test_a_wrong_expected_value_fails_only_its_case(kit, tmp_path):

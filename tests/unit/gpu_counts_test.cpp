@@ -17,7 +17,8 @@ using stand_in::Counts;
 template <typename... Arguments>
 void driver(const char* entry, Arguments... arguments) {
   static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  EXPECT_EQ(reinterpret_cast<int (*)(Arguments...)>(dlsym(library, entry))(arguments...), 0) << entry;
+  EXPECT_EQ(reinterpret_cast<int (*)(Arguments...)>(dlsym(library, entry))(arguments...), 0)
+      << entry;
 }
 
 Counts take_counts() {
@@ -55,9 +56,11 @@ class Function {
     std::vector<Tensor> arguments;
     for (const ArgumentShape& argument : parse_shapes(shapes)) {
       const Element type = signature.arguments[arguments.size()].element;
-      const Tensor& own = arguments.emplace_back((has_any_values ? random_tensor : mild_tensor)(type, argument.shape, random));
+      const Tensor& own = arguments.emplace_back(
+          (has_any_values ? random_tensor : mild_tensor)(type, argument.shape, random));
       if (type != I32 || arguments.size() != (module_.starts_with("scattered") ? 2 : 3)) continue;
-      for (int64_t i = 0; i < own.count(); ++i) own.set(i, {encode_integer(I32, random() % (arguments[0].shape()[0] + 2) - 1)});
+      for (int64_t i = 0; i < own.count(); ++i)
+        own.set(i, {encode_integer(I32, random() % (arguments[0].shape()[0] + 2) - 1)});
     }
     first_bytes = static_cast<double>(arguments[0].bytes().size());
     take_counts();
@@ -65,12 +68,16 @@ class Function {
     const Counts counts = take_counts();
     const std::vector<Tensor> expected = cpu_->run(arguments);
     for (size_t i = 0; i < results.size(); ++i)
-      EXPECT_EQ(difference(results[i], expected[i], Target::parse("host").level == runtime::Baseline), "") << module_ << " " << shapes;
+      EXPECT_EQ(
+          difference(results[i], expected[i], Target::parse("host").level == runtime::Baseline), "")
+          << module_ << " " << shapes;
     return counts;
   }
 
   /// How often the kernels load the first argument, if they load little else.
-  [[nodiscard]] double reads(const Counts& counts) const { return static_cast<double>(counts.loaded_bytes) / first_bytes; }
+  [[nodiscard]] double reads(const Counts& counts) const {
+    return static_cast<double>(counts.loaded_bytes) / first_bytes;
+  }
 
   double first_bytes = 0;
 
@@ -106,7 +113,7 @@ TEST(GpuCounts, ARegionIsOneLaunch) {
 TEST(GpuCounts, ALongRowIsReadAtMostTwice) {
   Function softmax("reduce/softmax");
   const Counts kept = softmax.run("1x49152");
- EXPECT_EQ(softmax.reads(kept), 1);
+  EXPECT_EQ(softmax.reads(kept), 1);
   const Counts counts = softmax.run("100x128256");
   EXPECT_EQ(counts.kernels, 1);
   EXPECT_LE(softmax.reads(counts), 2);
@@ -119,7 +126,8 @@ TEST(GpuCounts, ALongScanTakesThreeLaunchesAndTwoReads) {
     for (const char* const shapes : {"1x2500000", "3x70001"}) {
       const Counts counts = scan.run(shapes);
       EXPECT_EQ(counts.kernels, 3);
-      EXPECT_LE(counts.bytes_by_width[4] + counts.bytes_by_width[2] + counts.bytes_by_width[3], 3.3 * scan.first_bytes);
+      EXPECT_LE(counts.bytes_by_width[4] + counts.bytes_by_width[2] + counts.bytes_by_width[3],
+                3.3 * scan.first_bytes);
     }
     EXPECT_EQ(scan.run("100x9000").kernels, 1);
   }
@@ -129,17 +137,21 @@ TEST(GpuCounts, AScatterCostsWhatItsUpdatesDo) {
   for (const char* const module : {"scattered_sum", "scattered_sum:i32"}) {
     Function scatter(module);
     const auto each = [&](int64_t count) {
-      return static_cast<double>(scatter.run(str("3000,", count, "x1,", count)).instructions) / static_cast<double>(count);
+      return static_cast<double>(scatter.run(str("3000,", count, "x1,", count)).instructions) /
+             static_cast<double>(count);
     };
     EXPECT_LT(each(160'000), 2 * each(10'000)) << module;
   }
-  for (const char* const module : {"scattered_sum:i32", "scattered_minimum:i32", "scattered_minimum:ui32", "scattered_minimum:i64", "scattered_xor:ui64"})
+  for (const char* const module :
+       {"scattered_sum:i32", "scattered_minimum:i32", "scattered_minimum:ui32",
+        "scattered_minimum:i64", "scattered_xor:ui64"})
     EXPECT_LE(Function(module).run("50,9000x1,9000", true).kernels, 2) << module;
 }
 
 TEST(GpuCounts, NoLoopOfAKnownLengthWaitsForItsConditions) {
   Function loop("centring");
-  EXPECT_LE(loop.run("1000").kernels, 4) << "one for the whole loop, and those that copy its states";
+  EXPECT_LE(loop.run("1000").kernels, 4)
+      << "one for the whole loop, and those that copy its states";
   const Counts large = loop.run("5000");
   EXPECT_GT(large.kernels, 100);
   EXPECT_EQ(large.copies, 2) << "the argument and the result";
@@ -158,7 +170,8 @@ struct Calls {
 };
 
 constexpr Calls larger_calls[] = {
-    {"product", "130x700,700x140 20x9000,9000x17 64x1100,1100x64 2x3000,3000x70 70x257,257x3 1x1,1x99"},
+    {"product",
+     "130x700,700x140 20x9000,9000x17 64x1100,1100x64 2x3000,3000x70 70x257,257x3 1x1,1x99"},
     {"product:f64", "66x300,300x70 3x2100,2100x40"},
     {"product:bf16", "66x300,300x72 1x600,600x40"},
     {"crossed_product", "300x68,72x300 77x33,45x77"},
@@ -221,14 +234,16 @@ TEST(Gpu, HalvesDivideAndExponentiateAsOnTheCpu) {
     arguments[1].set(i, {random() & (i % 2 == 0 ? 0xFFFF : 0xFC00)});
   }
   const auto gives = [&](const std::string& ops, const char* target) {
-    const std::string text = str("func.func @main(%a: T<?xf16>, %b: T<?xf16>) -> T<?xf16> {\n", ops, "\nreturn %0 : T<?xf16>\n}");
+    const std::string text = str("func.func @main(%a: T<?xf16>, %b: T<?xf16>) -> T<?xf16> {\n", ops,
+                                 "\nreturn %0 : T<?xf16>\n}");
     return compile_text(with(text, "T<", "tensor<"), {{Target::parse(target)}})->run(arguments)[0];
   };
   const std::string quotient = "%0 = stablehlo.divide %a, %b : T<?xf16>";
   EXPECT_EQ(difference(gives(quotient, "cuda"), gives(quotient, "host")), "");
   const Tensor through_f32 = gives(R"(%w = stablehlo.convert %a : (T<?xf16>) -> T<?xf32>
     %e = stablehlo.exponential %w : T<?xf32>
-    %0 = stablehlo.convert %e : (T<?xf32>) -> T<?xf16>)", "cuda");
+    %0 = stablehlo.convert %e : (T<?xf32>) -> T<?xf16>)",
+                                   "cuda");
   EXPECT_EQ(difference(gives("%0 = stablehlo.exponential %a : T<?xf16>", "cuda"), through_f32), "");
 }
 

@@ -41,7 +41,9 @@ void check_seed_with_reductions(int seed, const char* target, bool with_indexing
   BuildOptions options{.targets = {Target::parse(target)},
                        .shapes = std::vector(seed % 2, parse_shapes(shapes))};
   const std::vector<FusionKnobs> knobs = FusionKnobs::all(options.targets[0].is_gpu());
-  Build build = plan_build(lower(graph, knobs[seed % 5 < 3 ? 0 : seed % knobs.size()]), options);
+  Program program = lower(graph, knobs[seed % 5 < 3 ? 0 : seed % knobs.size()]);
+  if (std::ranges::count(program.gives_extents, true) > 0) options.shapes.clear();
+  Build build = plan_build(std::move(program), options);
   if (seed % 8 != 0 && build.device == Device::Cpu) cut_finely(build, random);
   Executable executable(std::move(build));
   executable.threads = 1 + static_cast<int>(random() % 5);

@@ -14,7 +14,8 @@ class Writer {
       : code_(code),
         kernel_(code.kernel()),
         layout_(layout),
-        items_(layout.columns * layout.rows / layout.grid.threads),
+        vector_(layout.grid.vector),
+        items_(layout.columns * layout.rows / layout.grid.threads / vector_),
         // One spare element in each row keeps a column out of a single bank.
         pitch_(word_of(layout.columns + 1)) {
     const Vectors quotients = code.quotients(GridCode::block(), 0, std::max(layout.rank, 3));
@@ -39,29 +40,27 @@ class Writer {
       types.push_back(code_.type_of(input));
     }
     const auto tiles = code_.share(types, (layout_.columns + 1) * layout_.rows);
-    std::vector<Vectors> inputs(items_);
+    // By item and input, for each lane.
+    std::vector<std::vector<Vectors>> inputs(items_);
     for (int item = 0; item < items_; ++item)
-      for (size_t input = 0; input < kernel_.inputs.size(); ++input) {
-        const Place place = place_of(item, layout_.access[input].along == Along::Transposed);
-        inputs[item].push_back(code_.read(input, locate(input, within_bounds(place))));
-      }
+      for (size_t input = 0; input < kernel_.inputs.size(); ++input)
+        inputs[item].push_back(
+            read(input, within_bounds(place_of(item, is_transposed(input)), is_transposed(input))));
     for (int item = 0; item < items_; ++item)
       for (size_t i = 0; i < tiles.size(); ++i)
-        code_.store_shared(tiles[i], slot(place_of(item, true)), inputs[item][transposed[i]]);
+        for (int lane = 0; lane < vector_; ++lane)
+          code_.store_shared(tiles[i], slot(place_of(item, true)) + pitch_ * lane,
+                             inputs[item][transposed[i]][lane]);
     code_.barrier();
     for (int item = 0; item < items_; ++item)
       for (size_t i = 0; i < tiles.size(); ++i)
-        inputs[item][transposed[i]] = code_.load_shared(tiles[i], slot(place_of(item, false)));
+        for (int lane = 0; lane < vector_; ++lane)
+          inputs[item][transposed[i]][lane] =
+              code_.load_shared(tiles[i], slot(place_of(item, false)) + lane);
     for (int item = 0; item < items_; ++item) {
       const Place place = place_of(item, false);
-      code_.when(place[0] <= last_[0] && place[1] <= last_[1], [&] {
-        size_t operand = kernel_.inputs.size();
-        for (const Expr& result :
-             code_.compute(kernel_.map(), kernel_.map().outputs, inputs[item])) {
-          code_.write(operand, locate(operand, place), result);
-          ++operand;
-        }
-      });
+      code_.when(place[0] <= last_[0] && place[1] <= last_[1],
+                 [&] { finish(place, inputs[item]); });
     }
   }
 
@@ -69,18 +68,52 @@ class Writer {
   /// A column and a row of the tile.
   using Place = std::array<Expr, 2>;
 
-  /// The threads of a warp go along a row, or else `down` a column.
+  [[nodiscard]] bool is_transposed(size_t input) const {
+    return layout_.access[input].along == Along::Transposed;
+  }
+
+  /// Neighbouring threads go along a row, or else `down` a column.
   [[nodiscard]] Place place_of(int item, bool down) const {
-    const int warps_along = (down ? layout_.rows : layout_.columns) / warp;
-    const Expr along =
-        GridCode::thread() % word_of(warp) + word_of(item % warps_along * int64_t{warp});
-    const Expr across = GridCode::thread() / word_of(warp) +
-                        word_of(item / warps_along * int64_t{layout_.grid.threads / warp});
+    const int side = (down ? layout_.rows : layout_.columns) / vector_;
+    const int together = std::min(side, warp);
+    const int turns = side / together;
+    const Expr along = (GridCode::thread() % together + item % turns * together) * vector_;
+    const Expr across =
+        GridCode::thread() / together + item / turns * (layout_.grid.threads / together);
     return down ? Place{across, along} : Place{along, across};
   }
-  [[nodiscard]] Place within_bounds(const Place& place) const {
-    return {min(place[0], last_[0]), min(place[1], last_[1])};
+  [[nodiscard]] Place within_bounds(const Place& place, bool down) const {
+    return {min(place[0], last_[0] - (down ? 0 : vector_ - 1)),
+            min(place[1], last_[1] - (down ? vector_ - 1 : 0))};
   }
+
+  Vectors read(size_t input, const Place& place) {
+    if ((layout_.grid.wide >> input & 1) != 0)
+      return code_.unpack(input, code_.read_wide(input, locate(input, place), vector_), vector_);
+    Vectors lanes;
+    for (int lane = 0; lane < vector_; ++lane)
+      lanes.push_back(lane > 0 && layout_.access[input].along == Along::Expands
+                          ? lanes[0]
+                          : code_.read(input, locate(input, {place[0] + lane, place[1]})));
+    return lanes;
+  }
+
+  void finish(const Place& place, const std::vector<Vectors>& inputs) {
+    std::vector<Vectors> outputs(kernel_.results().size());
+    for (int lane = 0; lane < vector_; ++lane) {
+      Vectors own;
+      for (const Vectors& input : inputs) own.push_back(input[lane]);
+      for (size_t i = 0;
+           const Expr& result : code_.compute(kernel_.map(), kernel_.map().outputs, own))
+        outputs[i++].push_back(result);
+    }
+    for (size_t operand = inputs.size(); const Vectors& lanes : outputs) {
+      const Expr index = locate(operand, place);
+      vector_ > 1 ? code_.write_wide(operand, index, lanes) : code_.write(operand, index, lanes[0]);
+      ++operand;
+    }
+  }
+
   [[nodiscard]] Expr slot(const Place& place) const { return place[1] * pitch_ + place[0]; }
 
   [[nodiscard]] Expr locate(size_t operand, const Place& place) const {
@@ -99,6 +132,7 @@ class Writer {
   GridCode& code_;
   const Kernel& kernel_;
   const Layout& layout_;
+  int vector_;
   int items_;  // for each thread
   Expr pitch_;
   Vectors corners_;
@@ -128,8 +162,17 @@ class SharedTiles final : public GpuFamily {
             .rows = warp,
             .group = 256};
   }
+  [[nodiscard]] std::vector<Schedule> untuned(const Problem& problem,
+                                              bool /*static_inner*/) const override {
+    Schedule wide = start(problem);
+    wide.vector =
+        16 / std::max(bytes_of(std::ranges::max(problem.kernel.operands(), {}, bytes_of)), 4);
+    if (allows(problem, wide)) return {wide, start(problem)};
+    return {start(problem)};
+  }
   [[nodiscard]] std::vector<Knob> knobs(const Problem& /*problem*/) const override {
-    return {{&Schedule::unroll, {1, 2}},
+    return {{&Schedule::vector, {1, 2, 4}},
+            {&Schedule::unroll, {1, 2}},
             {&Schedule::rows, {warp, 2 * warp}},
             {&Schedule::group, {64, 128, 256}}};
   }
@@ -139,16 +182,23 @@ class SharedTiles final : public GpuFamily {
       if (problem.pattern.access[i].along == Along::Transposed)
         bytes += bytes_of(problem.kernel.inputs[i]);
     const int columns = warp * schedule.unroll;
-    return problem.row_holds(columns) && columns * schedule.rows <= 32 * schedule.group &&
+    return (schedule.vector == 1 || (problem.target.device == Device::Cuda &&
+                                     problem.pattern.inner % schedule.vector == 0)) &&
+           problem.row_holds(columns) && columns * schedule.rows <= 32 * schedule.group &&
            (columns + 1) * schedule.rows * bytes <= most_shared_bytes;
   }
 
   [[nodiscard]] Layout layout(const Problem& problem, const Schedule& schedule) const override {
-    return {.access = problem.any_rows(),
-            .rank = problem.pattern.axes,
-            .columns = warp * schedule.unroll,
-            .rows = schedule.rows,
-            .grid = {runtime::GridForm::Tiles, schedule.group, 1, schedule.unroll}};
+    Layout layout{
+        .access = problem.any_rows(),
+        .rank = problem.pattern.axes,
+        .columns = warp * schedule.unroll,
+        .rows = schedule.rows,
+        .grid = {runtime::GridForm::Tiles, schedule.group, schedule.vector, schedule.unroll}};
+    for (size_t i = 0; i < layout.access.size() && schedule.vector > 1; ++i)
+      if (all_among({&layout.access[i], 1}, {Along::Dense, Along::Transposed}))
+        layout.grid.wide |= uint64_t{1} << i;
+    return layout;
   }
 
   void write(GridCode& code, const Schedule& /*schedule*/, const Layout& layout,

@@ -11,6 +11,8 @@ namespace {
 
 using Halide::cast;
 
+constexpr int most_loads_ahead = 32;
+
 /// What the two have in common. Positions are signed, and have the outermost axis first.
 class Boxes {
  protected:
@@ -120,14 +122,18 @@ class HaloTileWriter : Boxes {
     }
     code_.when(takes_part, [&] {
       std::vector<Vectors> places(count, place);
+      for (int i = 1; i < count; ++i) places[i][tile_.walked_axis] += i;
+      // As many loads from memory come first as the registers have room for. The stores come last,
+      // so that neighbours share their loads of arrays.
+      const RegionOp& own = kernel_.ops[op];
+      const auto loads = std::ranges::count_if(own.sources, [](int source) { return source >= 0; });
+      const int together = loads == 0 ? 1 : std::max(most_loads_ahead / static_cast<int>(loads), 1);
       std::vector<Vectors> values;
-      // All loads come first, so that neighbours share them.
       for (int i = 0; i < count; ++i) {
-        if (i > 0) places[i][tile_.walked_axis] += i;
-        values.push_back(inputs_at(op, places[i], offsets));
+        while (i % together == 0 && std::ssize(values) < std::min(i + together, count))
+          values.push_back(inputs_at(op, places[values.size()], offsets));
+        values[i] = code_.compute(own.map, own.map.outputs, values[i]);
       }
-      for (Vectors& own : values)
-        own = code_.compute(kernel_.ops[op].map, kernel_.ops[op].map.outputs, own);
       for (int i = 0; i < count; ++i) store(op, places[i], offsets, values[i]);
     });
   }
