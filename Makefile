@@ -9,7 +9,7 @@ PYTHON := PYTHONPATH=$(CURDIR)/build/python python
 # The peers' best case: an allocator that keeps its pages.
 KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
 
-.PHONY: all configure demo test test-sanitize test-large test-suites test-install fuzz ulp lint \
+.PHONY: all configure install demo test test-sanitize test-large test-suites test-install fuzz ulp lint \
         format bench bench-peers bench-tuner bench-random bench-stock bench-gpu gpu-check stock \
         stock-tune package wheel clean
 
@@ -21,6 +21,12 @@ setup-%:
 
 configure: setup-build
 	@test -f build/build.ninja || cmake --preset release
+
+# Links .venv to the build, so that nothing is compiled twice.
+install: configure setup-frameworks
+	$(BUILD) stride0 stride0-generator _call
+	ln -sf ../../build/bin/stride0 .venv/bin/stride0
+	echo "$(CURDIR)/build/python" >"$$(python -c 'import site; print(site.getsitepackages()[0])')/stride0.pth"
 
 demo: all
 	examples/demo/run.sh build/bin/stride0 build/demo
@@ -94,9 +100,10 @@ bench-peers: build/tests.stamp setup-peers
 	$(KEEP_PAGES) $(PYTHON) bench/layers.py
 	$(KEEP_PAGES) $(PYTHON) bench/models.py
 
-bench-tuner: build/tests.stamp
+bench-tuner: build/tests.stamp setup-frameworks
 	$(BUILD) _call stride0
-	$(PYTHON) bench/tuner.py search
+	$(PYTHON) bench/tuner.py gains workloads
+	$(KEEP_PAGES) $(PYTHON) bench/tuner.py gains programs
 
 SEED := 1
 bench-random: build/tests.stamp setup-frameworks

@@ -179,7 +179,10 @@ class Builder:
                 jitted, arrays = catalogue.function_and_arguments(name)
                 modules[name] = Path(exported, f"{name}.mlir")
                 modules[name].write_text(jitted.lower(*arrays).as_text())
-            return self.compile_all(modules, folder, "--target=cuda")
+            (libraries := Path(exported, "libraries")).mkdir()
+            index = self.compile_all(modules, libraries, "--target=cuda")
+            shutil.make_archive(str(folder / "libraries"), "zip", libraries)
+            return index
 
     def sweep(self, folder: Path) -> Index:
         """One bundle for each workload, so that check.py can choose. They share the runner."""

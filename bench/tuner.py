@@ -8,19 +8,74 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import definitions
 import stride0
 from stride0.command import EXECUTABLE
-from timing import print_header, print_row, speeds_in_pairs
+from timing import Work, alternate, print_header, print_row, speeds_in_pairs
 
 BENCH = Path(__file__).parent
-SUITES = [path.parent.name for path in sorted(BENCH.glob("*/shapes.txt"))]
-SECONDS_FOR_A_PATTERN = 5
-SECONDS_IN_MEMORY = 12  # for a workload; an exhaustive search takes minutes there
+WORKLOADS = {
+    name: (path.with_name(f"{name}.mlir"), sizes)
+    for path in sorted(BENCH.glob("*/shapes.txt"))
+    for name, sizes in definitions.read_shapes(path)
+}
 LEAST_GAIN = 0.97
+Databases = dict[str, Path | None]
+
+
+def in_a_new_process(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def programs() -> dict[str, Callable[[Any], Work]]:
+    for module in ("dense", "iterative", "stencils"):
+        import_module(module)
+    return dict(import_module("catalogue").PROGRAMS)
+
+
+def finished(name: str, jit: Any) -> Work:
+    call, wait = programs()[name](jit), import_module("jax").block_until_ready
+    wait(call())
+    return lambda: wait(call())
+
+
+def announced(outcomes: list[dict[str, Any]]) -> float:
+    """Over all of a program's compiled functions."""
+    wholes = {own["whole"]["shapes"]: own["whole"] for own in outcomes if own["whole"]["ns"]}
+    untuned, tuned = (sum(own[key] for own in wholes.values()) for key in ("untuned_ns", "ns"))
+    return float(untuned / tuned) if wholes else 1.0
+
+
+def tune(name: str, size: str, database: Path, budget: float) -> float:
+    if name in WORKLOADS:
+        module, sizes = WORKLOADS[name]
+        shapes = [sizes[size]]
+        return announced(
+            stride0.tune(module, database, shapes=shapes, budget=budget, progress=False)
+        )
+    call = finished(name, stride0.jit)
+    database.touch()
+    with stride0.tuning(database, budget=budget, progress=False) as outcomes:
+        call()
+    return announced(outcomes)
+
+
+def program_gains(name: str, _: str, databases: Databases) -> dict[str, float]:
+    calls = {who: finished(name, partial(stride0.jit, db=db)) for who, db in databases.items()}
+    times = alternate(
+        {"untuned": calls["untuned"], "XLA": finished(name, import_module("jax").jit)}, rounds=5
+    )
+    gains = speeds_in_pairs(calls, 41 if times["untuned"] < 5000 else 15)
+    return gains | {"untuned / XLA": times["XLA"] / times["untuned"]}
 
 
 def resized(sizes: dict[str, str], size: str, factor: float) -> str:
@@ -43,68 +98,49 @@ def compare(name: str, shapes: str, functions: dict[str, stride0.Function]) -> d
     return speeds_in_pairs(contenders, 15 if is_large else 41)
 
 
-def least_gain(name: str, calls: list[str], functions: dict[str, stride0.Function]) -> float:
-    """The least of many timings is low by chance, so a low one is taken three times more."""
-    found = []
-    for shapes in calls:
-        timings = [compare(name, shapes, functions)]
-        if any(gain < LEAST_GAIN for gain in timings[0].values()):
-            timings = [compare(name, shapes, functions) for _ in range(3)]
-        found += [statistics.median(own[who] for own in timings) for who in list(timings[0])[1:]]
-    return min(found)
+def workload_gains(name: str, size: str, databases: Databases) -> dict[str, float]:
+    module, sizes = WORKLOADS[name]
+    functions = {
+        who: stride0.compile(module, db=db, shapes=[sizes[size]]) for who, db in databases.items()
+    }
+    timings = [compare(name, sizes[size], functions) for _ in range(3)]
+    elsewhere = []
+    for start, factor in (
+        [("odd", 1), ("odd", 1 / 3), ("odd", 4)] if size == "cache" else [(size, 0.7)]
+    ):
+        again = partial(compare, name, resized(sizes, start, factor), functions)
+        # The least of many timings is low by chance, so a low one is taken three times more.
+        if (gain := again().get("tuned", math.inf)) < LEAST_GAIN:
+            gain = statistics.median(again()["tuned"] for _ in range(3))
+        elsewhere.append(gain)
+    gains = {who: statistics.median(own[who] for own in timings) for who in functions}
+    return gains | {"least elsewhere": min(elsewhere)}
 
 
-def tune(module: Path, shapes: str, database: Path, extent: str) -> int:
-    """Gives the number of patterns."""
-    options: list[str | Path] = ["--shapes", shapes, "--json", "--db", database, extent]
-    events = subprocess.check_output([EXECUTABLE, "tune", module, *options], text=True)
-    return events.count('"event": "result"')
+def gains_of(name: str, options: argparse.Namespace, folder: Path) -> dict[str, float]:
+    budgets = {"tuned": options.budget} | ({"longer": options.longer} if options.longer else {})
+    paths = {who: folder / f"{name}.{options.size}.{who}.db" for who in budgets}
+    said = [in_a_new_process(tune, name, options.size, paths[who], budgets[who]) for who in budgets]
+    measure = workload_gains if name in WORKLOADS else program_gains
+    gains: dict[str, float] = in_a_new_process(
+        measure, name, options.size, {"untuned": None} | paths
+    )
+    del gains["untuned"]
+    return {"announced": said[0]} | gains
 
 
-def gains(module: Path, databases: list[Path], shapes: str, others: list[str]) -> list[float]:
-    """Of each database at `shapes`, then the least at the other calls, and the same for noise."""
-    name = module.stem
-    untuned = {"untuned": stride0.compile(module)}
-    tuned = untuned | {own.name: stride0.compile(module, db=own) for own in databases}
-    # The same code at other addresses.
-    twins = untuned | {"twin": stride0.compile(module, variants=24)}
-    timings = [compare(name, shapes, tuned) for _ in range(3)]
-    return [
-        *(statistics.median(timing[own.name] for timing in timings) for own in databases),
-        *(least_gain(name, others, functions) for functions in (tuned, twins)),
-    ]
-
-
-def search_in_cache(module: Path, sizes: dict[str, str], folder: Path) -> list[float]:
-    whole, short = (folder / f"{module.stem}.{kind}.db" for kind in ("whole", "short"))
-    patterns = tune(module, sizes["cache"], whole, "--exhaustive")
-    tune(module, sizes["cache"], short, f"--budget={SECONDS_FOR_A_PATTERN * patterns}")
-    others = [resized(sizes, "odd", factor) for factor in (1, 1 / 3, 4)]
-    return [patterns, *gains(module, [whole, short], sizes["cache"], others)]
-
-
-def search_in_memory(module: Path, sizes: dict[str, str], folder: Path) -> list[float]:
-    database = folder / f"{module.stem}.memory.db"
-    patterns = tune(module, sizes["memory"], database, f"--budget={SECONDS_IN_MEMORY}")
-    return [patterns, *gains(module, [database], sizes["memory"], [resized(sizes, "memory", 0.7)])]
-
-
-def measure_searches(options: argparse.Namespace) -> None:
-    search, columns = {
-        "cache": (search_in_cache, ["exhaustive", f"{SECONDS_FOR_A_PATTERN} s each"]),
-        "memory": (search_in_memory, [f"{SECONDS_IN_MEMORY} s"]),
-    }[options.size]
+def measure_gains(options: argparse.Namespace) -> None:
+    names = WORKLOADS if options.suite == "workloads" else programs()
+    rows: list[dict[str, float]] = []
     with tempfile.TemporaryDirectory() as folder:
-        for suite in options.suites:
-            print_header(suite, "patterns", *columns, "least elsewhere", "its twin")
-            rows = []
-            for name, sizes in definitions.read_shapes(BENCH / suite / "shapes.txt"):
-                if re.search(options.match, name):
-                    module = BENCH / suite / f"{name}.mlir"
-                    rows.append(search(module, sizes, options.keep or Path(folder)))
-                    print_row(name, *rows[-1])
-            means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
-            print_row("geometric mean", "", *means[1:])
+        for name in filter(re.compile(options.match).search, names):
+            rows.append(gains_of(name, options, options.keep or Path(folder)))
+            if len(rows) == 1:
+                print_header(options.suite, *rows[0])
+            print_row(name, *rows[-1].values())
+    print_row(
+        "geometric mean", *(statistics.geometric_mean(row[key] for row in rows) for key in rows[0])
+    )
 
 
 def seconds_and_megabytes(*arguments: object) -> tuple[float, float, int]:
@@ -129,12 +165,16 @@ def measure_budgets(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    searches = commands.add_parser("search", help="a short search beside an exhaustive one")
-    searches.set_defaults(run=measure_searches)
-    searches.add_argument("--suites", nargs="+", default=SUITES, choices=SUITES)
-    searches.add_argument("--match", default="", help="only workloads whose name matches this")
-    searches.add_argument("--size", default="cache", choices=["cache", "memory"])
-    searches.add_argument("--keep", type=Path, help="a folder for the databases")
+    gains = commands.add_parser("gains", help="what is announced, and what a new process finds")
+    gains.set_defaults(run=measure_gains)
+    gains.add_argument("suite", choices=["workloads", "programs"])
+    gains.add_argument("--match", default="", help="only those whose name matches this")
+    gains.add_argument("--size", default="cache", choices=["cache", "memory"], help="of workloads")
+    gains.add_argument("--budget", type=float, default=30)
+    gains.add_argument(
+        "--longer", type=float, help="the budget of a second search, to compare with"
+    )
+    gains.add_argument("--keep", type=Path, help="a folder for the databases")
     budgets = commands.add_parser("budget", help="time and memory, with made-up calls")
     budgets.set_defaults(run=measure_budgets)
     budgets.add_argument("modules", nargs="+", type=Path)

@@ -11,6 +11,7 @@
 #include "cli/slow_spots.h"
 #include "cli/stage_table.h"
 #include "generators/executable.h"
+#include "graph/ir/kernel_words.h"
 #include "runtime/plan/region.h"
 #include "support/error.h"
 
@@ -36,8 +37,7 @@ void print_checks(const Program& program) {
 void print_kernel(const Build& build, int index) {
   const Kernel& kernel = build.program.kernels[index];
   std::cout << "\nKernel " << kernel_id(kernel) << ":\n";
-  for (const std::string& line : split(kernel.text(), '\n'))
-    if (!line.empty()) std::cout << "  " << line << "\n";
+  for (const std::string& line : listing_of(kernel)) std::cout << "  " << line << "\n";
   std::cout << "  Likely patterns:\n";
   for (const LikelyPattern& likely : build.patterns)
     if (likely.kernel == index)

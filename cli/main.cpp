@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "cli/bench.h"
+#include "cli/calibrate.h"
 #include "cli/compile.h"
 #include "cli/explain.h"
 #include "cli/run.h"
@@ -87,8 +88,15 @@ class CommandLine {
         ->check(CLI::Range(1, 100'000))
         ->capture_default_str();
 
-    CLI::App& merge = *app_.add_subcommand("merge", "Add other databases' records to one");
-    merge.callback([this] { command_ = merge_command; });
+    add("calibrate", "Measure this processor for the untuned code", calibrate_command)
+        .add_option("--db", arguments_.database, "The database to add to")
+        ->required();
+
+    CLI::App& fit = *add("fit", "Fit the cost model that the project ships", fit_command).group("");
+    fit.add_option("databases", arguments_.files, "The databases to read")->required();
+    add_output(fit, "The file of weights");
+
+    CLI::App& merge = add("merge", "Add other databases' records to one", merge_command);
     merge.add_option("databases", arguments_.files, "The databases to read")->required();
     merge.add_option("--db,-o", arguments_.database, "The database to add to")->required();
     add_commands_for_python();
@@ -107,7 +115,8 @@ class CommandLine {
     if (database != nullptr && database->count() > 0 && arguments_.database.empty())
       throw UsageError("the database's name is empty");
     if (!module_.empty()) arguments_.modules = {module_};
-    if (arguments_.modules.empty() && command_ != merge_command)
+    if (arguments_.modules.empty() &&
+        app_.get_subcommands()[0]->get_option_no_throw("--function") != nullptr)
       throw UsageError("the module's name is empty");
     allow_children(std::min(arguments_.jobs, runtime::machine().threads));
     command_(arguments_);
@@ -117,9 +126,11 @@ class CommandLine {
   }
 
  private:
+  CLI::App& add(const char* name, const char* purpose, Command command) {
+    return *app_.add_subcommand(name, purpose)->callback([this, command] { command_ = command; });
+  }
   CLI::App& add(const char* name, const char* purpose, Command command, bool several_modules) {
-    CLI::App& sub = *app_.add_subcommand(name, purpose);
-    sub.callback([this, command] { command_ = command; });
+    CLI::App& sub = add(name, purpose, command);
     (several_modules
          ? sub.add_option("modules", arguments_.modules,
                           "MLIR text or bytecode; - is standard input")

@@ -4,10 +4,11 @@
 #include <set>
 
 #include "autotune/bundle/bundle.h"
+#include "autotune/problems/subjects.h"
 #include "autotune/report/report.h"
-#include "autotune/search/subjects.h"
 #include "autotune/search/sweep.h"
 #include "cli/inputs.h"
+#include "schedules/traits.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -15,11 +16,16 @@ namespace {
 
 constexpr double part_for_whole_functions = 0.25;
 
-std::unique_ptr<Subjects> subjects_of(const Arguments& arguments) {
+std::unique_ptr<Subjects> subjects_of(const Arguments& arguments, int threads) {
   const std::vector<Target> targets = Target::parse_list(arguments.target);
   if (targets.size() > 1)
     throw UsageError("--target: tune one target at a time; a database can hold several");
-  auto subjects = std::make_unique<Subjects>(targets[0]);
+  auto subjects = std::make_unique<Subjects>(
+      targets[0],
+      arguments.database.empty()
+          ? std::vector<Processor>()
+          : Winners(Database::read(arguments.database, false), targets, "").processors,
+      threads);
   // A file of calls says which functions matter.
   for (const auto& [file, label, graph, calls, recorded] :
        import_functions(arguments, arguments.all_functions))
@@ -65,8 +71,9 @@ void tune_command(const Arguments& arguments) {
                .budget_seconds = arguments.budget,
                .exhaustive = arguments.exhaustive,
                .json = arguments.json,
+               .model = shipped_cost_model(),
                .next_command = compile_command_for(arguments)});
-  const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
+  const std::unique_ptr<Subjects> subjects = subjects_of(arguments, runtime::machine().threads);
   require_runnable(subjects->target());
   // The choice of stages comes first, since it decides which kernels there are.
   if (const std::vector<TuningProblem> wholes = subjects->function_problems(); !wholes.empty()) {
@@ -75,11 +82,11 @@ void tune_command(const Arguments& arguments) {
         {Database::read(arguments.database, true), {subjects->target()}, sweep.processor()});
   }
   sweep.run(subjects->problems(), *subjects);
-  const std::vector<ProblemOutcome>& outcomes = sweep.finish();
-  if (outcomes.empty() && !arguments.json)
+  const Outcomes& outcomes = sweep.finish();
+  if (outcomes.problems.empty() && !arguments.json)
     std::cout << "There is nothing to tune: these calls run no kernel\n";
   if (!arguments.report.empty()) write_file(arguments.report, html_report(outcomes));
-  for (const ProblemOutcome& outcome : outcomes) {
+  for (const ProblemOutcome& outcome : outcomes.problems) {
     if (outcome.failure.empty()) continue;
     const std::string message =
         str("could not tune ", outcome.label, " for ", outcome.shapes, ": ", outcome.failure);
@@ -89,10 +96,18 @@ void tune_command(const Arguments& arguments) {
 }
 
 void bundle_command(const Arguments& arguments) {
-  const std::unique_ptr<Subjects> subjects = subjects_of(arguments);
+  constexpr int assumed_threads = 16;
+  const std::unique_ptr<Subjects> subjects = subjects_of(arguments, assumed_threads);
   const size_t problems = write_bundle(*subjects, arguments.output, arguments.candidates);
   std::cout << "Wrote a sweep of " << counted(problems, "problem") << ". Copy " << arguments.output
             << " to the target and run its program 'sweep'\n";
+}
+
+void fit_command(const Arguments& arguments) {
+  std::vector<Record> records;
+  for (const std::string& file : arguments.files)
+    std::ranges::copy(Database::read(file, true).records, std::back_inserter(records));
+  write_file(arguments.output, CostModel().fitted_to(records).text());
 }
 
 void merge_command(const Arguments& arguments) {

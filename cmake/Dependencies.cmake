@@ -1,6 +1,6 @@
 # Halide and DLPack come from PyPI wheels; the rest from the system. tools/setup.sh installs them.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 function(stride0_find_wheel package folder)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c

@@ -7,6 +7,8 @@ if(STRIDE0_TARGET_FILES_ONLY)
 else()
   # Copies, so that a cross compiler sees none of the host's headers.
   configure_file(runtime/abi/tables.h "${STRIDE0_FILES}/include/runtime/abi/tables.h" COPYONLY)
+  configure_file(data/processors.db "${STRIDE0_FILES}" COPYONLY)
+  configure_file(data/cost_model.txt "${STRIDE0_FILES}" COPYONLY)
   configure_file("${STRIDE0_DLPACK_HEADER}" "${STRIDE0_FILES}/include/dlpack/dlpack.h" COPYONLY)
 endif()
 add_library(stride0_runtime_headers INTERFACE)
@@ -24,14 +26,12 @@ if(NOT STRIDE0_SANITIZE)
   set_source_files_properties(runtime/cpu/solver.cpp runtime/cpu/sorter.cpp PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
-add_executable(stride0_sweep_runner
+file(GLOB sweep_sources CONFIGURE_DEPENDS autotune/measure/*.cpp autotune/search/*.cpp)
+add_executable(stride0_sweep_runner ${sweep_sources}
   autotune/bundle/manifest.cpp autotune/bundle/runner_main.cpp
-  autotune/measure/harness.cpp autotune/measure/limit.cpp autotune/measure/trials.cpp
-  autotune/measure/worker.cpp autotune/problems/made_up_data.cpp autotune/report/progress.cpp
-  autotune/search/finals.cpp autotune/search/problem_sweep.cpp autotune/search/search.cpp
-  autotune/search/sweep.cpp autotune/search/verdict.cpp
+  autotune/problems/made_up_data.cpp autotune/report/progress.cpp
   graph/ir/element.cpp graph/ir/tensor.cpp program/calls/call_shapes.cpp program/calls/calls.cpp
-  schedules/database.cpp)
+  schedules/cell.cpp schedules/cost_model.cpp schedules/database.cpp schedules/schedule.cpp)
 stride0_export_runtime(stride0_sweep_runner stride0_shipped_runtime)
 target_link_options(stride0_sweep_runner PRIVATE -static-libstdc++ -static-libgcc -s)
 

@@ -283,7 +283,7 @@ std::vector<Nest> nests_of(const OwnedPlan& plan, bool gpu) {
   std::vector<Nest> nests;
   for (const runtime::Step* step : plan.steps())
     nests.push_back({step->kernel_index, Pattern::of(*step, gpu), step->pattern.size_class,
-                     step->bytes_touched, guessed_ns(*step)});
+                     step->bytes_touched, guessed_ns(*step), step->stage});
   return nests;
 }
 
@@ -303,7 +303,7 @@ std::optional<Schedule> forced_schedule(const Problem& problem, std::string_view
   return is_valid(problem, schedule) ? std::optional(schedule) : std::nullopt;
 }
 
-std::string function_id(const Program& untuned) { return short_hash(outline_of(untuned)); }
+std::string function_id(const Program& untuned) { return short_hash(program_key(untuned)); }
 
 Program lower_as_tuned(const Graph& graph, BuildOptions& options) {
   Program program = lower(graph);
@@ -326,6 +326,10 @@ Build plan_build(Program program, BuildOptions& options) {
   if ((program.device != nullptr) != program.knobs.for_gpu &&
       program.has(runtime::StageKind::Routine))
     throw std::logic_error("a routine was made for another kind of target");
+  const std::vector<Processor> processors = with_shipped_processors(options.winners.processors);
+  program.processors.resize(processors.size());
+  std::ranges::transform(processors, program.processors.begin(), &Processor::entry);
+  for (Target& target : options.targets) target = fitted_to(processors, target);
   Build build{std::move(program), {}, {}, options.targets.front().device};
   build.variants.resize(build.program.kernels.size());
   for (const Target& target : options.targets) add_variants(build, target, options);

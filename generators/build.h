@@ -13,6 +13,7 @@ struct Nest {
   runtime::SizeClass size_class;
   int64_t bytes;
   double ns;  // a rough guess
+  int stage;
 };
 /// Refuses shapes that fail the function's checks.
 std::vector<Nest> nests_of(const stride0_function& function, const CallShapes& shapes, bool gpu);

@@ -111,6 +111,15 @@ std::string stage_row(const runtime::Stage& stage) {
                    {"writes", registers(runtime::writes(stage))}});
 }
 
+std::string processor_row(const stride0_processor& processor) {
+  return c_struct({{"family", processor.family},
+                   {"model", processor.model},
+                   {"stream", processor.stream},
+                   {"ragged", processor.ragged},
+                   {"bursts_transposes", processor.bursts_transposes},
+                   {"threads_from_ns", processor.threads_from_ns}});
+}
+
 std::string function_tables(const Build& build, size_t n) {
   const Program& program = build.program;
   const Tables tables(program);
@@ -146,6 +155,8 @@ std::string function_tables(const Build& build, size_t n) {
               std::span(f.instructions, f.instruction_count), [](const stride0_instruction& i) {
                 return braces({static_cast<int>(i.opcode), i.guard, i.first, i.count, i.attribute});
               });
+  text +=
+      c_array("const stride0_processor", str("processors", n), program.processors, processor_row);
   text += c_array("const int64_t", str("pool", n), tables.pool(), c_integer);
   text += c_array("const char* const", str("messages", n), program.messages, c_string);
   text += str(R"(__asm__(".pushsection .rodata\n.balign 64\nstride0_constants)", n,
@@ -175,7 +186,9 @@ std::string function_tables(const Build& build, size_t n) {
                               {"kernels", str("kernels", n)},
                               {"kernel_count", f.kernel_count},
                               {"regions", c_struct({{"inner", f.regions.inner},
-                                                    {"block_kib", f.regions.block_kib}})}}),
+                                                    {"block_kib", f.regions.block_kib}})},
+                              {"processors", str("processors", n)},
+                              {"processor_count", f.processor_count}}),
                     ";\n\n");
 }
 

@@ -4,6 +4,7 @@
 #include "generators/kernel_generator.h"
 #include "generators/object_code.h"
 #include "generators/routine_code.h"
+#include "graph/ir/kernel_key.h"
 #include "lowering/emit/grid_code.h"
 #include "lowering/emit/map_code.h"
 #include "lowering/emit/product_code.h"
@@ -99,14 +100,14 @@ void emit_for_a_gpu(const Kernel& kernel, const Variant& variant, const GpuFamil
 }  // namespace
 
 std::string symbol_of(const Kernel& kernel, const Variant& variant) {
-  return "stride0_kernel_" + short_hash(kernel.text() + variant.code_key());
+  return "stride0_kernel_" + short_hash(kernel_key(kernel) + variant.code_key());
 }
 
 void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object,
                      bool has_transfers) try {
   const std::string symbol = symbol_of(kernel, variant);
   if (const std::optional<Path> dump = dump_folder())
-    write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel.text()));
+    write_file(*dump / (symbol + ".txt"), str(variant.code_key(), "\n", kernel_key(kernel)));
   // On a stack of Halide's own, an exception would end the process.
   Halide::set_compiler_stack_size(0);
   const Halide::Target target = halide_target(variant);

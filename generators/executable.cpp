@@ -34,12 +34,12 @@ KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
   return load_object(symbol, object);
 }
 
-KernelCode load_object(const std::string& symbol, const Path& object) {
+KernelCode load_object(const std::string& symbol, const Path& object, bool has_transfers) {
+  const std::string name = has_transfers ? symbol : symbol + ".cached";
   // Kernels find the runtime's functions among this executable's exported symbols.
-  if (!loaded_code().contains(symbol))
-    loaded_code().try_emplace(symbol, code_image(read_file(object, INT32_MAX), symbol),
-                              RTLD_DEFAULT);
-  void* const entry = loaded_code().at(symbol).entry();
+  if (!loaded_code().contains(name))
+    loaded_code().try_emplace(name, code_image(read_file(object, INT32_MAX), symbol), RTLD_DEFAULT);
+  void* const entry = loaded_code().at(name).entry();
   if (entry == nullptr) throw std::logic_error(stride0_last_error());
   return reinterpret_cast<KernelCode>(entry);
 }

@@ -13,7 +13,7 @@ void require_runnable(const Target& target);
 using KernelCode = decltype(stride0_variant::code);
 KernelCode load_variant(const Kernel& kernel, const Variant& variant);
 /// The same from the file that compile_variant has written.
-KernelCode load_object(const std::string& symbol, const Path& object);
+KernelCode load_object(const std::string& symbol, const Path& object, bool has_transfers = true);
 
 class Executable {
  public:

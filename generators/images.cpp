@@ -178,6 +178,8 @@ std::string tables_image(const Build& build) {
               image.add(std::span(function.instructions, function.instruction_count)));
   image.point(offsetof(stride0_function, pool), image.add<int64_t>(tables.pool()));
   image.point(offsetof(stride0_function, stages), image.add<stride0_stage>(program.stages));
+  image.point(offsetof(stride0_function, processors),
+              image.add<stride0_processor>(program.processors));
   image.point(offsetof(stride0_function, constants), image.add<char>(program.constants, 64));
 
   const int64_t messages = image.add(std::span(function.messages, program.messages.size()));

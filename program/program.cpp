@@ -1,5 +1,6 @@
 #include "program/program.h"
 
+#include "graph/ir/kernel_key.h"
 #include "program/fusion/fusion.h"
 #include "program/fusion/positions.h"
 #include "program/fusion/rolls.h"
@@ -55,14 +56,14 @@ Program lower(const Graph& graph, FusionKnobs knobs) {
   return program;
 }
 
-std::string outline_of(const Program& program) {
+std::string program_key(const Program& program) {
   std::string text = program.signature.name;
   for (const auto* const types : {&program.signature.arguments, &program.signature.results})
     text +=
         str("(", join(*types, ",", [](const TensorType& type) { return to_string(type); }), ")");
   for (const runtime::Stage& stage : program.stages)
     if (runtime::has_a_kernel(stage.kind))
-      text += str("\n", stage.reduced, "\n", program.kernels[stage.kernel].text());
+      text += str("\n", stage.reduced, "\n", kernel_key(program.kernels[stage.kernel]));
   return text;
 }
 

@@ -31,6 +31,8 @@ struct Program {
   std::vector<bool> gives_extents;         // for each argument
   std::vector<Instruction> instructions;
   std::vector<runtime::Stage> stages;
+  std::vector<std::vector<SourceLine>> stage_lines;  // what each stage computes
+  std::vector<stride0_processor> processors;
   std::vector<std::string> messages;
   std::string constants;
   std::vector<Kernel> kernels;  // the runtime's copies come first
@@ -43,7 +45,8 @@ struct Program {
 /// Refuses a graph whose checks fail for every call.
 Program lower(const Graph& graph, FusionKnobs knobs = {});
 
-/// Its signature, and the kernel of each stage. A function's id is a hash of this, without knobs.
-std::string outline_of(const Program& program);
+/// Its signature, and the kernel of each stage. A function's id is a hash of this, without knobs,
+/// so the rules of kernel_key.h hold.
+std::string program_key(const Program& program);
 
 }  // namespace stride0

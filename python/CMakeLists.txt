@@ -1,9 +1,11 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+# With nanobind's own code in a package of its makers', one module serves every Python from 3.11.
 nanobind_add_module(_call NOMINSIZE NB_SUPPRESS_WARNINGS
+  BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11
   call.cpp interrupt.cpp openmp.cpp parts.cpp xla.cpp)
 stride0_find_wheel(jaxlib jaxlib_root)  # for the header of XLA's foreign functions
 target_include_directories(_call SYSTEM PRIVATE "${jaxlib_root}/include")

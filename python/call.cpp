@@ -33,16 +33,17 @@ nb::handle prepare_openmp_thread;
 /// written or else None, and then tests: functions, or names of attributes. One gives True for an
 /// array that the adapter must see, as when DLPack would describe it wrongly.
 bool borrow_tensor(PyObject* lender, PyObject* array, DLTensor& tensor) {
-  for (Py_ssize_t i = 2; i < PyTuple_GET_SIZE(lender); ++i) {
-    PyObject* const test = PyTuple_GET_ITEM(lender, i);
-    const nb::object answer = nb::steal(PyUnicode_Check(test) ? PyObject_GetAttr(array, test)
-                                                              : PyObject_CallOneArg(test, array));
+  for (Py_ssize_t i = 2; i < PyTuple_Size(lender); ++i) {
+    PyObject* const test = PyTuple_GetItem(lender, i);
+    const nb::object answer =
+        nb::steal(PyUnicode_Check(test) ? PyObject_GetAttr(array, test)
+                                        : PyObject_CallFunctionObjArgs(test, array, nullptr));
     if (!answer.is_valid() || answer.is(Py_True)) return false;
   }
-  if (const nb::handle mark = PyTuple_GET_ITEM(lender, 1); !mark.is_none())
+  if (const nb::handle mark = PyTuple_GetItem(lender, 1); !mark.is_none())
     mark(nb::make_tuple(nb::handle(array)));
   const auto* const api = static_cast<const DLPackExchangeAPI*>(
-      PyCapsule_GetPointer(PyTuple_GET_ITEM(lender, 0), "dlpack_exchange_api"));
+      PyCapsule_GetPointer(PyTuple_GetItem(lender, 0), "dlpack_exchange_api"));
   return api != nullptr && api->header.version.major == DLPACK_MAJOR_VERSION &&
          api->dltensor_from_py_object_no_sync != nullptr &&
          api->dltensor_from_py_object_no_sync(array, &tensor) == 0;
@@ -207,11 +208,11 @@ class Function {
       const size_t index = count++;
       PyObject*& capsule = capsules[index] = nullptr;
       const nb::object exporter = nb::borrow(
-          PyDict_GetItem(PyList_GET_ITEM(function.exporters_.ptr(), index), array.type().ptr()));
+          PyDict_GetItem(PyList_GetItem(function.exporters_.ptr(), index), array.type().ptr()));
       if (exporter.is_valid() && PyTuple_Check(exporter.ptr())) {
         if (borrow_tensor(exporter.ptr(), array.ptr(), borrowed[index])) return &borrowed[index];
       } else if (exporter.is_valid()) {
-        capsule = PyObject_CallOneArg(exporter.ptr(), array.ptr());
+        capsule = PyObject_CallFunctionObjArgs(exporter.ptr(), array.ptr(), nullptr);
       }
       if (capsule == nullptr) {
         PyErr_Clear();

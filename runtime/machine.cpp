@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
+#include <utility>
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -87,23 +89,16 @@ std::int64_t cache_size(const char* path, std::int64_t least, std::int64_t most)
                                   most);
 }
 
-Machine::Ways best_streaming() {
+std::pair<int, int> family_and_model() {
 #ifdef __x86_64__
-  constexpr unsigned family = 0x0FF00F00;
-  constexpr unsigned model = 0x000F00F0;
   unsigned a = 0, b = 0, c = 0, d = 0;
   __get_cpuid(1, &a, &b, &c, &d);
-  // A core of Intel's family 6, model 85 (Skylake to Cooper Lake servers) streams so slowly that a
-  // function takes up to 1.6 times as long.
-  if ((a & (family | model)) == 0x00050650) return {Streaming::Off, Streaming::Off};
-  // Model 106 (Ice Lake servers) transposes up to 1.6 times as fast that way.
-  if ((a & (family | model)) == 0x000606A0) return {Streaming::Paced, Streaming::Paced, true};
-  // AMD's family 23 (Zen to Zen 2) takes up to twice as long with ordinary stores in between.
-  if ((a & family) == 0x00800F00) return {Streaming::Bursts, Streaming::Bursts};
-  // Family 25 (Zen 3 and 4) minds only those that straddle cache lines.
-  return {Streaming::Paced, (a & family) == 0x00A00F00 ? Streaming::Bursts : Streaming::Paced};
+  return {(a >> 8 & 0xF) + (a >> 20 & 0xFF), (a >> 4 & 0xF) | (a >> 12 & 0xF0)};
 #else
-  return {Streaming::Off, Streaming::Off};
+  char text[32];
+  const auto id = std::strtoull(
+      read_text("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1", text), nullptr, 16);
+  return {id >> 24 & 0xFF, id >> 4 & 0xFFF};
 #endif
 }
 
@@ -115,13 +110,21 @@ pthread_once_t once = PTHREAD_ONCE_INIT;
 Machine machine() {
   pthread_once(&once, [] {
     const int quota = threads_of_quota();
+    const auto [family, model] = family_and_model();
     found = {cpu_level(), std::min(threads_of_affinity(), quota),
              // A huge cache is shared with other tenants.
              cache_size("/sys/devices/system/cpu/cpu0/cache/index3/size", 8 << 20, 32 << 20),
-             best_streaming(), quota,
+             family, model, quota,
              cache_size("/sys/devices/system/cpu/cpu0/cache/index2/size", 512 << 10, 2 << 20)};
   });
   return found;
+}
+
+const stride0_processor& processor_for(const stride0_function& function) {
+  const Machine own = machine();
+  for (const stride0_processor& known : std::span(function.processors, function.processor_count))
+    if (known.family == own.family && (known.model < 0 || known.model == own.model)) return known;
+  return any_processor;
 }
 
 void assume_machine(const Machine& other) {

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "runtime/abi/tables.h"
+
 namespace stride0::runtime {
 
 /// A processor runs the code of its own level and of those with smaller numbers.
@@ -16,17 +18,22 @@ struct Machine {
   CpuLevel level;
   int threads;  // allowed by the affinity mask and the container's quota
   std::int64_t cache_bytes;
-  /// The fastest ways to stream.
-  struct Ways {
-    Streaming usual;
-    Streaming ragged;             // for rows that end within a cache line
-    bool bursts_squares = false;  // for a transposed input: small tiles, each streamed at once
-  } streaming;
+  // As CPUID has them. On Arm, the implementer and the part.
+  int family;
+  int model;
   int quota = INT32_MAX;  // the threads that the container's quota alone allows
   std::int64_t core_cache_bytes = 1 << 20;
 };
 
 Machine machine();
+
+/// For one that nobody has measured. Paced streaming is at worst 1.6 times slower than the best
+/// way.
+constexpr stride0_processor any_processor = {
+    .stream = Streaming::Paced, .ragged = Streaming::Paced, .threads_from_ns = 3'000};
+/// The function's settings for this machine.
+const stride0_processor& processor_for(const stride0_function& function);
+
 /// Lets a test plan as another processor would. No call may be running.
 void assume_machine(const Machine& other);
 

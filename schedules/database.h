@@ -2,6 +2,7 @@
 // format. It uses nothing beyond the C++ library, since a sweep bundle's runner writes it too.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -15,11 +16,16 @@ struct ByteRange {
 
   [[nodiscard]] bool exists() const { return most != 0; }
   [[nodiscard]] bool holds(std::int64_t bytes) const { return least <= bytes && bytes <= most; }
+  [[nodiscard]] ByteRange with(std::int64_t bytes) const {
+    return {exists() ? std::min(least, bytes) : bytes, std::max(most, bytes)};
+  }
   friend auto operator<=>(const ByteRange&, const ByteRange&) = default;
 };
 
 /// The pattern of the records that are for a whole function, and not for a kernel.
 constexpr std::string_view whole_function = "function";
+/// The kernel and the pattern of those that hold the settings of a processor.
+constexpr std::string_view whole_processor = "processor";
 
 struct RecordKey {
   std::string kernel;  // a hash of its text, or the id of a whole function
@@ -35,7 +41,7 @@ struct Record {
   RecordKey key;
   std::string shapes;
   std::string schedule;
-  std::string outcome;  // ok, winner, retired, wrong, crashed, timeout, failed or unused
+  std::string outcome;  // docs/tuning.md lists them
   double ns = 0;
   double untuned_ns = 0;  // measured in alternation with it; 0 if a winner is that choice
   std::string time;       // UTC

@@ -74,6 +74,14 @@ void Schedule::update(std::string_view text) {
   }
 }
 
+bool only_steers_the_runtime(std::string_view knob) {
+  const auto* const found = std::ranges::find(knob_names, knob, &KnobName::name);
+  if (found == std::end(knob_names)) return false;
+  Schedule turned;
+  ++(turned.*found->member);
+  return turned.code_only() == Schedule();
+}
+
 Schedule Schedule::code_only() const {
   return {family, form, vector, unroll, rows, tail, fixed, flat, wide, group, chains, cell};
 }

@@ -46,6 +46,9 @@ struct Schedule {
   friend auto operator<=>(const Schedule&, const Schedule&) = default;
 };
 
+/// Whether there is such a knob, and it needs no other code.
+bool only_steers_the_runtime(std::string_view knob);
+
 /// A knob and the values worth trying.
 struct Knob {
   int Schedule::* member;

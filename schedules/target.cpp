@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include "schedules/processors.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -67,7 +68,7 @@ Target Target::parse(const std::string& text) {
       halide.set_feature(Feature::CUDACapability70);
   }
   target.name = halide.to_string();
-  return target;
+  return fitted_to(with_shipped_processors({}), target);
 }
 
 std::vector<Target> Target::parse_list(const std::string& text) {

@@ -16,6 +16,7 @@ struct Target {
   bool arm = false;
   runtime::CpuLevel level = runtime::Baseline;
   int vector_bytes = 16;
+  bool shuffles_halves = false;  // of a vector, since shuffles between them are slow
 
   /// `host`, `cuda`, `opencl` or a Halide target string.
   static Target parse(const std::string& text);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/ir/kernel_key.h"
 #include "support/error.h"
 #include "support/system.h"
 
@@ -17,17 +18,28 @@ RecordKey without_compiler(RecordKey key) {
 
 }  // namespace
 
-std::string kernel_id(const Kernel& kernel) { return short_hash(kernel.text()); }
+std::string kernel_id(const Kernel& kernel) { return short_hash(kernel_key(kernel)); }
 
 Winners::Winners(const Database& database, const std::vector<Target>& targets,
                  const std::string& processor)
     : notes(database.warnings) {
-  const std::vector<Record> all = database.winners();
-  std::map<std::string, std::set<std::string>> processors;
-  for (const Record& record : all) processors[record.key.target].insert(record.key.processor);
+  std::vector<Record> all;
+  for (const Record& record : database.winners()) {
+    try {
+      if (record.key.kernel == whole_processor) {
+        processors.push_back(Processor::of(record));
+      } else {
+        all.push_back(record);
+      }
+    } catch (const UsageError& error) {
+      notes.push_back(str("warning: not using the settings for a processor: ", error.what()));
+    }
+  }
+  std::map<std::string, std::set<std::string>> tuned_on;
+  for (const Record& record : all) tuned_on[record.key.target].insert(record.key.processor);
   std::map<std::string, std::string> chosen;
   for (const Target& target : targets) {
-    const std::set<std::string>& found = processors[target.name];
+    const std::set<std::string>& found = tuned_on[target.name];
     const bool local = !target.is_gpu() && target.runs_here();
     chosen[target.name] = processor.empty() && local ? processor_name() : processor;
     if (!processor.empty() || local || found.size() != 1) continue;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "schedules/database.h"
+#include "schedules/processors.h"
 #include "schedules/variant.h"
 
 namespace stride0 {
@@ -24,6 +25,7 @@ class Winners {
   /// Notes a record that this version cannot build.
   std::vector<Variant> variants(const Kernel& kernel, const Target& target);
 
+  std::vector<Processor> processors;  // the latest first
   /// What the user should know about records that are not used, or not from this machine.
   std::vector<std::string> notes;
 

@@ -1,32 +1,21 @@
 #include "autotune/bundle/bundle.h"
 
-#include <algorithm>
-#include <set>
-
 #include "autotune/bundle/manifest.h"
+#include "autotune/search/search.h"
 #include "generators/library.h"
+#include "schedules/traits.h"
 #include "support/text.h"
 
 namespace stride0 {
 namespace {
 
-/// How many knobs a candidate is from its family's guess.
-size_t distance(const std::vector<Candidate>& all, const Candidate& candidate) {
-  const auto words = [](const Candidate& c) {
-    std::vector<std::string> parts = split(c.schedule, ' ');
-    return std::set(parts.begin(), parts.end());
-  };
-  size_t nearest = SIZE_MAX;
-  for (const Candidate& start : all) {
-    if (!start.starts_family) continue;
-    std::vector<std::string> differing;
-    std::ranges::set_symmetric_difference(words(start), words(candidate),
-                                          std::back_inserter(differing));
-    std::set<std::string> knobs;
-    for (const std::string& word : differing) knobs.insert(word.substr(0, word.find('=')));
-    nearest = std::min(nearest, knobs.size());
-  }
-  return nearest;
+/// The untuned choice, and those that a search would begin with.
+void keep_the_likeliest(TuningProblem& problem, size_t count) {
+  std::vector<Candidate> kept = {problem.candidates[0]};
+  for (const Search::Proposal& proposal :
+       Search(problem, shipped_cost_model()).proposals(count - 1))
+    kept.push_back(problem.candidates[proposal.candidate]);
+  problem.candidates = kept;
 }
 
 }  // namespace
@@ -40,37 +29,22 @@ size_t write_bundle(Subjects& subjects, const Path& folder, size_t most_candidat
   for (const auto& executable : subjects.functions()) {
     usual += str("&function", tables.size(), ", ");
     with_candidates += str("&function", tables.size() + 1, ", ");
-    for (std::vector<Variant>& variants :
-         tables.emplace_back(LibraryFunction{"", executable->build()}).build.variants)
-      keep_general_variants(variants, [](const Variant& own) { return own.layout.path; });
+    tables.push_back({"", executable->build()});
     for (std::vector<Variant>& variants :
          tables.emplace_back(LibraryFunction{"", executable->build()}).build.variants)
       variants.clear();
   }
-  constexpr int assumed_threads = 16;
-  std::vector<TuningProblem> problems = subjects.problems(assumed_threads);
+  std::vector<TuningProblem> problems = subjects.problems();
   for (TuningProblem& problem : problems) {
-    problem = subjects.completed(problem);
+    subjects.add_candidates(problem);
+    subjects.add_validation_shapes(problem);
+    subjects.add_samples(problem);
+    keep_the_likeliest(problem, most_candidates);
     const TrialCall& lead = problem.calls[0];
-    std::erase_if(problem.candidates, [](const Candidate& own) { return own.is_redundant; });
-    const std::vector<Candidate> all = problem.candidates;
-    std::map<std::string, size_t> distances;
-    for (const Candidate& candidate : all) distances[candidate.schedule] = distance(all, candidate);
-    std::ranges::stable_sort(problem.candidates, {}, [&](const Candidate& candidate) {
-      return distances[candidate.schedule];
-    });
-    problem.candidates.resize(std::min(all.size(), most_candidates));
     std::vector<Variant>& variants = tables[2 * lead.function + 1].build.variants[lead.kernel];
-    for (Candidate& candidate : problem.candidates) {
+    for (Candidate& candidate : std::span(problem.candidates).subspan(1)) {
       candidate.place = static_cast<int>(variants.size());
       variants.push_back(subjects.variant_of(problem, candidate));
-    }
-    // The call's other stages run as they would untuned.
-    std::set<int> functions;
-    for (const TrialCall& call : problem.calls) {
-      std::vector<Variant>& own = tables[size_t{2} * call.function].build.variants[call.kernel];
-      if (functions.insert(call.function).second)
-        own.insert(own.begin(), subjects.variant_of(problem, problem.candidates[0]));
     }
   }
 
@@ -86,6 +60,7 @@ size_t write_bundle(Subjects& subjects, const Path& folder, size_t most_candidat
   objects.emplace_back("-lm");
   tools.cc({"-shared", "-s", "-Wl,-z,noexecstack", "-o", staged.path() / "candidates.so"}, objects);
   write_file(staged.path() / "sweep.txt", write_manifest(problems));
+  write_file(staged.path() / "cost_model.txt", shipped_cost_model().text());
   write_file(staged.path() / "sweep", runner);
   std::filesystem::permissions(staged.path() / "sweep", static_cast<std::filesystem::perms>(0755));
   staged.publish(folder);

@@ -1,7 +1,7 @@
 // Exports a sweep, to be run on a machine that has no compiler.
 #pragma once
 
-#include "autotune/search/subjects.h"
+#include "autotune/problems/subjects.h"
 
 namespace stride0 {
 

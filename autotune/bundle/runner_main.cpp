@@ -32,7 +32,6 @@ class BundledCandidates final : public CandidateSource {
     if (functions_ == nullptr || candidates_ == nullptr)
       refuse(library.string(), " does not hold a sweep's candidates");
   }
-  TuningProblem completed(const TuningProblem& problem) override { return problem; }
   const stride0_function& function(int index) override { return *functions_[index]; }
   stride0_variant candidate(const TuningProblem& problem, int index) override {
     const TrialCall& lead = problem.calls[0];
@@ -40,8 +39,6 @@ class BundledCandidates final : public CandidateSource {
         ->kernels[lead.kernel]
         .variants[problem.candidates[index].place];
   }
-  void load(const TuningProblem& /*problem*/, const std::vector<Need>& /*needs*/,
-            const std::vector<int>& /*upcoming*/) override {}
 
  private:
   const stride0_function* const* functions_;
@@ -91,9 +88,12 @@ int run(int argc, char** argv) {
   BundledCandidates source(folder / "candidates.so");
   options.next_command = str("stride0 merge ", shell_word(options.database.string()),
                              " --db YOUR.db, where you compile");
+  options.model = CostModel(str(std::ifstream(folder / "cost_model.txt").rdbuf()));
   Sweep sweep(options);
   sweep.run(problems, source);
-  return std::ranges::all_of(sweep.finish(), &std::string::empty, &ProblemOutcome::failure) ? 0 : 3;
+  return std::ranges::all_of(sweep.finish().problems, &std::string::empty, &ProblemOutcome::failure)
+             ? 0
+             : 3;
 }
 
 }  // namespace

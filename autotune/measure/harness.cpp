@@ -1,15 +1,14 @@
 #include "autotune/measure/harness.h"
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
+#include <cmath>
 #include <cstring>
 
+#include "autotune/measure/cores.h"
 #include "autotune/measure/limit.h"
 #include "autotune/problems/mix.h"
-#include "runtime/cpu/pool.h"
 #include "runtime/integers.h"
-#include "runtime/machine.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -24,6 +23,8 @@ constexpr int64_t most_rotations = 256;
 constexpr int64_t placements = 7;
 constexpr int64_t most_placed_bytes = 8 << 20;
 constexpr double least_batch_ns = 1e6;
+/// A call that takes longer gains nothing from the one before it.
+constexpr double longest_warmed_ns = 5e6;
 constexpr char poison = '\xA5';
 
 /// NaNs count as equal, since their signs depend on the order of operands.
@@ -49,33 +50,6 @@ std::uint64_t digest(const Tensor& tensor) {
     case 2: return digest_words<std::uint16_t>(tensor.bytes(), greatest);
     case 4: return digest_words<std::uint32_t>(tensor.bytes(), greatest);
     default: return digest_words<std::uint64_t>(tensor.bytes(), greatest);
-  }
-}
-
-/// The system may leave two threads on one core for seconds. Timings would then favour schedules
-/// that lose on the whole machine. A while of work for all makes it spread them.
-void spread_the_threads() {
-  using Clock = std::chrono::steady_clock;
-  constexpr auto patience = std::chrono::milliseconds(40);
-  struct Meeting {
-    std::atomic<int> arrived = 0;
-    int expected = runtime::machine().threads;
-    Clock::time_point end = Clock::now() + std::chrono::microseconds(300);
-    std::atomic<bool> is_complete = true;
-  };
-  const auto attend = [](void* closure, int64_t) {
-    Meeting& meeting = *static_cast<Meeting*>(closure);
-    ++meeting.arrived;
-    while (meeting.arrived < meeting.expected && meeting.is_complete)
-      if (Clock::now() > meeting.end) meeting.is_complete = false;
-  };
-  for (const auto start = Clock::now(); Clock::now() - start < patience;) {
-    Meeting meeting;
-    runtime::run_on_pool({.task = attend,
-                          .closure = &meeting,
-                          .count = meeting.expected,
-                          .threads = meeting.expected});
-    if (meeting.is_complete) return;
   }
 }
 
@@ -177,12 +151,22 @@ void Harness::copy(Direction direction, void* to, const void* from, size_t bytes
   check_status(session_.status);
 }
 
+template <typename Work>
+double Harness::batch_ns(int64_t calls, Work work) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int64_t i = 0; i < calls; ++i) work();
+  if (device_ != nullptr) device_->synchronise(session_);
+  const std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - start;
+  check_status(session_.status);
+  return elapsed.count() / static_cast<double>(calls);
+}
+
 std::uint64_t Harness::run_on_poison(const stride0_function& function) {
   for (size_t i = arguments_; i < host_.size(); ++i) {
     std::ranges::fill(host_[i].bytes(), poison);
     copy(Direction::ToDevice, tensors()[i]->data, host_[i].bytes().data(), host_[i].bytes().size());
   }
-  check_status(stride0_call(&function, nullptr, tensors()));
+  last_run_ns_ = batch_ns(1, [&] { check_status(stride0_call(&function, nullptr, tensors())); });
   std::uint64_t sum = 0;
   for (size_t i = arguments_; i < host_.size(); ++i) {
     copy(Direction::ToHost, host_[i].bytes().data(), tensors()[i]->data, host_[i].bytes().size());
@@ -208,30 +192,26 @@ std::string Harness::compare(const std::vector<Sample>& samples, bool exact) con
   return differing > (exact ? 0 : samples.size() / 100) ? first : "";
 }
 
-template <typename Work>
-double Harness::batch_ns(int64_t calls, Work work) {
-  const auto start = std::chrono::steady_clock::now();
-  for (int64_t i = 0; i < calls; ++i) work();
-  if (device_ != nullptr) device_->synchronise(session_);
-  const std::chrono::duration<double, std::nano> elapsed = std::chrono::steady_clock::now() - start;
-  check_status(session_.status);
-  return elapsed.count() / static_cast<double>(calls);
-}
-
 std::vector<std::vector<double>> Harness::time(
-    const std::vector<const stride0_function*>& functions, int rounds) {
+    const std::vector<const stride0_function*>& functions, int rounds, const Observer& observe) {
   const auto next_copy = [&] { turn_ = turn_ + 1 == calls_.size() ? 0 : turn_ + 1; };
-  const auto batch = [&](size_t which, int64_t calls) {
-    return batch_ns(calls, [&] {
+  const auto batch = [&](size_t which, int64_t calls, bool counts = false) {
+    const double ns = batch_ns(calls, [&] {
       if (device_ != nullptr) next_copy();
       check_status(stride0_call(functions[which], nullptr, calls_[turn_].data()));
     });
+    observe(which, counts ? calls : 0);
+    return last_run_ns_ = ns;
   };
   std::vector<int64_t> calls(functions.size(), 1);
-  for (size_t i = 0; i < functions.size(); ++i) {
+  const bool is_long = last_run_ns_ > longest_warmed_ns && batch(0, 1) > longest_warmed_ns;
+  for (size_t i = 0; i < functions.size() && !is_long; ++i) {
     batch(i, 1);
-    while (batch(i, calls[i]) * static_cast<double>(calls[i]) < least_batch_ns) calls[i] *= 2;
+    for (double ns = 0; (ns = batch(i, calls[i]) * static_cast<double>(calls[i])) < least_batch_ns;)
+      calls[i] = std::llround(
+          std::ceil(static_cast<double>(calls[i]) * std::min(1.1 * least_batch_ns / ns, 30.0)));
   }
+  for (size_t i = 0; i < functions.size(); ++i) observe(i, 0);
   std::vector<std::vector<double>> times(functions.size());
   if (device_ == nullptr) spread_the_threads();
   for (int round = 0; round < rounds; ++round) {
@@ -239,8 +219,8 @@ std::vector<std::vector<double>> Harness::time(
     for (size_t turn = 0; turn < functions.size(); ++turn) {
       const size_t i = (turn + round) % functions.size();
       // Another function or copy has left the caches and the threads in its own state.
-      if (functions.size() > 1 || calls_.size() > 1) batch(i, calls[i] / 8 + 1);
-      times[i].push_back(batch(i, calls[i]));
+      if (!is_long && (functions.size() > 1 || calls_.size() > 1)) batch(i, calls[i] / 8 + 1);
+      times[i].push_back(batch(i, calls[i], true));
     }
   }
   return times;
@@ -275,11 +255,6 @@ std::string device_name(const stride0_device* device) {
   device->name(session, name, sizeof name - 1);
   device->close(session);
   return name;
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
 }
 
 }  // namespace stride0

@@ -1,6 +1,9 @@
 // Holds one call's tensors where the kernels run, and checks and times functions on them.
 #pragma once
 
+#include <functional>
+
+#include "autotune/measure/comparison.h"
 #include "autotune/problems/problem.h"
 #include "runtime/gpu/device.h"
 
@@ -21,9 +24,13 @@ class Harness {
   /// How the last results differ from the samples; empty if they agree.
   [[nodiscard]] std::string compare(const std::vector<Sample>& samples, bool exact) const;
 
-  /// Nanoseconds for each call, by function and then by round. The functions take turns.
-  std::vector<std::vector<double>> time(const std::vector<const stride0_function*>& functions,
-                                        int rounds);
+  /// Is told the function that has just run, and how often; 0 if that was not timed.
+  using Observer = std::function<void(size_t function, int64_t calls)>;
+  /// Nanoseconds for each call, by function and then by round. The functions take turns. Each must
+  /// have run before.
+  std::vector<std::vector<double>> time(
+      const std::vector<const stride0_function*>& functions, int rounds,
+      const Observer& observe = [](size_t, int64_t) {});
   /// Nanoseconds to move as many bytes as a call reads and writes.
   double limit();
   [[nodiscard]] int64_t bytes() const { return read_bytes_ + written_bytes_; }
@@ -56,11 +63,10 @@ class Harness {
   std::vector<TensorList> calls_;
   std::vector<char*> allocations_;
   size_t turn_ = 0;
+  double last_run_ns_ = 0;
 };
 
 /// What the database calls the processor or GPU that runs kernels for `device`.
 std::string device_name(const stride0_device* device);
-
-double median(std::vector<double> values);
 
 }  // namespace stride0

@@ -11,40 +11,57 @@ struct SweepOptions {
   double trial_seconds = 60;  // for building, checking and timing one candidate
   bool exhaustive = false;    // ignores the budget
   bool json = false;
+  CostModel model;
   std::string next_command;  // that uses the winners
 };
 
-/// One of the user's calls. A difference within the noise counts as none.
-struct CallOutcome {
-  std::string shapes;
-  std::string schedule;
+/// A difference within the noise counts as none.
+struct Change {
   double untuned_ns = 0;
   double tuned_ns = 0;
-  bool is_niche = false;  // the schedule is not for the whole size class
 
   [[nodiscard]] bool is_faster() const { return tuned_ns < untuned_ns; }
   [[nodiscard]] double gain() const { return is_faster() ? untuned_ns / tuned_ns : 1; }
 };
 
+/// One of the user's calls, whole, with all the winners that the database now has.
+struct FunctionOutcome : Change {
+  int function = 0;
+  std::string label;
+  std::string shapes;
+  Trials::Limit limit;
+  bool was_busy = false;  // so nothing could be confirmed
+};
+
+/// The time of a problem's regions in one of the user's calls.
+struct CallOutcome : Change {
+  std::string shapes;
+  std::string schedule;
+  bool is_niche = false;  // the schedule is not for the whole size class
+};
+
 struct ProblemOutcome {
   std::string label;
   RecordKey key;
+  std::string lines;
   std::string work;
   std::string words;
   std::string shapes;
-  /// Empty if the problem was not reached, or even its untuned choice failed.
+  double share = 0;  // of its first call's time
+  /// Empty if the problem was not reached, takes too little time, or fails even untuned.
   std::vector<CallOutcome> calls;
-  Trials::Limit limit;  // of the first call
+  FunctionOutcome whole;  // its first call
   size_t candidates = 0;
   size_t resumed = 0;
   std::vector<double> ratios;  // of each measured candidate to the untuned choice, in order
   std::string failure;
   bool never_returned = false;  // even its untuned choice, which is no fault if it has a loop
-  bool was_tuned_before = false;
+  bool is_waiting = false;      // the budget did not reach it
+};
 
-  [[nodiscard]] bool is_waiting() const {
-    return calls.empty() && failure.empty() && !was_tuned_before;
-  }
+struct Outcomes {
+  std::vector<FunctionOutcome> functions;
+  std::vector<ProblemOutcome> problems;
 };
 
 }  // namespace stride0

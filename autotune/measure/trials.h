@@ -1,77 +1,61 @@
-// Builds, checks and times one problem's candidates in a worker process.
+// Builds, checks and times candidates in a worker process.
 #pragma once
 
 #include <chrono>
-#include <map>
 
-#include "autotune/measure/harness.h"
+#include "autotune/measure/bench.h"
 #include "autotune/measure/worker.h"
 
 namespace stride0 {
 
-/// Where candidates' code comes from: the compiler, or a bundle.
-class CandidateSource {
- public:
-  /// A variant that is about to run: a candidate, or one of a function's usual ones.
-  struct Need {
-    stride0_variant* variant;
-    std::optional<int> candidate;
-    int function;
-    int kernel;
-    int index;
-  };
-
-  virtual ~CandidateSource() = default;
-  /// With its validation shapes and samples. It is asked for before the problem's worker starts.
-  virtual TuningProblem completed(const TuningProblem& problem) = 0;
-  /// With its usual variants, the general one last.
-  virtual const stride0_function& function(int index) = 0;
-  virtual stride0_variant candidate(const TuningProblem& problem, int index) = 0;
-  /// Gives code to those that have none. Idle cores may build the `upcoming` candidates meanwhile.
-  virtual void load(const TuningProblem& problem, const std::vector<Need>& needs,
-                    const std::vector<int>& upcoming) = 0;
+/// One of a problem's calls. Other problems may have it too.
+struct CallOf {
+  int problem;
+  int call;
 };
 
 class Trials {
  public:
-  Trials(const TuningProblem& problem, CandidateSource& source, double seconds_for_each);
-  ~Trials();
-  Trials(const Trials&) = delete;
-  Trials& operator=(const Trials&) = delete;
+  Trials(std::span<const TuningProblem> problems, CandidateSource& source, double seconds_for_each);
 
-  [[nodiscard]] const TuningProblem& problem() const { return problem_; }
   /// Whatever runs then has the outcome "late".
   void cut_off_in(double seconds);
+  /// A new process sees what has been added to the problems. Its memory also lies elsewhere.
+  void restart() { worker_.stop(); }
 
-  struct Result {
+  struct Result : Timings {
     std::string outcome;  // as in Record
     std::string detail;
-    /// By candidate and then by round, in nanoseconds. A candidate that does not suit the call has
-    /// none, and nor has one that is left alone by that.
-    std::vector<std::vector<double>> times;
+    bool was_busy = false;  // the machine
+
+    [[nodiscard]] bool is_ok() const { return outcome == "ok"; }
   };
-  /// Checks each of the candidates on one of the problem's calls, then times them in alternation.
-  Result run(const std::vector<int>& candidates, int rounds, size_t call = 0,
-             const std::vector<int>& upcoming = {});
+  // As those of Bench.
+  Result race(CallOf call, const std::vector<Contender>& contenders, int rounds);
+  Result compare(CallOf call, const std::vector<Choice>& choices, int rounds);
 
   struct Limit {
     double ns = 0;
     double bytes = 0;
   };
-  /// Of the first call.
-  Limit limit();
+  Limit limit(CallOf call);
 
  private:
-  class Bench;
-  Worker::Reply ask(const std::string& request, double seconds);
-  Bench& bench_for(size_t call);
+  using Clock = std::chrono::steady_clock;
+  Result ask(std::string_view job, CallOf call, const std::vector<Contender>& contenders,
+             int rounds);
   std::string answer(const std::string& request);
+  Bench& bench_for(const TrialCall& call);
+  bool is_busy(const TrialCall& call, bool looks_again);
 
-  TuningProblem problem_;
+  std::span<const TuningProblem> problems_;
   CandidateSource& source_;
   double seconds_;
-  std::chrono::steady_clock::time_point cut_off_ = std::chrono::steady_clock::time_point::max();
-  std::map<size_t, std::unique_ptr<Bench>> benches_;  // exist only in the worker
+  Clock::time_point cut_off_ = Clock::time_point::max();
+  // These exist only in the worker.
+  std::map<std::pair<int, CallShapes>, std::unique_ptr<Bench>> benches_;
+  Clock::time_point last_look_;
+  bool is_busy_ = false;
   Worker worker_;
 };
 

@@ -22,11 +22,12 @@ class Worker {
   /// Starts a child if there is none. After any outcome but ok, the next request gets a new one.
   Reply ask(const std::string& request, double seconds);
 
+  /// Returns the child's wait status.
+  int stop();
+
  private:
   void start();
   [[noreturn]] void serve() const;
-  /// Returns the child's wait status.
-  int stop();
 
   Handler handler_;
   int process_ = -1;

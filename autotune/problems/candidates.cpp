@@ -5,6 +5,7 @@
 
 #include "runtime/plan/launch.h"
 #include "runtime/plan/region.h"
+#include "schedules/traits.h"
 
 namespace stride0 {
 namespace {
@@ -16,7 +17,7 @@ class PlannedCall {
       : tensors_(function, call.shapes), plan_(function, tensors_) {
     const std::vector<const runtime::Step*> steps = plan_.steps();
     step_ = *std::ranges::find_if(steps, [&](const runtime::Step* own) {
-      return own->kernel_index == call.kernel && own->bytes_touched == call.bytes &&
+      return own->kernel_index == call.kernel && own->bytes_touched == call.bytes.most &&
              Pattern::of(*own, function.device != nullptr).text() == tuning.key.pattern;
     });
     for (const runtime::Step* other : steps) {
@@ -56,14 +57,6 @@ bool is_redundant(const Schedule& schedule, const std::deque<PlannedCall>& calls
   });
 }
 
-Schedule untuned_for(const Problem& problem) {
-  const Schedule first = untuned_schedules(problem, false).front();
-  // A GPU's first choice for a reduction may be only for rows that are shorter than most.
-  return problem.target.is_gpu() && problem.kernel.reduces()
-             ? family_named(first.family).start(problem)
-             : first;
-}
-
 }  // namespace
 
 void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Executable>> functions,
@@ -76,24 +69,18 @@ void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Execu
   const Problem problem{executable.build().program.kernels[step.kernel_index],
                         Pattern::of(step, target.is_gpu()), target};
   const std::vector<Schedule> space = search_space(problem, step.pattern.size_class);
-  const Variant& built = executable.variant_for(step);
-  const bool is_general = &built == &executable.build().variants[step.kernel_index].back();
-  const bool is_usual = std::ranges::count(space, built.schedule) > 0 && !is_general;
-  const Schedule untuned = is_usual ? built.schedule : untuned_for(problem);
-  // A bundle, which is how GPUs are tuned too, does not hold the usual variants.
-  tuning.has_built_in_choice = is_usual && !target.is_gpu();
+  const Schedule& untuned = executable.variant_for(step).schedule;
+  tuning.can_store_untuned = std::ranges::count(space, untuned) > 0;
+  tuning.traits = traits_of(problem, step);
 
-  tuning.candidates = {{untuned.text(), true}};
-  std::map<std::string, Schedule> starts;
+  tuning.candidates = {{untuned.text()}};
   for (const Schedule& schedule : space) {
-    if (!starts.contains(schedule.family))
-      starts[schedule.family] = family_named(schedule.family).start(problem);
     if (schedule == untuned) continue;
     const bool gives_up_threads = std::ranges::any_of(calls, [&](const PlannedCall& call) {
       return call.tasks(schedule, threads) == 1 && call.tasks(untuned, threads) > 1;
     });
     tuning.candidates.push_back({.schedule = schedule.text(),
-                                 .starts_family = schedule == starts[schedule.family],
+
                                  .is_redundant = is_redundant(schedule, calls, threads),
                                  .gives_up_threads = gives_up_threads});
   }

@@ -6,8 +6,8 @@
 
 namespace stride0 {
 
-/// The untuned choice is what the build has for the first call, if that is more than the general
-/// variant. `functions` are those that the problem's calls name.
+/// With its traits. The untuned choice is what the build has for the first call. `functions` are
+/// those that the problem's calls name.
 void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Executable>> functions,
                     const Target& target, int threads);
 

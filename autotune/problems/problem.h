@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "autotune/problems/made_up_data.h"
-#include "schedules/database.h"
+#include "runtime/plan/pattern.h"
+#include "schedules/cost_model.h"
 
 namespace stride0 {
 
@@ -17,7 +18,6 @@ struct Sample {
 
 struct Candidate {
   std::string schedule;
-  bool starts_family = false;
   /// In a bundle, its place among the kernel's variants. For a whole function, the function that it
   /// gives.
   int place = -1;
@@ -33,27 +33,34 @@ struct TrialCall {
   int function = 0;
   int kernel = -1;  // none for a whole function
   CallShapes shapes;
-  int64_t bytes = 0;  // that the kernel's nest touches
+  ByteRange bytes;    // that the problem's nests touch
   double weight = 0;  // its part in the user's time; 0 for a validation shape
+  int original = 0;   // the function as it is without any tuning
+  std::string label;  // of that function
 
+  [[nodiscard]] bool is_the_same_as(const TrialCall& other) const {
+    return function == other.function && shapes == other.shapes;
+  }
   [[nodiscard]] bool is_for_validation() const { return weight == 0; }
 };
 
 /// A kernel with one pattern and size class, or a whole function.
 struct TuningProblem {
-  std::string label;  // of the module or function
-  RecordKey key;      // without the processor, which is known only where the sweep runs
+  RecordKey key;  // without the processor, which is known only where the sweep runs
+  runtime::SizeClass size = runtime::Tiny;
   // For a reader.
+  std::string lines;  // of the user's source
   std::string work;
-  std::string words;                  // the pattern
-  std::vector<TrialCall> calls;       // the heaviest comes first, and validation shapes last
-  double weight = 0;                  // its claim on the budget
-  bool is_made_up = false;            // the user has given no calls
+  std::string words;             // the pattern
+  std::vector<TrialCall> calls;  // the heaviest comes first, and validation shapes last
+  double weight = 0;             // a guess of its time
+  bool is_made_up = false;       // the user has given no calls
+  // A source may leave the rest until it is asked.
   std::vector<Candidate> candidates;  // the untuned choice comes first
-  bool has_built_in_choice = false;   // the functions' usual variants make that choice
-  bool exact = true;                  // results must match the samples bit for bit
-  std::vector<Sample> samples;        // of the first call
-  bool is_complete = false;           // it has its validation shapes and samples
+  Traits traits;
+  bool can_store_untuned = true;  // the untuned choice is one that its family offers
+  bool exact = true;              // results must match the samples bit for bit
+  std::vector<Sample> samples;    // of the first call
 
   [[nodiscard]] bool is_whole_function() const { return key.pattern == whole_function; }
   /// Those that are not validation shapes.
@@ -66,16 +73,5 @@ struct TuningProblem {
     return static_cast<int>(found - candidates.begin());
   }
 };
-
-/// Leaves the last of a kernel's variants, and those for products before it, which alone can run a
-/// solve. Gives how many it has dropped.
-template <typename Variant, typename PathOf>
-int keep_general_variants(std::vector<Variant>& variants, PathOf path_of) {
-  auto first = variants.end() - 1;
-  while (first != variants.begin() && path_of(first[-1]) == runtime::Panels) --first;
-  const auto dropped = static_cast<int>(first - variants.begin());
-  variants.erase(variants.begin(), first);
-  return dropped;
-}
 
 }  // namespace stride0

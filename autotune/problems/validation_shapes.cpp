@@ -41,6 +41,17 @@ void lay_out_alike(const ArgumentShape& from, ArgumentShape& to) {
   }
 }
 
+std::optional<TrialCall> if_it_poses(const TuningProblem& problem, const stride0_function& function,
+                                     const CallShapes& shapes) {
+  TrialCall call{problem.calls[0].function, problem.calls[0].kernel, shapes};
+  for (const Nest& nest : nests_of(function, shapes, function.device != nullptr))
+    if (problem.is_whole_function() ||
+        (nest.kernel == call.kernel && nest.pattern.text() == problem.key.pattern &&
+         nest.size_class == problem.size))
+      call.bytes = call.bytes.with(nest.bytes);
+  return call.bytes.exists() ? std::optional(call) : std::nullopt;
+}
+
 /// Changes equal extents together, since the function's checks probably tie them.
 class Resizer {
  public:
@@ -72,10 +83,10 @@ class Resizer {
     std::vector<int64_t> extents = open_extents(call);
     if (innermost_first) std::ranges::reverse(extents);
     const auto distance = [&](const TrialCall& own) {
-      return std::abs(std::log(goal / static_cast<double>(own.bytes)));
+      return std::abs(std::log(goal / static_cast<double>(own.bytes.most)));
     };
     for (const int64_t extent : extents) {
-      const double factor = goal / static_cast<double>(call.bytes);
+      const double factor = goal / static_cast<double>(call.bytes.most);
       TrialCall best = call;
       // The bytes may go with a power of the extent, and the pattern may not survive all the way.
       for (const double root : {1.0, 2.0, 3.0, 6.0}) {
@@ -128,19 +139,13 @@ class Resizer {
         shapes.emplace_back(call.shapes[shapes.size()]).shape = shape;
     for (size_t i = 0; i < shapes.size(); ++i) lay_out_alike(call.shapes[i], shapes[i]);
 
-    const Build& build = executable_.build();
     const std::optional<Effort> effort = effort_of(function, shapes);
     if (!effort || effort->bytes > std::max(usual_.bytes * margin, 4 * largest_bytes) ||
         effort->ns > std::max(usual_.ns * margin, 5e7))
       return false;
-    int64_t bytes = 0;
-    for (const Nest& nest : nests_of(function, shapes, build.device != Device::Cpu))
-      if (problem_.is_whole_function() ||
-          (nest.kernel == lead_.kernel && nest.pattern.text() == problem_.key.pattern &&
-           size_class_names[nest.size_class] == problem_.key.size_class))
-        bytes = std::max(bytes, nest.bytes);
-    if (bytes > 0) call = {lead_.function, lead_.kernel, shapes, bytes};
-    return bytes > 0;
+    const std::optional<TrialCall> posing = if_it_poses(problem_, function, shapes);
+    call = posing.value_or(call);
+    return posing.has_value();
   } catch (const InputError&) {
     return false;
   }
@@ -154,17 +159,25 @@ class Resizer {
 }  // namespace
 
 std::vector<TrialCall> validation_shapes_for(const TuningProblem& problem,
-                                             const Executable& executable) {
+                                             const Executable& executable,
+                                             const std::vector<CallShapes>& known) {
+  constexpr size_t enough = 4;
+  std::vector<TrialCall> validation_calls;
+  for (const CallShapes& shapes : known)
+    if (const auto call = if_it_poses(problem, executable.function(), shapes))
+      validation_calls.push_back(*call);
+  if (validation_calls.size() >= enough) return validation_calls;
+
   const Resizer resizer(problem, executable);
   const TrialCall& lead = problem.calls[0];
-  const auto bytes = static_cast<double>(lead.bytes);
+  const auto bytes = static_cast<double>(lead.bytes.most);
   const TrialCall odd = resizer.odd();
-  std::vector<TrialCall> validation_calls = {odd};
+  validation_calls = {odd};
   if (problem.is_whole_function()) {
     validation_calls.push_back(resizer.scaled(odd, cached_bytes, false));
     validation_calls.push_back(resizer.scaled(lead, uncached_bytes, false));
   } else {
-    const runtime::SizeClass size = size_class_named(problem.key.size_class).value();
+    const runtime::SizeClass size = problem.size;
     const double floor = size == runtime::Tiny ? 0 : double(runtime::size_class_limits[size - 1]);
     const double ceiling =
         size == runtime::MemorySized ? largest_bytes : double(runtime::size_class_limits[size]);
@@ -177,7 +190,7 @@ std::vector<TrialCall> validation_shapes_for(const TuningProblem& problem,
     if (size < runtime::Large) validation_calls.push_back(resizer.scaled(odd, more, false));
   }
   // Beyond the cache, the memory hides how a row ends.
-  if (lead.bytes < runtime::size_class_limits[runtime::Cached])
+  if (lead.bytes.most < runtime::size_class_limits[runtime::Cached])
     for (const int64_t remainder : remainders)
       validation_calls.push_back(resizer.ragged(remainder));
   std::erase_if(validation_calls, [](const TrialCall& call) { return !call.is_for_validation(); });

@@ -10,16 +10,16 @@ class Workshop {
   struct Order {
     const Kernel* kernel;
     Variant variant;
+    bool has_transfers;
   };
 
   /// The first compilation sets up what all the others need, so it should come before any worker.
   void warm_up(const Order& order);
-  [[nodiscard]] bool has(const Order& order) const { return exists(file_of(order)); }
-  /// Builds what is `needed`. A core that would be idle takes the next of the `spare` ones.
-  void build(const std::vector<Order>& needed, const std::vector<Order>& spare) const;
+  void build(const std::vector<Order>& orders) const;
   [[nodiscard]] KernelCode load(const Order& order) const;
 
  private:
+  [[nodiscard]] bool has(const Order& order) const { return exists(file_of(order)); }
   [[nodiscard]] Path file_of(const Order& order) const;
   void compile(const Order& order) const;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
+#include <utility>
 
 #include "support/text.h"
 
@@ -17,39 +18,70 @@ std::string json_text(std::string text) {
   return str(std::quoted(text));
 }
 
-std::string json_start(std::string_view event, const std::string& label, const RecordKey& key,
-                       const std::string& shapes) {
-  return str(R"({"event": ")", event, R"(", "function": )", json_text(label), R"(, "kernel": )",
-             json_text(key.kernel), R"(, "pattern": )", json_text(key.pattern), R"(, "size": )",
-             json_text(key.size_class), R"(, "shapes": )", json_text(shapes));
+std::string json_start(std::string_view event, const ProblemOutcome& o, const std::string& shapes) {
+  return str(R"({"event": ")", event, R"(", "function": )", json_text(o.label), R"(, "lines": )",
+             json_text(o.lines), R"(, "kernel": )", json_text(o.key.kernel), R"(, "pattern": )",
+             json_text(o.key.pattern), R"(, "size": )", json_text(o.key.size_class),
+             R"(, "shapes": )", json_text(shapes));
+}
+
+std::string json_fields(const Change& change) {
+  return str(R"("ns": )", change.tuned_ns, R"(, "untuned_ns": )", change.untuned_ns,
+             R"(, "faster": )", std::boolalpha, change.is_faster());
 }
 
 std::string json_fields(const CallOutcome& call) {
-  return str(R"("schedule": )", json_text(call.schedule), R"(, "ns": )", call.tuned_ns,
-             R"(, "untuned_ns": )", call.untuned_ns, R"(, "faster": )",
-             call.is_faster() ? "true" : "false", R"(, "whole_class": )",
-             call.is_niche ? "false" : "true");
+  return str(R"("schedule": )", json_text(call.schedule), ", ", json_fields(Change(call)),
+             R"(, "whole_class": )", std::boolalpha, !call.is_niche);
+}
+
+std::string json_object(const FunctionOutcome& whole) {
+  return str(R"({"function": )", json_text(whole.label), R"(, "shapes": )", json_text(whole.shapes),
+             ", ", json_fields(whole), R"(, "busy": )", std::boolalpha, whole.was_busy, "}");
+}
+
+std::string change_in_words(const Change& change) {
+  return change.is_faster()
+             ? str(duration_text(change.untuned_ns), " -> ", duration_text(change.tuned_ns))
+             : str("no change from ", duration_text(change.untuned_ns));
 }
 
 std::string change_in_words(const CallOutcome& call) {
-  if (!call.is_faster())
-    return str("no change from ", duration_text(call.untuned_ns), " with '", call.schedule, "'");
-  return str(duration_text(call.untuned_ns), " -> ", duration_text(call.tuned_ns), " with '",
-             call.schedule, "'", call.is_niche ? ", which is kept only where it wins" : "");
+  return str(change_in_words(Change(call)), " with '", call.schedule, "'",
+             call.is_niche ? ", only at these sizes" : "");
 }
 
 }  // namespace
 
-std::string gains_in_words(const std::vector<ProblemOutcome>& outcomes) {
+std::string abridged(const std::string& shapes) {
+  constexpr size_t longest = 40;
+  return shapes.size() <= longest
+             ? shapes
+             : shapes.substr(0, std::min(shapes.rfind(',', longest), longest)) + ",...";
+}
+
+std::string share_text(double share) {
+  return share < 0.005 ? "<1%" : str(std::lround(100 * share), "%");
+}
+
+std::string gains_in_words(const std::vector<FunctionOutcome>& outcomes) {
   std::vector<std::pair<double, std::string>> gains;
-  for (const ProblemOutcome& outcome : outcomes)
-    for (const CallOutcome& call : outcome.calls)
-      if (call.is_faster()) gains.emplace_back(call.gain(), str(outcome.label, " ", call.shapes));
-  if (gains.empty()) return "nothing got faster than its untuned choice";
+  for (const FunctionOutcome& whole : outcomes)
+    if (whole.is_faster())
+      gains.emplace_back(whole.gain(), str(whole.label, " ", abridged(whole.shapes)));
+  const auto busy = std::ranges::count(outcomes, true, &FunctionOutcome::was_busy);
+  const std::string excuse =
+      str("the machine was too busy to confirm a gain",
+          std::cmp_less(busy, outcomes.size()) ? " for " + counted(busy, "call") : "");
+  if (gains.empty())
+    return busy > 0 ? excuse + ", so no winner was stored"
+                    : "nothing got faster than it is untuned";
   const auto [least, most] = std::ranges::minmax(gains);
-  std::string best = str(most.second, " got ", times_text(most.first), " faster");
-  if (gains.size() == 1) return best;
-  return str(best, ", and ", gains.size() - 1, " more by at least ", times_text(least.first));
+  std::string text = str(most.second, " got ", times_text(most.first), " faster");
+  if (gains.size() > 1)
+    text += str(", and ", counted(gains.size() - 1, "more call"), " by at least ",
+                times_text(least.first));
+  return busy > 0 ? str(text, "; ", excuse) : text;
 }
 
 Progress::Progress(const SweepOptions& options)
@@ -71,17 +103,18 @@ void Progress::print(const std::string& line) const {
   std::cout << (bar_ ? "\r\033[K" : "") << line << "\n" << std::flush;
 }
 
-void Progress::measured(const std::string& label, const Record& record, const std::string& detail) {
+void Progress::measured(const ProblemOutcome& problem, const Record& record,
+                        const std::string& detail) {
   ++measured_;
   if (options_.json) {
-    print(str(json_start("candidate", label, record.key, record.shapes), R"(, "schedule": )",
+    print(str(json_start("candidate", problem, record.shapes), R"(, "schedule": )",
               json_text(record.schedule), R"(, "outcome": )", json_text(record.outcome),
               R"(, "detail": )", json_text(detail), R"(, "ns": )", record.ns, R"(, "untuned_ns": )",
               record.untuned_ns, R"(, "seconds_left": )", seconds_left(), "}"));
     return;
   }
-  if (record.outcome != "ok" && record.outcome != "unused")
-    print(str("  ", record.schedule, ": ", record.outcome, ": ", detail));
+  if (record.outcome != "ok" && record.outcome != "busy" && record.outcome != "unused")
+    print(str("  ", problem.lines, ": ", record.schedule, ": ", record.outcome, ": ", detail));
   if (!bar_) return;
   constexpr size_t width = 30;
   const auto filled = static_cast<size_t>(width * elapsed() / (elapsed() + seconds_left()));
@@ -94,34 +127,36 @@ void Progress::finished(const ProblemOutcome& o) const {
     const std::string calls = join(o.calls, ", ", [](const CallOutcome& call) {
       return str(R"({"shapes": )", json_text(call.shapes), ", ", json_fields(call), "}");
     });
-    print(str(json_start("result", o.label, o.key, o.shapes), ", ",
+    print(str(json_start("result", o, o.shapes), ", ",
               json_fields(o.calls.empty() ? CallOutcome{} : o.calls[0]), R"(, "failure": )",
-              json_text(o.failure), R"(, "limit_ns": )", o.limit.ns, R"(, "bytes": )",
-              o.limit.bytes, R"(, "measured": )", o.ratios.size(), R"(, "resumed": )", o.resumed,
-              R"(, "candidates": )", o.candidates, R"(, "calls": [)", calls, "]}"));
+              json_text(o.failure), R"(, "limit_ns": )", o.whole.limit.ns, R"(, "bytes": )",
+              o.whole.limit.bytes, R"(, "share": )", o.share, R"(, "whole": )",
+              json_object(o.whole), R"(, "measured": )", o.ratios.size(), R"(, "resumed": )",
+              o.resumed, R"(, "candidates": )", o.candidates, R"(, "calls": [)", calls, "]}"));
     return;
   }
-  const std::string subject = str(
-      o.label, " ", o.shapes, ", ", o.work,
-      o.key.pattern == whole_function ? "" : str(" (", o.key.pattern, ", ", o.key.size_class, ")"),
-      ": ");
-  if (o.calls.empty()) return print(subject + "not tuned: " + o.failure);
-  print(str(subject, change_in_words(o.calls[0]), "; ", o.ratios.size() + o.resumed, " of ",
-            o.candidates, " candidates", o.resumed == 0 ? "" : str(", ", o.resumed, " resumed")));
+  if (o.calls.empty())
+    return print(str(o.label, " ", abridged(o.shapes), ": not tuned: ", o.failure));
+  if (o.share < 0.02 && std::ranges::none_of(o.calls, &Change::is_faster)) return;
+  print(str(o.lines.empty() ? o.label : o.lines, " (", o.work, "), ",
+            o.key.pattern == whole_function ? "for " : share_text(o.share) + " of ", o.label, " ",
+            abridged(o.shapes), ": ", change_in_words(o.calls[0]), "; ",
+            o.ratios.size() + o.resumed + 1, " of ", o.candidates, " candidates",
+            o.resumed == 0 ? "" : str(", ", o.resumed, " resumed")));
   for (const CallOutcome& call : std::span(o.calls).subspan(1))
-    print(str("  at ", call.shapes, ": ", change_in_words(call)));
+    print(str("  at ", abridged(call.shapes), ": ", change_in_words(call)));
 }
 
-void Progress::summarise(const std::vector<ProblemOutcome>& outcomes) const {
-  const auto tuned =
-      std::ranges::count_if(outcomes, [](const ProblemOutcome& o) { return !o.calls.empty(); });
-  const auto waiting = std::ranges::count_if(outcomes, &ProblemOutcome::is_waiting);
+void Progress::summarise(const Outcomes& outcomes) const {
+  const auto tuned = std::ranges::count_if(
+      outcomes.problems, [](const ProblemOutcome& o) { return !o.calls.empty(); });
+  const auto waiting = std::ranges::count_if(outcomes.problems, &ProblemOutcome::is_waiting);
   if (options_.json)
     return print(str(R"({"event": "done", "tuned": )", tuned, R"(, "waiting": )", waiting,
                      R"(, "seconds": )", elapsed(), R"(, "summary": )",
-                     json_text(gains_in_words(outcomes)), "}"));
-  print(str("Tuned ", tuned, " of ", outcomes.size(), " in ", std::round(elapsed()),
-            " s: ", gains_in_words(outcomes),
+                     json_text(gains_in_words(outcomes.functions)), R"(, "functions": [)",
+                     join(outcomes.functions, ", ", json_object), "]}"));
+  print(str("In ", std::round(elapsed()), " s, ", gains_in_words(outcomes.functions),
             waiting == 0 ? ". Next: " : ". The budget ran out; run this again to go on, or next: ",
             options_.next_command));
 }

@@ -8,8 +8,12 @@
 
 namespace stride0 {
 
-/// "softmax 96x1024 got 1.31x faster, and 2 more by at least 1.05x".
-std::string gains_in_words(const std::vector<ProblemOutcome>& outcomes);
+/// "softmax 96x1024 got 1.31x faster, and 2 more calls by at least 1.05x".
+std::string gains_in_words(const std::vector<FunctionOutcome>& outcomes);
+/// The start of a long list of shapes.
+std::string abridged(const std::string& shapes);
+/// "41%".
+std::string share_text(double share);
 
 class Progress {
  public:
@@ -18,9 +22,9 @@ class Progress {
   /// In seconds.
   [[nodiscard]] double elapsed() const;
   void expect(size_t candidates) { candidates_ += candidates; }
-  void measured(const std::string& label, const Record& record, const std::string& detail);
+  void measured(const ProblemOutcome& problem, const Record& record, const std::string& detail);
   void finished(const ProblemOutcome& outcome) const;
-  void summarise(const std::vector<ProblemOutcome>& outcomes) const;
+  void summarise(const Outcomes& outcomes) const;
 
  private:
   [[nodiscard]] double seconds_left() const;

@@ -5,6 +5,6 @@
 
 namespace stride0 {
 
-std::string html_report(const std::vector<ProblemOutcome>& outcomes);
+std::string html_report(const Outcomes& outcomes);
 
 }  // namespace stride0

@@ -1,190 +1,255 @@
 #include "autotune/search/finals.h"
 
-#include <algorithm>
-#include <iostream>
-#include <numeric>
+#include <deque>
 
-#include "autotune/search/verdict.h"
+#include "autotune/search/contest.h"
 
 namespace stride0 {
 namespace {
 
-/// Only this many go on to the validation shapes.
-constexpr size_t most_contenders = 3;
+/// Of each problem, only this many go on to the validation shapes.
+constexpr size_t most_contenders = 2;
+constexpr size_t most_confirmed_calls = 8;
+constexpr size_t most_doubted_winners = 5;
+/// A whole function must gain this much.
+constexpr double least_gain = 0.01;
 
-int rounds_for(const Entrants& entrants) {
-  return std::ranges::max(entrants.untuned_ns) > 2e6 ? 7 : 15;
-}
-
-/// Lists of finalists hold their places in `finalists_`, where the untuned choice is the first.
 class Finals {
  public:
-  Finals(Trials& trials, Entrants entrants, ProblemOutcome& outcome)
-      : trials_(trials),
-        problem_(trials.problem()),
-        given_(problem_.given_calls()),
-        entrants_(std::move(entrants)),
-        outcome_(outcome) {
-    enter(0);
-    for (const Record& winner : entrants_.stored) enter_stored(winner);
-    for (const int candidate : entrants_.hopefuls) enter(candidate);
+  Finals(Session& session, const std::vector<Entrants>& entrants) : session_(session) {
+    const std::vector<Record> winners = Database{session.records}.winners();
+    for (const Entrants& own : entrants)
+      contests_.emplace_back(session.problems[own.problem], own, winners);
   }
 
-  std::vector<Record> hold() {
-    std::vector<size_t> all(finalists_.size());
-    std::iota(all.begin(), all.end(), 0);
-    for (size_t call = 0; call < given_; ++call)
-      if (!time(all, call) || (entrants_.untuned_ns[call] == 0 && !time({0}, call))) return {};
-    if (champion_ != nullptr && !used_.contains(champion_->schedule)) return keep_the_champion();
-    time_at_the_validation_calls();
-    // A machine's mood can last a while, so a win must come twice.
-    const std::vector<size_t> winning = contenders();
-    for (size_t call = 0; call < given_; ++call)
-      if (!time(winning, call)) return {};
-    if (!outcome_.failure.empty()) return {};
-    return announce(decide(problem_, finalists_, incumbent_));
+  std::vector<FunctionOutcome> hold() {
+    if (std::ranges::all_of(session_.calls,
+                            [&](const Session::Call& call) { return time_finalists(call); })) {
+      validate();
+      for (Contest& contest : contests_) contest.decide();
+      if (session_.seconds_left() > 2 * seconds_to_confirm()) drop_winners_that_slow_the_rest();
+    }
+    const std::vector<FunctionOutcome> wholes = confirm();
+    for (const Contest& contest : contests_) {
+      ProblemOutcome& outcome = session_.outcomes[contest.problem()];
+      if (has_failed_) continue;
+      session_.store(contest.records());
+      outcome.calls = contest.outcomes();
+      for (size_t i = 0; i < wholes.size(); ++i)
+        if (session_.at(session_.calls[i].place)
+                .is_the_same_as(session_.at({contest.problem(), 0})))
+          outcome.whole = wholes[i];
+    }
+    return has_failed_ ? std::vector<FunctionOutcome>() : wholes;
   }
 
  private:
-  size_t enter(int candidate) {
-    const auto found = std::ranges::find(finalists_, candidate, &Finalist::candidate);
-    if (found != finalists_.end()) return found - finalists_.begin();
-    finalists_.push_back({candidate, {problem_.calls.size(), std::nullopt}});
-    return finalists_.size() - 1;
+  static int rounds_for(double call_ns) { return Session::rounds_for(call_ns, 5, 15); }
+  static int processes_for(double call_ns) { return call_ns < 3e7 ? 3 : 1; }
+  Contest& contest_of(int problem) {
+    return *std::ranges::find(contests_, problem, &Contest::problem);
   }
 
-  void enter_stored(const Record& winner) {
-    const std::optional<int> index = problem_.index_of(winner.schedule);
-    if (winner.untuned_ns == 0 || (index && entrants_.failed.contains(*index))) return;
-    if (!winner.bytes.exists()) champion_ = &winner;
-    if (!index) return;
-    if (!winner.bytes.exists()) incumbent_ = enter(*index);
-    for (size_t call = 0; call < given_; ++call)
-      if (winner.bytes.holds(problem_.calls[call].bytes))
-        niches_.push_back({enter(*index), winner.bytes, call});
-  }
-
-  [[nodiscard]] const std::string& schedule_of(size_t finalist) const {
-    return problem_.candidates[finalists_[finalist].candidate].schedule;
-  }
-  [[nodiscard]] Comparison at(size_t finalist, size_t call) const {
-    return finalists_[finalist].by_call[call].value_or(Comparison{});
-  }
-
-  /// `care` multiplies the rounds, and such a timing replaces the last. Otherwise, of two timings
-  /// of a win the worse counts. False if it could not be done.
-  bool time(const std::vector<size_t>& chosen, size_t call, int care = 1) {
-    if (chosen.size() == 1 && entrants_.untuned_ns[call] != 0) return true;
-    std::vector<int> candidates(chosen.size());
-    std::ranges::transform(chosen, candidates.begin(),
-                           [&](size_t i) { return finalists_[i].candidate; });
-    const Trials::Result result = trials_.run(candidates, care * rounds_for(entrants_), call);
-    const bool is_excused =
-        result.outcome == "late" ||
-        (call >= given_ && result.outcome != "wrong" && result.outcome != "crashed");
-    if (result.outcome != "ok" && !is_excused) outcome_.failure = result.detail;
-    if (result.outcome != "ok") return false;
-    if (!result.times[0].empty()) entrants_.untuned_ns[call] = median(result.times[0]);
-    for (size_t i = 1; i < chosen.size(); ++i) {
-      const bool is_used = !result.times[i].empty();
-      Comparison found = is_used ? Comparison::of(result.times[i], result.times[0]) : Comparison{};
-      if (problem_.candidates[candidates[i]].gives_up_threads) found = found.without_threads();
-      std::optional<Comparison>& own = finalists_[chosen[i]].by_call[call];
-      if (!own || care > 1 || (own->wins() && found.ratio > own->ratio)) own = found;
-      if (is_used) used_.insert(schedule_of(chosen[i]));
+  /// A winner that crashes or is wrong is a fault of ours, which the user must hear of.
+  bool is_good(const Trials::Result& result) {
+    if (result.outcome == "wrong" || result.outcome == "crashed") {
+      session_.outcomes[0].failure = result.detail;
+      has_failed_ = true;
     }
+    return result.is_ok() && !result.was_busy;
+  }
+
+  /// `places` has the call's place among those of each problem.
+  bool time(const std::map<int, int>& places, const std::vector<Choice>& choices, int rounds) {
+    if (choices.empty()) return true;
+    const CallOf call{choices[0].problem, places.at(choices[0].problem)};
+    Trials::Result result = session_.trials.compare(call, choices, rounds);
+    if (result.was_busy && !session_.was_busy)
+      result = session_.trials.compare(call, choices, rounds);
+    was_busy_ |= result.was_busy && !session_.at(call).is_for_validation();
+    if (!is_good(result)) return false;
+    std::vector<Choice> doubtful;
+    for (size_t i = 0; i < choices.size(); ++i) {
+      contest_of(choices[i].problem)
+          .report(choices[i].candidate, places.at(choices[i].problem), result.each[i]);
+      if (result.each[i].comparison.may_hide_a_loss()) doubtful.push_back(choices[i]);
+    }
+    if (session_.at(call).is_for_validation() && rounds <= rounds_for(0))
+      time(places, doubtful, std::max(3 * rounds, rounds_for(0) + 1));
     return true;
   }
 
-  /// The untuned choice, and then those that have won on one of the user's calls, best first.
-  [[nodiscard]] std::vector<size_t> contenders() const {
-    std::vector<std::pair<double, size_t>> by_gain;
-    for (size_t i = 1; i < finalists_.size(); ++i) {
-      double gain = 0;
-      for (size_t call = 0; call < given_; ++call)
-        if (at(i, call).wins()) gain += problem_.calls[call].weight * (1 - at(i, call).ratio);
-      if (gain > 0) by_gain.emplace_back(gain, i);
+  bool time_finalists(const Session::Call& call) {
+    std::vector<Choice> choices;
+    for (const Contest& contest : contests_)
+      if (call.problems.contains(contest.problem()))
+        std::ranges::copy(contest.finalists(), std::back_inserter(choices));
+    return time(call.problems, choices, rounds_for(call.ns));
+  }
+
+  /// One that the time does not reach keeps its winner to the user's own sizes.
+  void validate() {
+    std::vector<Session::Call> calls;
+    for (const Contest& contest : contests_) {
+      if (contest.contenders(most_contenders).empty()) continue;
+      TuningProblem& problem = session_.problems[contest.problem()];
+      session_.source.add_validation_shapes(problem);
+      for (auto i = static_cast<int>(problem.given_calls()); i < std::ssize(problem.calls); ++i)
+        session_.enter({contest.problem(), i}, calls);
     }
-    std::ranges::sort(by_gain, std::greater());
-    std::vector<size_t> chosen = {0};
-    for (const auto& [gain, i] : by_gain) chosen.push_back(i);
-    return chosen;
-  }
-
-  void time_at_the_validation_calls() {
-    std::vector<size_t> chosen = contenders();
-    chosen.resize(std::min(chosen.size(), 1 + most_contenders));
-    if (std::ranges::count(chosen, incumbent_) == 0) chosen.push_back(incumbent_);
-    for (size_t call = given_; call < problem_.calls.size(); ++call) {
-      std::erase_if(chosen, [&](size_t i) { return finalists_[i].has_lost(); });
-      if (chosen.size() == 1 || !time(chosen, call)) continue;
-      std::vector<size_t> doubtful = chosen;
-      std::erase_if(doubtful, [&](size_t i) { return i != 0 && !at(i, call).may_hide_a_loss(); });
-      if (doubtful.size() > 1) time(doubtful, call, 3);
+    session_.trials.restart();
+    for (const Session::Call& call : calls) {
+      // A whole function has no winner for some sizes only.
+      if (session_.seconds_left() < seconds_to_confirm() &&
+          !session_.problems[0].is_whole_function() && !session_.problems[0].is_made_up)
+        return;
+      std::vector<Choice> choices;
+      for (const auto& [problem, place] : call.problems)
+        std::ranges::copy(contest_of(problem).contenders(most_contenders),
+                          std::back_inserter(choices));
+      const TrialCall& lead = session_.at({call.place.problem, 0});
+      const double scale = static_cast<double>(session_.at(call.place).bytes.most) /
+                           static_cast<double>(lead.bytes.most);
+      time(call.problems, choices, rounds_for(session_.calls[0].ns * scale));
     }
   }
 
-  std::vector<Record> keep_the_champion() {
-    std::cerr << "note: the stored winner '" << champion_->schedule
-              << "' stays, since this sweep cannot time it\n";
-    const double ns = entrants_.untuned_ns[0];
-    outcome_.calls = {{outcome_.shapes, champion_->schedule, ns, ns}};
-    return {};
-  }
-
-  [[nodiscard]] CallOutcome outcome_of(size_t finalist, size_t call) const {
-    const double ns = entrants_.untuned_ns[call];
-    return {to_string(problem_.calls[call].shapes), schedule_of(finalist), ns,
-            at(finalist, call).wins() ? ns * at(finalist, call).ratio : ns};
-  }
-
-  [[nodiscard]] Record record_of(const Niche& niche, const char* verdict) const {
-    const CallOutcome own = outcome_of(niche.finalist, niche.call);
-    return {outcome_.key, own.shapes,     own.schedule,   verdict,
-            own.tuned_ns, own.untuned_ns, current_time(), niche.bytes};
-  }
-
-  std::vector<Record> announce(const Verdict& verdict) {
-    std::vector<Record> records;
-    for (const Niche& old : niches_)
-      if (at(verdict.finalist_for(problem_.calls[old.call]), old.call)
-              .beats(at(old.finalist, old.call)))
-        records.push_back(record_of(old, "retired"));
-    records.push_back(record_of({verdict.finalist, {}, 0}, "winner"));
-    // What is the untuned choice here may have won on other calls.
-    if (verdict.finalist == 0 && (champion_ == nullptr || incumbent_ != 0))
-      records.back().untuned_ns = 0;
-    for (const Niche& niche : verdict.niches) records.push_back(record_of(niche, "winner"));
-    for (size_t call = 0; call < given_; ++call) {
-      const size_t finalist = verdict.finalist_for(problem_.calls[call]);
-      outcome_.calls.emplace_back(outcome_of(finalist, call)).is_niche =
-          finalist != verdict.finalist;
+  /// With each problem's winners, or those that were stored for which `is_old` holds.
+  template <typename IsOld>
+  [[nodiscard]] Contender contender_for(const TrialCall& call, IsOld is_old) const {
+    Contender contender{call.function};
+    for (const Contest& contest : contests_) {
+      const TuningProblem& problem = session_.problems[contest.problem()];
+      if (std::ranges::count(problem.calls, call.function, &TrialCall::function) == 0) continue;
+      for (const Choice& choice : is_old(contest) ? contest.stored_winners() : contest.winners()) {
+        if (problem.is_whole_function()) return {problem.candidates[choice.candidate].place};
+        contender.choices.push_back(choice);
+      }
     }
-    return records;
+    return contender;
   }
 
-  Trials& trials_;
-  const TuningProblem& problem_;
-  size_t given_;
-  Entrants entrants_;
-  ProblemOutcome& outcome_;
-  std::vector<Finalist> finalists_;
-  const Record* champion_ = nullptr;  // the stored winner of the whole class
-  size_t incumbent_ = 0;              // its place, if it is a candidate
-  std::vector<Niche> niches_;         // the stored ones that hold one of the user's calls
-  std::set<std::string> used_ = {problem_.candidates[0].schedule};  // those that suit a call
+  /// A stage may gain by leaving its results where the next finds them late.
+  void drop_winners_that_slow_the_rest() {
+    const Session::Call& call = session_.calls[0];
+    std::vector<Contest*> doubted;
+    std::vector<Contender> contenders = {
+        contender_for(session_.at(call.place), [](const Contest&) { return false; })};
+    for (Contest& contest : contests_) {
+      if (!contest.has_changed() || !call.problems.contains(contest.problem()) ||
+          doubted.size() == most_doubted_winners)
+        continue;
+      doubted.push_back(&contest);
+      contenders.push_back(contender_for(session_.at(call.place),
+                                         [&](const Contest& own) { return &own == &contest; }));
+    }
+    if (doubted.size() < 2) return;
+    const Trials::Result result = session_.trials.race(call.place, contenders, rounds_for(call.ns));
+    for (size_t i = 0; i < doubted.size() && is_good(result); ++i)
+      if (const Comparison without = result.each[i + 1].comparison;
+          without.ratio < 1 - std::max(without.noise, least_gain))
+        doubted[i]->withdraw();
+  }
+
+  [[nodiscard]] std::span<const Session::Call> confirmed_calls() const {
+    return std::span(session_.calls).first(std::min(session_.calls.size(), most_confirmed_calls));
+  }
+  [[nodiscard]] double seconds_to_confirm() const {
+    double seconds = 0;
+    for (const Session::Call& call : confirmed_calls())
+      seconds += processes_for(call.ns) *
+                 (0.05 + 2.5 * (rounds_for(call.ns) + 3) * Session::seconds_for_a_turn(call.ns));
+    return seconds;
+  }
+
+  /// Against the function without any tuning.
+  struct Standing {
+    double untuned_ns;
+    Comparison before;
+    Comparison after;
+  };
+
+  /// Each process has its luck, so the middle one counts. None if the machine was too busy, or the
+  /// time ran out.
+  std::optional<Standing> standing_at(const Session::Call& call) {
+    const TrialCall& own = session_.at(call.place);
+    const Contender all[] = {{own.original},
+                             contender_for(own, [](const Contest&) { return true; }),
+                             contender_for(own, [](const Contest&) { return false; })};
+    std::vector<Contender> distinct;
+    for (const Contender& contender : all)
+      if (std::ranges::count(distinct, contender) == 0) distinct.push_back(contender);
+    if (distinct.size() == 1) return Standing{call.ns};
+    std::vector<Standing> found;
+    const int wanted = processes_for(call.ns);
+    for (int attempt = 0; attempt < wanted + 2 && std::ssize(found) < wanted; ++attempt) {
+      session_.trials.restart();
+      const Trials::Result result =
+          session_.trials.race(call.place, distinct, rounds_for(call.ns) + 2);
+      const auto of = [&](const Contender& contender) {
+        return result.each[std::ranges::find(distinct, contender) - distinct.begin()].comparison;
+      };
+      if (is_good(result)) found.push_back({result.call_ns, of(all[1]), of(all[2])});
+      if (!result.is_ok()) return std::nullopt;
+    }
+    was_busy_ |= std::ssize(found) < wanted;
+    if (std::ssize(found) < wanted) return std::nullopt;
+    const auto gain = [](const Standing& one) { return one.before.ratio / one.after.ratio; };
+    std::ranges::sort(found, {}, gain);
+    Standing middle = found[found.size() / 2];
+    middle.after.noise =
+        std::max(middle.after.noise / std::sqrt(wanted), (gain(middle) - gain(found[0])) / 2);
+    middle.before.noise /= std::sqrt(wanted);
+    return middle;
+  }
+
+  std::vector<FunctionOutcome> confirm() {
+    std::vector<std::optional<Standing>> standings;
+    Comparison before{0, 0};
+    Comparison after{0, 0};
+    for (const Session::Call& call : confirmed_calls()) {
+      const Standing own = standings.emplace_back(standing_at(call)).value_or(Standing{});
+      const double weight = session_.at(call.place).weight;
+      before = {before.ratio + weight * own.before.ratio,
+                std::hypot(before.noise, weight * own.before.noise)};
+      after = {after.ratio + weight * own.after.ratio,
+               std::hypot(after.noise, weight * own.after.noise)};
+    }
+    const bool is_confirmed =
+        std::ranges::count(standings, false, &std::optional<Standing>::has_value) == 0 &&
+        after.ratio < before.ratio - std::max(least_gain * before.ratio,
+                                              std::hypot(before.noise, after.noise));
+    for (Contest& contest : contests_)
+      if (!is_confirmed) contest.withdraw();
+
+    std::vector<FunctionOutcome> wholes;
+    for (const Session::Call& call : confirmed_calls()) {
+      const Standing own = standings[wholes.size()].value_or(Standing{call.ns});
+      const Comparison now = is_confirmed ? own.after : own.before;
+      const TrialCall& trial = session_.at(call.place);
+      wholes.push_back(
+          {{own.untuned_ns, own.untuned_ns * (now.ratio < 1 - least_gain ? now.ratio : 1)},
+           trial.original,
+           trial.label,
+           to_string(trial.shapes),
+           {},
+           !is_confirmed && (was_busy_ || session_.was_busy)});
+    }
+    if (!session_.problems[0].is_whole_function())
+      wholes[0].limit = session_.trials.limit(session_.calls[0].place);
+    return wholes;
+  }
+
+  Session& session_;
+  std::deque<Contest> contests_;  // the heaviest first
+  bool was_busy_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace
 
-double seconds_for_finals(const TuningProblem& problem, const Entrants& entrants) {
-  const double one_turn = std::max(2e-9 * std::ranges::max(entrants.untuned_ns), 1.5e-3);
-  const size_t turns = entrants.hopefuls.size() * (problem.given_calls() + problem.calls.size());
-  return static_cast<double>(turns) * rounds_for(entrants) * one_turn;
-}
-
-std::vector<Record> hold_finals(Trials& trials, Entrants entrants, ProblemOutcome& outcome) {
-  return Finals(trials, std::move(entrants), outcome).hold();
+std::vector<FunctionOutcome> hold_finals(Session& session, const std::vector<Entrants>& entrants) {
+  return Finals(session, entrants).hold();
 }
 
 }  // namespace stride0

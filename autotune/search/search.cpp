@@ -1,43 +1,107 @@
 #include "autotune/search/search.h"
 
-#include <algorithm>
 #include <cmath>
-#include <set>
+#include <numbers>
+#include <utility>
 
+#include "schedules/schedule.h"
 #include "support/text.h"
 
 namespace stride0 {
 namespace {
 
-constexpr size_t farthest_neighbour = 2;
-/// Another family's best is refined too if it is at most this much slower than the best of all.
-constexpr double contender_ratio = 1.3;
+// Standard deviations of what the cost model misses for one kernel.
+constexpr double spread_of_a_family = 0.15;
+constexpr double spread_of_a_term = 0.05;
+constexpr double spread_of_a_code = 0.04;
+constexpr double noise = 0.02;
+/// A candidate that needs no compiling takes about this much less time to try.
+constexpr double cost_of_code = 3;
 
-/// For a change that has not been tried, by how often its knob has won exhaustive sweeps.
-double hope_for(const std::string& change) {
-  constexpr std::pair<std::string_view, double> hopes[] = {
-      {"rows", -0.08}, {"vector", -0.06}, {"fixed", -0.05}, {"unroll", -0.05},
-      {"task_kib", 0}, {"tail", 0},       {"form", 0.1},    {"block_bytes=2048", 0.1}};
-  for (const auto& [knob, hope] : hopes)
-    if (change.starts_with(knob)) return hope;
-  return -0.04;
+std::string code_of(const std::string& schedule) {
+  std::vector<std::string> words = split(schedule, ' ');
+  std::erase_if(words, [](const std::string& word) {
+    return only_steers_the_runtime(word.substr(0, word.find('=')));
+  });
+  return "code " + join(words, " ");
+}
+
+/// The mean of max(lead + spread * z, 0), for a standard normal z.
+double expected_gain(double lead, double spread) {
+  const double z = lead / spread / std::numbers::sqrt2;
+  return lead * std::erfc(-z) / 2 +
+         spread * std::exp(-z * z) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 }
 
 }  // namespace
 
-Search::Search(const std::vector<Candidate>& candidates, bool exhaustive)
-    : candidates_(candidates), exhaustive_(exhaustive) {
-  for (const Candidate& candidate : candidates) {
-    Knobs& knobs = knobs_.emplace_back();
-    for (const std::string& word : split(candidate.schedule, ' ')) {
-      const size_t equals = word.find('=');
-      knobs[equals == std::string::npos ? "family" : word.substr(0, equals)] =
-          word.substr(equals + 1);
-    }
+double Search::Belief::mean(const Changes& changes) const {
+  double sum = 0;
+  for (const auto& [term, sign] : changes) sum += sign * effects[term];
+  return sum;
+}
+
+double Search::Belief::variance(const Changes& changes) const {
+  double sum = 0;
+  for (const auto& [a, sign_of_a] : changes)
+    for (const auto& [b, sign_of_b] : changes) sum += sign_of_a * sign_of_b * covariances[a][b];
+  return std::max(sum, 1e-9);
+}
+
+void Search::Belief::observe(const Changes& changes, double effect) {
+  const double total = variance(changes) + noise * noise;
+  const double surprise = effect - mean(changes);
+  std::vector<double> links(effects.size());
+  for (const auto& [term, sign] : changes)
+    for (size_t i = 0; i < links.size(); ++i) links[i] += sign * covariances[term][i];
+  for (size_t i = 0; i < links.size(); ++i) {
+    effects[i] += links[i] / total * surprise;
+    for (size_t j = 0; j < links.size() && links[i] != 0; ++j)
+      covariances[i][j] -= links[i] * links[j] / total;
   }
 }
 
-void Search::report(int candidate, double ratio) { ratios_[candidate] = ratio; }
+Search::Search(const TuningProblem& problem, const CostModel& model) {
+  std::map<std::string, size_t> places;
+  std::vector<double> spreads;
+  const auto place_of = [&](const std::string& term, double spread) {
+    const auto [place, is_new] = places.try_emplace(term, places.size());
+    if (is_new) {
+      belief_.effects.push_back(model.effect(term, problem.traits));
+      spreads.push_back(spread);
+    }
+    return place->second;
+  };
+  std::map<size_t, double> untuned;
+  for (const Candidate& candidate : problem.candidates) {
+    std::map<size_t, double> signs = untuned;
+    const std::vector<std::string> terms = terms_of(candidate.schedule, problem.traits);
+    for (const std::string& term : terms)
+      ++signs[place_of(term, &term == terms.data() ? spread_of_a_family : spread_of_a_term)];
+    ++signs[codes_.emplace_back(place_of(code_of(candidate.schedule), spread_of_a_code))];
+    if (changes_.empty())
+      for (auto& [term, sign] : signs) untuned[term] = -std::exchange(sign, 0);
+    std::erase_if(signs, [](const auto& own) { return own.second == 0; });
+    changes_.emplace_back(signs.begin(), signs.end());
+    is_open_.push_back(!candidate.is_redundant);
+  }
+  belief_.covariances.assign(spreads.size(), std::vector<double>(spreads.size()));
+  for (size_t i = 0; i < spreads.size(); ++i) belief_.covariances[i][i] = spreads[i] * spreads[i];
+  is_compiled_.resize(spreads.size());
+  report(0, 1);
+}
+
+void Search::report(int candidate, double ratio) {
+  ratios_[candidate] = ratio;
+  is_open_[candidate] = false;
+  is_compiled_[codes_[candidate]] = true;
+  // Code that does not suit the calls, or fails, does so however it is run.
+  for (size_t other = 0; other < codes_.size() && !std::isfinite(ratio); ++other)
+    if (codes_[other] == codes_[candidate] && codes_[other] != codes_[0]) is_open_[other] = false;
+  belief_.observe(changes_[candidate], std::isfinite(ratio)
+                                           ? effect_of(ratio)
+                                           : std::max(belief_.mean(changes_[candidate]), 0.1));
+}
 
 std::vector<int> Search::ranking() const {
   std::vector<int> order;
@@ -47,60 +111,33 @@ std::vector<int> Search::ranking() const {
   return order;
 }
 
-std::vector<std::string> Search::changes(int from, int to) const {
-  std::vector<std::string> changed;
-  for (const auto& [name, value] : knobs_[to])
-    if (const auto old = knobs_[from].find(name); old == knobs_[from].end() || old->second != value)
-      changed.push_back(str(name, "=", value));
-  for (const auto& [name, value] : knobs_[from])
-    if (!knobs_[to].contains(name)) changed.push_back(name);
-  return changed;
-}
-
-std::vector<int> Search::upcoming() const {
-  const auto count = static_cast<int>(candidates_.size());
-  std::vector<int> order;
-  for (int candidate = 0; candidate < count; ++candidate)
-    if (!ratios_.contains(candidate) && !candidates_[candidate].is_redundant &&
-        (exhaustive_ || candidate == 0 || candidates_[candidate].starts_family))
-      order.push_back(candidate);
-  if (exhaustive_) return order;
-
-  // What each single change has done, wherever it was tried.
-  const std::vector<int> ranked = ranking();
-  std::map<std::string, std::pair<double, int>> effects;
-  for (const int from : ranked) {
-    for (const int to : ranked) {
-      const std::vector<std::string> changed = changes(from, to);
-      if (changed.size() != 1) continue;
-      effects[changed[0]].first += std::log(ratios_.at(to) / ratios_.at(from));
-      ++effects[changed[0]].second;
+std::vector<Search::Proposal> Search::proposals(size_t count) const {
+  double best = 0;
+  for (const int candidate : ranking()) best = std::min(best, belief_.mean(changes_[candidate]));
+  Belief belief = belief_;
+  std::vector<bool> is_open = is_open_;
+  std::vector<Proposal> chosen;
+  const auto worth = [](const Proposal& own) {
+    return own.hope / (own.needs_code ? cost_of_code : 1);
+  };
+  while (chosen.size() < count) {
+    std::optional<Proposal> next;
+    for (int i = 0; i < std::ssize(changes_); ++i) {
+      if (!is_open[i]) continue;
+      const Proposal own{i,
+                         std::exp(best) * expected_gain(best - belief.mean(changes_[i]),
+                                                        std::sqrt(belief.variance(changes_[i]))),
+                         !is_compiled_[codes_[i]]};
+      if (!next || worth(own) > worth(*next)) next = own;
     }
+    if (!next) break;
+    chosen.push_back(*next);
+    is_open[next->candidate] = false;
+    const double expected = belief.mean(changes_[next->candidate]);
+    belief.observe(changes_[next->candidate], expected);
+    best = std::min(best, expected);
   }
-
-  std::vector<std::pair<double, int>> by_promise;
-  std::set<std::string> families;
-  for (const int centre : ranked) {
-    const double behind = ratios_.at(centre) / ratios_.at(ranked[0]);
-    if (behind > contender_ratio || !families.insert(knobs_[centre].at("family")).second) continue;
-    for (int candidate = 0; candidate < count; ++candidate) {
-      if (ratios_.contains(candidate) || candidates_[candidate].starts_family ||
-          candidates_[candidate].is_redundant ||
-          knobs_[candidate].at("family") != knobs_[centre].at("family"))
-        continue;
-      const std::vector<std::string> changed = changes(centre, candidate);
-      // An untried change is given the benefit of the doubt; a second change must earn its place.
-      double promise = std::log(behind) + 0.08 * static_cast<double>(changed.size() - 1);
-      for (const std::string& change : changed)
-        promise += effects.contains(change) ? effects[change].first / effects[change].second
-                                            : hope_for(change);
-      if (changed.size() <= farthest_neighbour && promise <= 0.25)
-        by_promise.emplace_back(promise, candidate);
-    }
-  }
-  std::ranges::sort(by_promise);
-  for (const auto& [promise, candidate] : by_promise) order.push_back(candidate);
-  return order;
+  return chosen;
 }
 
 }  // namespace stride0

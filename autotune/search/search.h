@@ -1,20 +1,23 @@
-// Decides which candidate to measure next.
+// Decides which of a problem's candidates to measure next.
 #pragma once
-
-#include <map>
 
 #include "autotune/problems/problem.h"
 
 namespace stride0 {
 
-/// After each family's own guess, it tries the neighbours of the best so far: those that differ in
-/// the fewest knobs, and among them the one whose knobs have done best elsewhere.
+/// It believes the cost model at first. Each measurement then corrects the effects of the
+/// candidate's terms, and narrows their uncertainty, as a Kalman filter does.
 class Search {
  public:
-  Search(const std::vector<Candidate>& candidates, bool exhaustive);
+  Search(const TuningProblem& problem, const CostModel& model);
 
-  /// The most promising first. Empty when nothing promising is left.
-  [[nodiscard]] std::vector<int> upcoming() const;
+  struct Proposal {
+    int candidate;
+    double hope;  // the expected gain over the best so far, as a part of the time
+    bool needs_code;
+  };
+  /// The most promising first. Each allows for what those before it will show.
+  [[nodiscard]] std::vector<Proposal> proposals(size_t count) const;
   /// `ratio` is the candidate's time over the untuned choice's; infinite if it failed.
   void report(int candidate, double ratio);
   /// Best first.
@@ -22,13 +25,22 @@ class Search {
   [[nodiscard]] size_t measured() const { return ratios_.size(); }
 
  private:
-  /// The family, and each knob that is not at its default.
-  using Knobs = std::map<std::string, std::string>;
-  [[nodiscard]] std::vector<std::string> changes(int from, int to) const;
+  /// Of terms, with a sign for each: how a candidate differs from the untuned choice.
+  using Changes = std::vector<std::pair<size_t, double>>;
+  struct Belief {
+    std::vector<double> effects;
+    std::vector<std::vector<double>> covariances;
 
-  const std::vector<Candidate>& candidates_;
-  bool exhaustive_;
-  std::vector<Knobs> knobs_;
+    [[nodiscard]] double mean(const Changes& changes) const;
+    [[nodiscard]] double variance(const Changes& changes) const;
+    void observe(const Changes& changes, double effect);
+  };
+
+  std::vector<Changes> changes_;
+  std::vector<size_t> codes_;  // candidates with the same one differ only in how they are run
+  std::vector<bool> is_open_;
+  std::vector<bool> is_compiled_;  // by code
+  Belief belief_;
   std::map<int, double> ratios_;
 };
 

@@ -1,7 +1,5 @@
-// Shares a budget among problems. Every measurement is stored as it is made.
+// Shares a budget among groups of problems. Every measurement is stored as it is made.
 #pragma once
-
-#include <map>
 
 #include "autotune/report/progress.h"
 
@@ -12,21 +10,25 @@ class Sweep {
   /// The budget counts from here.
   explicit Sweep(SweepOptions options) : options_(std::move(options)), progress_(options_) {}
 
-  /// Uses at most that part of the budget that is left, but always starts on one problem.
+  /// Uses at most that part of the budget that is left, but always starts on one group.
   void run(const std::vector<TuningProblem>& problems, CandidateSource& source, double part = 1);
   /// Known once it has run a problem.
   [[nodiscard]] const std::string& processor() const { return processor_; }
   /// Prints the summary.
-  const std::vector<ProblemOutcome>& finish();
+  const Outcomes& finish();
 
  private:
-  Database open_database(const std::vector<TuningProblem>& problems, CandidateSource& source);
+  using Group = std::vector<TuningProblem>;
+  void open_database(const std::vector<TuningProblem>& problems, CandidateSource& source);
+  void tune(Group group, CandidateSource& source, double seconds,
+            std::span<ProblemOutcome> outcomes);
 
   SweepOptions options_;
   Progress progress_;
   std::string processor_;
-  std::vector<ProblemOutcome> outcomes_;
-  std::map<std::string, std::string> endless_;  // by label; each of its problems would wait as long
+  std::vector<Record> records_;
+  Outcomes outcomes_;
+  std::map<int, std::string> endless_;  // by function; each of its groups would wait as long
 };
 
 }  // namespace stride0

@@ -4,14 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "autotune/measure/harness.h"
-
 namespace stride0 {
 namespace {
-
-constexpr double least_margin = 0.02;
-constexpr double most_excused_loss = 0.03;
-constexpr double margin_without_threads = 0.15;
 
 /// Over the user's calls. The noise of one is independent of another's.
 Comparison overall(const TuningProblem& problem, const Finalist& finalist) {
@@ -52,38 +46,13 @@ size_t winner_of_a_call(const std::vector<Finalist>& finalists, size_t call, siz
 
 }  // namespace
 
-Comparison Comparison::of(const std::vector<double>& times, const std::vector<double>& yardstick) {
-  std::vector<double> deviations(times.size());
-  std::ranges::transform(times, yardstick, deviations.begin(), std::divides());
-  const double ratio = median(deviations);
-  for (double& deviation : deviations) deviation = std::abs(deviation - ratio);
-  // About two standard errors of the median.
-  return {ratio, 3.7 * median(deviations) / std::sqrt(static_cast<double>(deviations.size()))};
-}
-
-Comparison Comparison::without_threads() const {
-  return {ratio, ratio < 1 ? std::max(noise, margin_without_threads) : noise};
-}
-
-bool Comparison::beats(const Comparison& other) const {
-  return ratio < other.ratio - std::max(least_margin * other.ratio, std::hypot(noise, other.noise));
-}
-
-bool Comparison::loses() const {
-  return ratio > 1 + std::clamp(noise, least_margin, most_excused_loss);
-}
-
-bool Comparison::may_hide_a_loss() const {
-  return !loses() && ratio + noise > 1 + most_excused_loss;
-}
-
 bool Finalist::has_lost() const {
   return std::ranges::any_of(by_call, [](const auto& own) { return own && own->loses(); });
 }
 
 size_t Verdict::finalist_for(const TrialCall& call) const {
-  const auto found =
-      std::ranges::find_if(niches, [&](const Niche& own) { return own.bytes.holds(call.bytes); });
+  const auto found = std::ranges::find_if(
+      niches, [&](const Niche& own) { return own.bytes.holds(call.bytes.most); });
   return found != niches.end() ? found->finalist : finalist;
 }
 
@@ -95,11 +64,11 @@ Verdict decide(const TuningProblem& problem, const std::vector<Finalist>& finali
   const std::vector<TrialCall>& calls = problem.calls;
   std::vector<size_t> by_size(calls.size());
   std::iota(by_size.begin(), by_size.end(), 0);
-  std::ranges::stable_sort(by_size, {}, [&](size_t call) { return calls[call].bytes; });
+  std::ranges::stable_sort(by_size, {}, [&](size_t call) { return calls[call].bytes.most; });
   const auto holds_for = [&](size_t finalist, ByteRange bytes) {
     return std::ranges::none_of(by_size, [&](size_t call) {
       const std::optional<Comparison>& own = finalists[finalist].by_call[call];
-      return bytes.holds(calls[call].bytes) && own && own->loses();
+      return bytes.holds(calls[call].bytes.most) && own && own->loses();
     });
   };
   // Neighbours with one winner share a niche, which also takes the sizes between them.
@@ -107,15 +76,16 @@ Verdict decide(const TuningProblem& problem, const std::vector<Finalist>& finali
   for (const size_t call : by_size) {
     if (calls[call].is_for_validation()) continue;
     const size_t winner = winner_of_a_call(finalists, call, verdict.finalist);
-    const int64_t bytes = calls[call].bytes;
-    if (is_open && verdict.niches.back().finalist == winner &&
-        holds_for(winner, {verdict.niches.back().bytes.least, bytes})) {
-      verdict.niches.back().bytes.most = bytes;
+    const ByteRange bytes = calls[call].bytes;
+    const ByteRange joined =
+        is_open ? verdict.niches.back().bytes.with(bytes.least).with(bytes.most) : bytes;
+    if (is_open && verdict.niches.back().finalist == winner && holds_for(winner, joined)) {
+      verdict.niches.back().bytes = joined;
       continue;
     }
-    is_open = winner != verdict.finalist && holds_for(winner, {bytes, bytes}) &&
+    is_open = winner != verdict.finalist && holds_for(winner, bytes) &&
               verdict.finalist_for(calls[call]) == verdict.finalist;
-    if (is_open) verdict.niches.push_back({winner, {bytes, bytes}, call});
+    if (is_open) verdict.niches.push_back({winner, bytes, call});
   }
   return verdict;
 }

@@ -1,28 +1,10 @@
 // Decides who has won, from the finalists' times on a problem's calls.
 #pragma once
 
+#include "autotune/measure/comparison.h"
 #include "autotune/problems/problem.h"
 
 namespace stride0 {
-
-/// Of a candidate's time over the untuned choice's.
-struct Comparison {
-  double ratio = 1;
-  double noise = 0;
-
-  /// From times that were taken in turns.
-  static Comparison of(const std::vector<double>& times, const std::vector<double>& yardstick);
-  /// For one thread against several. Virtual cores may share a real one for minutes, and then one
-  /// thread wins by a little; at other times it loses by half.
-  [[nodiscard]] Comparison without_threads() const;
-  /// By more than the noise.
-  [[nodiscard]] bool beats(const Comparison& other) const;
-  [[nodiscard]] bool wins() const { return beats({}); }
-  /// Noise excuses less here, since a loss matters more than a missed gain.
-  [[nodiscard]] bool loses() const;
-  /// It does not lose, but is too noisy to rule that out.
-  [[nodiscard]] bool may_hide_a_loss() const;
-};
 
 struct Finalist {
   int candidate;
@@ -36,6 +18,7 @@ struct Niche {
   size_t finalist;
   ByteRange bytes;
   size_t call;  // one that lies in it
+  friend bool operator==(const Niche&, const Niche&) = default;
 };
 
 struct Verdict {

@@ -9,7 +9,9 @@ import argparse
 import json
 import os
 import re
+import shutil
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -177,8 +179,12 @@ class Check:
             self.report["remarks"].append("The whole programs are not run: they need JAX.")
             return
         yield from unbuilt(index)
-        job = partial(with_a_peer, "jax_peer", "race", KIT / "programs", self.options.rounds)
-        yield from self.run(job, built(index), 1)
+        if not built(index):
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.unpack_archive(KIT / "programs/libraries.zip", folder)
+            job = partial(with_a_peer, "jax_peer", "race", Path(folder), self.options.rounds)
+            yield from self.run(job, built(index), 1)
 
     def sweep(self) -> Outcomes:
         index, times = self.index_of("sweep"), self.report.get("time", {})

@@ -9,6 +9,12 @@ std::string Location::say(std::string_view text) const {
              origin.empty() ? "" : str(" (traced from ", origin, ")"));
 }
 
+SourceLine Location::line() const {
+  const std::string place = origin.empty() ? position.substr(0, position.rfind(':')) : origin;
+  const size_t colon = place.rfind(':');
+  return {place.substr(0, colon), parse_number<int>(place.substr(colon + 1)).value_or(0)};
+}
+
 std::span<const Value> data_inputs(const Node& node) {
   const std::span<const Value> inputs = node.inputs;
   switch (node.kind) {

@@ -66,6 +66,12 @@ enum class NodeKind : std::uint8_t {
 /// What the module promises about one axis of a broadcast's operand.
 enum class AxisRule : std::uint8_t { Either, Expands, Keeps, Checked };
 
+struct SourceLine {
+  std::string file;
+  int number = 0;
+  friend auto operator<=>(const SourceLine&, const SourceLine&) = default;
+};
+
 /// Where an op is written.
 struct Location {
   std::string position;  // file:line:column
@@ -73,6 +79,8 @@ struct Location {
   std::string origin;  // the source that the module was traced from, if it says
 
   [[nodiscard]] std::string say(std::string_view text) const;
+  /// In the origin, if it has one.
+  [[nodiscard]] SourceLine line() const;
 };
 
 /// The nodes of one reduction, one for each accumulator, are consecutive. Unless it runs in

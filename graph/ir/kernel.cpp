@@ -6,39 +6,8 @@
 #include <utility>
 
 #include "graph/ir/routine.h"
-#include "support/text.h"
 
 namespace stride0 {
-namespace {
-
-std::string heading_of_body(const RegionOp& op) {
-  if (op.kind == RegionOp::Loop) return "loop on the outputs, while the last one of this is true";
-  if (op.kind == RegionOp::Scatter)
-    return str("scatter ", op.order == RegionOp::AnyOrder ? "to distinct places" : "in order",
-               ", at the offset that precedes the last output, where that is true");
-  const std::string verb = op.scans() ? "scan" : (op.selects ? "select" : "reduce");
-  const std::string_view in_sequence = op.scans() ? "" : " in sequence";
-  std::string_view in_parts = op.order == RegionOp::InLanes ? " in lanes" : " in runs";
-  if (op.order == RegionOp::InChains) in_parts = " in chains";
-  return str(verb, op.order == RegionOp::InSequence ? in_sequence : in_parts,
-             ", from the start values that end the outputs",
-             op.counter >= 0 ? str(", where input ", op.counter, " is the position") : "");
-}
-
-std::string text_of(const RegionOp& op) {
-  if (op.kind == RegionOp::Map) return op.map.text();
-  if (op.kind == RegionOp::Sort) return "sort rows of keys\n";
-  if (op.kind == RegionOp::Solve) {
-    constexpr const char* names[] = {"Cholesky", "LU", "forward substitution",
-                                     "unit forward substitution"};
-    return str(names[static_cast<int>(op.solve)], " of ", op.solves_complex ? "complex " : "",
-               name_of(op.map.inputs[0]), "\n");
-  }
-  return str(op.map.text(), heading_of_body(op), ":\n", op.body.text());
-}
-
-}  // namespace
-
 bool RegionOp::rounds() const {
   const auto is_float = [](Element type) { return is(type, Floating); };
   return order != InSequence && (scans() || (is_divisible() && !selects && !orderless_op() &&
@@ -158,29 +127,6 @@ std::optional<int> Kernel::as_wide_as_results(size_t input) const {
       break;
   }
   return std::nullopt;
-}
-
-std::string Kernel::text() const {
-  if (routine != nullptr) return routine->text();
-  if (ops.size() == 1) return text_of(ops.front());
-  std::string text = is_stencil() ? str("stencil over ", join(extents, "x"), "\n") : "";
-  int outputs = 0;
-  for (const RegionOp& op : ops) {
-    const auto source = [](int from) { return from < 0 ? str("$", ~from) : str("input ", from); };
-    const auto output = [&](bool is_stored) {
-      return str("$", outputs++, is_stored ? " (stored)" : "");
-    };
-    text += str(join(op.stored, ", ", output), op.is_over_results ? ", for each result," : "",
-                " from ", join(op.sources, ", ", source), ":\n");
-    if (!op.arrays.empty())
-      text += str("  to arrays ", join(op.arrays), " at ", join(op.corner), "\n");
-    for (const auto& [steps, shifts] : op.reaches)
-      if (!steps.empty())
-        text += str("  read by steps of ", join(steps), " from ", join(shifts), "\n");
-    for (const std::string& line : split(text_of(op), '\n'))
-      if (!line.empty()) text += str("  ", line, "\n");
-  }
-  return text;
 }
 
 }  // namespace stride0

@@ -131,8 +131,6 @@ struct Kernel {
   [[nodiscard]] bool suits_tiles() const;
   /// The scalar of an input that has the results' width: its load, or its only conversion.
   [[nodiscard]] std::optional<int> as_wide_as_results(size_t input) const;
-  /// The same for equal kernels, and only for them. Databases name a kernel by its hash.
-  [[nodiscard]] std::string text() const;
 };
 
 }  // namespace stride0

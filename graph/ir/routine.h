@@ -81,9 +81,6 @@ struct Routine {
   std::vector<Memory> memories;
   std::vector<Nest> nests;
   std::vector<Statement> statements;
-
-  /// The same for equal routines, and only for them.
-  [[nodiscard]] std::string text() const;
 };
 
 }  // namespace stride0

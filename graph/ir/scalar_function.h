@@ -43,8 +43,6 @@ struct ScalarFunction {
   /// With its loads and stores.
   [[nodiscard]] int cost() const;
   [[nodiscard]] bool has(Scalar::Kind kind) const;
-  /// The same for equal functions, and only for them.
-  [[nodiscard]] std::string text() const;
 };
 
 }  // namespace stride0

@@ -15,7 +15,7 @@ class ProductCode : public KernelCode {
   /// Whether it is a matrix product, of two factors that may change places.
   [[nodiscard]] bool has_factors() const { return op_.order == RegionOp::InChains; }
   [[nodiscard]] bool packs_alike(int a, int b) const {
-    return conversions_[a].text() == conversions_[b].text();
+    return conversions_[a].scalars == conversions_[b].scalars;
   }
   [[nodiscard]] Halide::Type given_type(int input) const;
   [[nodiscard]] Halide::Type packed_type(int input) const;

@@ -68,7 +68,9 @@ Tables::Tables(const Program& program) {
       .constant_bytes = std::ssize(program.constants),
       .kernels = kernels_.data(),
       .kernel_count = static_cast<int>(kernels_.size()),
-      .regions = {program.knobs.inner, program.knobs.block_kib}};
+      .regions = {program.knobs.inner, program.knobs.block_kib},
+      .processors = program.processors.data(),
+      .processor_count = static_cast<int>(program.processors.size())};
 }
 
 void Tables::set_variants(size_t kernel, std::span<const stride0_variant> variants) {

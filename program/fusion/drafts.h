@@ -31,6 +31,7 @@ struct Draft {
   /// If only a routine can run it as it is: the drafts that the runtime takes in its place.
   std::vector<Draft> parts;
 
+  int location = 0;  // of the node for which it was added
   Register guard = always;
   Register written_at = 0;  // the registers before this one were defined by then
   // Memories, by their first views.

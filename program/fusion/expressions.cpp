@@ -9,7 +9,10 @@ namespace stride0 {
 
 Expression Expressions::intern(const Scalar& scalar) {
   const auto [place, added] = known_.emplace(scalar, static_cast<Expression>(all_.size()));
-  if (added) all_.push_back(scalar);
+  if (added) {
+    all_.push_back(scalar);
+    locations_.push_back(location);
+  }
   return place->second;
 }
 
@@ -94,11 +97,22 @@ Expression Expressions::map_loads(Expression root,
     if (scalar.kind == Scalar::Apply) {
       std::vector<Expression> operands(info(scalar.op).arity);
       for (size_t i = 0; i < operands.size(); ++i) operands[i] = mapped.at(scalar.operands[i]);
+      const int outer = std::exchange(location, locations_[expression]);
       result = apply(scalar.op, scalar.element, operands);
+      location = outer;
     }
     mapped[expression] = result;
   }
   return mapped.at(root);
+}
+
+std::set<int> Expressions::locations(const std::vector<Expression>& roots) const {
+  std::set<int> found;
+  for (const Expression expression : reachable(roots))
+    if (all_[expression].cost() > 0) found.insert(locations_[expression]);
+  if (found.empty())
+    for (const Expression root : roots) found.insert(locations_[root]);
+  return found;
 }
 
 Expressions::Measure Expressions::measure(const std::vector<Expression>& roots) const {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 
 #include "program/program.h"
 
@@ -53,10 +54,16 @@ class Expressions {
   [[nodiscard]] std::pair<ScalarFunction, std::vector<Register>> extract(
       const std::vector<Expression>& roots) const;
 
+  /// Those of the arithmetic, or of the loads if there is none.
+  [[nodiscard]] std::set<int> locations(const std::vector<Expression>& roots) const;
+
+  int location = 0;  // in the graph, for new expressions
+
  private:
   Expression intern(const Scalar& scalar);
 
   std::vector<Scalar> all_;
+  std::vector<int> locations_;
   std::map<Scalar, Expression> known_;
 };
 

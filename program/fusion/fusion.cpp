@@ -59,6 +59,7 @@ class Fusion {
   void run() {
     for (Value value = 0; value < std::ssize(graph_.nodes); ++value) {
       const Assembler::Guarded guarded(code_, shapes_.guard(value));
+      expressions_.location = graph_.nodes[value].location;
       values_.define(value, uses_.is_live(value) ? pieces_of(value) : Pieces{});
       if (would_be_computed_twice(value)) values_.store(value);
       factors_.store_if_needed(value);
@@ -69,7 +70,7 @@ class Fusion {
     form_routines(stages_.drafts(), program_, code_, expressions_);
     std::vector<GpuRegion> regions;
     if (knobs_.for_gpu) regions = form_gpu_regions(stages_.drafts(), code_, expressions_);
-    write_stages(stages_.drafts(), regions, program_, code_, expressions_);
+    write_stages(stages_.drafts(), regions, graph_.locations, program_, code_, expressions_);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/ir/kernel_key.h"
 #include "program/shapes/ordering.h"
 
 namespace stride0 {
@@ -81,7 +82,7 @@ class Kernels {
   }
 
   int index_of(const Kernel& kernel) {
-    const auto [place, added] = indices_.emplace(kernel.text(), program_.kernels.size());
+    const auto [place, added] = indices_.emplace(kernel_key(kernel), program_.kernels.size());
     if (added) program_.kernels.push_back(kernel);
     return place->second;
   }
@@ -91,14 +92,32 @@ class Kernels {
   std::map<std::string, int> indices_;
 };
 
+std::vector<SourceLine> lines_of(std::span<const Draft> drafts,
+                                 const std::vector<Location>& locations,
+                                 const Expressions& expressions) {
+  std::set<SourceLine> lines;
+  for (const Draft& draft : drafts) {
+    // A map is stored for the node that needs it, which does none of its work.
+    const bool is_a_map = draft.kind == StageKind::Map || draft.kind == StageKind::Copy;
+    if (!is_a_map) lines.insert(locations[draft.location].line());
+    if (is_a_map || expressions.measure(draft.roots).cost > 0)
+      for (const int location : expressions.locations(draft.roots))
+        lines.insert(locations[location].line());
+  }
+  return {lines.begin(), lines.end()};
+}
+
 }  // namespace
 
 void write_stages(const std::vector<Draft>& drafts, const std::vector<GpuRegion>& regions,
-                  Program& program, Assembler& code, Expressions& expressions) {
+                  const std::vector<Location>& locations, Program& program, Assembler& code,
+                  Expressions& expressions) {
   Kernels kernels(program, expressions);
   Registers defined_before;
-  const auto write = [&](const runtime::Stage& stage, Register guard, const Registers& operands) {
+  const auto write = [&](const runtime::Stage& stage, std::span<const Draft> parts, Register guard,
+                         const Registers& operands) {
     const Assembler::Guarded guarded(code, guard);
+    program.stage_lines.push_back(lines_of(parts, locations, expressions));
     program.stages.push_back(stage);
     defined_before.push_back(0);
     return code.emit(Opcode::Stage, operands, std::ssize(program.stages) - 1);
@@ -110,9 +129,11 @@ void write_stages(const std::vector<Draft>& drafts, const std::vector<GpuRegion>
     if (region != regions.end() && i == region->first) {
       Registers operands = region->boxes;
       operands.insert(operands.begin(), region->condition);
-      runs_apart = write(kernels.stage_for(*region), draft.guard, operands);
+      runs_apart =
+          write(kernels.stage_for(*region), {&draft, region->count}, draft.guard, operands);
     }
-    write(kernels.stage_for(draft), runs_apart.value_or(draft.guard), draft.parameters);
+    write(kernels.stage_for(draft), {&draft, 1}, runs_apart.value_or(draft.guard),
+          draft.parameters);
     if (runtime::is_control_flow(draft.kind)) defined_before.back() = draft.written_at;
     if (!runs_apart || i + 1 < region->first + region->count) continue;
     runs_apart.reset();

@@ -7,6 +7,7 @@ namespace stride0 {
 
 /// Leaves the shape program in the order in which it runs, without what nothing needs.
 void write_stages(const std::vector<Draft>& drafts, const std::vector<GpuRegion>& regions,
-                  Program& program, Assembler& code, Expressions& expressions);
+                  const std::vector<Location>& locations, Program& program, Assembler& code,
+                  Expressions& expressions);
 
 }  // namespace stride0

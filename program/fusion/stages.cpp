@@ -139,6 +139,7 @@ Expression Stages::with_real_loads(Expression expression) {
 void Stages::add(Draft draft) {
   for (auto* const part : {&draft.roots, &draft.starts})
     for (Expression& root : *part) root = with_real_loads(root);
+  draft.location = expressions_.location;
   draft.guard = code_.guard();
   draft.written_at = code_.next_register();
   draft.find_memories(code_, expressions_);

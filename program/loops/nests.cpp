@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/abi/reduction_order.h"
+#include "runtime/machine.h"
 #include "runtime/plan/launch.h"
 
 namespace stride0 {
@@ -14,7 +15,7 @@ using runtime::StageKind;
 
 /// Threads pay later in a loop than elsewhere, since its states would go back and forth between
 /// their caches. This is by FusionKnobs::Inline.
-constexpr double most_ns[] = {3 * runtime::default_threads_from_ns, 100, 100'000};
+constexpr double most_ns[] = {3 * runtime::any_processor.threads_from_ns, 100, 100'000};
 /// A shorter row takes about as long as one of this many elements, or twice that if it is reduced.
 constexpr int64_t shortest_row = 8;
 /// The runtime's code for a product is worth calling for this much less work.

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -77,6 +77,8 @@ class Recipe:
     target: str
     options: tuple[str, ...]
     is_lazy: bool = False  # a variant is compiled only once a call needs it
+    # Gives the text with its Python lines. With them, any edit would miss the cache.
+    located: Callable[[], str] | None = field(default=None, compare=False)
 
     @property
     def fma(self) -> bool:
@@ -101,22 +103,16 @@ def build(
 
 
 def _function_of(
-    recipe: Recipe,
-    located: Callable[[], str] | None,
-    db: FilePath | None,
-    calls: FilePath | None = None,
-    jobs: int | None = None,
+    recipe: Recipe, db: FilePath | None, calls: FilePath | None = None, jobs: int | None = None
 ) -> Function:
-    """`located` gives the text with its Python lines. With them, any edit would miss the cache."""
     try:
         function = build(recipe, db or None, calls, jobs)
     except CompileError:
-        if located is None:
+        if recipe.located is None:
             raise
+        located = replace(recipe, argument="-", text=recipe.located().encode())
         try:
-            function = build(
-                replace(recipe, argument="-", text=located().encode()), db or None, calls, jobs
-            )
+            function = build(located, db or None, calls, jobs)
         except CompileError as error:
             raise error from None
     function._adapter.recipe = recipe
@@ -140,8 +136,8 @@ def compile_for_a_front(
     jobs: int | None = None,
 ) -> Function:
     options = tuple(command_options(shapes, variants=variants, fma=fma or None))
-    recipe = Recipe("-", text.encode(), _label(name), None, "host", options, is_lazy=True)
-    function = _function_of(recipe, located, db, jobs=jobs)
+    recipe = Recipe("-", text.encode(), _label(name), None, "host", options, True, located)
+    function = _function_of(recipe, db, jobs=jobs)
     compiled_functions.add(function)
     return function
 
@@ -171,11 +167,11 @@ def compile(
     options = tuple(command_options(shapes, variants=variants, fma=fma or None))
     if exported is not None:
         text = stored.text_without_lines(exported).encode()
-    recipe = Recipe(argument, text, _label(name), function, target, options)
     located = exported.mlir_module if exported else None
     if text.startswith(stored.BYTECODE_MAGIC) and "jax" in sys.modules:  # which may be newer
         located = partial(stored.read_bytecode, text, name)
-    compiled = _function_of(recipe, located, db, calls)
+    recipe = Recipe(argument, text, _label(name), function, target, options, located=located)
+    compiled = _function_of(recipe, db, calls)
     compiled._adapter.exported = exported
     if exported is not None and len(exported.module_kept_var_idx) < len(exported.in_avals):
         # JAX leaves unused arguments out of the module.
@@ -184,16 +180,21 @@ def compile(
     return compiled
 
 
+_LEAST_SHOWN_SHARE = 0.02
+
+
 def _show(event: dict[str, Any]) -> None:
     erase = "\r\033[K" if sys.stderr.isatty() else ""
     if event["event"] == "candidate" and erase:
         sys.stderr.write(f"{erase}{event['seconds_left']:.0f} s left: {event['schedule']}"[:80])
     elif event["event"] == "result":
         for call in event["calls"]:
+            if event["share"] < _LEAST_SHOWN_SHARE and not call["faster"]:
+                continue
             untuned = f"{call['untuned_ns'] / 1000:.4g}"
             gain = f"{untuned} -> {call['ns'] / 1000:.4g}"
             change = gain if call["faster"] else f"no change from {untuned}"
-            subject = f"{event['function']} {call['shapes']}"
+            subject = f"{event['lines']}, {event['share']:.0%} of {event['function']}"
             sys.stderr.write(f"{erase}{subject}: {change} us with '{call['schedule']}'\n")
     elif event["event"] == "done":
         more = "; the budget ran out before all was tuned" if event["waiting"] else ""

@@ -51,12 +51,19 @@ def tuning(
         called = _called_functions(calls)
         sweeps = defaultdict(list)
         for number, recipe in enumerate(called):
-            module = Path(folder, f"{recipe.label}_{number}.mlir")
-            module.write_bytes(recipe.text)
+            # Its lines are named after the file.
+            name = f"{recipe.label}.mlir" if recipe.argument == "-" else Path(recipe.argument).name
+            (module := Path(folder, str(number), name)).parent.mkdir()
+            module.write_bytes(recipe.located().encode() if recipe.located else recipe.text)
             sweeps[recipe.function, recipe.target, recipe.fma or None].append(str(module))
-        for (name, target, fma), modules in sweeps.items():
+        for (function_name, target, fma), modules in sweeps.items():
             share = budget * len(modules) / len(called)
-            options = {"function": name, "target": target, "budget": share, "report": report}
+            options = {
+                "function": function_name,
+                "target": target,
+                "budget": share,
+                "report": report,
+            }
             outcomes += run_tuner(
                 modules, b"", (), progress, db=db, calls=calls, fma=fma, **options
             )

@@ -145,6 +145,16 @@ typedef struct stride0_parameter {
   int32_t gives_extents; /* the shape program reads its values */
 } stride0_parameter;
 
+/* How the untuned code runs on one kind of processor. docs/tuning.md defines the settings. */
+typedef struct stride0_processor {
+  int32_t family;
+  int32_t model; /* -1: any */
+  STRIDE0_ENUM(Streaming) stream;
+  STRIDE0_ENUM(Streaming) ragged;
+  bool bursts_transposes;
+  int32_t threads_from_ns;
+} stride0_processor;
+
 struct stride0_device;
 struct stride0_own_code;
 
@@ -173,6 +183,10 @@ typedef struct stride0_function {
     STRIDE0_ENUM(InnerValues) inner;
     int32_t block_kib; /* 0: by the size of the cache */
   } regions;
+  const stride0_processor* processors; /* the first that matches the machine counts */
+  int32_t processor_count;
+  /* If set, it gets the time of each Step on a CPU. A region's is that of its last. */
+  void (*report_time)(const struct stride0_function* function, const void* step, int64_t ns);
   /* If set, variants may lack their code until this has seen a Plan that uses them. 0: it is there.
    */
   int (*load_code)(const struct stride0_function* function, const void* plan);

@@ -17,12 +17,6 @@ using std::int64_t;
 /// Waking a thread takes tens of microseconds, so one stays up this long after its last task.
 constexpr int64_t spin_ns = 100'000;
 
-int64_t now_ns() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();

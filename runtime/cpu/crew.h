@@ -4,10 +4,17 @@
 
 #include <atomic>
 #include <cstdint>
+#include <ctime>
 
 namespace stride0::runtime {
 
 constexpr int max_threads = 256;
+
+inline std::int64_t now_ns() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
 
 struct Work {
   void (*task)(void* closure, std::int64_t index);

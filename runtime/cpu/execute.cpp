@@ -39,13 +39,18 @@ class Execution {
   // For Course.
   int run(const Step& step) {
     if (step.kind == StageKind::Routine) return run_routine(step);
+    if (step.region != nullptr && step.next != nullptr && step.next->region == step.region)
+      return 0;
+    const int64_t start = function_.report_time != nullptr ? now_ns() : 0;
     if (is_the_runtimes_own(step.kind)) {
       run_own_code(step);
     } else if (step.region == nullptr) {
       run_alone(step);
-    } else if (step.next == nullptr || step.next->region != step.region) {
+    } else {
       run_region(*step.region);
     }
+    if (function_.report_time != nullptr)
+      function_.report_time(&function_, &step, now_ns() - start);
     return 0;
   }
   [[nodiscard]] bool is_set(const Operand& flag) const { return *addresses_.of(flag) != 0; }

@@ -57,9 +57,9 @@ bool bursts_squares(const Step& step) {
   const auto is_transposed = [](Access own) {
     return own.along == Along::Transposed && own.across != Across::Repeats;
   };
-  return machine().streaming.bursts_squares &&
-         step.variant->launch.stream == Streaming::Automatic && step.variant->needs.rows > 1 &&
-         step.kernel->outputs == 1 && step.outputs()[0].bytes == 4 &&
+  return step.processor->bursts_transposes && step.variant->launch.stream == Streaming::Automatic &&
+         step.variant->needs.rows > 1 && step.kernel->outputs == 1 &&
+         step.outputs()[0].bytes == 4 &&
          std::any_of(access, access + step.kernel->inputs, is_transposed);
 }
 
@@ -67,7 +67,7 @@ Streaming way_to_stream(const Step& step) {
   const Streaming knob = step.variant->launch.stream;
   if (knob != Streaming::Automatic) return knob;
   if (bursts_squares(step)) return Streaming::Bursts;
-  return has_ragged_rows(step) ? machine().streaming.ragged : machine().streaming.usual;
+  return has_ragged_rows(step) ? step.processor->ragged : step.processor->stream;
 }
 
 bool is_told_to_stream(const Step& step) { return step.variant->launch.stream >= Streaming::Paced; }
@@ -246,7 +246,7 @@ int64_t count_tasks(const Step& step, int threads, double ns) {
   const auto knobs = knobs_of(step);
   const bool automatic = knobs.threads == Automatic;
   const double least_threaded_ns =
-      knobs.threads_from_ns != 0 ? knobs.threads_from_ns : default_threads_from_ns;
+      knobs.threads_from_ns != 0 ? knobs.threads_from_ns : step.processor->threads_from_ns;
   if (threads == 1 || knobs.threads == Off || (automatic && ns < least_threaded_ns)) return 1;
   const int64_t task_bytes = int64_t{knobs.task_kib != 0 ? knobs.task_kib : default_task_kib} << 10;
   int64_t tasks = round_up(divide_up(step.bytes_touched, task_bytes), threads);

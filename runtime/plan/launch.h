@@ -6,9 +6,6 @@
 
 namespace stride0::runtime {
 
-/// The least work that is shared among threads.
-constexpr int default_threads_from_ns = 3'000;
-
 /// Those of the step's variant; none are set before it has one.
 decltype(stride0_variant::launch) knobs_of(const Step& step);
 

@@ -1,6 +1,7 @@
 #include "runtime/plan/plan.h"
 
 #include "runtime/gpu/immediates.h"
+#include "runtime/machine.h"
 #include "runtime/plan/control_flow.h"
 #include "runtime/plan/dispatch.h"
 #include "runtime/plan/hazards.h"
@@ -23,6 +24,7 @@ void run_phases(Planner& planner) {
   for (int index = 0; index < function.arguments; ++index) check_tensor(planner, index);
 
   run_shape_program(planner);
+  planner.stage = -1;
   remove_hazards(planner);
   if (function.device != nullptr) expand_lone_elements(planner.plan);
   for (Step* step = planner.plan.steps; step != nullptr; step = step->next) {
@@ -42,7 +44,7 @@ void run_phases(Planner& planner) {
 
 Status make_plan(const Request& request, Arena& kept, Arena& temporary, Plan& plan) {
   plan = {.failed_instruction = -1};
-  Planner planner{request, kept, temporary, plan, &plan.steps};
+  Planner planner{request, kept, temporary, plan, &plan.steps, processor_for(*request.function)};
   switch (setjmp(planner.refusal)) {
     case Done: run_phases(planner); return Done;
     case OutOfMemory: return OutOfMemory;

@@ -152,6 +152,7 @@ constexpr int most_counted_loops = 16;  // within each other
 struct Step {
   Step* next;
   StageKind kind;
+  int stage;  // -1 for a copy that the plan has added
   int kernel_index;
   const stride0_kernel* kernel;
   Operand* operands;
@@ -175,6 +176,7 @@ struct Step {
 
   int64_t bytes_touched;
   Pattern pattern;
+  const stride0_processor* processor;
   const stride0_variant* variant;
   Tiling tiling;
 

@@ -16,6 +16,8 @@ struct Planner {
   Arena& temporary;
   Plan& plan;
   Step** next_step;  // the link at which a new step goes in
+  const stride0_processor& processor;
+  int stage;  // that new steps are for
   std::span<Memory> tensor_memory;
   std::jmp_buf refusal;
 
@@ -38,6 +40,8 @@ struct Planner {
   }
 
   void insert(Step& step) {
+    step.stage = stage;
+    step.processor = &processor;
     step.next = *next_step;
     *next_step = &step;
     next_step = &step.next;

@@ -124,6 +124,7 @@ class Interpreter {
   }
 
   void run_stage(const Stage& stage) {
+    planner_.stage = static_cast<int>(&stage - function_.stages);
     const auto views = planner_.make<View>(stage.read_count + stage.write_count);
     auto next = views.begin();
     for (const int read : reads(stage)) *next++ = *views_[read];

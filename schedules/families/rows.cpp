@@ -39,10 +39,8 @@ class Rows final : public MapFamily {
   [[nodiscard]] Schedule start(const Problem& problem) const override {
     const int inner = problem.pattern.inner;
     const Budget budget(problem);
-    // The first Zen works on half a vector at a time, and shuffles between the halves slowly.
-    const bool is_halved = problem.target.vector_bytes == 32 && budget.is_light() &&
-                           problem.target.name.find("znver1") != std::string::npos &&
-                           problem.lanes() <= 8 &&
+    const bool is_halved = problem.target.shuffles_halves && problem.target.vector_bytes == 32 &&
+                           budget.is_light() && problem.lanes() <= 8 &&
                            !problem.inputs_among({Along::Expands, Along::Dense, Along::Reversed});
     const int lanes = problem.lanes() / (is_halved ? 2 : 1);
     if (is_halved && inner == 0) return {.family = "rows", .vector = lanes, .unroll = 2};

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "autotune/problems/problem.h"
+#include "graph/ir/kernel_key.h"
 #include "graph/reference/reference.h"
 #include "tests/random_module.h"
 
@@ -45,7 +46,7 @@ TEST(SharedWork, WhatSeveralReductionsNeedIsComputedOnce) {
   const Program program = lower(import_text(text));
   EXPECT_EQ(std::ranges::count_if(program.kernels,
                                   [](const Kernel& kernel) {
-                                    return kernel.text().find("tanh") != std::string::npos;
+                                    return kernel_key(kernel).find("tanh") != std::string::npos;
                                   }),
             1);
 }

@@ -17,6 +17,7 @@ from stride0.errors import CallError, CompileError
 from stride0.jax_calls.operation import stand_in_for
 from stride0.jax_front.outline import Outline
 from stride0.jax_front.template import Template
+from stride0.locations import with_origins
 
 # Our own forms of these are more accurate than XLA's, but up to a thousand times slower.
 _BETTER_EXPANDED = re.compile(r"complex<|chlo\.(zeta|polygamma|digamma|bessel_i1e)")
@@ -115,7 +116,8 @@ class Builds:
             return None
         try:
             why = builds[-1][0].obstacle_to(outline) if builds else "its ops or their types are new"
-            function = self._compile(template.text, arrays + extra, why)
+            located = partial(with_origins, template.text, outline.origins())
+            function = self._compile(template.text, arrays + extra, why, located=located)
         except CompileError:
             function = None
         builds.append((template, function))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stride0.arrays import TYPE_NAMES, numpy_type
+from stride0.locations import Origin
 
 # Where a text has room for more arguments of `main`.
 MORE_ARGUMENTS = "\0"
@@ -61,6 +62,8 @@ _FILL = (
 )
 # It spells the extents once more, and means nothing on one device.
 _SHARDING_RULE = re.compile(r", sdy\.sharding_rule = #sdy\.op_sharding_rule<(?:[^>]|(?<=-)>)*>")
+# Of the innermost frame, on a line that ends an op.
+_ORIGIN = re.compile(r'^\s*(?:%|\}\)).* -> .*? loc\(.*?("(?:[^"\\]|\\.)*":\d+):')
 _DIGITS = re.compile(r"\d+")
 
 
@@ -168,10 +171,17 @@ class Outline:
         each = iter(numbers)
         return _rewritten(self.text, lambda *_: next(each))
 
-    def _with_a_new_main(self) -> str:
+    def origins(self) -> list[Origin]:
+        """For each line of the text."""
+        lines = self._with_a_new_main(with_lines=True).split("\n")
+        return [found[1] if (found := _ORIGIN.search(line)) else None for line in lines]
+
+    def _with_a_new_main(self, with_lines: bool = False) -> str:
         """It has room for more arguments. The attribute asks for XLA's scatters."""
         functions = "\n".join(
-            part.operation.get_asm(print_generic_op_form=True, use_local_scope=True)
+            part.operation.get_asm(
+                print_generic_op_form=True, use_local_scope=True, enable_debug_info=with_lines
+            )
             for part in self.parts
         ).replace('sym_name = "main"', 'sym_name = "main.traced"', 1)
         inputs, outputs = (

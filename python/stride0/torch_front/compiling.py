@@ -72,16 +72,17 @@ class GraphCompiler:
             except Exception as error:
                 self._leave(region, error)
         # Equal layers share a library.
-        calls = {text: shapes for text, _, shapes in modules.values()}
+        calls = {source.text: source for source in modules.values()}
         threads = compiling_threads()
         jobs = max(1, threads // max(1, len(calls)))
         build = partial(compile_for_a_front, db=db, variants=_OTHER_VARIANTS, jobs=jobs)
         with ThreadPoolExecutor(threads) as pool:
             builds = {
-                text: pool.submit(build, text, "module", [shapes]) for text, shapes in calls.items()
+                text: pool.submit(build, text, "module", [own.shapes], located=own.located)
+                for text, own in calls.items()
             }
         note = partial(_note_a_refusal, self._explain)
-        for region, (text, inputs, _) in modules.items():
+        for region, (text, inputs, *_) in modules.items():
             try:
                 targets = [
                     own in self._in_place and self._in_place[own].args[0] for own in region.outputs

@@ -10,6 +10,7 @@ import sympy
 import torch
 
 from stride0.arrays import TYPE_NAMES
+from stride0.locations import Origin
 
 # An int, or a SymPy expression.
 Extent = Any
@@ -85,12 +86,24 @@ class Module:
         self._find_extent = find_extent
         self._arguments: list[Value] = []
         self._lines: list[str] = []
+        self._origins: list[Origin] = []  # of the first lines
         self.functions: dict[str, None] = {}  # the texts of those that `main` names
         self._known: dict[Hashable, Value] = {}
 
     def argument(self, shape: Shape, dtype: Any) -> Value:
         self._arguments.append(Value(f"%arg{len(self._arguments)}", shape, dtype))
         return self._arguments[-1]
+
+    def attribute_to(self, origin: Origin) -> None:
+        """The ops that have been written since the last time."""
+        self._origins += [origin] * (len(self._lines) - len(self._origins))
+
+    def origins_in(self, text: str) -> list[Origin]:
+        """For each line of what `text` has given."""
+        origins: list[Origin] = [None]
+        for op, origin in zip(self._lines, self._origins, strict=False):
+            origins += [*[None] * op.count("\n"), origin]
+        return origins + [None] * (text.count("\n") + 1 - len(origins))
 
     def text(self, results: Sequence[Value]) -> str:
         arguments = ", ".join(f"{value.name}: {value.type}" for value in self._arguments)

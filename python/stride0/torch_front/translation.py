@@ -1,11 +1,14 @@
 """Turns some nodes of a graph into a module."""
 
 import operator
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 
+from stride0.locations import Origin, origin, with_origins
 from stride0.torch_front.conversions import cast
 from stride0.torch_front.layouts import hint, shape_and_strides
 from stride0.torch_front.module import (
@@ -28,6 +31,13 @@ _NUMBERS = {
 }
 
 
+def _origin_of(node: Node) -> Origin:
+    """The innermost frame outside PyTorch, or else the innermost."""
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    own = [frame for frame in frames if not frame[0].startswith(torch.__path__[0] + "/")]
+    return origin(*(own or frames)[-1]) if frames else None
+
+
 class Translation:
     def __init__(
         self, nodes: Sequence[Node], symbols: Symbols, inputs: Iterable[Node] = ()
@@ -44,9 +54,13 @@ class Translation:
             self.value(node)
         for node in nodes:
             self._values[node] = self._computed(node)
+            self._module.attribute_to(_origin_of(node))
 
     def text(self, outputs: Iterable[Node]) -> str:
         return self._module.text([self._values[node] for node in outputs])
+
+    def located(self, text: str) -> Callable[[], str]:
+        return partial(with_origins, text, self._module.origins_in(text))
 
     def value(self, node: Node) -> Any:
         if node not in self._values:
@@ -113,10 +127,12 @@ class Source(NamedTuple):
     text: str
     inputs: list[Node]
     shapes: str
+    located: Callable[[], str]
 
 
 def source_of(nodes: Sequence[Node], outputs: Sequence[Node], symbols: Symbols) -> Source:
     # The first pass finds the tensors, whose shapes the second can then read.
     found = Translation(nodes, symbols).inputs
     own = Translation(nodes, symbols, [n for n in found if isinstance(example(n), torch.Tensor)])
-    return Source(own.text(outputs), own.inputs, _shapes_of(own.inputs, outputs))
+    text = own.text(outputs)
+    return Source(text, own.inputs, _shapes_of(own.inputs, outputs), own.located(text))

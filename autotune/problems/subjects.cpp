@@ -1,9 +1,10 @@
-#include "autotune/search/subjects.h"
+#include "autotune/problems/subjects.h"
 
 #include <algorithm>
 #include <set>
 
 #include "autotune/problems/candidates.h"
+#include "autotune/problems/source_lines.h"
 #include "autotune/problems/trial_calls.h"
 #include "autotune/problems/validation_shapes.h"
 #include "graph/ir/kernel_words.h"
@@ -59,8 +60,14 @@ bool has_a_sweep(Program program, const CallShapes& shapes) {
 
 }  // namespace
 
-int Subjects::add_function(size_t subject, Program program) {
+Subjects::Subjects(Target target, std::vector<Processor> processors, int threads)
+    : target_(fitted_to(with_shipped_processors(processors), std::move(target))),
+      processors_(std::move(processors)),
+      threads_(threads) {}
+
+int Subjects::add_function(size_t subject, Program program, std::vector<Processor> processors) {
   BuildOptions options{{target_}};
+  options.winners.processors = std::move(processors);
   options.shapes = calls_to_build_for(program, subjects_[subject].recorded, target_);
   std::ranges::copy(subjects_[subject].given, std::back_inserter(options.shapes));
   functions_.push_back(std::make_unique<Executable>(plan_build(std::move(program), options)));
@@ -69,7 +76,7 @@ int Subjects::add_function(size_t subject, Program program) {
 }
 
 void Subjects::settle(Subject& subject, Program program) {
-  subject.function = add_function(&subject - subjects_.data(), std::move(program));
+  subject.function = add_function(&subject - subjects_.data(), std::move(program), processors_);
   if (!subject.given.empty() || !subject.recorded.empty()) return;
   const Build& build = functions_[subject.function]->build();
   subject.made_up = representative_calls(build);
@@ -86,6 +93,7 @@ void Subjects::add(const std::string& label, const Graph& graph,
       subjects_.emplace_back(Subject{label, graph, given, recorded, function_id(program)});
   if (target_.is_gpu()) program = lower(graph, {.for_gpu = true});
   settle(subject, std::move(program));
+  subject.original = subject.function;
   for (const RecordedCall& call : recorded)
     heaviest_recorded_ns_ =
         std::max(heaviest_recorded_ns_,
@@ -112,40 +120,65 @@ std::vector<Subjects::Weighed> Subjects::calls_of(const Subject& subject) const 
 TuningProblem Subjects::problem_of(const Subject& subject, RecordKey key) const {
   key.target = target_.name;
   key.compiler = compiler_version;
-  return {.label = subject.label, .key = key, .is_made_up = !subject.made_up.empty()};
+  return {.key = key, .is_made_up = !subject.made_up.empty()};
+}
+
+TuningProblem Subjects::whole_problem_of(const Subject& subject) const {
+  TuningProblem problem = problem_of(subject, {subject.id, std::string(whole_function), "any"});
+  problem.lines = lines_in_words({subject.graph.locations.front().line()});
+  problem.work = "the choice of stages";
+  problem.words = "what is stored between stages, and what is computed again";
+  for (const auto& [shapes, nests, count] : calls_of(subject)) {
+    problem.calls.push_back({subject.function, -1, shapes,
+                             ByteRange().with(std::ranges::max(nests, {}, &Nest::bytes).bytes),
+                             count * guessed_ns(nests), subject.original, subject.label});
+    problem.weight += problem.calls.back().weight;
+  }
+  if (problem.calls.empty()) return problem;
+  put_in_order(problem, !subject.recorded.empty());
+  problem.traits = {
+      str("size=",
+          size_class_names[std::ranges::max(nests_of(functions_[subject.function]->function(),
+                                                     problem.calls[0].shapes, target_.is_gpu()),
+                                            {}, &Nest::bytes)
+                               .size_class])};
+  return problem;
+}
+
+TuningProblem Subjects::processor_problem(size_t subject, const std::vector<Record>& processors) {
+  TuningProblem problem = whole_problem_of(subjects_[subject]);
+  for (const Record& record : processors)
+    problem.candidates.push_back(
+        {record.schedule,
+         add_function(subject, lower(subjects_[subject].graph), {Processor::of(record)})});
+  return problem;
 }
 
 std::vector<TuningProblem> Subjects::function_problems() {
   std::vector<TuningProblem> problems;
   for (const Subject& subject : subjects_) {
-    TuningProblem problem = problem_of(subject, {subject.id, std::string(whole_function), "any"});
-    problem.work = "the choice of stages";
-    problem.words = "what is stored between stages, and what is computed again";
-    for (const auto& [shapes, nests, count] : calls_of(subject)) {
-      problem.calls.push_back({subject.function, -1, shapes,
-                               std::ranges::max(nests, {}, &Nest::bytes).bytes,
-                               count * guessed_ns(nests)});
-      problem.weight += problem.calls.back().weight;
-    }
+    TuningProblem problem = whole_problem_of(subject);
     if (problem.calls.empty()) continue;
-    put_in_order(problem, !subject.recorded.empty());
+    const bool has_sweeps =
+        has_a_sweep(functions_[subject.function]->build().program, problem.calls[0].shapes);
     std::set<std::string> outlines;
     for (const FusionKnobs knobs : FusionKnobs::all(target_.is_gpu())) {
       try {
-        Program program = lower(subject.graph, knobs);
         const bool sweeps = knobs.block_kib != 0 || knobs.inner != FusionKnobs().inner;
+        if (sweeps && !has_sweeps && knobs.store == FusionKnobs().store) continue;
+        Program program = lower(subject.graph, knobs);
         if (sweeps && !has_a_sweep(program, problem.calls.front().shapes)) continue;
         const bool inlines = knobs.inlines != FusionKnobs().inlines &&
                              std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
                                return kernel.routine != nullptr;
                              });
         // These two show only in a call's plan.
-        if (!outlines.insert(outline_of(program) + (sweeps || inlines ? knobs.text() : "")).second)
+        if (!outlines.insert(program_key(program) + (sweeps || inlines ? knobs.text() : "")).second)
           continue;
         problem.candidates.push_back(
-            {knobs.text(), true,
-             outlines.size() == 1 ? subject.function
-                                  : add_function(&subject - subjects_.data(), std::move(program))});
+            {knobs.text(), outlines.size() == 1 ? subject.function
+                                                : add_function(&subject - subjects_.data(),
+                                                               std::move(program), processors_)});
       } catch (const InputError&) {
         continue;  // it has met a limit that the untuned program has not
       }
@@ -165,60 +198,78 @@ void Subjects::follow(const Winners& winners) {
       settle(subject, lower_as_tuned(subject.graph, options));
 }
 
-std::vector<TuningProblem> Subjects::problems(int threads) const {
+std::vector<TuningProblem> Subjects::problems() const {
   std::vector<TuningProblem> problems;
+  std::vector<std::set<SourceLine>> lines;
   std::map<RecordKey, size_t> places;
   bool is_recorded = false;
   for (const Subject& subject : subjects_) {
     is_recorded |= !subject.recorded.empty();
-    const std::vector<Kernel>& kernels = functions_[subject.function]->build().program.kernels;
-    std::vector<std::string> ids(kernels.size());
-    std::ranges::transform(kernels, ids.begin(), kernel_id);
+    const Program& program = functions_[subject.function]->build().program;
+    std::vector<std::string> ids(program.kernels.size());
+    std::ranges::transform(program.kernels, ids.begin(), kernel_id);
     for (const auto& [shapes, nests, count] : calls_of(subject)) {
+      const double weight = count * guessed_ns(nests);
       for (const Nest& nest : nests) {
         const RecordKey key{ids[nest.kernel], nest.pattern.text(),
                             std::string(size_class_names[nest.size_class])};
         const auto [place, is_new] = places.emplace(key, problems.size());
         if (is_new) {
           TuningProblem& fresh = problems.emplace_back(problem_of(subject, key));
-          fresh.work = work_in_words(kernels[nest.kernel]);
-          fresh.words = nest.pattern.in_words(kernels[nest.kernel].inputs.size());
+          fresh.size = nest.size_class;
+          fresh.work = work_in_words(program.kernels[nest.kernel]);
+          fresh.words = nest.pattern.in_words(program.kernels[nest.kernel].inputs.size());
+          lines.emplace_back();
         }
         TuningProblem& problem = problems[place->second];
         problem.weight += count * nest.ns;
         problem.is_made_up &= !subject.made_up.empty();
-        if (std::ranges::count(problem.calls, shapes, &TrialCall::shapes) == 0)
-          problem.calls.push_back(
-              {subject.function, nest.kernel, shapes, nest.bytes, count * guessed_ns(nests)});
+        if (nest.stage >= 0)
+          lines[place->second].insert(program.stage_lines[nest.stage].begin(),
+                                      program.stage_lines[nest.stage].end());
+        const TrialCall call{subject.function, nest.kernel,      shapes,       {},
+                             weight,           subject.original, subject.label};
+        auto same = std::ranges::find_if(
+            problem.calls, [&](const TrialCall& own) { return own.is_the_same_as(call); });
+        if (same == problem.calls.end()) same = problem.calls.insert(same, call);
+        same->bytes = same->bytes.with(nest.bytes);
       }
     }
   }
-  for (TuningProblem& problem : problems) {
-    put_in_order(problem, is_recorded);
-    add_candidates(problem, functions_, target_, threads);
-    problem.label = subjects_[owners_[problem.calls[0].function]].label;
+  for (size_t i = 0; i < problems.size(); ++i) {
+    put_in_order(problems[i], is_recorded);
+    problems[i].lines = lines_in_words(lines[i]);
   }
   return problems;
 }
 
-TuningProblem Subjects::completed(const TuningProblem& problem) {
+void Subjects::add_candidates(TuningProblem& problem) {
+  if (problem.candidates.empty()) stride0::add_candidates(problem, functions_, target_, threads_);
+}
+
+void Subjects::add_validation_shapes(TuningProblem& problem) {
+  const int function = problem.calls[0].function;
+  std::vector<CallShapes>& known = validation_shapes_[{function, problem.calls[0].shapes}];
+  const bool shares = known.empty() && !problem.is_whole_function();
+  for (const TrialCall& call : validation_shapes_for(problem, *functions_[function], known)) {
+    if (std::ranges::count(problem.calls, call.shapes, &TrialCall::shapes) == 0)
+      problem.calls.push_back(call);
+    if (shares) known.push_back(call.shapes);
+  }
+}
+
+void Subjects::add_samples(TuningProblem& problem) {
   const TrialCall& lead = problem.calls[0];
   const Executable& executable = *functions_[lead.function];
   const Build& build = executable.build();
-  workshop_.warm_up({build.program.kernels.data(), build.variants[0].back()});
+  workshop_.warm_up({build.program.kernels.data(), build.variants[0].back(), false});
 
-  TuningProblem whole = problem;
   const size_t owner = owners_[lead.function];
   const auto [samples, is_new] = samples_.try_emplace({owner, lead.shapes});
   if (is_new)
     samples->second = reference_samples(subjects_[owner].graph, executable.function(), lead.shapes);
-  whole.samples = samples->second;
-  whole.exact = is_exact(subjects_[owner].graph);
-  for (const TrialCall& validation_call : validation_shapes_for(problem, executable))
-    if (std::ranges::count(whole.calls, validation_call.shapes, &TrialCall::shapes) == 0)
-      whole.calls.push_back(validation_call);
-  whole.is_complete = true;
-  return whole;
+  problem.samples = samples->second;
+  problem.exact = is_exact(subjects_[owner].graph);
 }
 
 const Kernel& Subjects::kernel_of(const TuningProblem& problem) const {
@@ -229,7 +280,7 @@ Variant Subjects::variant_of(const TuningProblem& problem, const Candidate& cand
   Schedule schedule;
   schedule.update(candidate.schedule);
   return Variant::tuned({kernel_of(problem), Pattern::parse(problem.key.pattern).value(), target_},
-                        schedule, size_class_named(problem.key.size_class).value());
+                        schedule, problem.size);
 }
 
 stride0_variant Subjects::candidate(const TuningProblem& problem, int index) {
@@ -238,24 +289,18 @@ stride0_variant Subjects::candidate(const TuningProblem& problem, int index) {
       ->entry();
 }
 
-void Subjects::load(const TuningProblem& problem, const std::vector<Need>& needs,
-                    const std::vector<int>& upcoming) {
-  const auto order_of = [&](int candidate) {
-    return Workshop::Order{&kernel_of(problem), variant_of(problem, problem.candidates[candidate])};
-  };
-  std::vector<Workshop::Order> needed;
+void Subjects::load(const std::vector<Need>& needs) {
+  std::vector<Workshop::Order> orders;
   for (const Need& need : needs) {
     const Build& build = functions_[need.function]->build();
-    needed.push_back(need.candidate ? order_of(*need.candidate)
-                                    : Workshop::Order{&build.program.kernels[need.kernel],
-                                                      build.variants[need.kernel][need.index]});
+    orders.push_back({&build.program.kernels[need.kernel],
+                      need.problem != nullptr
+                          ? variant_of(*need.problem, need.problem->candidates[need.index])
+                          : build.variants[need.kernel][need.index],
+                      need.has_transfers});
   }
-  std::vector<Workshop::Order> spare;
-  if (!problem.is_whole_function() &&
-      !std::ranges::all_of(needed, [&](const auto& order) { return workshop_.has(order); }))
-    std::ranges::transform(upcoming, std::back_inserter(spare), order_of);
-  workshop_.build(needed, spare);
-  for (size_t i = 0; i < needs.size(); ++i) needs[i].variant->code = workshop_.load(needed[i]);
+  workshop_.build(orders);
+  for (size_t i = 0; i < needs.size(); ++i) needs[i].variant->code = workshop_.load(orders[i]);
 }
 
 }  // namespace stride0

@@ -1,0 +1,17 @@
+// Describes a kernel and its call to the cost model.
+#pragma once
+
+#include "runtime/plan/plan.h"
+#include "schedules/cost_model.h"
+#include "schedules/family.h"
+
+namespace stride0 {
+
+/// Those that are known at compile time.
+Traits traits_of(const Problem& problem);
+Traits traits_of(const Problem& problem, const runtime::Step& step);
+
+/// With the weights that the project ships.
+const CostModel& shipped_cost_model();
+
+}  // namespace stride0
