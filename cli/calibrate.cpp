@@ -50,7 +50,8 @@ std::vector<double> speeds_of(const TuningProblem& problem, Subjects& subjects) 
     if (!result.is_ok()) throw std::runtime_error(result.detail);
     if (result.was_busy) refuse("the machine is too busy to be measured, so nothing was stored");
     for (size_t i = 0; i < speeds.size(); ++i)
-      speeds[i] /= std::pow(result.each[i].comparison.ratio, 1 / static_cast<double>(problem.calls.size()));
+      speeds[i] /=
+          std::pow(result.each[i].comparison.ratio, 1 / static_cast<double>(problem.calls.size()));
   }
   return speeds;
 }
@@ -63,25 +64,36 @@ void calibrate_command(const Arguments& arguments) {
   const Module module(std::string(functions), "calibrate");
   Subjects subjects(Target::parse("host"));
   const std::string name(whole_processor);
-  Record found{{name, name, "any", subjects.target().name, processor_name(), std::string(compiler_version)}, "any", name, "winner"};
+  Record found{
+      {name, name, "any", subjects.target().name, processor_name(), std::string(compiler_version)},
+      "any",
+      name,
+      "winner"};
   for (size_t i = 0; i < std::size(probes); ++i) {
     std::vector<CallShapes> calls;
-    std::ranges::transform(probes[i].calls, std::back_inserter(calls), [](const char* text) { return parse_shapes(text); });
+    std::ranges::transform(probes[i].calls, std::back_inserter(calls),
+                           [](const char* text) { return parse_shapes(text); });
     subjects.add(probes[i].function, module.import(probes[i].function), calls);
     const std::vector<std::string> values = split(processor_settings[i].values, ' ');
     std::vector<Record> candidates(values.size(), found);
-    for (size_t value = 0; value < values.size(); ++value) candidates[value].schedule += str(" ", processor_settings[i].name, "=", values[value]);
-    const std::vector<double> speeds = speeds_of(subjects.processor_problem(i, candidates), subjects);
-    const size_t best = std::ranges::max(speeds) > least_gain ? std::ranges::max_element(speeds) - speeds.begin() : 0;
+    for (size_t value = 0; value < values.size(); ++value)
+      candidates[value].schedule += str(" ", processor_settings[i].name, "=", values[value]);
+    const std::vector<double> speeds =
+        speeds_of(subjects.processor_problem(i, candidates), subjects);
+    const size_t best = std::ranges::max(speeds) > least_gain
+                            ? std::ranges::max_element(speeds) - speeds.begin()
+                            : 0;
     found = candidates[best];
     std::cout << processor_settings[i].name << "=" << values[best] << ":";
     for (size_t value = 0; value < values.size(); ++value)
-      if (value != best) std::cout << " " << times_text(speeds[best] / speeds[value]) << " of " << values[value];
+      if (value != best)
+        std::cout << " " << times_text(speeds[best] / speeds[value]) << " of " << values[value];
     std::cout << "\n" << std::flush;
   }
   found.time = current_time();
   Database::append(arguments.database, {found});
-  std::cout << "Stored these for " << found.key.processor << ". They count wherever that database is given\n";
+  std::cout << "Stored these for " << found.key.processor
+            << ". They count wherever that database is given\n";
 }
 
 }  // namespace stride0

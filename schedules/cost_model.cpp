@@ -27,11 +27,14 @@ struct Equation {
 
 /// The unknowns x with the least |x|^2 + |Ax - b|^2, by conjugate gradients.
 Vector least_squares(const std::vector<Equation>& equations, size_t unknowns) {
-  const auto dot = [](const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); };
+  const auto dot = [](const Vector& a, const Vector& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  };
   Vector x(unknowns);
   Vector residual(unknowns);
   for (const Equation& equation : equations)
-    for (const auto& [unknown, factor] : equation.parts) residual[unknown] += factor * equation.value;
+    for (const auto& [unknown, factor] : equation.parts)
+      residual[unknown] += factor * equation.value;
   Vector direction = residual;
   double left = dot(residual, residual);
   for (int iteration = 0; iteration < 100 && left > 1e-3; ++iteration) {
@@ -69,7 +72,8 @@ std::vector<std::string> terms_of(std::string_view schedule, const Traits& trait
     if (knob == "vector") number /= lanes;
     if (knob == "vector" || knob == "unroll" || knob == "rows") vectors *= number;
     if (knob == "cell") continue;
-    terms.push_back(knob == "vector" ? str(words[0], ":vector=", number) : str(words[0], ":", word));
+    terms.push_back(knob == "vector" ? str(words[0], ":vector=", number)
+                                     : str(words[0], ":", word));
     if (only_steers_the_runtime(knob)) terms.push_back(word);
   }
   terms.push_back(str(words[0], ":vectors=", std::exp2(std::round(std::log2(vectors)))));
@@ -80,7 +84,8 @@ double effect_of(double ratio) { return std::clamp(std::log(ratio), -1.0, 0.4); 
 
 CostModel::CostModel(std::string_view text) {
   for (const std::string& line : split(text, '\n'))
-    if (const std::vector<std::string> fields = split(line, ' '); fields.size() == 3 && line[0] != '#')
+    if (const std::vector<std::string> fields = split(line, ' ');
+        fields.size() == 3 && line[0] != '#')
       weights_[fields[0]][fields[1]] = parse_number<double>(fields[2]).value_or(0);
 }
 
@@ -90,11 +95,14 @@ CostModel CostModel::fitted_to(const std::vector<Record>& records) const {
     if (record.outcome == "traits") descriptions[{record.key, record.shapes}] = &record;
 
   std::map<std::pair<std::string, std::string>, size_t> unknowns;
-  const auto spread_of = [](const std::string& trait) { return trait == any_trait ? spread_of_a_term : spread_for_a_trait; };
+  const auto spread_of = [](const std::string& trait) {
+    return trait == any_trait ? spread_of_a_term : spread_for_a_trait;
+  };
   std::vector<Equation> equations;
   for (const Record& record : records | std::views::reverse) {
     const auto found = descriptions.find({record.key, record.shapes});
-    if (record.outcome != "ok" || !(record.ns > 0 && record.untuned_ns > 0) || found == descriptions.end() || equations.size() == most_records)
+    if (record.outcome != "ok" || !(record.ns > 0 && record.untuned_ns > 0) ||
+        found == descriptions.end() || equations.size() == most_records)
       continue;
     const std::vector<std::string> halves = split(found->second->schedule, ';');
     if (halves.size() != 2) continue;
@@ -103,14 +111,16 @@ CostModel CostModel::fitted_to(const std::vector<Record>& records) const {
     for (const std::string& term : terms_of(record.schedule, traits)) ++changes[term];
     for (const std::string& term : terms_of(halves[0], traits)) --changes[term];
     std::erase_if(changes, [](const auto& change) { return change.second == 0; });
-    Equation& equation = equations.emplace_back(Equation{.value = effect_of(record.ns / record.untuned_ns)});
+    Equation& equation =
+        equations.emplace_back(Equation{.value = effect_of(record.ns / record.untuned_ns)});
     for (const auto& [term, sign] : changes) equation.value -= sign * effect(term, traits);
     equation.value /= spread_of_a_record;
     traits.emplace_back(any_trait);
     for (const auto& [term, sign] : changes)
       for (const std::string& trait : traits)
-        equation.parts.emplace_back(unknowns.try_emplace({term, trait}, unknowns.size()).first->second,
-                                    sign * spread_of(trait) / spread_of_a_record);
+        equation.parts.emplace_back(
+            unknowns.try_emplace({term, trait}, unknowns.size()).first->second,
+            sign * spread_of(trait) / spread_of_a_record);
   }
   const Vector solution = least_squares(equations, unknowns.size());
   CostModel fitted = *this;
@@ -126,14 +136,18 @@ double CostModel::effect(const std::string& term, const Traits& traits) const {
     const auto own = found->second.find(trait);
     return own != found->second.end() ? own->second : 0;
   };
-  return std::transform_reduce(traits.begin(), traits.end(), weight_for(any_trait), std::plus(), weight_for);
+  return std::transform_reduce(traits.begin(), traits.end(), weight_for(any_trait), std::plus(),
+                               weight_for);
 }
 
 std::string CostModel::text() const {
-  std::string text = "# Written by `stride0 fit`. Each line has a term, a trait and their weight; see schedules/cost_model.h.\n";
+  std::string text =
+      "# Written by `stride0 fit`. Each line has a term, a trait and their weight; see "
+      "schedules/cost_model.h.\n";
   for (const auto& [term, by_trait] : weights_)
     for (const auto& [trait, weight] : by_trait)
-      if (std::abs(weight) >= least_weight) text += str(term, " ", trait, " ", std::fixed, std::setprecision(3), weight, "\n");
+      if (std::abs(weight) >= least_weight)
+        text += str(term, " ", trait, " ", std::fixed, std::setprecision(3), weight, "\n");
   return text;
 }
 

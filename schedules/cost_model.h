@@ -2,8 +2,8 @@
 // nothing beyond the C++ library, since a sweep bundle's runner has it too.
 //
 // A schedule is a few *terms*, such as its family and the value of each knob. A kernel and its call
-// have *traits*, such as the length of a row. The logarithm of the time is a sum over the terms, each
-// of which has a weight of its own and one for each trait.
+// have *traits*, such as the length of a row. The logarithm of the time is a sum over the terms,
+// each of which has a weight of its own and one for each trait.
 #pragma once
 
 #include <map>

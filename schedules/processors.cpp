@@ -9,7 +9,8 @@ namespace {
 /// From the end of a processor's name, such as "AMD EPYC (25/1)" or "Arm 0x41/0xd0c".
 void identify(const std::string& name, stride0_processor& entry) {
   const std::vector<std::string> parts = split(name.substr(name.find_last_of("( ") + 1), '/');
-  if (parts.size() != 2) throw UsageError(str("'", name, "' does not end with a family and a model"));
+  if (parts.size() != 2)
+    throw UsageError(str("'", name, "' does not end with a family and a model"));
   const auto number = [](const std::string& text) {
     return text.starts_with("*") ? -1 : static_cast<int>(std::strtol(text.c_str(), nullptr, 0));
   };
@@ -28,10 +29,13 @@ Processor Processor::of(const Record& record) {
     if (word.empty() || word == whole_processor) continue;
     const std::string name = word.substr(0, word.find('='));
     const std::string value = word.substr(word.find('=') + 1);
-    const auto* const setting = std::ranges::find(processor_settings, name, &ProcessorSetting::name);
-    if (setting == std::end(processor_settings) || std::ranges::count(split(setting->values, ' '), value) == 0)
+    const auto* const setting =
+        std::ranges::find(processor_settings, name, &ProcessorSetting::name);
+    if (setting == std::end(processor_settings) ||
+        std::ranges::count(split(setting->values, ' '), value) == 0)
       throw UsageError(str("'", word, "' is no setting of a processor"));
-    const Streaming way = value == "on" ? Streaming::Paced : (value == "off" ? Streaming::Off : Streaming::Bursts);
+    const Streaming way =
+        value == "on" ? Streaming::Paced : (value == "off" ? Streaming::Off : Streaming::Bursts);
     if (name == "stream") entry.stream = way;
     if (name == "ragged") entry.ragged = way;
     if (name == "transposes") entry.bursts_transposes = value == "bursts";
@@ -42,7 +46,8 @@ Processor Processor::of(const Record& record) {
 }
 
 std::vector<Processor> with_shipped_processors(std::vector<Processor> own) {
-  static const std::vector<Record> shipped = Database::read(installed_file("processors.db"), true).winners();
+  static const std::vector<Record> shipped =
+      Database::read(installed_file("processors.db"), true).winners();
   std::ranges::transform(shipped, std::back_inserter(own), Processor::of);
   return own;
 }

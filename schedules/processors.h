@@ -1,5 +1,5 @@
-// What the untuned code does differently from one processor to the next. The project ships records of
-// that, and `stride0 calibrate` writes them.
+// What the untuned code does differently from one processor to the next. The project ships records
+// of that, and `stride0 calibrate` writes them.
 #pragma once
 
 #include <span>

@@ -24,9 +24,11 @@ std::string about(std::string_view name, Number number, int base) {
 
 Traits traits_of(const Problem& problem) {
   const auto& [kernel, pattern, target] = problem;
-  std::set<std::string> traits = {about("cost", kernel.cost(), 2), about("operands", pattern.access.size(), 2),
+  std::set<std::string> traits = {about("cost", kernel.cost(), 2),
+                                  about("operands", pattern.access.size(), 2),
                                   about("results", kernel.results().size(), 2)};
-  if (!target.is_gpu()) traits.insert({str("lanes=", problem.lanes()), str("vector_bytes=", target.vector_bytes)});
+  if (!target.is_gpu())
+    traits.insert({str("lanes=", problem.lanes()), str("vector_bytes=", target.vector_bytes)});
   for (const Access& access : pattern.access) traits.insert("has=" + spelling({&access, 1}));
   traits.insert(pattern.inner == 0 ? "row=long" : about("row", pattern.inner, 2));
   if (pattern.inner % problem.lanes() != 0) traits.insert("ragged");

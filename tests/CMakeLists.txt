@@ -47,11 +47,13 @@ add_test(NAME races COMMAND race_test)
 foreach(part commands library tuning recording gpu gpu_check cuda_driver python resources jax_front
              jax_answers jax_fallback jax_sizes jax_harnesses torch_front torch_order torch_numbers
              torch_leaving torch_rules torch_opinfo regions loops products scans sorts
-             narrow_types complex)
+             narrow_types complex manual)
   add_test(NAME ${part} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" COMMAND
     "${Python_EXECUTABLE}" -m pytest -q -p no:cacheprovider tests/end_to_end/test_${part}.py)
   set_tests_properties(${part} PROPERTIES ENVIRONMENT
     "STRIDE0_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 endforeach()
+# Beside another test, the tuner would find the machine busy and confirm nothing.
+set_property(TEST tuning PROPERTY RUN_SERIAL ON)
 set_property(TEST cuda_driver narrow_types complex APPEND PROPERTY ENVIRONMENT
   "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_stand_in>")

@@ -26,7 +26,8 @@ struct WrongResults : std::runtime_error {
 class Bench {
  public:
   /// If the call is the first of `sampled`, the untuned results are compared with its samples.
-  Bench(std::span<const TuningProblem> problems, CandidateSource& source, const TrialCall& call, const TuningProblem* sampled);
+  Bench(std::span<const TuningProblem> problems, CandidateSource& source, const TrialCall& call,
+        const TuningProblem* sampled);
 
   /// Whole calls, each against the first contender's.
   Timings race(const std::vector<Contender>& contenders, int rounds);

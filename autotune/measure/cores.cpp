@@ -13,7 +13,9 @@ template <typename Task>
 void run_on_every_thread(Task task) {
   const int threads = runtime::machine().threads;
   runtime::run_on_pool({.task = [](void* own, int64_t) { (*static_cast<Task*>(own))(); },
-                        .closure = &task, .count = threads, .threads = threads});
+                        .closure = &task,
+                        .count = threads,
+                        .threads = threads});
 }
 
 /// Each thread watches the clock for longer than the system lets one of several run.

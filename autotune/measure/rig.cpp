@@ -17,15 +17,20 @@ Part part_of(const TuningProblem& problem, int function) {
   return {std::ranges::find(problem.calls, function, &TrialCall::function)->kernel, problem.size};
 }
 
-Rig::Rig(std::span<const TuningProblem> problems, CandidateSource& source, const Contender& contender,
-         const DLTensor* const* tensors, std::vector<CandidateSource::Need>& needs)
-    : stride0_function(source.function(contender.function)), kernels_(kernels, kernels + kernel_count),
-      variants_(kernel_count), ns_(kernel_count * size_classes) {
+Rig::Rig(std::span<const TuningProblem> problems, CandidateSource& source,
+         const Contender& contender, const DLTensor* const* tensors,
+         std::vector<CandidateSource::Need>& needs)
+    : stride0_function(source.function(contender.function)),
+      kernels_(kernels, kernels + kernel_count),
+      variants_(kernel_count),
+      ns_(kernel_count * size_classes) {
   std::vector<std::vector<Choice>> choices(kernel_count);
   for (const Choice& choice : contender.choices) {
     const int kernel = part_of(problems[choice.problem], contender.function).first;
     choices[kernel].push_back(choice);
-    auto& serves = variants_[kernel].emplace_back(source.candidate(problems[choice.problem], choice.candidate)).serves;
+    auto& serves = variants_[kernel]
+                       .emplace_back(source.candidate(problems[choice.problem], choice.candidate))
+                       .serves;
     serves.least_bytes = choice.bytes.least;
     serves.most_bytes = choice.bytes.most;
   }
@@ -39,14 +44,18 @@ Rig::Rig(std::span<const TuningProblem> problems, CandidateSource& source, const
 
   const OwnedPlan plan(*this, tensors, runtime::Goal::Launch, runtime::machine().threads);
   check_status(plan.status());
-  std::map<std::pair<int, int>, bool> launched;  // by kernel and variant: whether it needs transfers
+  std::map<std::pair<int, int>, bool>
+      launched;  // by kernel and variant: whether it needs transfers
   for_each_launched_step(plan.plan(), [&](const runtime::Step& step, bool has_transfers) {
-    launched[{step.kernel_index, step.variant - variants_[step.kernel_index].data()}] |= has_transfers;
+    launched[{step.kernel_index, step.variant - variants_[step.kernel_index].data()}] |=
+        has_transfers;
   });
   for (const auto& [place, has_transfers] : launched) {
     const auto [kernel, index] = place;
     const auto chosen = static_cast<int>(choices[kernel].size());
-    CandidateSource::Need& need = needs.emplace_back(CandidateSource::Need{&variants_[kernel][index], has_transfers, nullptr, index - chosen, contender.function, kernel});
+    CandidateSource::Need& need =
+        needs.emplace_back(CandidateSource::Need{&variants_[kernel][index], has_transfers, nullptr,
+                                                 index - chosen, contender.function, kernel});
     if (index >= chosen) continue;
     const Choice& choice = *used_.insert(choices[kernel][index]).first;
     need.problem = &problems[choice.problem];
@@ -55,8 +64,8 @@ Rig::Rig(std::span<const TuningProblem> problems, CandidateSource& source, const
 
   std::map<const void*, std::map<Part, double>> regions;
   for (const runtime::Step* step : plan.steps())
-    regions[step->region != nullptr ? static_cast<const void*>(step->region) : step][part_of(*step)] +=
-        1 + (device == nullptr ? runtime::estimated_ns(*step) : 0);
+    regions[step->region != nullptr ? static_cast<const void*>(step->region) : step]
+           [part_of(*step)] += 1 + (device == nullptr ? runtime::estimated_ns(*step) : 0);
   for (const auto& [region, members] : regions) {
     for (const auto& [part, own_ns] : members) {
       guessed_ns_[part].first += own_ns;
@@ -84,9 +93,12 @@ void Rig::start_timing_parts() {
       return;
     }
     const std::span<const runtime::Member> members = step.region->members;
-    const auto part_for = [](const runtime::Member& member) { return part_of(member.blocks->step); };
+    const auto part_for = [](const runtime::Member& member) {
+      return member.blocks != nullptr ? part_of(member.blocks->step) : Part(-1, 0);
+    };
     for (const runtime::Member& member : members)
-      if (&*std::ranges::find(members, part_for(member), part_for) == &member)
+      if (member.blocks != nullptr &&
+          &*std::ranges::find(members, part_for(member), part_for) == &member)
         rig.ns_[place_of(part_for(member))] += ns;
   };
 }

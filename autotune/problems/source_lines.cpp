@@ -18,7 +18,9 @@ std::string lines_in_words(const std::set<SourceLine>& lines) {
   for (size_t i = 0; i < std::min(runs.size(), most_runs); ++i) {
     const auto& [first, last] = runs[i];
     const bool goes_on = i > 0 && runs[i - 1].first.file == first.file;
-    text += goes_on ? "," : str(i > 0 ? " " : "", std::filesystem::path(first.file).filename().string(), ":");
+    text += goes_on
+                ? ","
+                : str(i > 0 ? " " : "", std::filesystem::path(first.file).filename().string(), ":");
     text += last > first.number ? str(first.number, "-", last) : str(last);
   }
   return runs.size() > most_runs ? text + ",..." : text;

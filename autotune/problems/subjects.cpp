@@ -125,7 +125,10 @@ TuningProblem Subjects::problem_of(const Subject& subject, RecordKey key) const 
 
 TuningProblem Subjects::whole_problem_of(const Subject& subject) const {
   TuningProblem problem = problem_of(subject, {subject.id, std::string(whole_function), "any"});
-  problem.lines = lines_in_words({subject.graph.locations.front().line()});
+  std::set<SourceLine> lines;
+  for (const auto& own : functions_[subject.function]->build().program.stage_lines)
+    lines.insert(own.begin(), own.end());
+  problem.lines = lines_in_words(lines);
   problem.work = "the choice of stages";
   problem.words = "what is stored between stages, and what is computed again";
   for (const auto& [shapes, nests, count] : calls_of(subject)) {

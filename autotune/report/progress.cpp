@@ -130,9 +130,10 @@ void Progress::finished(const ProblemOutcome& o) const {
     print(str(json_start("result", o, o.shapes), ", ",
               json_fields(o.calls.empty() ? CallOutcome{} : o.calls[0]), R"(, "failure": )",
               json_text(o.failure), R"(, "limit_ns": )", o.whole.limit.ns, R"(, "bytes": )",
-              o.whole.limit.bytes, R"(, "share": )", o.share, R"(, "whole": )",
-              json_object(o.whole), R"(, "measured": )", o.ratios.size(), R"(, "resumed": )",
-              o.resumed, R"(, "candidates": )", o.candidates, R"(, "calls": [)", calls, "]}"));
+              o.whole.limit.bytes, R"(, "work": )", json_text(o.work), R"(, "share": )", o.share,
+              R"(, "whole": )", json_object(o.whole), R"(, "measured": )", o.ratios.size(),
+              R"(, "resumed": )", o.resumed, R"(, "candidates": )", o.candidates, R"(, "calls": [)",
+              calls, "]}"));
     return;
   }
   if (o.calls.empty())

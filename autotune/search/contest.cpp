@@ -4,7 +4,8 @@
 
 namespace stride0 {
 
-Contest::Contest(const TuningProblem& problem, Entrants entrants, const std::vector<Record>& winners)
+Contest::Contest(const TuningProblem& problem, Entrants entrants,
+                 const std::vector<Record>& winners)
     : problem_(problem), entrants_(std::move(entrants)) {
   enter(0);
   for (const Record& winner : winners)
@@ -28,7 +29,8 @@ void Contest::enter_stored(const Record& winner) {
   if (!index) return;
   if (!winner.bytes.exists()) stored_.finalist = enter(*index);
   for (size_t call = 0; call < problem_.given_calls(); ++call)
-    if (winner.bytes.holds(problem_.calls[call].bytes.most)) return stored_.niches.push_back({enter(*index), winner.bytes, call});
+    if (winner.bytes.holds(problem_.calls[call].bytes.most))
+      return stored_.niches.push_back({enter(*index), winner.bytes, call});
 }
 
 Comparison Contest::at(size_t finalist, size_t call) const {
@@ -37,7 +39,8 @@ Comparison Contest::at(size_t finalist, size_t call) const {
 
 std::vector<Choice> Contest::finalists() const {
   std::vector<Choice> all;
-  for (const Finalist& finalist : std::span(finalists_).subspan(1)) all.push_back({problem(), finalist.candidate});
+  for (const Finalist& finalist : std::span(finalists_).subspan(1))
+    all.push_back({problem(), finalist.candidate});
   return all;
 }
 
@@ -52,7 +55,8 @@ std::vector<Choice> Contest::contenders(size_t most) const {
   std::ranges::sort(by_gain, std::greater());
   std::vector<Choice> chosen;
   for (size_t place = 0; place < by_gain.size(); ++place)
-    if (const size_t i = by_gain[place].second; (place < most || i == stored_.finalist) && !finalists_[i].has_lost())
+    if (const size_t i = by_gain[place].second;
+        (place < most || i == stored_.finalist) && !finalists_[i].has_lost())
       chosen.push_back({problem(), finalists_[i].candidate});
   return chosen;
 }
@@ -60,7 +64,9 @@ std::vector<Choice> Contest::contenders(size_t most) const {
 void Contest::report(int candidate, size_t call, const Timing& timing) {
   const size_t finalist = enter(candidate);
   for (Finalist& own : finalists_) own.by_call.resize(problem_.calls.size());
-  finalists_[finalist].by_call[call] = problem_.candidates[candidate].gives_up_threads ? timing.comparison.without_threads() : timing.comparison;
+  finalists_[finalist].by_call[call] = problem_.candidates[candidate].gives_up_threads
+                                           ? timing.comparison.without_threads()
+                                           : timing.comparison;
   if (call >= problem_.given_calls()) return;
   entrants_.untuned_ns[call] = timing.untuned_ns;
   if (timing.is_used) used_.insert(finalist);
@@ -69,30 +75,36 @@ void Contest::report(int candidate, size_t call, const Timing& timing) {
 void Contest::decide() {
   for (Finalist& own : finalists_) own.by_call.resize(problem_.calls.size());
   if (champion_ && (!problem_.index_of(champion_->schedule) || !used_.contains(stored_.finalist))) {
-    std::cerr << "note: the stored winner '" << champion_->schedule << "' stays, since this sweep cannot time it\n";
+    std::cerr << "note: the stored winner '" << champion_->schedule
+              << "' stays, since this sweep cannot time it\n";
     return;
   }
   verdict_ = stride0::decide(problem_, finalists_, stored_.finalist);
 }
 
 bool Contest::is_retired(const Niche& old) const {
-  return verdict_ && at(verdict_->finalist_for(problem_.calls[old.call]), old.call).beats(at(old.finalist, old.call));
+  return verdict_ && at(verdict_->finalist_for(problem_.calls[old.call]), old.call)
+                         .beats(at(old.finalist, old.call));
 }
 
 /// A new niche takes the place of an old one only by beating it.
 Verdict Contest::standing() const {
   Verdict all{verdict_.value_or(stored_).finalist};
-  std::ranges::remove_copy_if(stored_.niches, std::back_inserter(all.niches), [&](const Niche& old) { return is_retired(old); });
+  std::ranges::remove_copy_if(stored_.niches, std::back_inserter(all.niches),
+                              [&](const Niche& old) { return is_retired(old); });
   const Verdict kept = all;
   for (const Niche& niche : verdict_.value_or(Verdict{}).niches)
-    if (std::ranges::none_of(kept.niches, [&](const Niche& old) { return old.bytes.holds(problem_.calls[niche.call].bytes.most); }))
+    if (std::ranges::none_of(kept.niches, [&](const Niche& old) {
+          return old.bytes.holds(problem_.calls[niche.call].bytes.most);
+        }))
       all.niches.insert(all.niches.begin(), niche);
   return all;
 }
 
 std::vector<Choice> Contest::choices_of(const Verdict& verdict) const {
   std::vector<Choice> choices;
-  for (const Niche& niche : verdict.niches) choices.push_back({problem(), finalists_[niche.finalist].candidate, niche.bytes});
+  for (const Niche& niche : verdict.niches)
+    choices.push_back({problem(), finalists_[niche.finalist].candidate, niche.bytes});
   if (verdict.finalist != 0) choices.push_back({problem(), finalists_[verdict.finalist].candidate});
   return choices;
 }
@@ -102,13 +114,15 @@ std::vector<Choice> Contest::stored_winners() const { return choices_of(stored_)
 
 CallOutcome Contest::outcome_of(size_t finalist, size_t call) const {
   const double ns = entrants_.untuned_ns[call];
-  return {{ns, at(finalist, call).wins() ? ns * at(finalist, call).ratio : ns}, to_string(problem_.calls[call].shapes),
+  return {{ns, at(finalist, call).wins() ? ns * at(finalist, call).ratio : ns},
+          to_string(problem_.calls[call].shapes),
           problem_.candidates[finalists_[finalist].candidate].schedule};
 }
 
 Record Contest::record_of(const Niche& niche, const char* outcome) const {
   const CallOutcome own = outcome_of(niche.finalist, niche.call);
-  return {problem_.key, own.shapes, own.schedule, outcome, own.tuned_ns, own.untuned_ns, current_time(), niche.bytes};
+  return {problem_.key, own.shapes,     own.schedule,   outcome,
+          own.tuned_ns, own.untuned_ns, current_time(), niche.bytes};
 }
 
 std::vector<Record> Contest::records() const {
@@ -122,7 +136,8 @@ std::vector<Record> Contest::records() const {
     if (now.finalist == 0 && !problem_.can_store_untuned) records.back().outcome = "retired";
   }
   for (const Niche& niche : now.niches)
-    if (std::ranges::count(stored_.niches, niche) == 0) records.push_back(record_of(niche, "winner"));
+    if (std::ranges::count(stored_.niches, niche) == 0)
+      records.push_back(record_of(niche, "winner"));
   return records;
 }
 

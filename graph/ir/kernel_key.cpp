@@ -9,7 +9,8 @@ namespace {
 
 std::string key_of_constant(Element type, std::uint64_t bits) {
   if (is(type, Floating))
-    return str(std::setprecision(type == Element::F64 ? 17 : 9), decode_float(type, bits), " (0x", std::hex, bits, ")");
+    return str(std::setprecision(type == Element::F64 ? 17 : 9), decode_float(type, bits), " (0x",
+               std::hex, bits, ")");
   return is(type, Signed) ? str(decode_integer(type, bits)) : str(bits);
 }
 
@@ -97,7 +98,8 @@ void write(std::string& text, const Routine& routine,
 std::string key_of(const Routine& routine) {
   std::string text;
   int number = 0;
-  for (const auto& [address, stack_bytes, exists, is_written, contents, keeps_latest] : routine.memories)
+  for (const auto& [address, stack_bytes, exists, is_written, contents, keeps_latest] :
+       routine.memories)
     text += str("m", number++, ":", address >= 0 ? str(" address ", address) : "",
                 stack_bytes > 0 ? str(" ", stack_bytes, " bytes of stack") : "",
                 exists != Routine::Term{1} ? str(" if ", term_text(exists)) : "",

@@ -92,18 +92,21 @@ class Kernels {
   std::map<std::string, int> indices_;
 };
 
+/// If the module is traced from some source, its own lines mean nothing to the user.
 std::vector<SourceLine> lines_of(std::span<const Draft> drafts,
-                                 const std::vector<Location>& locations,
+                                 const std::vector<Location>& locations, bool is_traced,
                                  const Expressions& expressions) {
-  std::set<SourceLine> lines;
+  std::set<int> found;
   for (const Draft& draft : drafts) {
     // A map is stored for the node that needs it, which does none of its work.
     const bool is_a_map = draft.kind == StageKind::Map || draft.kind == StageKind::Copy;
-    if (!is_a_map) lines.insert(locations[draft.location].line());
+    if (!is_a_map) found.insert(draft.location);
     if (is_a_map || expressions.measure(draft.roots).cost > 0)
-      for (const int location : expressions.locations(draft.roots))
-        lines.insert(locations[location].line());
+      found.merge(expressions.locations(draft.roots));
   }
+  std::set<SourceLine> lines;
+  for (const int location : found)
+    if (!is_traced || !locations[location].origin.empty()) lines.insert(locations[location].line());
   return {lines.begin(), lines.end()};
 }
 
@@ -113,11 +116,12 @@ void write_stages(const std::vector<Draft>& drafts, const std::vector<GpuRegion>
                   const std::vector<Location>& locations, Program& program, Assembler& code,
                   Expressions& expressions) {
   Kernels kernels(program, expressions);
+  const bool is_traced = !std::ranges::all_of(locations, &std::string::empty, &Location::origin);
   Registers defined_before;
   const auto write = [&](const runtime::Stage& stage, std::span<const Draft> parts, Register guard,
                          const Registers& operands) {
     const Assembler::Guarded guarded(code, guard);
-    program.stage_lines.push_back(lines_of(parts, locations, expressions));
+    program.stage_lines.push_back(lines_of(parts, locations, is_traced, expressions));
     program.stages.push_back(stage);
     defined_before.push_back(0);
     return code.emit(Opcode::Stage, operands, std::ssize(program.stages) - 1);

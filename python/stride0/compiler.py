@@ -194,7 +194,9 @@ def _show(event: dict[str, Any]) -> None:
             untuned = f"{call['untuned_ns'] / 1000:.4g}"
             gain = f"{untuned} -> {call['ns'] / 1000:.4g}"
             change = gain if call["faster"] else f"no change from {untuned}"
-            subject = f"{event['lines']}, {event['share']:.0%} of {event['function']}"
+            subject = (
+                f"{event['lines'] or event['work']}, {event['share']:.0%} of {event['function']}"
+            )
             sys.stderr.write(f"{erase}{subject}: {change} us with '{call['schedule']}'\n")
     elif event["event"] == "done":
         more = "; the budget ran out before all was tuned" if event["waiting"] else ""

@@ -39,9 +39,14 @@ struct Planner {
     return copy;
   }
 
+  Step& new_step(StageKind kind, int kernel) {
+    return keep<Step>(1)[0] = {.kind = kind,
+                               .stage = stage,
+                               .kernel_index = kernel,
+                               .kernel = &request.function->kernels[kernel],
+                               .processor = &processor};
+  }
   void insert(Step& step) {
-    step.stage = stage;
-    step.processor = &processor;
     step.next = *next_step;
     *next_step = &step;
     next_step = &step.next;

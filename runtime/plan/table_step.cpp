@@ -24,11 +24,10 @@ Step& make_step(Planner& planner, const Stage& stage, std::span<const View> view
       planner.request.function->kernels[stage.kernel];
   kernel.inputs = stage.read_count;
   kernel.outputs = stage.write_count;
-  Step& step = planner.keep<Step>(1)[0] = {.kind = stage.kind,
-                                           .kernel_index = stage.kernel,
-                                           .kernel = &kernel,
-                                           .rank = 1,
-                                           .elements = views.back().count};
+  Step& step = planner.new_step(stage.kind, stage.kernel);
+  step.kernel = &kernel;
+  step.rank = 1;
+  step.elements = views.back().count;
   step.extents = planner.keep<int64_t>(max_kernel_rank).data();
   std::fill_n(step.extents, max_kernel_rank, 1);
   if (rank > 0) step.extents[0] = views.back().shape[0];

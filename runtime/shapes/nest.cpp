@@ -107,10 +107,7 @@ bool reads_shifts(const Step& step) {
 
 Step* add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands) {
   if (operands.back().count == 0 || planner.request.goal == Goal::Shapes) return nullptr;
-  Step& step = planner.keep<Step>(1)[0];
-  step.kind = kind;
-  step.kernel_index = kernel;
-  step.kernel = &planner.request.function->kernels[kernel];
+  Step& step = planner.new_step(kind, kernel);
   step.elements = operands.back().count;
   step.operands = planner.keep<Operand>(std::ssize(operands)).data();
 

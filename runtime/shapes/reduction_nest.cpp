@@ -115,10 +115,7 @@ void append_product_axes(Step& step, const ProductNest& nest, std::span<const Ax
 }
 
 Step& make_step(Planner& planner, const Draft& draft) {
-  Step& step = planner.keep<Step>(1)[0];
-  step.kind = draft.kind;
-  step.kernel_index = draft.kernel;
-  step.kernel = &planner.request.function->kernels[draft.kernel];
+  Step& step = planner.new_step(draft.kind, draft.kernel);
   step.elements = positions(draft.reduced) * positions(draft.kept);
   const int64_t most_axes = std::ssize(draft.reduced) + std::ssize(draft.kept) + max_kernel_rank;
   step.extents = planner.keep<int64_t>(most_axes).data();

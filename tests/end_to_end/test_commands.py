@@ -148,10 +148,10 @@ func.func @main(%x: tensor<2x5x9x9xf32>) -> tensor<2x4x3x3xf32> {
 
 def test_explain_shows_look_ups_scatters_and_loops(tmp_path):
     indexed = ROOT / "bench/indexed"
-    assert re.search(
-        r"= input \d at offset %", stride0("explain", indexed / "embedding.mlir", "--detail").stdout
+    assert re.search(r"in\d\[", stride0("explain", indexed / "embedding.mlir", "--detail").stdout)
+    assert (
+        "scatter (f32, i32" in stride0("explain", indexed / "segment_sum.mlir", "--detail").stdout
     )
-    assert "scatter in order" in stride0("explain", indexed / "segment_sum.mlir", "--detail").stdout
     (tmp_path / "m.mlir").write_text("""
         func.func @main(%x: tensor<?xi32>, %n: tensor<i32>) -> tensor<?xi32> {
           %0:2 = stablehlo.while(%a = %x, %i = %n) : tensor<?xi32>, tensor<i32> cond {
@@ -165,7 +165,7 @@ def test_explain_shows_look_ups_scatters_and_loops(tmp_path):
           return %0#0 : tensor<?xi32>
         }""")
     text = stride0("explain", tmp_path / "m.mlir", "--shapes=9,scalar", "--detail").stdout
-    assert re.search("loop:.*leave unless.*A loop starts here.*A routine runs it", text, re.DOTALL)
+    assert re.search("compare LT.*A loop starts here.*A routine runs it", text, re.DOTALL)
 
 
 def test_bench_takes_values_for_extents():

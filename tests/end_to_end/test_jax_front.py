@@ -187,11 +187,13 @@ def test_a_module_runs_under_jax_as_far_as_it_can():
 
 def test_tuning_in_one_step_covers_direct_calls_and_those_under_jax_jit(tmp_path):
     function = stride0.jit(lambda x, bias: jnp.tanh(x + bias))
+    line = function.__wrapped__.__code__.co_firstlineno
     outer = jax.jit(lambda x, bias: function(x, bias))
     calls = {function: (normal(40, 200), normal(200)), outer: (normal(900, 5), normal(5))}
     with stride0.tuning(tmp_path / "a.db", budget=5, progress=False) as outcomes:
         before = [np.asarray(own(*arguments)) for own, arguments in calls.items()]
     assert {outcome["shapes"] for outcome in outcomes} <= {"40x200,200", "900x5,5"}
+    assert {outcome["lines"] for outcome in outcomes} == {f"test_jax_front.py:{line}"}
     assert "900x5,5" in (tmp_path / "a.db").read_text()
     for (own, arguments), expected in zip(calls.items(), before, strict=True):
         assert_array_equal(own(*arguments), expected)

@@ -266,4 +266,5 @@ def test_tuning_in_one_step_sees_the_layout(tmp_path):
     (outcome,) = outcomes
     assert outcome["shapes"] == "2x8x20x20/3200x1x160x8,out=2x8x20x20/3200x1x160x8"
     assert outcome["pattern"] == "1p,1p/long"
+    assert outcome["lines"].startswith("test_torch_front.py:")
     assert torch.equal(fast(x), before)

@@ -9,6 +9,7 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -32,9 +33,12 @@ def test_a_winner_is_stored_reported_and_built_in(tmp_path):
     )
     *candidates, result, last = map(json.loads, done.stdout.splitlines())
     assert len(candidates) >= 2
-    assert {candidate["outcome"] for candidate in candidates} == {"ok"}
+    assert {candidate["outcome"] for candidate in candidates} <= {"ok", "busy"}
     assert last["tuned"] == 1
     assert result["faster"] == (result["ns"] < result["untuned_ns"])
+    assert re.fullmatch(r"add\.mlir:\d", result["lines"])
+    assert last["functions"] == [result["whole"]]
+    assert result["whole"]["faster"] == result["faster"]
     (winner,) = winners(database)
     assert (winner["schedule"] == result["schedule"]) == result["whole_class"]
     assert result["schedule"] in (tmp_path / "linked.html").read_text()
@@ -100,9 +104,53 @@ def test_two_writers_and_a_kill_lose_nothing_and_a_rerun_resumes(tmp_path):
         tuner.send_signal(how)
         tuner.wait()
     measured = sum(record["shapes"] == "64x99,1x99" for record in records(database))
+    before = database.read_text().splitlines()
     done = stride0("tune", ADD, *SHAPES, "--db", database, "--budget", 1)
-    assert f"{measured} resumed" in done.stdout
+    # What was measured on a busy machine is measured again on an idle one.
+    idle = sum("\t64x99,1x99\t" in line and "\tok\t" in line for line in before)
+    resumed = re.search(r"(\d+) resumed", done.stdout)
+    assert (int(resumed[1]) if resumed else 0) in (idle, measured)
     assert done.stderr == ""
+
+
+@pytest.fixture
+def busy_machine():
+    hogs = [
+        subprocess.Popen([sys.executable, "-c", "while True: pass"])
+        for _ in range(2 * len(os.sched_getaffinity(0)))
+    ]
+    yield
+    for hog in hogs:
+        hog.kill()
+        hog.wait()
+
+
+@pytest.mark.usefixtures("busy_machine")
+def test_a_busy_machine_is_named_and_gives_no_winner(tmp_path):
+    database = tmp_path / "a.db"
+    done = stride0("tune", ADD, "--shapes=999x999,1x999", "--db", database, "--budget", 1)
+    assert "the machine was too busy to confirm a gain" in done.stdout
+    assert "too busy" in stride0("calibrate", "--db", database, status=1).stderr
+    rows = [line.split("\t") for line in database.read_text().splitlines()[2:]]
+    assert "busy" in {row[8] for row in rows}
+    assert {row[10] for row in rows if row[8] == "winner"} == {"0.0"}  # the untuned choice
+
+
+def test_calibrating_stores_settings_that_a_library_carries(tmp_path):
+    database = tmp_path / "a.db"
+    done = subprocess.run([STRIDE0, "calibrate", "--db", database], capture_output=True, text=True)
+    if "too busy" in done.stderr:
+        pytest.skip("the machine is busy")
+    (record,) = records(database)
+    assert record["schedule"].split()[1:] == [
+        line.split(":")[0] for line in done.stdout.splitlines()[:-1]
+    ]
+    stride0("compile", ADD, "--variants", 0, "-o", tmp_path / "plain")
+    assert (
+        stride0("compile", ADD, "--variants", 0, "--db", database, "-o", tmp_path / "own").stderr
+        == ""
+    )
+    assert contents(tmp_path / "own") != contents(tmp_path / "plain")
 
 
 def test_a_bundle_runs_in_an_empty_environment_and_changes_the_library(tmp_path):

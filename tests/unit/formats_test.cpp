@@ -2,6 +2,7 @@
 #include <set>
 
 #include "cli/npy.h"
+#include "graph/ir/kernel_key.h"
 #include "program/calls/recorded_calls.h"
 #include "tests/support.h"
 
@@ -193,6 +194,35 @@ TEST(DatabaseFormat, TheFirstReleasesWinnersAreStillSelected) {
   for (const Record& record : database.records)
     EXPECT_TRUE(selected.contains(&record)) << record.key.pattern << " " << record.shapes;
   EXPECT_THAT(options.winners.notes, ::testing::Not(::testing::Contains(HasSubstr("not using"))));
+}
+
+TEST(DatabaseFormat, KeysKeepTheirSpelling) {
+  const Program program = lower(import_text(workload_text("segment_sum", "indexed")));
+  EXPECT_THAT(
+      kernel_key(program.kernels.back()),
+      HasSubstr(
+          "\nscatter in order, at the offset that precedes the last output, where that is true:\n"
+          "%0: f32 = input 0\n%1: f32 = input 1\n%2: f32 = add %0, %1\noutput %2\n"));
+  EXPECT_EQ(kernel_id(Kernel::copy(4)), "6a7186fd42444bdd");
+}
+
+TEST(DatabaseFormat, AProcessorsSettingsAreCheckedAndReachItsTarget) {
+  const auto target_with = [](const std::string& settings, std::string& notes) {
+    const Target target = Target::parse("x86-64-linux-avx2");
+    const Winners winners({{{{"processor", "processor", "any", target.name, "A CPU (1/2)"},
+                             "any",
+                             settings,
+                             "winner"}}},
+                          {target}, "");
+    notes = join(winners.notes);
+    return fitted_to(winners.processors, target);
+  };
+  std::string notes;
+  EXPECT_TRUE(target_with("processor shuffles=halves", notes).shuffles_halves);
+  EXPECT_EQ(notes, "");
+  EXPECT_FALSE(target_with("processor shuffles=sideways", notes).shuffles_halves);
+  EXPECT_THAT(notes, HasSubstr("'shuffles=sideways' is no setting of a processor"));
+  EXPECT_TRUE(Target::parse("x86-64-linux-avx2-tune_znver1").shuffles_halves);
 }
 
 TEST(DatabaseFormat, TheFirstReleasesGpuSchedulesAreStillValid) {

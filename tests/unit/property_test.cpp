@@ -1,6 +1,7 @@
 // Random graphs, types, shapes, expansions and strides, against the reference evaluator.
 // STRIDE0_SEEDS=N runs more of them.
-#include "autotune/search/subjects.h"
+#include "autotune/measure/trials.h"
+#include "autotune/problems/subjects.h"
 #include "tests/random_module.h"
 
 namespace stride0 {
@@ -125,11 +126,14 @@ TEST_P(Property, TheTunersCandidatesAreRight) {
     SCOPED_TRACE(str("seed ", seed, ", --shapes ", shapes, "\n", module.text));
     Subjects subjects(Target::parse("host"));
     subjects.add("random", import_text(module.text), {parse_shapes(shapes)});
-    for (const TuningProblem& problem : subjects.problems()) {
+    for (TuningProblem& problem : subjects.problems()) {
+      subjects.add_candidates(problem);
+      subjects.add_samples(problem);
+      subjects.add_validation_shapes(problem);
       const auto candidate = static_cast<int>(random() % problem.candidates.size());
-      Trials trials(problem, subjects, 120);
-      const size_t call = seed % 2 == 0 ? 0 : random() % trials.problem().calls.size();
-      const Trials::Result result = trials.run({candidate}, 1, call);
+      const auto call = static_cast<int>(seed % 2 == 0 ? 0 : random() % problem.calls.size());
+      const Trials::Result result =
+          Trials({&problem, 1}, subjects, 120).compare({0, call}, {{0, candidate}}, 1);
       EXPECT_EQ(result.outcome, "ok")
           << problem.key.pattern << ", " << problem.candidates[candidate].schedule << ": "
           << result.detail;

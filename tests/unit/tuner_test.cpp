@@ -3,10 +3,9 @@
 #include <csignal>
 #include <set>
 
+#include "autotune/problems/subjects.h"
 #include "autotune/problems/trial_calls.h"
 #include "autotune/report/report.h"
-#include "autotune/search/search.h"
-#include "autotune/search/subjects.h"
 #include "autotune/search/sweep.h"
 #include "tests/support.h"
 
@@ -17,18 +16,15 @@ namespace {
 class Saboteur final : public CandidateSource {
  public:
   explicit Saboteur(Subjects& real) : real_(real) {}
-  TuningProblem completed(const TuningProblem& problem) override {
-    return real_.completed(problem);
-  }
   const stride0_function& function(int index) override { return real_.function(index); }
   stride0_variant candidate(const TuningProblem& problem, int /*index*/) override {
     return real_.candidate(problem, 0);
   }
-  void load(const TuningProblem& problem, const std::vector<Need>& needs,
-            const std::vector<int>& /*upcoming*/) override {
+  void load(const std::vector<Need>& needs) override {
     for (const Need& need : needs) {
-      const std::string& name = problem.candidates[need.candidate.value_or(0)].schedule;
-      if (need.candidate.value_or(0) == 0) real_.load(problem, {need}, {});
+      const std::string name =
+          need.problem != nullptr ? need.problem->candidates[need.index].schedule : "";
+      if (name.empty()) real_.load({need});
       if (name == "crashes") need.variant->code = [](void*, void*) { return std::raise(SIGKILL); };
       if (name == "hangs") need.variant->code = [](void*, void*) { return pause(); };
       if (name == "idles") need.variant->code = [](void*, void*) { return 0; };
@@ -40,36 +36,50 @@ class Saboteur final : public CandidateSource {
   Subjects& real_;
 };
 
-std::vector<ProblemOutcome> sweep(const std::vector<TuningProblem>& problems,
-                                  CandidateSource& source, const SweepOptions& options) {
+Outcomes sweep(const std::vector<TuningProblem>& problems, CandidateSource& source,
+               const SweepOptions& options) {
   Sweep all(options);
   all.run(problems, source);
   return all.finish();
 }
 
+std::vector<TuningProblem> whole_problems(Subjects& subjects) {
+  std::vector<TuningProblem> problems = subjects.problems();
+  for (TuningProblem& problem : problems) {
+    subjects.add_candidates(problem);
+    subjects.add_samples(problem);
+  }
+  return problems;
+}
+
+Trials::Result run_untuned(const TuningProblem& problem, Subjects& subjects, int call = 0) {
+  return Trials({&problem, 1}, subjects, 60).compare({0, call}, {{0, 0}}, 1);
+}
+
+std::string outcomes_in(const Path& database) {
+  return join(Database::read(database, true).records, " ",
+              [](const Record& record) { return record.outcome; });
+}
+
 TEST(Tuner, RecordsCrashesHangsAndWrongResultsAndGoesOn) {
   Subjects subjects(Target::parse("host"));
   subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("4x99,99")});
-  TuningProblem problem = subjects.problems().at(0);
+  TuningProblem problem = whole_problems(subjects).at(0);
   const std::string untuned = problem.candidates[0].schedule;
   problem.candidates = {{untuned}, {"crashes"}, {"hangs"}, {"idles"}, {"fails"}};
   const TemporaryFolder folder;
   Saboteur source(subjects);
   const SweepOptions options{
       .database = folder.path() / "a.db", .trial_seconds = 8, .exhaustive = true};
-  EXPECT_EQ(sweep({problem}, source, options).at(0).calls.at(0).schedule, untuned);
-  const auto outcomes = [&] {
-    return join(Database::read(options.database, true).records, " ",
-                [](const Record& record) { return record.outcome; });
-  };
-  EXPECT_EQ(outcomes(), "ok crashed timeout wrong failed winner");
+  EXPECT_EQ(sweep({problem}, source, options).problems.at(0).calls.at(0).schedule, untuned);
+  EXPECT_EQ(outcomes_in(options.database), "traits crashed timeout wrong failed winner");
 
   // A crash gets one more chance, and a failed build any number.
   problem.candidates.erase(problem.candidates.begin() + 2);
-  EXPECT_EQ(sweep({problem}, source, options).at(0).resumed, 2);
-  EXPECT_EQ(sweep({problem}, source, options).at(0).resumed, 3);
-  EXPECT_EQ(outcomes(),
-            "ok crashed timeout wrong failed winner crashed failed winner failed winner");
+  EXPECT_EQ(sweep({problem}, source, options).problems.at(0).resumed, 1);
+  EXPECT_EQ(sweep({problem}, source, options).problems.at(0).resumed, 2);
+  EXPECT_EQ(outcomes_in(options.database),
+            "traits crashed timeout wrong failed winner crashed failed failed");
 }
 
 TEST(Tuner, WaitsOnceForAnEndlessLoopAndGoesOn) {
@@ -88,24 +98,22 @@ TEST(Tuner, WaitsOnceForAnEndlessLoopAndGoesOn) {
     })"),
                {parse_shapes("99,scalar"), parse_shapes("9,scalar")});
   subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("4x99,99")});
-  std::vector<TuningProblem> problems = subjects.problems();
+  std::vector<TuningProblem> problems = whole_problems(subjects);
   ASSERT_EQ(problems.size(), 3);
   problems[2].candidates.resize(1);
   const TemporaryFolder folder;
   const SweepOptions options{
       .database = folder.path() / "a.db", .trial_seconds = 5, .exhaustive = true};
-  const std::vector<ProblemOutcome> outcomes = sweep(problems, subjects, options);
-  EXPECT_THAT(outcomes[0].failure, HasSubstr("a loop may never end"));
-  EXPECT_EQ(outcomes[1].failure, outcomes[0].failure);
-  EXPECT_EQ(join(Database::read(options.database, true).records, " ",
-                 [](const Record& record) { return record.outcome; }),
-            "timeout ok winner");
+  for (const ProblemOutcome& outcome : sweep(problems, subjects, options).problems)
+    EXPECT_EQ(outcome.failure.find("a loop may never end") != std::string::npos,
+              outcome.label == "endless");
+  EXPECT_EQ(outcomes_in(options.database), "traits winner");
 }
 
 TEST(Tuner, AStoredWinnerThatCannotBeTimedStays) {
   Subjects subjects(Target::parse("host"));
   subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("2x999,999")});
-  TuningProblem problem = subjects.problems().at(0);
+  TuningProblem problem = whole_problems(subjects).at(0);
   const std::string tall = "rows vector=4 rows=4";
   problem.candidates = {problem.candidates[0], {tall}};
   RecordKey key = problem.key;
@@ -114,20 +122,54 @@ TEST(Tuner, AStoredWinnerThatCannotBeTimedStays) {
     const TemporaryFolder folder;
     const SweepOptions options{.database = folder.path() / "a.db", .exhaustive = true};
     Database::append(options.database, {{key, "9x99,99", stored, "winner", 1, 2, current_time()}});
-    EXPECT_EQ(sweep({problem}, subjects, options).at(0).calls.at(0).schedule, stored);
+    EXPECT_EQ(sweep({problem}, subjects, options).problems.at(0).calls.at(0).schedule, stored);
     EXPECT_EQ(std::ranges::count(Database::read(options.database, true).records, "winner",
                                  &Record::outcome),
               1);
   }
 }
 
-TEST(Tuner, AGeneralVariantThatDisagreesWithTheReferenceStopsTheProblem) {
+TEST(Tuner, AFunctionThatDisagreesWithTheReferenceIsNotTuned) {
   Subjects subjects(Target::parse("host"));
   subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes("4x99,99")});
-  TuningProblem problem = subjects.completed(subjects.problems().at(0));
+  TuningProblem problem = whole_problems(subjects).at(0);
   problem.samples.at(7).value.real ^= 1;
-  EXPECT_THAT(Trials(problem, subjects, 60).run({0}, 1).detail,
+  EXPECT_THAT(run_untuned(problem, subjects).detail,
               HasSubstr("disagrees with the reference evaluator"));
+}
+
+TEST(Tuner, ProfilesRegionsOfEveryKind) {
+  for (const auto& [suite, name, shapes] : {std::tuple("reduce", "bias_gradient", "256x768"),
+                                            {"reduce_more", "max_pool", "1x32x56x56"},
+                                            {"reduce", "softmax", "96x1024"}}) {
+    Subjects subjects(Target::parse("host"));
+    subjects.add(name, import_text(workload_text(name, suite)), {parse_shapes(shapes)});
+    const TuningProblem heaviest =
+        std::ranges::max(subjects.problems(), {}, &TuningProblem::weight);
+    const Trials::Result result = run_untuned(heaviest, subjects);
+    ASSERT_EQ(result.outcome, "ok") << name << ": " << result.detail;
+    EXPECT_GT(result.each.at(0).own_ns, 1) << name;
+    EXPECT_LE(result.each.at(0).untuned_ns, result.call_ns + 1) << name;
+  }
+}
+
+TEST(Tuner, AProblemNamesItsSourceLines) {
+  const auto lines_of = [](const char* first, const char* second) {
+    Subjects subjects(Target::parse("host"));
+    subjects.add("f",
+                 import_text(str("func.func @main(%x: tensor<?xf32>, %y: tensor<9x9xf32>) -> "
+                                 "(tensor<?xf32>, tensor<9x9xf32>) {\n"
+                                 "%0 = stablehlo.tanh %x : tensor<?xf32>",
+                                 first, "\n%1 = stablehlo.negate %0 : tensor<?xf32>", second,
+                                 "\n%2 = stablehlo.abs %y : tensor<9x9xf32>\nreturn %1, %2 : "
+                                 "tensor<?xf32>, tensor<9x9xf32>\n}")),
+                 {parse_shapes("99,9x9")});
+    return join(subjects.problems(), "|",
+                [](const TuningProblem& problem) { return problem.lines; });
+  };
+  EXPECT_THAT(lines_of("", ""), ::testing::MatchesRegex(".*:2-3\\|.*:4"));
+  EXPECT_EQ(lines_of(R"( loc("/a/model.py":12:1))", R"( loc("/a/model.py":40:1))"),
+            "model.py:12,40|");
 }
 
 TEST(Tuner, ACandidateGetsDenseCopiesOfStridedAndReversedRows) {
@@ -143,8 +185,9 @@ TEST(Tuner, ACandidateGetsDenseCopiesOfStridedAndReversedRows) {
                {parse_shapes("99x3,70x3")});
   subjects.add("reversed", import_text(reversed),
                {parse_shapes("9x99,scalar"), parse_shapes("99x21,scalar")});
-  for (const TuningProblem& problem : subjects.problems()) {
-    const Trials::Result result = Trials(problem, subjects, 60).run({0}, 1);
+  for (const TuningProblem& problem : whole_problems(subjects)) {
+    const Trials::Result result = Trials({&problem, 1}, subjects, 60)
+                                      .race({0, 0}, {{problem.calls[0].function, {{0, 0}}}}, 1);
     EXPECT_EQ(result.outcome, "ok") << problem.key.pattern << ": " << result.detail;
   }
 }
@@ -165,7 +208,8 @@ TEST(Tuner, EveryGivenCallOfAClassCountsAndValidationShapesHaveItsPattern) {
   subjects.add("row_bias", import_text(workload_text("row_bias")),
                {parse_shapes("64x768,768"), parse_shapes("100x512,512")});
   ASSERT_EQ(subjects.problems().size(), 1);
-  const TuningProblem problem = subjects.completed(subjects.problems()[0]);
+  TuningProblem problem = subjects.problems()[0];
+  subjects.add_validation_shapes(problem);
   EXPECT_EQ(problem.given_calls(), 2);
   const auto has_a_validation_call = [&](auto is_such) {
     return std::ranges::any_of(problem.calls,
@@ -176,8 +220,8 @@ TEST(Tuner, EveryGivenCallOfAClassCountsAndValidationShapesHaveItsPattern) {
   for (const int64_t last_step : {1, 31})
     EXPECT_TRUE(
         has_a_validation_call([&](auto& c) { return c.shapes[1].shape[0] % 32 == last_step; }));
-  EXPECT_TRUE(has_a_validation_call([](const TrialCall& c) { return c.bytes < 100'000; }));
-  EXPECT_TRUE(has_a_validation_call([](const TrialCall& c) { return c.bytes > 2'000'000; }));
+  EXPECT_TRUE(has_a_validation_call([](const TrialCall& c) { return c.bytes.most < 100'000; }));
+  EXPECT_TRUE(has_a_validation_call([](const TrialCall& c) { return c.bytes.most > 2'000'000; }));
   for (const TrialCall& call : problem.calls) {
     const Nest nest = nests_of(subjects.function(0), call.shapes, false).at(0);
     EXPECT_EQ(nest.pattern.text(), problem.key.pattern);
@@ -187,10 +231,10 @@ TEST(Tuner, EveryGivenCallOfAClassCountsAndValidationShapesHaveItsPattern) {
 
 TEST(Tuner, AKnobThatChangesNothingForTheCallsIsNotTried) {
   const auto thread_knobs = [](const char* shapes) {
-    Subjects subjects(Target::parse("host"));
+    Subjects subjects(Target::parse("host"), {}, 2);
     subjects.add("row_bias", import_text(workload_text("row_bias")), {parse_shapes(shapes)});
     std::set<std::string> knobs;
-    for (const std::vector<TuningProblem> all = subjects.problems(2);
+    for (const std::vector<TuningProblem> all = whole_problems(subjects);
          const Candidate& own : all.at(0).candidates)
       for (const std::string& word : split(own.schedule, ' '))
         if (!own.is_redundant && word.starts_with("threads"))
@@ -208,11 +252,11 @@ TEST(Tuner, TimesCallsWithTheirStridesAndTheirResults) {
   const std::vector<TuningProblem> problems = subjects.problems();
   EXPECT_EQ(join(problems, " ", [](const TuningProblem& p) { return p.key.pattern; }),
             "tx,r=,1p/long 1=,1=,1x/long");
-  for (const TuningProblem& problem : problems) {
-    Trials trials(problem, subjects, 60);
-    EXPECT_GT(trials.problem().calls.size(), 1);
-    for (size_t call = 0; call < trials.problem().calls.size(); ++call)
-      EXPECT_EQ(trials.run({0}, 1, call).detail, "") << problem.key.pattern;
+  for (TuningProblem problem : whole_problems(subjects)) {
+    subjects.add_validation_shapes(problem);
+    EXPECT_GT(problem.calls.size(), 1);
+    for (int call = 0; call < std::ssize(problem.calls); ++call)
+      EXPECT_EQ(run_untuned(problem, subjects, call).detail, "") << problem.key.pattern;
   }
 }
 
@@ -236,9 +280,10 @@ TEST(Tuner, AWholeFunctionsWinnerChangesItsStagesButNotItsId) {
   const auto never =
       std::ranges::find(problem.candidates, "function store=never", &Candidate::schedule);
   ASSERT_NE(never, problem.candidates.end());
-  EXPECT_EQ(
-      Trials(problem, subjects, 60).run({0, int(never - problem.candidates.begin())}, 1).outcome,
-      "ok");
+  EXPECT_EQ(Trials({&problem, 1}, subjects, 60)
+                .compare({0, 0}, {{0, int(never - problem.candidates.begin())}}, 1)
+                .outcome,
+            "ok");
 
   Database database{{{problem.key, "9x99", never->schedule, "winner", 1, 2, current_time()}}};
   database.records[0].key.processor = processor_name();
@@ -279,27 +324,12 @@ TEST(Tuner, AFunctionWhoseLongRowsAreOutOfReachStillGetsACall) {
   EXPECT_LE(effort_of(executable->function(), calls[0]).value().bytes, 4 << 20);
 }
 
-TEST(Tuner, TheGuidedSearchFindsTheBestWithAFractionOfTheTrials) {
-  std::vector<Candidate> candidates;
-  std::vector<double> ratios;
-  for (int code = 0; code < 625; ++code) {
-    const int knobs[] = {code % 5, code / 5 % 5, code / 25 % 5, code / 125};
-    candidates.push_back(
-        {str("family a=", knobs[0], " b=", knobs[1], " c=", knobs[2], " d=", knobs[3])});
-    ratios.push_back((1 + std::abs(knobs[0] - 3) * 0.2) * (1 + std::abs(knobs[1] - 1) * 0.3) *
-                     (1 + knobs[2] * 0.1) * (1 + std::abs(knobs[3] - 4) * 0.1));
-  }
-  Search search(candidates, false);
-  for (int trial = 0; trial < 30; ++trial) {
-    const int next = search.upcoming().empty() ? 0 : search.upcoming()[0];
-    search.report(next, ratios[next] / ratios[0]);
-  }
-  EXPECT_EQ(candidates[search.ranking()[0]].schedule, "family a=3 b=1 c=0 d=4");
-}
-
 TEST(Tuner, NamesStayTextInTheReport) {
-  const std::string page = html_report(
-      {{.label = "<script>x</script>", .calls = {{"<script>", "rows", 2, 1}}, .ratios = {1, 0.5}}});
+  const std::string page = html_report({{{{2, 1}, 0, "<script>", "<script>"}},
+                                        {{.label = "<script>x</script>",
+                                          .lines = "<script>",
+                                          .calls = {{{2, 1}, "<script>", "rows"}},
+                                          .ratios = {1, 0.5}}}});
   EXPECT_THAT(page,
               ::testing::AllOf(HasSubstr("&lt;script&gt;"), ::testing::Not(HasSubstr("<script>")),
                                HasSubstr("<polyline")));

@@ -11,11 +11,11 @@ constexpr double untimed = 0;
 /// ratios is one finalist's, after the untuned choice.
 std::string verdict_of(const std::vector<std::vector<double>>& ratios, size_t incumbent = 0,
                        bool is_made_up = false) {
-  const TuningProblem problem{.calls = {{.bytes = 100, .weight = 1},
-                                        {.bytes = 200, .weight = 1},
-                                        {.bytes = 400, .weight = 1},
-                                        {.bytes = 50},
-                                        {.bytes = 300}},
+  const TuningProblem problem{.calls = {{.bytes = {100, 100}, .weight = 1},
+                                        {.bytes = {200, 200}, .weight = 1},
+                                        {.bytes = {400, 400}, .weight = 1},
+                                        {.bytes = {50, 50}},
+                                        {.bytes = {300, 300}}},
                               .is_made_up = is_made_up};
   std::vector<Finalist> finalists = {{0, {problem.calls.size(), Comparison{}}}};
   for (const std::vector<double>& own : ratios) {

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,9 @@ _FILL = (
 )
 # It spells the extents once more, and means nothing on one device.
 _SHARDING_RULE = re.compile(r", sdy\.sharding_rule = #sdy\.op_sharding_rule<(?:[^>]|(?<=-)>)*>")
-# Of the innermost frame, on a line that ends an op.
-_ORIGIN = re.compile(r'^\s*(?:%|\}\)).* -> .*? loc\(.*?("(?:[^"\\]|\\.)*":\d+):')
+_LOCATION_OF_AN_OP = re.compile(r"^\s*(?:%|\}\)).* -> .*? loc\((.*)")
+_FRAME = re.compile(r'"(?:[^"\\]|\\.)*":\d+(?=:)')
+_OUR_FOLDER = f'"{Path(__file__).parent}/'
 _DIGITS = re.compile(r"\d+")
 
 
@@ -90,6 +92,13 @@ def array_of(element: str, data: str) -> Any:
 
     flat = np.array(list(map(number, re.findall(r"[^][(), ]+", values))), part).view(dtype)
     return np.full(shape, flat[0]) if flat.size == 1 else flat.reshape(shape)
+
+
+def _origin_on(line: str) -> Origin:
+    """The innermost frame that is not ours."""
+    location = _LOCATION_OF_AN_OP.match(line)
+    frames: list[str] = _FRAME.findall(location[1]) if location else []
+    return next((frame for frame in frames if not frame.startswith(_OUR_FOLDER)), None)
 
 
 def _custom_call(target: str, numbers: str) -> str:
@@ -174,7 +183,7 @@ class Outline:
     def origins(self) -> list[Origin]:
         """For each line of the text."""
         lines = self._with_a_new_main(with_lines=True).split("\n")
-        return [found[1] if (found := _ORIGIN.search(line)) else None for line in lines]
+        return list(map(_origin_on, lines))
 
     def _with_a_new_main(self, with_lines: bool = False) -> str:
         """It has room for more arguments. The attribute asks for XLA's scatters."""
