@@ -1,5 +1,5 @@
 # Run when a wheel is made: copies the libraries that `program` needs into it, with their licences.
-# A machine with a C compiler has those that are left out, and Halide has its own wheel.
+# Install.cmake adds Halide, and every machine has the others that are left out.
 
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES "${program}" RESOLVED_DEPENDENCIES_VAR libraries
      PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|Halide)\\.so")

@@ -1,12 +1,11 @@
 # A relocatable installation. The package carries Halide, and uses the system's MLIR and LLVM. A
-# wheel carries those, and uses Halide's own wheel.
+# wheel carries all three, since Halide's own is not made for the newest Pythons.
 
 add_executable(stride0::stride0 ALIAS stride0)
 set_target_properties(stride0-generator PROPERTIES EXPORT_NAME generator)
 
 get_filename_component(llvm_folder "${STRIDE0_MLIR_LIBRARY}" DIRECTORY)
 if(SKBUILD)
-  set(halide_folder "$ORIGIN/../../halide/lib64")
   set(llvm_folder "$ORIGIN/../lib")
   # This older kind of search path also serves the libraries' own needs.
   target_link_options(stride0 PRIVATE LINKER:--disable-new-dtags)
@@ -14,15 +13,17 @@ if(SKBUILD)
   install(CODE "set(program \"$<TARGET_FILE:stride0>\")")
   install(SCRIPT cmake/CarryLibraries.cmake)
 else()
-  set(halide_folder "$ORIGIN/../lib/stride0")
-  install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION lib/stride0)
-  install(FILES "${STRIDE0_HALIDE_ROOT}/share/doc/Halide/LICENSE.txt"
-          DESTINATION share/doc/stride0 RENAME LICENSE-Halide)
   install(FILES LICENSE README.md DESTINATION share/doc/stride0)
   install(DIRECTORY docs examples DESTINATION share/doc/stride0)
 endif()
+# One file, under the name that the loader asks for, since a wheel cannot hold links.
+get_target_property(halide_library Halide::Halide LOCATION)
+file(REAL_PATH "${halide_library}" halide_library)
+install(FILES "${halide_library}" DESTINATION lib/stride0 RENAME $<TARGET_SONAME_FILE_NAME:Halide::Halide>)
+install(FILES "${STRIDE0_HALIDE_ROOT}/share/doc/Halide/LICENSE.txt"
+        DESTINATION share/doc/stride0 RENAME LICENSE-Halide)
 set_target_properties(stride0 stride0-generator PROPERTIES
-  INSTALL_RPATH "${halide_folder};${llvm_folder}")
+  INSTALL_RPATH "$ORIGIN/../lib/stride0;${llvm_folder}")
 
 install(TARGETS stride0 stride0-generator EXPORT stride0Targets RUNTIME DESTINATION bin)
 install(DIRECTORY "${STRIDE0_FILES}" DESTINATION lib USE_SOURCE_PERMISSIONS)

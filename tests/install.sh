@@ -20,15 +20,16 @@ use_command() {
 }
 
 use_python() {
-  python3 -m venv "$1"
+  "${3:-python3}" -m venv "$1"
   "$1/bin/pip" install --quiet --disable-pip-version-check "$2"
-  if ldd "$1"/lib/*/site-packages/stride0/bin/stride0 | grep -E 'LLVM|MLIR|libxml|libicu' | grep -vF "$1"; then
+  if ldd "$1"/lib/*/site-packages/stride0/bin/stride0 | grep -E 'Halide|LLVM|MLIR|libxml|libicu' | grep -vF "$1"; then
     echo "it needs the system's libraries" >&2
     exit 1
   fi
   grep -q stride0.torch_front:backend "$1"/lib/*/site-packages/stride0-*.dist-info/entry_points.txt
   use_command "$1/bin/stride0" "$1"
-  expect "$("$1/bin/python" -c "
+  # Without a C compiler.
+  expect "$(PATH=/nonexistent "$1/bin/python" -c "
 import numpy, pathlib, stride0
 assert pathlib.Path(stride0.__file__).with_name('py.typed').exists()
 x = numpy.ones((2, 2), 'f')
@@ -69,6 +70,15 @@ CCACHE_BASEDIR=$work CC=clang-22 CXX=clang++-22 SKBUILD_BUILD_DIR=build \
   "$root/.venv/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./checkout
 rm -rf checkout
 use_python "$work/from_wheel" dist/stride0-*.whl
+
+# Debian has only the oldest.
+if command -v micromamba >/dev/null; then
+  micromamba create --quiet --yes --prefix "$work/newest" --channel conda-forge python >/dev/null
+  echo "== The same wheel in $("$work/newest/bin/python" --version)"
+  use_python "$work/from_wheel_in_newest" dist/stride0-*.whl "$work/newest/bin/python"
+else
+  echo "== Not the same wheel in the newest Python, which would come from micromamba"
+fi
 
 if [ "${1:-}" != --quick ]; then
   echo "== A git URL"

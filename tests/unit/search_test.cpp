@@ -15,8 +15,10 @@ struct Landscape {
   Landscape() {
     for (int code = 0; code < 625; ++code) {
       const int knobs[] = {code % 5, code / 5 % 5, code / 25 % 5, code / 125};
-      problem.candidates.push_back({str("family a=", knobs[0], " b=", knobs[1], " c=", knobs[2], " d=", knobs[3])});
-      ratios.push_back((1 + std::abs(knobs[0] - 3) * 0.1) * (1 + std::abs(knobs[1] - 1) * 0.15) * (1 + knobs[2] * 0.1) * (1 + std::abs(knobs[3] - 4) * 0.1));
+      problem.candidates.push_back(
+          {str("family a=", knobs[0], " b=", knobs[1], " c=", knobs[2], " d=", knobs[3])});
+      ratios.push_back((1 + std::abs(knobs[0] - 3) * 0.1) * (1 + std::abs(knobs[1] - 1) * 0.15) *
+                       (1 + knobs[2] * 0.1) * (1 + std::abs(knobs[3] - 4) * 0.1));
     }
   }
 
@@ -58,7 +60,8 @@ TEST(CostModel, TellsKernelsApartByTheirTraits) {
 }
 
 TEST(Contest, AWinnerThatIsNotConfirmedLeavesTheStoredOne) {
-  const TuningProblem problem{.calls = {{.bytes = {100, 100}, .weight = 1}}, .candidates = {{"untuned"}, {"old"}, {"new"}}};
+  const TuningProblem problem{.calls = {{.bytes = {100, 100}, .weight = 1}},
+                              .candidates = {{"untuned"}, {"old"}, {"new"}}};
   Contest contest(problem, {0, {1000}, {2}}, {{problem.key, "", "old", "winner", 900, 1000}});
   contest.report(1, 0, {1000, 1000, {0.9}});
   contest.report(2, 0, {1000, 1000, {0.7}});
