@@ -9,10 +9,10 @@
 namespace stride0 {
 namespace {
 
-/// Of a call's time: a problem with less is left alone, and a candidate that promises less is not
-/// tried.
+/// Of a call's time. A problem with less is left alone.
 constexpr double least_share = 0.005;
-constexpr double least_hope = 0.0002;
+/// A candidate must promise this part of it, divided by the seconds that the search may take.
+constexpr double least_hope = 0.004;
 /// A round takes the candidates that promise at least this part of what its best does.
 constexpr double least_part_of_the_best = 0.15;
 constexpr size_t challengers = 3;
@@ -192,7 +192,8 @@ class JointSearch {
   [[nodiscard]] bool is_promising(const Track& track, const Search::Proposal& proposal) const {
     double all = 0;
     for (const TrialCall& call : problem_of(track).calls) all += call.weight;
-    return session_.options.exhaustive || proposal.hope * track.weight / all > least_hope;
+    return session_.options.exhaustive ||
+           proposal.hope * track.weight / all > least_hope / seconds_;
   }
 
   /// A long call costs more than compiling does, so each problem then gets one candidate at a time.
@@ -320,6 +321,7 @@ class JointSearch {
   }
 
   Session& session_;
+  double seconds_ = std::max(session_.seconds_left(), 10.0);
   std::deque<Track> tracks_;
 };
 

@@ -24,7 +24,7 @@ with stride0.record("model.calls"):
     serve(some_requests)
 """,
 }
-# These install or build stride0 itself, or need a GPU. tests/install.sh and test_gpu_check.py run them.
+# tests/install.sh and other tests run these, which build stride0 or need a GPU or flax.
 ELSEWHERE = re.compile(r"^(make|sudo|pip|python3 -m venv|python3 check.py|python train.py)")
 
 
