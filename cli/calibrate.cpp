@@ -27,20 +27,21 @@ func.func @transpose(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
 
 struct Probe {
   const char* function;
-  std::vector<const char*> calls;
+  std::string_view calls;
 };
 
 /// For each of processor_settings, calls whose time depends on it.
-const Probe probes[] = {{"rows", {"8192x2048,2048"}},
-                        {"rows", {"65536x251,251"}},
-                        {"transpose", {"4096x4096", "3001x5003"}},
-                        {"rows", {"24x768,768", "64x768,768", "160x768,768", "400x768,768"}},
-                        {"rows", {"16x768/1536x2,768", "16x768/2304x3,768"}}};
+constexpr Probe probes[] = {{"rows", "8192x2048,2048"},
+                            {"rows", "65536x251,251"},
+                            {"transpose", "4096x4096 3001x5003"},
+                            {"rows", "24x768,768 64x768,768 160x768,768 400x768,768"},
+                            {"rows", "16x768/1536x2,768 16x768/2304x3,768"}};
 static_assert(std::size(probes) == std::size(processor_settings));
 
 /// Each candidate's speed over the first's, as the geometric mean over the calls.
 std::vector<double> speeds_of(const TuningProblem& problem, Subjects& subjects) {
   std::vector<Contender> contenders;
+  contenders.reserve(problem.candidates.size());
   for (const Candidate& candidate : problem.candidates) contenders.push_back({candidate.place});
   Trials trials({&problem, 1}, subjects, 60);
   std::vector<double> speeds(contenders.size(), 1);
@@ -71,8 +72,7 @@ void calibrate_command(const Arguments& arguments) {
       "winner"};
   for (size_t i = 0; i < std::size(probes); ++i) {
     std::vector<CallShapes> calls;
-    std::ranges::transform(probes[i].calls, std::back_inserter(calls),
-                           [](const char* text) { return parse_shapes(text); });
+    for (const std::string& call : split(probes[i].calls, ' ')) calls.push_back(parse_shapes(call));
     subjects.add(probes[i].function, module.import(probes[i].function), calls);
     const std::vector<std::string> values = split(processor_settings[i].values, ' ');
     std::vector<Record> candidates(values.size(), found);

@@ -103,6 +103,7 @@ Verdict Contest::standing() const {
 
 std::vector<Choice> Contest::choices_of(const Verdict& verdict) const {
   std::vector<Choice> choices;
+  choices.reserve(verdict.niches.size() + 1);
   for (const Niche& niche : verdict.niches)
     choices.push_back({problem(), finalists_[niche.finalist].candidate, niche.bytes});
   if (verdict.finalist != 0) choices.push_back({problem(), finalists_[verdict.finalist].candidate});

@@ -40,6 +40,7 @@ class JointSearch {
   bool profile(bool must_finish) {
     for (Session::Call& call : session_.calls) {
       std::vector<Choice> choices;
+      choices.reserve(call.problems.size());
       for (const auto& [problem, place] : call.problems) choices.push_back({problem, 0});
       const Trials::Result result = session_.trials.compare(call.place, choices, 3);
       if (!result.is_ok()) return fail(result, must_finish);

@@ -60,7 +60,8 @@ struct Trace {
     size_t next = 0;
     for (const Register extent : extents) {
       if (is_one(extent)) axes.insert(axes.begin() + static_cast<int>(next), {extent, 0, 0});
-      if (next == axes.size() || code.difference(axes[next++].extent, extent) != 0) return false;
+      if (next == axes.size() || code.difference(axes[next].extent, extent) != 0) return false;
+      ++next;
     }
     return next == axes.size();
   }

@@ -118,8 +118,10 @@ class Former {
   void look_behind(Members& members, Joins joins, Joined joined) {
     const size_t last = members.back();
     std::vector<const Draft*> passed;
-    for (size_t i = last; i-- > 0 && last - i < horizon && members.size() < most_ops &&
-                          !runtime::is_control_flow(drafts_[i].kind);) {
+    for (size_t i = last; i-- > 0;) {
+      if (last - i >= horizon || members.size() >= most_ops ||
+          runtime::is_control_flow(drafts_[i].kind))
+        break;
       const Draft& draft = drafts_[i];
       const bool may_move = std::ranges::none_of(
           passed, [&](const Draft* other) { return draft.clashes_with(*other); });

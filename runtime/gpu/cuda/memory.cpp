@@ -2,7 +2,6 @@
 
 #include <semaphore.h>
 
-#include <bit>
 #include <utility>
 
 #include "runtime/gpu/cuda/driver.h"
@@ -92,9 +91,10 @@ char* memory_of_the_graph(DeviceSession& session, size_t bytes) {
   sem_init(&memory->is_unused, 0, 0);
   graph_memories = memory;
   void* object = nullptr;
+  void* const post = reinterpret_cast<void*>(&sem_post);
   if (check(session,
             driver.create_user_object(&object, &memory->is_unused,
-                                      std::bit_cast<void (*)(void*)>(&sem_post), 1,
+                                      reinterpret_cast<void (*)(void*)>(post), 1,
                                       destructor_without_waiting),
             "give a graph memory"))
     check(session, driver.give_to_graph(graph, object, 1, moving_the_reference),

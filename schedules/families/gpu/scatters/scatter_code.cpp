@@ -61,6 +61,7 @@ void ScatterCode::write_each_alone() {
       code_.let(GridCode::block() * (grid_.threads * grid_.unroll) + GridCode::thread());
   const RegionOp& op = kernel_.lead();
   std::vector<Update> updates;
+  updates.reserve(grid_.unroll);
   for (int item = 0; item < grid_.unroll; ++item)
     updates.push_back(
         find(indices_at(min(first + item * grid_.threads, given(grid_call.count) - 1), 0)));
