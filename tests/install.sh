@@ -73,7 +73,7 @@ use_python "$work/from_wheel" dist/stride0-*.whl
 
 # Debian has only the oldest.
 if command -v micromamba >/dev/null; then
-  micromamba create --quiet --yes --prefix "$work/newest" --channel conda-forge python >/dev/null
+  micromamba create --quiet --yes --prefix "$work/newest" --channel conda-forge python=3.15 >/dev/null
   echo "== The same wheel in $("$work/newest/bin/python" --version)"
   use_python "$work/from_wheel_in_newest" dist/stride0-*.whl "$work/newest/bin/python"
 else
