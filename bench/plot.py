@@ -8,7 +8,7 @@ import re
 import sys
 from html import escape
 
-STEP, LEFT, TOP, HEIGHT, LABELS = 15, 44, 30, 220, 105
+STEP, LEFT, TOP, HEIGHT, LABELS = 15, 44, 30, 220, 135
 TICKS = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64)
 
 

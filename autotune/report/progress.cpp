@@ -53,8 +53,14 @@ std::string change_in_words(const CallOutcome& call) {
 
 }  // namespace
 
-std::string abridged(const std::string& shapes) {
+std::string abridged(const std::string& all) {
   constexpr size_t longest = 40;
+  // The JAX front passes sizes as empty arrays, which the user has never seen.
+  std::vector<std::string> parts = split(all, ',');
+  std::erase_if(parts, [&](const std::string& part) {
+    return part.starts_with("0x") && !all.starts_with("0x");
+  });
+  const std::string shapes = join(parts, ",");
   return shapes.size() <= longest
              ? shapes
              : shapes.substr(0, std::min(shapes.rfind(',', longest), longest)) + ",...";

@@ -11,7 +11,7 @@ namespace stride0 {
 /// "softmax 96x1024 got 1.31x faster, and 2 more calls by at least 1.05x".
 std::string gains_in_words(const std::vector<FunctionOutcome>& outcomes);
 /// The start of a long list of shapes.
-std::string abridged(const std::string& shapes);
+std::string abridged(const std::string& all);
 /// "41%".
 std::string share_text(double share);
 

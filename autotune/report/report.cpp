@@ -20,7 +20,7 @@ body { font: 15px/1.45 system-ui, sans-serif; margin: 2em auto; max-width: 72em;
 h2 { font-size: 1.1em; margin: 1.6em 0 .2em; overflow-wrap: anywhere } p { margin: .3em 0 } small { color: #5b6575 }
 code { font-size: .9em } table { border-collapse: collapse; margin: .8em 0; width: 100% }
 th, td { padding: .35em .8em .35em 0; text-align: left; vertical-align: top; border-bottom: 1px solid #e3e6eb }
-td.n, th.n { text-align: right; white-space: nowrap } td { overflow-wrap: anywhere }
+td.n, th.n { text-align: right; white-space: nowrap } td { overflow-wrap: anywhere } td:first-child { min-width: 13em }
 .bar { height: .45em; background: #1f57b8 } line { stroke: #9aa3b2 }
 dt { font-weight: 600; float: left; width: 7em } dd { margin: 0 0 .2em 7em }
 </style></head><body><h1>stride0 tuning report</h1>
