@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <map>
+#include <thread>
 #include <vector>
 
 #include "python/entries.h"
@@ -23,6 +24,28 @@ void* this_module() {
   static void* const handle = dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD);
   return handle;
 }
+
+/// Python kills a thread that takes its lock while it ends, and XLA's threads may still run then.
+class Admission {
+ public:
+  Admission() { ++inside; }
+  ~Admission() { --inside; }
+  Admission(const Admission&) = delete;
+  Admission& operator=(const Admission&) = delete;
+
+  [[nodiscard]] static bool is_granted() { return !is_closed || has_closed; }
+  /// To all other threads. It waits a while for those inside, which a fork may have left behind.
+  static void close() {
+    has_closed = is_closed = true;
+    for (int ms = 0; inside > 0 && ms < 10'000; ++ms)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+
+ private:
+  static inline std::atomic<int> inside = 0;
+  static inline std::atomic<bool> is_closed = false;
+  static inline thread_local bool has_closed = false;
+};
 
 struct Image : runtime::LoadedImage {
   explicit Image(const nb::bytes& bytes)
@@ -77,6 +100,8 @@ class Tables : stride0_function {
     };
     for_each_launched_step(*static_cast<const runtime::Plan*>(plan), note);
     if (lacking.empty()) return runtime::Done;
+    const Admission admission;
+    if (!Admission::is_granted()) return fail(runtime::Refused, "Python is ending");
     const nb::gil_scoped_acquire locked;
     const nb::object message = self.provide_(lacking);
     return message.is_none() ? runtime::Done
@@ -100,6 +125,7 @@ void bind_parts(nb::module_& module) {
       .def(nb::init<nb::bytes, nb::object>())
       .def("entries", &Tables::entries)
       .def("set_code", &Tables::set_code);
+  module.def("stop_loading_code", &Admission::close, nb::call_guard<nb::gil_scoped_release>());
   module.def("record_calls", [](const nb::bytes& file) {
     const bool failed = stride0_record_calls(file.size() == 0 ? nullptr : file.c_str()) != 0;
     return nb::bytes(failed ? stride0_last_error() : "");

@@ -1,6 +1,8 @@
 """A function, loaded in parts (generators/parts.h): tables, and the code that calls need."""
 
+import atexit
 import json
+import sys
 import tempfile
 import threading
 import weakref
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stride0 import cache, server
-from stride0._call import Image, Tables
+from stride0._call import Image, Tables, stop_loading_code
 from stride0.arrays import interruption
 from stride0.loaded_code import Lasting
 from stride0.threads import compiling_threads
@@ -47,6 +49,16 @@ def _provide(reference: weakref.ref["Parts"], lacking: dict[int, bool]) -> str |
         interruption.error = error
         return str(error) or type(error).__name__
     return None
+
+
+@atexit.register
+def _end() -> None:
+    """A call that nobody waits for may be left unfinished, unless it prints or calls back."""
+    try:
+        if jax := sys.modules.get("jax"):
+            jax.effects_barrier()
+    finally:
+        stop_loading_code()
 
 
 class Parts(Lasting):

@@ -199,6 +199,21 @@ def test_tuning_in_one_step_covers_direct_calls_and_those_under_jax_jit(tmp_path
         assert_array_equal(own(*arguments), expected)
 
 
+@pytest.mark.usefixtures("cache")
+def test_python_may_end_while_xla_still_runs_a_call():
+    script = """
+import time, jax, jax.numpy as jnp, stride0
+class Slow:
+    def __del__(self, sleep=time.sleep): sleep(1.5)
+slow = Slow()
+def f(x):
+    y = jax.lax.fori_loop(0, 100, lambda _, z: jnp.fft.ifft(jnp.fft.fft(z)), x.astype("F"))
+    return jnp.tanh(jnp.abs(y)) * 2
+stride0.jit(f)(jnp.ones((256, 4096)))
+"""
+    run(sys.executable, "-c", script)
+
+
 def test_it_may_take_the_place_of_jax_jit(monkeypatch):
     monkeypatch.setattr(jax, "jit", stride0.jit)
     double = jax.jit(lambda x: 2 * x)
