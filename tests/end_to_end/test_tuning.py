@@ -107,7 +107,9 @@ def test_two_writers_and_a_kill_lose_nothing_and_a_rerun_resumes(tmp_path):
     before = database.read_text().splitlines()
     done = stride0("tune", ADD, *SHAPES, "--db", database, "--budget", 1)
     # What was measured on a busy machine is measured again on an idle one.
-    idle = sum("\t64x99,1x99\t" in line and "\tok\t" in line for line in before)
+    idle = sum(
+        "\t64x99,1x99\t" in line and bool(re.search("\t(ok|unused)\t", line)) for line in before
+    )
     resumed = re.search(r"(\d+) resumed", done.stdout)
     assert (int(resumed[1]) if resumed else 0) in (idle, measured)
     assert done.stderr == ""
@@ -115,14 +117,14 @@ def test_two_writers_and_a_kill_lose_nothing_and_a_rerun_resumes(tmp_path):
 
 @pytest.fixture
 def busy_machine():
-    hogs = [
-        subprocess.Popen([sys.executable, "-c", "while True: pass"])
-        for _ in range(2 * len(os.sched_getaffinity(0)))
-    ]
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:2])
+    hogs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(4)]
     yield
     for hog in hogs:
         hog.kill()
         hog.wait()
+    os.sched_setaffinity(0, cores)
 
 
 @pytest.mark.usefixtures("busy_machine")
