@@ -92,8 +92,11 @@ void Sweep::tune(Group group, CandidateSource& source, double seconds,
   std::ranges::stable_sort(session.calls, std::greater(), [&](const Session::Call& call) {
     return static_cast<float>(session.at(call.place).weight);
   });
-  // Other functions of the group, which share a kernel, are checked against themselves untuned.
-  source.add_samples(session.problems[0]);
+  for (const Session::Call& call : session.calls) {
+    const auto led =
+        std::ranges::find_if(call.problems, [](const auto& own) { return own.second == 0; });
+    if (led != call.problems.end()) source.add_samples(session.problems[led->first]);
+  }
   session.trials.cut_off_in(last_second(options_) - progress_.elapsed());
 
   const std::vector<Entrants> entrants =
