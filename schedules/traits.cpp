@@ -20,9 +20,7 @@ std::string about(std::string_view name, Number number, int base) {
   return str(name, "~", power);
 }
 
-}  // namespace
-
-Traits traits_of(const Problem& problem) {
+Traits static_traits_of(const Problem& problem) {
   const auto& [kernel, pattern, target] = problem;
   std::set<std::string> traits = {about("cost", kernel.cost(), 2),
                                   about("operands", pattern.access.size(), 2),
@@ -39,8 +37,10 @@ Traits traits_of(const Problem& problem) {
   return {traits.begin(), traits.end()};
 }
 
+}  // namespace
+
 Traits traits_of(const Problem& problem, const runtime::Step& step) {
-  Traits traits = traits_of(problem);
+  Traits traits = static_traits_of(problem);
   traits.push_back(str("size=", size_class_names[step.pattern.size_class]));
   if (problem.target.is_gpu()) return traits;
   traits.push_back(about("ns", runtime::estimated_ns(step), 4));

@@ -7,8 +7,6 @@
 
 namespace stride0 {
 
-/// Those that are known at compile time.
-Traits traits_of(const Problem& problem);
 Traits traits_of(const Problem& problem, const runtime::Step& step);
 
 /// With the weights that the project ships.

@@ -7,7 +7,6 @@
 namespace stride0 {
 namespace {
 
-constexpr double least_margin = 0.02;
 constexpr double most_excused_loss = 0.03;
 constexpr double margin_without_threads = 0.15;
 
@@ -31,8 +30,13 @@ Comparison Comparison::without_threads() const {
   return {ratio, ratio < 1 ? std::max(noise, margin_without_threads) : noise};
 }
 
-bool Comparison::beats(const Comparison& other) const {
-  return ratio < other.ratio - std::max(least_margin * other.ratio, std::hypot(noise, other.noise));
+void Comparison::add(double weight, const Comparison& other) {
+  ratio += weight * other.ratio;
+  noise = std::hypot(noise, weight * other.noise);
+}
+
+bool Comparison::beats(const Comparison& other, double margin) const {
+  return ratio < other.ratio - std::max(margin * other.ratio, std::hypot(noise, other.noise));
 }
 
 bool Comparison::loses() const {

@@ -211,7 +211,6 @@ std::vector<std::vector<double>> Harness::time(
       calls[i] = std::llround(
           std::ceil(static_cast<double>(calls[i]) * std::min(1.1 * least_batch_ns / ns, 30.0)));
   }
-  for (size_t i = 0; i < functions.size(); ++i) observe(i, 0);
   std::vector<std::vector<double>> times(functions.size());
   if (device_ == nullptr) spread_the_threads();
   for (int round = 0; round < rounds; ++round) {

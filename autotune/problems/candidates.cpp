@@ -80,7 +80,6 @@ void add_candidates(TuningProblem& tuning, std::span<const std::unique_ptr<Execu
       return call.tasks(schedule, threads) == 1 && call.tasks(untuned, threads) > 1;
     });
     tuning.candidates.push_back({.schedule = schedule.text(),
-
                                  .is_redundant = is_redundant(schedule, calls, threads),
                                  .gives_up_threads = gives_up_threads});
   }

@@ -29,10 +29,10 @@ class Finals {
       for (Contest& contest : contests_) contest.decide();
       if (session_.seconds_left() > 2 * seconds_to_confirm()) drop_winners_that_slow_the_rest();
     }
-    const std::vector<FunctionOutcome> wholes = confirm();
+    std::vector<FunctionOutcome> wholes = confirm();
+    if (has_failed_) return {};
     for (const Contest& contest : contests_) {
       ProblemOutcome& outcome = session_.outcomes[contest.problem()];
-      if (has_failed_) continue;
       session_.store(contest.records());
       outcome.calls = contest.outcomes();
       for (size_t i = 0; i < wholes.size(); ++i)
@@ -40,7 +40,7 @@ class Finals {
                 .is_the_same_as(session_.at({contest.problem(), 0})))
           outcome.whole = wholes[i];
     }
-    return has_failed_ ? std::vector<FunctionOutcome>() : wholes;
+    return wholes;
   }
 
  private:
@@ -146,9 +146,7 @@ class Finals {
     if (doubted.size() < 2) return;
     const Trials::Result result = session_.trials.race(call.place, contenders, rounds_for(call.ns));
     for (size_t i = 0; i < doubted.size() && is_good(result); ++i)
-      if (const Comparison without = result.each[i + 1].comparison;
-          without.ratio < 1 - std::max(without.noise, least_gain))
-        doubted[i]->withdraw();
+      if (result.each[i + 1].comparison.beats({}, least_gain)) doubted[i]->withdraw();
   }
 
   [[nodiscard]] std::span<const Session::Call> confirmed_calls() const {
@@ -210,15 +208,12 @@ class Finals {
     for (const Session::Call& call : confirmed_calls()) {
       const Standing own = standings.emplace_back(standing_at(call)).value_or(Standing{});
       const double weight = session_.at(call.place).weight;
-      before = {before.ratio + weight * own.before.ratio,
-                std::hypot(before.noise, weight * own.before.noise)};
-      after = {after.ratio + weight * own.after.ratio,
-               std::hypot(after.noise, weight * own.after.noise)};
+      before.add(weight, own.before);
+      after.add(weight, own.after);
     }
     const bool is_confirmed =
         std::ranges::count(standings, false, &std::optional<Standing>::has_value) == 0 &&
-        after.ratio < before.ratio - std::max(least_gain * before.ratio,
-                                              std::hypot(before.noise, after.noise));
+        after.beats(before, least_gain);
     for (Contest& contest : contests_)
       if (!is_confirmed) contest.withdraw();
 

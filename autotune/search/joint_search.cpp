@@ -62,7 +62,6 @@ class JointSearch {
         continue;
       session_.source.add_candidates(problem);
       track.search.emplace(problem, model);
-      track.ratios[0];
       resume(track);
       session_.progress.expect(outcome_of(track).candidates = std::ranges::count(
                                    problem.candidates, false, &Candidate::is_redundant));

@@ -1,13 +1,12 @@
 #include "autotune/search/verdict.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 namespace stride0 {
 namespace {
 
-/// Over the user's calls. The noise of one is independent of another's.
+/// Over the user's calls.
 Comparison overall(const TuningProblem& problem, const Finalist& finalist) {
   double weight = 0;
   Comparison sum{0, 0};
@@ -15,7 +14,7 @@ Comparison overall(const TuningProblem& problem, const Finalist& finalist) {
     const double own = problem.calls[call].weight;
     const Comparison there = finalist.by_call[call].value_or(Comparison{});
     weight += own;
-    sum = {sum.ratio + own * there.ratio, std::hypot(sum.noise, own * there.noise)};
+    sum.add(own, there);
   }
   return {sum.ratio / weight, sum.noise / weight};
 }
