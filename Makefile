@@ -10,7 +10,7 @@ PYTHON := PYTHONPATH=$(CURDIR)/build/python python
 KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
 
 .PHONY: all configure install demo test test-sanitize test-large test-suites test-install fuzz ulp lint \
-        format bench bench-peers bench-tuner bench-random bench-stock bench-gpu gpu-check stock \
+        format cost-model bench bench-peers bench-tuner bench-random bench-stock bench-gpu gpu-check stock \
         stock-tune package wheel clean
 
 all: configure
@@ -104,6 +104,13 @@ bench-tuner: build/tests.stamp setup-frameworks
 	$(BUILD) _call stride0
 	$(PYTHON) bench/tuner.py gains workloads
 	$(KEEP_PAGES) $(PYTHON) bench/tuner.py gains programs
+
+# Surveys stay in build/, where those of other machines may be put too. The model is fitted to all.
+SURVEY_MINUTES := 30
+cost-model: all setup-frameworks
+	$(BUILD) _call
+	$(PYTHON) bench/survey.py build/survey-$$(date +%s).db --seed $$(date +%s) --minutes $(SURVEY_MINUTES)
+	build/bin/stride0 fit build/survey-*.db -o data/cost_model.txt
 
 SEED := 1
 bench-random: build/tests.stamp setup-frameworks

@@ -83,10 +83,9 @@ def compare(suite: str, name: str, shapes: str, rounds: int, **settings: Any) ->
     function = stride0.compile(Path(__file__).with_name(suite) / f"{name}.mlir", **settings)
     arguments = definitions.make_arguments(name, shapes)
     expected = definitions.as_tuple(function(*arguments))
-    out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in expected)
     jax.config.update("jax_enable_x64", arguments[0].dtype.name == "float64")
     contenders = peers_for(suite, name, arguments)
-    contenders["stride0"] = partial(function, *arguments, out=out)
+    contenders["stride0"] = partial(function, *arguments)
     for who, work in contenders.items():
         definitions.check_agreement(f"{name}: {who}", work(), expected)
     times = alternate(contenders, rounds=rounds)

@@ -134,7 +134,7 @@ def compile_for(function: Callable[..., Any], shapes: tuple[str, ...], dtype: st
     return stride0.compile(jax.export.export(jax.jit(function))(*arguments))
 
 
-def draw_arguments(graph: Graph, elements: int, draw: random.Random) -> list[Any]:
+def shapes_of(graph: Graph, elements: int, draw: random.Random) -> list[list[int]]:
     def shapes(**extents: int) -> list[list[int]]:
         def extent(text: str) -> int:
             terms = (term.split("*") for term in text.split("+"))
@@ -145,8 +145,12 @@ def draw_arguments(graph: Graph, elements: int, draw: random.Random) -> list[Any
     places = elements // max(math.prod(shape) for shape in shapes(n=1, h=1, w=1))
     side = min(math.isqrt(places), draw.choice((224, 700, 4000)))
     w = draw.choice((side, side | 1, 1 << side.bit_length()))
+    return shapes(n=max(places // (side * w), 1), h=side, w=w)
+
+
+def draw_arguments(graph: Graph, elements: int, draw: random.Random) -> list[Any]:
     arguments = []
-    for shape in shapes(n=max(places // (side * w), 1), h=side, w=w):
+    for shape in shapes_of(graph, elements, draw):
         array = definitions.aligned_empty(tuple(shape), jnp.dtype(graph.source))
         array[...] = np.resize(np.linspace(1, 9, 1009).astype(array.dtype), shape)
         arguments.append(array)

@@ -92,6 +92,12 @@ class CommandLine {
         .add_option("--db", arguments_.database, "The database to add to")
         ->required();
 
+    CLI::App& survey =
+        *add("survey", "Time random candidates, for the cost model", survey_command, true)
+             .group("");
+    add_sweep_options(survey);
+    survey.add_option("--db", arguments_.database, "The database to add to")->required();
+
     CLI::App& fit = *add("fit", "Fit the cost model that the project ships", fit_command).group("");
     fit.add_option("databases", arguments_.files, "The databases to read")->required();
     add_output(fit, "The file of weights");

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/gpu/grid_call.h"
+#include "schedules/untuned.h"
 #include "support/text.h"
 
 namespace stride0 {
@@ -32,7 +33,7 @@ std::vector<std::string_view> causes_in(const Executable& executable, const runt
   };
   std::vector<std::string_view> causes;
   if (&variant == &build.variants[step.kernel_index].back() &&
-      untuned_schedules({kernel, pattern, variant.target}, false)[0].family !=
+      usual_schedules({kernel, pattern, variant.target}, false)[0].family !=
           variant.schedule.family)
     causes.emplace_back(
         "no code is built for this layout; give the call to `compile` with --shapes or --calls");

@@ -5,6 +5,7 @@
 
 #include "autotune/bundle/bundle.h"
 #include "autotune/problems/subjects.h"
+#include "autotune/problems/survey.h"
 #include "autotune/report/report.h"
 #include "autotune/search/sweep.h"
 #include "cli/inputs.h"
@@ -67,14 +68,14 @@ std::string compile_command_for(const Arguments& arguments) {
 
 void tune_command(const Arguments& arguments) {
   if (!arguments.report.empty()) check_report(arguments);
+  const std::unique_ptr<Subjects> subjects = subjects_of(arguments, runtime::machine().threads);
+  require_runnable(subjects->target());
   Sweep sweep({.database = arguments.database,
                .budget_seconds = arguments.budget,
                .exhaustive = arguments.exhaustive,
                .json = arguments.json,
-               .model = shipped_cost_model(),
+               .model = shipped_cost_model(subjects->target()),
                .next_command = compile_command_for(arguments)});
-  const std::unique_ptr<Subjects> subjects = subjects_of(arguments, runtime::machine().threads);
-  require_runnable(subjects->target());
   // The choice of stages comes first, since it decides which kernels there are.
   if (const std::vector<TuningProblem> wholes = subjects->function_problems(); !wholes.empty()) {
     sweep.run(wholes, *subjects, part_for_whole_functions);
@@ -103,11 +104,27 @@ void bundle_command(const Arguments& arguments) {
             << " to the target and run its program 'sweep'\n";
 }
 
+void survey_command(const Arguments& arguments) {
+  Sweep sweep({.database = arguments.database, .exhaustive = true, .has_finals = false});
+  const std::unique_ptr<Subjects> subjects = subjects_of(arguments, runtime::machine().threads);
+  std::vector<TuningProblem> problems = subjects->problems();
+  // One that takes little of the call's time would be lost in the noise.
+  const double heaviest =
+      problems.empty() ? 0 : std::ranges::max(problems, {}, &TuningProblem::weight).weight;
+  std::erase_if(problems, [&](const TuningProblem& own) { return own.weight < heaviest / 4; });
+  for (TuningProblem& problem : problems) {
+    subjects->add_candidates(problem);
+    draw_candidates(problem);
+  }
+  sweep.run(problems, *subjects);
+}
+
 void fit_command(const Arguments& arguments) {
+  constexpr int rounds = 600;
   std::vector<Record> records;
   for (const std::string& file : arguments.files)
     std::ranges::copy(Database::read(file, true).records, std::back_inserter(records));
-  write_file(arguments.output, CostModel().fitted_to(records).text());
+  write_file(arguments.output, CostModel().fitted_to(records, rounds).text());
 }
 
 void merge_command(const Arguments& arguments) {

@@ -7,6 +7,7 @@ namespace stride0 {
 
 void tune_command(const Arguments& arguments);
 void bundle_command(const Arguments& arguments);
+void survey_command(const Arguments& arguments);
 void fit_command(const Arguments& arguments);
 void merge_command(const Arguments& arguments);
 

@@ -31,7 +31,8 @@ add_executable(stride0_sweep_runner ${sweep_sources}
   autotune/bundle/manifest.cpp autotune/bundle/runner_main.cpp
   autotune/problems/made_up_data.cpp autotune/report/progress.cpp
   graph/ir/element.cpp graph/ir/tensor.cpp program/calls/call_shapes.cpp program/calls/calls.cpp
-  schedules/cell.cpp schedules/cost_model.cpp schedules/database.cpp schedules/schedule.cpp)
+  schedules/boosting.cpp schedules/cell.cpp schedules/cost_model.cpp schedules/database.cpp
+  schedules/schedule.cpp)
 stride0_export_runtime(stride0_sweep_runner stride0_shipped_runtime)
 target_link_options(stride0_sweep_runner PRIVATE -static-libstdc++ -static-libgcc -s)
 

@@ -8,6 +8,8 @@
 #include "runtime/abi/reduction_order.h"
 #include "runtime/gpu/grid_call.h"
 #include "runtime/plan/launch.h"
+#include "schedules/traits.h"
+#include "schedules/untuned.h"
 #include "support/error.h"
 #include "support/system.h"
 
@@ -33,7 +35,7 @@ std::vector<Nest> sample_nests(const stride0_function& function, const CallShape
 
 /// Nests with one pattern differ only where they get code for their own cells.
 std::string cell_that_matters(const Program& program, const Nest& nest, const Target& target) {
-  return untuned_schedules({program.kernels[nest.kernel], nest.pattern, target}, false)[0]
+  return usual_schedules({program.kernels[nest.kernel], nest.pattern, target}, false)[0]
       .cell.text();
 }
 
@@ -147,7 +149,7 @@ void add_combiners(const Program& program, const Target& target,
     if (kernel.lead().order != RegionOp::InRuns) continue;
     const Problem problem{
         kernel, {Accesses(kernel.operands().size(), {Along::Dense, Across::Packed})}, target};
-    const Variant variant = Variant::make(problem, untuned_schedules(problem, false).front());
+    const Variant variant = Variant::make(problem, usual_schedules(problem, false).front());
     std::vector<Variant>& own = untuned[stage.combiner];
     if (std::ranges::count(own, variant.code_key(), &Variant::code_key) == 0)
       own.push_back(variant);
@@ -208,7 +210,8 @@ void add_variants(Build& build, const Target& target, BuildOptions& options) {
   int total_cost = 0;
   for (const LikelyPattern& likely : likely_patterns(build.program, options, target)) {
     const Problem problem{kernels[likely.kernel], likely.pattern, target};
-    std::vector<Schedule> schedules = untuned_schedules(problem, likely.static_inner);
+    std::vector<Schedule> schedules =
+        untuned_schedules(problem, likely.static_inner, shipped_cost_model(target));
     if (const auto forced =
             options.schedule.empty() ? std::nullopt : forced_schedule(problem, options.schedule)) {
       schedules = {*forced};

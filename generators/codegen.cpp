@@ -103,6 +103,10 @@ std::string symbol_of(const Kernel& kernel, const Variant& variant) {
   return "stride0_kernel_" + short_hash(kernel_key(kernel) + variant.code_key());
 }
 
+std::string code_name(const std::string& symbol, bool has_transfers) {
+  return has_transfers ? symbol : symbol + ".cached";
+}
+
 void compile_variant(const Kernel& kernel, const Variant& variant, const Path& object,
                      bool has_transfers) try {
   const std::string symbol = symbol_of(kernel, variant);

@@ -35,7 +35,7 @@ KernelCode load_variant(const Kernel& kernel, const Variant& variant) {
 }
 
 KernelCode load_object(const std::string& symbol, const Path& object, bool has_transfers) {
-  const std::string name = has_transfers ? symbol : symbol + ".cached";
+  const std::string name = code_name(symbol, has_transfers);
   // Kernels find the runtime's functions among this executable's exported symbols.
   if (!loaded_code().contains(name))
     loaded_code().try_emplace(name, code_image(read_file(object, INT32_MAX), symbol), RTLD_DEFAULT);

@@ -5,6 +5,7 @@
 #include "lowering/emit/funcs.h"
 #include "schedules/gpu_pipeline.h"
 #include "schedules/passes.h"
+#include "schedules/untuned.h"
 #include "support/error.h"
 
 namespace stride0 {
@@ -113,7 +114,7 @@ void ModuleGenerator::configure() {
   std::string text = knobs.value();
   std::ranges::replace(text, ',', ' ');
   std::ranges::replace(text, ':', '=');
-  std::vector<Schedule> untuned = untuned_schedules(problem, false);
+  std::vector<Schedule> untuned = usual_schedules(problem, false);
   // On a GPU, `grid` follows the family that suits the pattern best.
   if (own.is_gpu() && untuned.front().family != "grid") untuned.resize(1);
   std::optional<Schedule> schedule = text.empty() ? untuned.back() : forced_schedule(problem, text);

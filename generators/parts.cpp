@@ -13,8 +13,6 @@
 namespace stride0 {
 namespace {
 
-constexpr const char* without_transfers = ".cached";
-
 template <typename Visit>
 void for_each_variant(const Build& build, Visit visit) {
   for (size_t kernel = 0; kernel < build.variants.size(); ++kernel)
@@ -59,16 +57,15 @@ std::set<std::string> code_for_call(const Build& build, const CallShapes& shapes
   }
   const OwnedPlan plan(function, tensors.data(), runtime::Goal::Launch, threads, false);
   if (plan.status() != runtime::Done) return {};
-  std::set<std::string> names;
+  std::map<std::string, bool> symbols;
   for_each_launched_step(plan.plan(), [&](const runtime::Step& step, bool has_transfers) {
     const Variant& variant =
         build.variants[step.kernel_index][step.variant - step.kernel->variants];
-    names.insert(symbol_of(build.program.kernels[step.kernel_index], variant) +
-                 (has_transfers ? "" : without_transfers));
+    symbols[symbol_of(build.program.kernels[step.kernel_index], variant)] |= has_transfers;
   });
-  std::erase_if(names, [all = names](const std::string& name) {
-    return name.ends_with(without_transfers) && all.contains(Path(name).stem());
-  });
+  std::set<std::string> names;
+  for (const auto& [symbol, has_transfers] : symbols)
+    names.insert(code_name(symbol, has_transfers));
   return names;
 }
 
@@ -78,7 +75,7 @@ void write_code(const Build& build, const std::set<std::string>& names, const Pa
   std::multimap<int, std::function<void()>, std::greater<>> jobs;
   for_each_variant(build, [&](const Kernel& kernel, const Variant& variant) {
     const std::string symbol = symbol_of(kernel, variant);
-    for (const std::string& name : {symbol, symbol + without_transfers}) {
+    for (const std::string& name : {symbol, code_name(symbol, false)}) {
       if (left.erase(name) == 0) continue;
       // The longest start first.
       const int effort =

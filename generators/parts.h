@@ -9,8 +9,7 @@
 
 namespace stride0 {
 
-/// Writes `tables`, and `description`, which names the code of each kernel's variants. Code for
-/// calls within the cache has no transfers, and has ".cached" after that name.
+/// Writes `tables`, and `description`, which has the symbol of each kernel's variants.
 void write_tables(const std::string& name, const Build& build, const Path& folder);
 
 std::set<std::string> all_code_of(const Build& build);

@@ -1,153 +1,178 @@
 #include "schedules/cost_model.h"
 
 #include <cmath>
-#include <numeric>
 
+#include "schedules/boosting.h"
 #include "schedules/schedule.h"
 #include "support/text.h"
 
 namespace stride0 {
 namespace {
 
-constexpr const char* any_trait = "*";
-// Standard deviations: of a term's own weight, of one for a trait, and of what the model misses.
-constexpr double spread_of_a_term = 0.1;
-constexpr double spread_for_a_trait = 0.015;
-constexpr double spread_of_a_record = 0.12;
-constexpr double least_weight = 0.002;
-constexpr size_t most_records = 30'000;
+using Features = CostModel::Features;
 
-using Vector = std::vector<double>;
+/// For each round, so that a fit to a long database stays short.
+constexpr size_t records_for_a_round = 250;
+/// It stands for any row whose length is no part of the pattern.
+constexpr float long_row = 1000;
 
-/// A measurement, as a sum of some unknowns with their factors.
-struct Equation {
-  std::vector<std::pair<size_t, double>> parts;
-  double value;
+bool is_about_a_call(std::string_view feature) { return feature.starts_with("call_"); }
+
+/// A word without a number counts as 1.
+void add_word(const std::string& word, Features& features) {
+  const size_t sign = word.find('=');
+  const std::optional<float> number = parse_number<float>(word.substr(sign + 1));
+  features[number ? word.substr(0, sign) : word] = number.value_or(1);
+}
+
+Features features_of(std::string_view schedule, const Traits& traits) {
+  Features features;
+  for (const std::string& trait : traits) add_word(trait, features);
+  for (const std::string& word : split(schedule, ' '))
+    if (!word.starts_with("cell="))
+      add_word(word.find('=') == word.npos ? "is_" + word : word, features);
+
+  // What trees would need many levels to find.
+  const auto least_one = [&](const char* name) {
+    return features[name] = std::max(features[name], 1.0F);
+  };
+  const float lanes = least_one("lanes");
+  const float vector = least_one("vector");
+  const float row = features["row"] = features["row"] > 0 ? features["row"] : long_row;
+  const float columns = features["cell"] > 0 && features.contains("is_cells") ? features["cell"]
+                        : features.contains("fixed=yes") ? row
+                                                         : vector * least_one("unroll");
+  least_one("unroll");
+  features["vector"] = vector / lanes;
+  features["vectors_in_a_body"] = columns * least_one("rows") / lanes;
+  features["cost_of_a_body"] = features["vectors_in_a_body"] * features["cost"];
+  features["cost_of_a_vector"] = features["vector"] * features["cost"];
+  features["vectors_in_a_row"] = row / lanes;
+  features["steps_in_a_row"] = row / vector;
+  features["waste"] = std::ceil(row / vector) * vector / row;
+  features["narrowest_vector"] = vector * features["narrowest"] / least_one("vector_bytes");
+  return features;
+}
+
+bool has_launch_knobs(const std::string& schedule) {
+  return std::ranges::any_of(split(schedule, ' '), [](const std::string& word) {
+    return only_steers_the_runtime(word.substr(0, word.find('=')));
+  });
+}
+
+struct Measured {
+  Traits traits;
+  std::map<std::string, double> effects;  // by schedule
 };
 
-/// The unknowns x with the least |x|^2 + |Ax - b|^2, by conjugate gradients.
-Vector least_squares(const std::vector<Equation>& equations, size_t unknowns) {
-  const auto dot = [](const Vector& a, const Vector& b) {
-    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-  };
-  Vector x(unknowns);
-  Vector residual(unknowns);
-  for (const Equation& equation : equations)
-    for (const auto& [unknown, factor] : equation.parts)
-      residual[unknown] += factor * equation.value;
-  Vector direction = residual;
-  double left = dot(residual, residual);
-  for (int iteration = 0; iteration < 100 && left > 1e-3; ++iteration) {
-    Vector image = direction;
-    for (const Equation& equation : equations) {
-      double sum = 0;
-      for (const auto& [unknown, factor] : equation.parts) sum += factor * direction[unknown];
-      for (const auto& [unknown, factor] : equation.parts) image[unknown] += factor * sum;
+/// The latest ones.
+std::vector<Measured> problems_in(const std::vector<Record>& records, size_t most_records) {
+  std::map<std::pair<RecordKey, std::string>, Measured> found;
+  size_t count = 0;
+  for (const Record& record : records | std::views::reverse) {
+    if (record.outcome == "ok" && record.ns > 0 && record.untuned_ns > 0 && ++count <= most_records)
+      found[{record.key, record.shapes}].effects.emplace(record.schedule,
+                                                         effect_of(record.ns / record.untuned_ns));
+    const auto problem =
+        record.outcome == "traits" ? found.find({record.key, record.shapes}) : found.end();
+    if (const std::vector<std::string> halves = split(record.schedule, ';');
+        problem != found.end() && halves.size() == 2) {
+      problem->second.effects[halves[0]] = 0;
+      problem->second.traits = split(halves[1], ' ');
     }
-    const double step = left / dot(direction, image);
-    for (size_t i = 0; i < unknowns; ++i) {
-      x[i] += step * direction[i];
-      residual[i] -= step * image[i];
-    }
-    const double before = left;
-    left = dot(residual, residual);
-    for (size_t i = 0; i < unknowns; ++i) direction[i] = residual[i] + left / before * direction[i];
   }
-  return x;
+  std::vector<Measured> problems;
+  for (auto& [key, problem] : found)
+    if (!problem.traits.empty()) problems.push_back(std::move(problem));
+  return problems;
 }
 
 }  // namespace
 
-std::vector<std::string> terms_of(std::string_view schedule, const Traits& traits) {
-  double lanes = 1;
-  for (const std::string& trait : traits)
-    if (trait.starts_with("lanes=")) lanes = parse_number<int>(trait.substr(6)).value_or(1);
-  const std::vector<std::string> words = split(schedule, ' ');
-  if (words.empty()) return {};
-  std::vector<std::string> terms = {words[0]};
-  double vectors = 1;  // in the body of its loop
-  for (const std::string& word : words | std::views::drop(1)) {
-    const std::string knob = word.substr(0, word.find('='));
-    double number = parse_number<int>(word.substr(word.find('=') + 1)).value_or(1);
-    if (knob == "vector") number /= lanes;
-    if (knob == "vector" || knob == "unroll" || knob == "rows") vectors *= number;
-    if (knob == "cell") continue;
-    terms.push_back(knob == "vector" ? str(words[0], ":vector=", number)
-                                     : str(words[0], ":", word));
-    if (only_steers_the_runtime(knob)) terms.push_back(word);
-  }
-  terms.push_back(str(words[0], ":vectors=", std::exp2(std::round(std::log2(vectors)))));
-  return terms;
-}
+double effect_of(double ratio) { return std::clamp(std::log(ratio), -1.0, 0.7); }
 
-double effect_of(double ratio) { return std::clamp(std::log(ratio), -1.0, 0.4); }
+size_t CostModel::place_of(const std::string& feature) {
+  const size_t place = std::ranges::find(features_, feature) - features_.begin();
+  if (place == features_.size()) features_.push_back(feature);
+  return place;
+}
 
 CostModel::CostModel(std::string_view text) {
-  for (const std::string& line : split(text, '\n'))
-    if (const std::vector<std::string> fields = split(line, ' ');
-        fields.size() == 3 && line[0] != '#')
-      weights_[fields[0]][fields[1]] = parse_number<double>(fields[2]).value_or(0);
+  for (const std::string& line : split(text, '\n')) {
+    if (line.starts_with('#')) continue;
+    Tree tree;
+    for (const std::string& word : split(line, ' ')) {
+      const size_t sign = word.find_first_of(">:");
+      const float number = parse_number<float>(word.substr(sign + 1)).value_or(0);
+      if (sign == std::string::npos)
+        tree.effects.push_back(number / 10'000);
+      else if (word[sign] == '>')
+        tree.questions.push_back({place_of(word.substr(0, sign)), number});
+      else
+        vector_bytes_.insert(static_cast<int>(std::clamp(number, 0.0F, 1024.0F)));
+    }
+    if (tree.effects.size() == std::exp2(tree.questions.size())) trees_.push_back(std::move(tree));
+  }
 }
 
-CostModel CostModel::fitted_to(const std::vector<Record>& records) const {
-  std::map<std::pair<RecordKey, std::string>, const Record*> descriptions;
-  for (const Record& record : records)
-    if (record.outcome == "traits") descriptions[{record.key, record.shapes}] = &record;
-
-  std::map<std::pair<std::string, std::string>, size_t> unknowns;
-  const auto spread_of = [](const std::string& trait) {
-    return trait == any_trait ? spread_of_a_term : spread_for_a_trait;
-  };
-  std::vector<Equation> equations;
-  for (const Record& record : records | std::views::reverse) {
-    const auto found = descriptions.find({record.key, record.shapes});
-    if (record.outcome != "ok" || !(record.ns > 0 && record.untuned_ns > 0) ||
-        found == descriptions.end() || equations.size() == most_records)
-      continue;
-    const std::vector<std::string> halves = split(found->second->schedule, ';');
-    if (halves.size() != 2) continue;
-    Traits traits = split(halves[1], ' ');
-    std::map<std::string, int> changes;
-    for (const std::string& term : terms_of(record.schedule, traits)) ++changes[term];
-    for (const std::string& term : terms_of(halves[0], traits)) --changes[term];
-    std::erase_if(changes, [](const auto& change) { return change.second == 0; });
-    Equation& equation =
-        equations.emplace_back(Equation{.value = effect_of(record.ns / record.untuned_ns)});
-    for (const auto& [term, sign] : changes) equation.value -= sign * effect(term, traits);
-    equation.value /= spread_of_a_record;
-    traits.emplace_back(any_trait);
-    for (const auto& [term, sign] : changes)
-      for (const std::string& trait : traits)
-        equation.parts.emplace_back(
-            unknowns.try_emplace({term, trait}, unknowns.size()).first->second,
-            sign * spread_of(trait) / spread_of_a_record);
-  }
-  const Vector solution = least_squares(equations, unknowns.size());
+CostModel CostModel::fitted_to(const std::vector<Record>& records, int rounds) const {
+  const std::vector<Measured> problems = problems_in(records, rounds * records_for_a_round);
   CostModel fitted = *this;
-  for (const auto& [name, unknown] : unknowns)
-    fitted.weights_[name.first][name.second] += solution[unknown] * spread_of(name.second);
+  for (const bool knows_the_call : {false, true}) {
+    std::vector<std::vector<Example>> groups;
+    for (auto [traits, effects] : problems) {
+      if (!knows_the_call) std::erase_if(traits, is_about_a_call);
+      std::vector<Example>& group = groups.emplace_back();
+      for (const auto& [schedule, effect] : effects) {
+        if (!knows_the_call && has_launch_knobs(schedule)) continue;
+        const Features features = features_of(schedule, traits);
+        fitted.vector_bytes_.insert(static_cast<int>(features.at("vector_bytes")));
+        Example& example = group.emplace_back(Example{{}, effect, fitted.effect(features)});
+        for (const auto& [name, value] : features)
+          example.features.emplace_back(fitted.place_of(name), value);
+      }
+    }
+    std::ranges::move(boost(groups, fitted.features_.size(), rounds),
+                      std::back_inserter(fitted.trees_));
+  }
   return fitted;
 }
 
-double CostModel::effect(const std::string& term, const Traits& traits) const {
-  const auto found = weights_.find(term);
-  if (found == weights_.end()) return 0;
-  const auto weight_for = [&](const std::string& trait) {
-    const auto own = found->second.find(trait);
-    return own != found->second.end() ? own->second : 0;
-  };
-  return std::transform_reduce(traits.begin(), traits.end(), weight_for(any_trait), std::plus(),
-                               weight_for);
+double CostModel::effect(std::string_view schedule, const Traits& traits) const {
+  return trees_.empty() ? 0 : effect(features_of(schedule, traits));
+}
+
+double CostModel::effect(const Features& features) const {
+  const bool has_a_call = std::ranges::any_of(features | std::views::keys, is_about_a_call);
+  std::vector<float> values;
+  for (const std::string& name : features_) {
+    const auto found = features.find(name);
+    values.push_back(found != features.end()                ? found->second
+                     : is_about_a_call(name) && !has_a_call ? NAN
+                                                            : 0);
+  }
+  double sum = 0;
+  for (const auto& [questions, effects] : trees_) {
+    size_t leaf = 0;
+    bool is_answered = true;
+    for (const auto& [feature, above] : questions) {
+      leaf = 2 * leaf + (values[feature] > above ? 1 : 0);
+      is_answered &= !std::isnan(values[feature]);
+    }
+    sum += is_answered ? effects[leaf] : 0;
+  }
+  return sum;
 }
 
 std::string CostModel::text() const {
   std::string text =
-      "# Written by `stride0 fit`. Each line has a term, a trait and their weight; see "
-      "schedules/cost_model.h.\n";
-  for (const auto& [term, by_trait] : weights_)
-    for (const auto& [trait, weight] : by_trait)
-      if (std::abs(weight) >= least_weight)
-        text += str(term, " ", trait, " ", std::fixed, std::setprecision(3), weight, "\n");
+      "# Written by `stride0 fit`. A line is a tree: its questions, then its effects times "
+      "10,000.\n";
+  for (const int bytes : vector_bytes_) text += str("vector_bytes:", bytes, "\n");
+  for (const auto& [questions, effects] : trees_) {
+    for (const auto& [feature, above] : questions) text += str(features_[feature], ">", above, " ");
+    text += join(effects, " ", [](float effect) { return std::lround(effect * 10'000); }) + "\n";
+  }
   return text;
 }
 

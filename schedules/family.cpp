@@ -80,6 +80,11 @@ std::span<const Family* const> families() {
   return all;
 }
 
+const Family& first_family(const Problem& problem) {
+  return **std::ranges::find_if(families(),
+                                [&](const Family* family) { return family->suits(problem); });
+}
+
 const Family& family_named(std::string_view name) {
   const auto found = std::ranges::find(families(), name, &Family::name);
   if (found == families().end())

@@ -136,7 +136,7 @@ class GpuFamily : public Family {
   /// What a kernel may use without asking the driver for more.
   static constexpr int most_shared_bytes = 48 << 10;
 
-  /// As untuned_schedules. For the general pattern, the last of all families takes every call.
+  /// As usual_schedules. For the general pattern, the last of all families takes every call.
   [[nodiscard]] virtual std::vector<Schedule> untuned(const Problem& problem,
                                                       bool /*static_inner*/) const {
     return {start(problem)};
@@ -178,6 +178,8 @@ const GpuFamily& pieces_family();
 const GpuFamily& block_routine_family();
 
 std::span<const Family* const> families();
+/// The first that suits the problem.
+const Family& first_family(const Problem& problem);
 /// Throws UsageError.
 const Family& family_named(std::string_view name);
 

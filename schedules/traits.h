@@ -7,9 +7,10 @@
 
 namespace stride0 {
 
+Traits traits_of(const Problem& problem);
 Traits traits_of(const Problem& problem, const runtime::Step& step);
 
-/// With the weights that the project ships.
-const CostModel& shipped_cost_model();
+/// It has no opinion on a GPU.
+const CostModel& shipped_cost_model(const Target& target);
 
 }  // namespace stride0

@@ -1,36 +1,11 @@
 #include "schedules/variant.h"
 
 #include "runtime/gpu/grid_call.h"
-#include "schedules/budget.h"
+#include "schedules/untuned.h"
 #include "support/text.h"
 
 namespace stride0 {
 namespace {
-
-const Family& first_family(const Problem& problem) {
-  return **std::ranges::find_if(families(),
-                                [&](const Family* family) { return family->suits(problem); });
-}
-
-/// Each result may overwrite an input, as in an optimiser's step.
-bool may_update_several_states(const Problem& problem) {
-  const auto results = std::ssize(problem.kernel.map().outputs);
-  const Access whole{Along::Dense, Across::Packed};
-  return results > 1 && problem.pattern.inner == 0 &&
-         std::ranges::count(problem.pattern.access, whole) >= 2 * results;
-}
-
-/// Where the other families would go element by element, waste most of each vector, or need many
-/// rows.
-bool gains_from_cells(const Problem& problem) {
-  if (!cells_family().applies(problem)) return false;
-  const Cell& cell = problem.pattern.cell;
-  if (cell.extents.empty())
-    return problem.pattern.inner == 0 && !rows_family().applies(problem) &&
-           !squares_family().applies(problem);
-  if (cell.extents.size() > 1) return true;
-  return cell.size() < 8 || !(problem.is_plain() || squares_family().applies(problem));
-}
 
 /// Each of their loads costs a test, so only those that are likely to be single values may be.
 uint32_t inputs_by_value(const Problem& problem, const Layout& layout) {
@@ -54,7 +29,7 @@ std::vector<Variant> for_any_call_on_a_gpu(const Kernel& kernel, const Target& t
   for (const Along result : {Along::Columns, Along::Strided}) {
     Problem problem{kernel, Problem::anything(kernel), target};
     problem.pattern.access.back().along = result;
-    for (const Schedule& schedule : untuned_schedules(problem, false))
+    for (const Schedule& schedule : usual_schedules(problem, false))
       variants.push_back(Variant::make(problem, schedule));
   }
   return variants;
@@ -175,63 +150,6 @@ std::string Variant::serves() const {
   if (bytes.exists()) return str(text, ", tuned for ", bytes.least, " to ", bytes.most, " bytes");
   return !is_tuned() ? text
                      : str(text, ", tuned for the size class '", size_class_names[size_class], "'");
-}
-
-std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner) {
-  if (problem.target.is_gpu()) {
-    std::vector<Schedule> schedules;
-    for (const Family* const family : families())
-      if (family->suits(problem))
-        std::ranges::copy(static_cast<const GpuFamily*>(family)->untuned(problem, static_inner),
-                          std::back_inserter(schedules));
-    return schedules;
-  }
-  if (problem.kernel.needs_statements()) return {steps_family().start(problem)};
-  if (problem.kernel.reduces()) {
-    Schedule schedule = first_family(problem).start(problem);
-    if (problem.pattern.is_product()) return {schedule};
-    if (static_inner && problem.pattern.inner != 0 && lanes_family().applies(problem))
-      schedule.fixed = 1;
-    // Each addition waits for the last, so a cheap kernel has time for a second row.
-    if (lanes_family().applies(problem) && problem.pattern.inner == 0 &&
-        Budget(problem).is_light()) {
-      Schedule pairs = schedule;
-      pairs.rows = 2;
-      return {pairs, schedule};
-    }
-    return {schedule};
-  }
-  std::vector<Schedule> schedules;
-  const int inner = problem.pattern.inner;
-  const bool only_interleaves = problem.outputs_are(Along::Interleaved) &&
-                                problem.inputs_among({Along::Expands, Along::Dense});
-  if (gains_from_cells(problem))
-    return {cells_family().start(problem), blocks_family().start(problem)};
-  if ((problem.pattern.is_stencil || may_update_several_states(problem)) &&
-      aligned_rows_family().applies(problem))
-    return {aligned_rows_family().start(problem)};
-  if (inner == 0 && problem.widens_every_third_byte() && cells_family().applies(problem))
-    schedules.push_back(cells_family().start(problem));
-  if (squares_family().applies(problem)) schedules.push_back(squares_family().start(problem));
-  if (tiles_family().applies(problem) && !only_interleaves) {
-    schedules.push_back(tiles_family().start(problem));
-    return schedules;
-  }
-  if (short_rows_family().applies(problem) &&
-      (inner < 8 || (static_inner && inner < 2 * problem.lanes())))
-    schedules.push_back(short_rows_family().start(problem));
-  // Blocks fill whole vectors, which outweighs their copying when rows are very short or the work
-  // is costly.
-  if (rows_family().applies(problem) &&
-      problem.row_holds(Budget(problem).is_costly() ? problem.lanes()
-                                                    : std::min(4, problem.lanes()))) {
-    Schedule rows = rows_family().start(problem);
-    rows.fixed = static_inner && inner != 0 ? 1 : 0;
-    if (!rows_family().allows(problem, rows)) rows.fixed = 0;
-    schedules.push_back(rows);
-  }
-  if (schedules.empty()) schedules.push_back(blocks_family().start(problem));
-  return schedules;
 }
 
 }  // namespace stride0

@@ -1,4 +1,4 @@
-// A variant: a schedule, and the calls that it serves. Also the choice without tuning.
+// A variant: a schedule, and the calls that it serves.
 #pragma once
 
 #include "schedules/database.h"
@@ -38,9 +38,5 @@ struct Variant {
   [[nodiscard]] stride0_variant entry() const;
   [[nodiscard]] std::string serves() const;
 };
-
-/// What a pattern gets without tuning, best first: a later one takes the calls that an earlier
-/// one must leave, such as unaligned ones. With `static_inner`, the inner extent never changes.
-std::vector<Schedule> untuned_schedules(const Problem& problem, bool static_inner);
 
 }  // namespace stride0

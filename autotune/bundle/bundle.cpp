@@ -10,10 +10,9 @@ namespace stride0 {
 namespace {
 
 /// The untuned choice, and those that a search would begin with.
-void keep_the_likeliest(TuningProblem& problem, size_t count) {
+void keep_the_likeliest(TuningProblem& problem, const CostModel& model, size_t count) {
   std::vector<Candidate> kept = {problem.candidates[0]};
-  for (const Search::Proposal& proposal :
-       Search(problem, shipped_cost_model()).proposals(count - 1))
+  for (const Search::Proposal& proposal : Search(problem, model).proposals(count - 1))
     kept.push_back(problem.candidates[proposal.candidate]);
   problem.candidates = kept;
 }
@@ -39,7 +38,7 @@ size_t write_bundle(Subjects& subjects, const Path& folder, size_t most_candidat
     subjects.add_candidates(problem);
     subjects.add_validation_shapes(problem);
     subjects.add_samples(problem);
-    keep_the_likeliest(problem, most_candidates);
+    keep_the_likeliest(problem, shipped_cost_model(subjects.target()), most_candidates);
     const TrialCall& lead = problem.calls[0];
     std::vector<Variant>& variants = tables[2 * lead.function + 1].build.variants[lead.kernel];
     for (Candidate& candidate : std::span(problem.candidates).subspan(1)) {
@@ -60,7 +59,7 @@ size_t write_bundle(Subjects& subjects, const Path& folder, size_t most_candidat
   objects.emplace_back("-lm");
   tools.cc({"-shared", "-s", "-Wl,-z,noexecstack", "-o", staged.path() / "candidates.so"}, objects);
   write_file(staged.path() / "sweep.txt", write_manifest(problems));
-  write_file(staged.path() / "cost_model.txt", shipped_cost_model().text());
+  write_file(staged.path() / "cost_model.txt", shipped_cost_model(subjects.target()).text());
   write_file(staged.path() / "sweep", runner);
   std::filesystem::permissions(staged.path() / "sweep", static_cast<std::filesystem::perms>(0755));
   staged.publish(folder);

@@ -11,6 +11,7 @@ struct SweepOptions {
   double trial_seconds = 60;  // for building, checking and timing one candidate
   bool exhaustive = false;    // ignores the budget
   bool json = false;
+  bool has_finals = true;  // without them it only measures, and stores no winner
   CostModel model;
   std::string next_command;  // that uses the winners
 };

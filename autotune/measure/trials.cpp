@@ -75,9 +75,7 @@ std::string Trials::answer(const std::string& request) try {
   const std::vector<Contender> contenders = contenders_in(in);
   const TrialCall& call = problems_[place.problem].calls[place.call];
   Bench& bench = bench_for(call);
-  if (job == "limit")
-    return str("ok 0 ", bench.harness().limit(), " ", bench.harness().bytes(),
-               " 0 1 0 1");  // as a timing
+  if (job == "limit") return str(bench.harness().limit(), " ", bench.harness().bytes());
   const bool was_busy = job == "race" && is_busy(call, true);
   const Timings timings =
       job == "race" ? bench.race(contenders, rounds) : bench.compare(contenders[0].choices, rounds);
@@ -90,16 +88,20 @@ std::string Trials::answer(const std::string& request) try {
   return str("wrong ", error.what());
 }
 
-Trials::Result Trials::ask(std::string_view job, CallOf call,
-                           const std::vector<Contender>& contenders, int rounds) {
+Worker::Reply Trials::ask(std::string_view job, CallOf call,
+                          const std::vector<Contender>& contenders, int rounds) {
   const double left = std::chrono::duration<double>(cut_off_ - Clock::now()).count();
   const double seconds = seconds_ * std::max(static_cast<double>(contenders.size()) / 2, 1.0);
-  if (left <= 0) return {{}, "late"};
-  const Worker::Reply reply = worker_.ask(
+  if (left <= 0) return {"late"};
+  Worker::Reply reply = worker_.ask(
       str(job, " ", call.problem, " ", call.call, " ", rounds, " ", join(contenders, " ", text_of)),
       std::min(seconds, left));
-  if (reply.outcome != "ok")
-    return {{}, reply.outcome == "timeout" && left < seconds ? "late" : reply.outcome, reply.text};
+  if (reply.outcome == "timeout" && left < seconds) reply.outcome = "late";
+  return reply;
+}
+
+Trials::Result Trials::result_of(const Worker::Reply& reply) {
+  if (reply.outcome != "ok") return {{}, reply.outcome, reply.text};
   std::istringstream in(reply.text);
   Result result;
   in >> result.outcome;
@@ -112,16 +114,18 @@ Trials::Result Trials::ask(std::string_view job, CallOf call,
 }
 
 Trials::Result Trials::race(CallOf call, const std::vector<Contender>& contenders, int rounds) {
-  return ask("race", call, contenders, rounds);
+  return result_of(ask("race", call, contenders, rounds));
 }
 
 Trials::Result Trials::compare(CallOf call, const std::vector<Choice>& choices, int rounds) {
-  return ask("compare", call, {{0, choices}}, rounds);
+  return result_of(ask("compare", call, {{0, choices}}, rounds));
 }
 
 Trials::Limit Trials::limit(CallOf call) {
-  const Result result = ask("limit", call, {}, 0);
-  return result.is_ok() ? Limit{result.call_ns, result.each[0].untuned_ns} : Limit{};
+  Limit limit;
+  if (const Worker::Reply reply = ask("limit", call, {}, 0); reply.outcome == "ok")
+    std::istringstream(reply.text) >> limit.ns >> limit.bytes;
+  return limit;
 }
 
 }  // namespace stride0

@@ -42,8 +42,9 @@ class Trials {
 
  private:
   using Clock = std::chrono::steady_clock;
-  Result ask(std::string_view job, CallOf call, const std::vector<Contender>& contenders,
-             int rounds);
+  static Result result_of(const Worker::Reply& reply);
+  Worker::Reply ask(std::string_view job, CallOf call, const std::vector<Contender>& contenders,
+                    int rounds);
   std::string answer(const std::string& request);
   Bench& bench_for(const TrialCall& call);
   bool is_busy(const TrialCall& call, bool looks_again);

@@ -70,7 +70,8 @@ std::vector<Tensor> make_stored_arguments(const stride0_function& function,
     const Element type = element_of(function.parameters[arguments.size()]);
     const Tensor& tensor = arguments.emplace_back(values ? Tensor::of_integers(type, shape, *values)
                                                          : Tensor(type, shape));
-    if (values) continue;
+    if (argument.real) tensor.set(0, {encode_float(type, *argument.real)});
+    if (values || argument.real) continue;
     const int64_t below = integer_limit(function, shapes, arguments.size() - 1);
     for (int64_t i = 0; i < std::min(tensor.count(), period); ++i) {
       const std::uint64_t seed = arguments.size() << 32 | 2 * i;

@@ -139,12 +139,9 @@ TuningProblem Subjects::whole_problem_of(const Subject& subject) const {
   }
   if (problem.calls.empty()) return problem;
   put_in_order(problem, !subject.recorded.empty());
-  problem.traits = {
-      str("size=",
-          size_class_names[std::ranges::max(nests_of(functions_[subject.function]->function(),
-                                                     problem.calls[0].shapes, target_.is_gpu()),
-                                            {}, &Nest::bytes)
-                               .size_class])};
+  const std::vector<Nest> nests =
+      nests_of(functions_[subject.function]->function(), problem.calls[0].shapes, target_.is_gpu());
+  problem.traits = {str("call_size=", int{std::ranges::max(nests, {}, &Nest::bytes).size_class})};
   return problem;
 }
 

@@ -9,8 +9,7 @@
 namespace stride0 {
 
 Path Workshop::file_of(const Order& order) const {
-  return folder_.path() /
-         (symbol_of(*order.kernel, order.variant) + (order.has_transfers ? "" : ".cached"));
+  return folder_.path() / code_name(symbol_of(*order.kernel, order.variant), order.has_transfers);
 }
 
 void Workshop::compile(const Order& order) const {

@@ -19,7 +19,7 @@ constexpr size_t challengers = 3;
 /// A candidate that has not done better in the search is not worth the finals' time.
 constexpr double hopeful_ratio = 0.98;
 constexpr const char* endless_advice =
-    "; a loop may never end on random arguments, and --shapes can give integers other values";
+    "; a loop may never end on random arguments, and --shapes can give scalars other values";
 
 /// One problem's part in the search.
 struct Track : Entrants {

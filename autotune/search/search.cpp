@@ -18,6 +18,23 @@ constexpr double noise = 0.02;
 /// A candidate that needs no compiling takes about this much less time to try.
 constexpr double cost_of_code = 3;
 
+/// The family comes first.
+std::vector<std::string> terms_of(const std::string& schedule) {
+  const std::vector<std::string> words = split(schedule, ' ');
+  if (words.empty()) return {};
+  std::vector<std::string> terms = {words[0]};
+  double elements = 1;  // in the body of its loop
+  for (const std::string& word : words | std::views::drop(1)) {
+    const std::string knob = word.substr(0, word.find('='));
+    if (knob == "vector" || knob == "unroll" || knob == "rows")
+      elements *= parse_number<int>(word.substr(knob.size() + 1)).value_or(1);
+    if (knob != "cell") terms.push_back(str(words[0], ":", word));
+    if (only_steers_the_runtime(knob)) terms.push_back(word);
+  }
+  terms.push_back(str(words[0], ":body=", std::round(std::log2(elements))));
+  return terms;
+}
+
 std::string code_of(const std::string& schedule) {
   std::vector<std::string> words = split(schedule, ' ');
   std::erase_if(words, [](const std::string& word) {
@@ -36,15 +53,16 @@ double expected_gain(double lead, double spread) {
 }  // namespace
 
 double Search::Belief::mean(const Changes& changes) const {
-  double sum = 0;
-  for (const auto& [term, sign] : changes) sum += sign * effects[term];
+  double sum = changes.predicted;
+  for (const auto& [term, sign] : changes.terms) sum += sign * effects[term];
   return sum;
 }
 
 double Search::Belief::variance(const Changes& changes) const {
   double sum = 0;
-  for (const auto& [a, sign_of_a] : changes)
-    for (const auto& [b, sign_of_b] : changes) sum += sign_of_a * sign_of_b * covariances[a][b];
+  for (const auto& [a, sign_of_a] : changes.terms)
+    for (const auto& [b, sign_of_b] : changes.terms)
+      sum += sign_of_a * sign_of_b * covariances[a][b];
   return std::max(sum, 1e-9);
 }
 
@@ -52,7 +70,7 @@ void Search::Belief::observe(const Changes& changes, double effect) {
   const double total = variance(changes) + noise * noise;
   const double surprise = effect - mean(changes);
   std::vector<double> links(effects.size());
-  for (const auto& [term, sign] : changes)
+  for (const auto& [term, sign] : changes.terms)
     for (size_t i = 0; i < links.size(); ++i) links[i] += sign * covariances[term][i];
   for (size_t i = 0; i < links.size(); ++i) {
     effects[i] += links[i] / total * surprise;
@@ -66,25 +84,25 @@ Search::Search(const TuningProblem& problem, const CostModel& model) {
   std::vector<double> spreads;
   const auto place_of = [&](const std::string& term, double spread) {
     const auto [place, is_new] = places.try_emplace(term, places.size());
-    if (is_new) {
-      belief_.effects.push_back(model.effect(term, problem.traits));
-      spreads.push_back(spread);
-    }
+    if (is_new) spreads.push_back(spread);
     return place->second;
   };
   std::map<size_t, double> untuned;
+  const double untuned_effect = model.effect(problem.candidates[0].schedule, problem.traits);
   for (const Candidate& candidate : problem.candidates) {
     std::map<size_t, double> signs = untuned;
-    const std::vector<std::string> terms = terms_of(candidate.schedule, problem.traits);
+    const std::vector<std::string> terms = terms_of(candidate.schedule);
     for (const std::string& term : terms)
       ++signs[place_of(term, &term == terms.data() ? spread_of_a_family : spread_of_a_term)];
     ++signs[codes_.emplace_back(place_of(code_of(candidate.schedule), spread_of_a_code))];
     if (changes_.empty())
       for (auto& [term, sign] : signs) untuned[term] = -std::exchange(sign, 0);
     std::erase_if(signs, [](const auto& own) { return own.second == 0; });
-    changes_.emplace_back(signs.begin(), signs.end());
+    changes_.push_back({model.effect(candidate.schedule, problem.traits) - untuned_effect,
+                        {signs.begin(), signs.end()}});
     is_open_.push_back(!candidate.is_redundant);
   }
+  belief_.effects.resize(spreads.size());
   belief_.covariances.assign(spreads.size(), std::vector<double>(spreads.size()));
   for (size_t i = 0; i < spreads.size(); ++i) belief_.covariances[i][i] = spreads[i] * spreads[i];
   is_compiled_.resize(spreads.size());

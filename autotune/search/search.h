@@ -6,7 +6,8 @@
 namespace stride0 {
 
 /// It believes the cost model at first. Each measurement then corrects the effects of the
-/// candidate's terms, and narrows their uncertainty, as a Kalman filter does.
+/// candidate's *terms*, such as its family and the value of each knob, and narrows their
+/// uncertainty, as a Kalman filter does.
 class Search {
  public:
   Search(const TuningProblem& problem, const CostModel& model);
@@ -25,8 +26,12 @@ class Search {
   [[nodiscard]] size_t measured() const { return ratios_.size(); }
 
  private:
-  /// Of terms, with a sign for each: how a candidate differs from the untuned choice.
-  using Changes = std::vector<std::pair<size_t, double>>;
+  /// How a candidate differs from the untuned choice.
+  struct Changes {
+    double predicted;                              // by the cost model
+    std::vector<std::pair<size_t, double>> terms;  // each with a sign
+  };
+  /// About what the cost model misses.
   struct Belief {
     std::vector<double> effects;
     std::vector<std::vector<double>> covariances;

@@ -12,6 +12,8 @@
 namespace stride0 {
 namespace {
 
+constexpr int rounds_for_the_users_records = 16;
+
 /// Less would go to setting a group up.
 constexpr double least_share_seconds = 2;
 /// Of a group's problems, the heaviest.
@@ -100,8 +102,9 @@ void Sweep::tune(Group group, CandidateSource& source, double seconds,
   session.trials.cut_off_in(last_second(options_) - progress_.elapsed());
 
   const std::vector<Entrants> entrants =
-      search_jointly(session, options_.model.fitted_to(records_), outcomes_.functions.empty());
-  if (entrants.empty()) return;
+      search_jointly(session, options_.model.fitted_to(records_, rounds_for_the_users_records),
+                     outcomes_.functions.empty());
+  if (entrants.empty() || !options_.has_finals) return;
   for (const FunctionOutcome& whole : hold_finals(session, entrants)) {
     std::erase_if(outcomes_.functions, [&](const FunctionOutcome& old) {
       return old.function == whole.function && old.shapes == whole.shapes;

@@ -14,7 +14,7 @@ ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
       if (!value || *value < least)
         throw UsageError(
             str("--shapes ", whole, ": cannot read '", text,
-                "'; write a shape as 64x768 or scalar, and values as =4096 or =[7,2]"));
+                "'; write a shape as 64x768 or scalar, and values as =4096, =[7,2] or =0.5"));
       values.push_back(*value);
     }
     return values;
@@ -29,6 +29,8 @@ ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
     const std::vector<int64_t> values = numbers(text.substr(2, text.size() - 3), ',', INT64_MIN);
     return {{std::ssize(values)}, values};
   }
+  if (text.starts_with('=') && text.find_first_of(".e") != std::string_view::npos)
+    if (const auto real = parse_number<double>(text.substr(1))) return {.real = real};
   if (text.size() > 1 && text[0] == '=') return {{}, numbers(text.substr(1), '\n', INT64_MIN)};
   const size_t slash = text.find('/');
   const Shape shape = numbers(slash == 0 || text.empty() ? "?" : text.substr(0, slash), 'x', 0);
@@ -42,10 +44,18 @@ ArgumentShape parse_argument(std::string_view text, std::string_view whole) {
   return {shape, std::nullopt, strides};
 }
 
+/// The shortest that gives it back, and that is no integer's.
+std::string text_of(double real) {
+  char digits[32];
+  const std::string text(digits, std::to_chars(digits, std::end(digits), real).ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
 }  // namespace
 
 std::string to_string(const CallShapes& shapes) {
   return join(shapes, ",", [](const ArgumentShape& argument) {
+    if (argument.real) return "=" + text_of(*argument.real);
     if (!argument.values)
       return str(argument.is_result ? "out=" : "", to_string(argument.shape),
                  argument.strides.empty() ? "" : "/", join(argument.strides, "x"));

@@ -33,10 +33,13 @@ TensorList::TensorList(const stride0_function& function, const CallShapes& shape
            counted(function.results, "result"), " of @", function.name, ", or have none");
   for (size_t i = 0; i < shapes.size(); ++i) {
     const Element element = element_of(function.parameters[i]);
-    const auto& [shape, values, strides, is_result] = shapes[i];
+    const auto& [shape, values, strides, is_result, real] = shapes[i];
+    if (real && !is(element, Floating))
+      refuse("argument ", i, " of @", function.name, " holds ", name_of(element),
+             ", which cannot be ", *real);
     if (values && !is(element, Logical))
       refuse("argument ", i, " of @", function.name, " holds ", name_of(element),
-             ", so it takes a shape, not values");
+             ", so it takes a shape, or one value with a point, such as =2.0");
     if (!values && function.parameters[i].gives_extents != 0)
       refuse("argument ", i, " of @", function.name,
              " gives extents, so it takes values, such as =4096 or =[7,2], not a shape");

@@ -25,6 +25,7 @@ class Binding(Adapter):
         self.id: str | None = description.get("id")  # as files of calls have it
         entries.has_loops = description.get("has_loops", False)
         self.recipe: Any = None  # if `compile` made it
+        self.constants: dict[int, float] = {}  # arguments that stand for numbers in the user's code
         self.entries = entries
         self.codes = [code]  # a call may still be running in one that tuning has replaced
         self.is_with_xla = False

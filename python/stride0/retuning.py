@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,14 +13,29 @@ from stride0._call import Function
 from stride0.compiler import FilePath, Recipe, build, compiled_functions, run_tuner
 from stride0.recording import record
 
+_CALL = re.compile(r"^(?P<head>\d+\t\d+\t(?P<id>\w+)\t)(?P<shapes>\S+)", re.MULTILINE)
+
 
 def _called_functions(calls: Path) -> dict[Recipe, list[Function]]:
-    ids = set(re.findall(r"^\d+\t\d+\t(\w+)\t", calls.read_text(errors="replace"), re.MULTILINE))
+    ids = {call["id"] for call in _CALL.finditer(calls.read_text(errors="replace"))}
     called = defaultdict(list)
     for function in list(compiled_functions):
         if function._adapter.id in ids:
             called[function._adapter.recipe].append(function)
     return called
+
+
+def _add_constants(calls: Path, functions: Iterable[Function]) -> None:
+    """With random numbers in their place, a loop might diverge, or never end."""
+    constants = {own._adapter.id: own._adapter.constants for own in functions}
+
+    def with_constants(call: re.Match[str]) -> str:
+        tensors = re.findall(r"=\[.*?\]|[^,]+", call["shapes"])
+        for place, value in constants.get(call["id"], {}).items():
+            tensors[place] = f"={value!r}"
+        return call["head"] + ",".join(tensors)
+
+    calls.write_text(_CALL.sub(with_constants, calls.read_text(errors="replace")))
 
 
 def _take_over(function: Function, tuned: Function, db: FilePath) -> None:
@@ -49,6 +64,7 @@ def tuning(
         with record(calls):
             yield outcomes
         called = _called_functions(calls)
+        _add_constants(calls, (functions[0] for functions in called.values()))
         sweeps = defaultdict(list)
         for number, recipe in enumerate(called):
             # Its lines are named after the file.

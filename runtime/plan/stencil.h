@@ -37,6 +37,7 @@ class Stencil {
   static bool can_slide(const Step& step);
   /// The same, or it reads one memory at several shifts.
   static bool can_start_from(const Step& step);
+  static int64_t usual_block_bytes();
 
   /// It takes its members from `steps`, which are consecutive.
   Stencil(Planner& planner, std::span<Step* const> steps);
@@ -93,7 +94,17 @@ class Stencil {
   Inner inners_[most_windows];
   size_t inner_count_ = 0;
 
-  struct Touch;
+  /// What some operands of one member touch.
+  struct Touch {
+    size_t step;
+    int member;
+    const void* space;
+    int window;  // or -1
+    bool writes;
+    Trail trail;
+  };
+  static constexpr int most_touches = 768;
+  static constexpr int most_dependences = 1536;
   std::span<Touch> touches_;
   SweepPlan room_;  // for the lists of the plan
   SweepPlan plan_{};

@@ -200,6 +200,18 @@ def test_tuning_in_one_step_covers_direct_calls_and_those_under_jax_jit(tmp_path
 
 
 @pytest.mark.usefixtures("cache")
+def test_the_tuner_runs_a_loop_with_the_numbers_of_its_code(tmp_path):
+    # With random numbers for the step and the bound, it might never end.
+    function = stride0.jit(
+        lambda x: jax.lax.while_loop(lambda y: y.min() < 7.3, lambda y: y + 0.625, x)
+    )
+    with stride0.tuning(tmp_path / "a.db", budget=3, progress=False) as outcomes:
+        function(normal(40, 200))
+    assert outcomes
+    assert all("=0.625" in outcome["shapes"].split(",") for outcome in outcomes)
+
+
+@pytest.mark.usefixtures("cache")
 def test_python_may_end_while_xla_still_runs_a_call():
     script = """
 import time, jax, jax.numpy as jnp, stride0

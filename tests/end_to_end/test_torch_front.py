@@ -133,7 +133,7 @@ def test_every_rule(function, dynamic, capsys, monkeypatch):
     monkeypatch.setattr("stride0.torch_front.compiling._OTHER_VARIANTS", 0)
 
     def joined(x, y, i, b):
-        """So that no op is alone in its region."""
+        """So that no op is alone in its subgraph."""
         x = x * 1.5
         return function(x, y + x[0] * 0, i + (x > 9), b | (x > 9))
 
@@ -150,7 +150,7 @@ def test_every_rule(function, dynamic, capsys, monkeypatch):
     assert "left" not in capsys.readouterr().err
 
 
-def test_what_is_unsupported_stays_with_pytorch_between_regions(capsys):
+def test_what_is_unsupported_stays_with_pytorch_between_subgraphs(capsys):
     def function(x):
         before = x.sin() * 2
         x.add_(1)
@@ -176,7 +176,7 @@ def test_repeated_work_is_done_once_but_results_stay_apart(capsys):
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_a_product_s_bias_joins_the_next_region(dynamic, capsys):
+def test_a_product_s_bias_joins_the_next_subgraph(dynamic, capsys):
     def function(x, weights, bias):
         flat = F.linear(x, weights, bias).flatten().exp().sin()  # its rows are gone
         return F.linear(x + 1, weights, bias).relu(), F.linear(x * 2, weights, bias), flat

@@ -66,7 +66,7 @@ def test_more_tensors_than_a_function_has_parameters(capsys):
     ("part", "message"),
     [
         ("translation.cast", "left mul, add, exp: KeyError"),
-        ("compiling.compile_for_a_front", "leaves a region to PyTorch: KeyError"),
+        ("compiling.compile_for_a_front", "leaves a subgraph to PyTorch: KeyError"),
         ("compiling.Partition", "leaves the forward graph to PyTorch: KeyError"),
     ],
 )

@@ -15,7 +15,7 @@ def few_variants(monkeypatch):
 
 
 def joined(function):
-    """Every op reads one region's values, so that none is left for being alone."""
+    """Every op reads one subgraph's values, so that none is left for being alone."""
 
     def own(off, *arguments):
         on = ~off

@@ -141,7 +141,7 @@ def test_work_that_is_repeated_to_save_memory_stays_repeated(capsys):
     x, y = torch.randn(12 * 8), torch.randn(50)
     assert_close(compiled(function)(x, y), function(x, y))
     taken = re.findall(r"took (\d+) x: .*?(\d*) ?exp", capsys.readouterr().err)
-    assert sum(int(regions) * int(each or 1) for regions, each in taken) >= 2 * 12 - 1
+    assert sum(int(subgraphs) * int(each or 1) for subgraphs, each in taken) >= 2 * 12 - 1
 
 
 @pytest.mark.parametrize("products", [False, True])
@@ -170,5 +170,5 @@ def test_work_on_both_sides_of_a_product_still_fuses(capsys):
     compiled(function, products=False)(*arguments).sum().backward()
     forward, backward = capsys.readouterr().err.split("backward")
     assert re.findall("took.*", forward) == ["took 1 x: sigmoid, 2 mul, add"]
-    (region,) = re.findall("took.*", backward)
-    assert "sum" in region
+    (subgraph,) = re.findall("took.*", backward)
+    assert "sum" in subgraph

@@ -8,7 +8,7 @@ corpus=$build/corpus
 mkdir -p "$corpus"/{module,npy,database,shapes,calls}
 cp "$root"/{tests/modules,examples}/*.mlir "$root"/bench/workloads/{expand_rows,rope}.mlir "$corpus/module"
 cp "$root"/tests/modules/*.db "$corpus/database"
-printf '64x768,scalar,=4096,=[7,2]' >"$corpus/shapes/seed"
+printf '64x768,scalar,=4096,=[7,2],=0.01' >"$corpus/shapes/seed"
 printf 'stride0-calls 1\n3\t96\tab\t3x4/1x3,=2,out=4\tmain\n' >"$corpus/calls/seed"
 "$root/.venv/bin/python" - "$corpus/npy" <<'PYTHON'
 import sys, numpy

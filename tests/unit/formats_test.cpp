@@ -56,6 +56,7 @@ TEST(Npy, RefusalsNameTheFileAndTheCause) {
 TEST(ShapesOption, TakesWhatPeopleType) {
   EXPECT_EQ(to_string(parse_shapes(" 64 X 768 , Scalar, = 4096,=[7, 2],3×4")),
             "64x768,scalar,=4096,=[7,2],3x4");
+  EXPECT_EQ(to_string(parse_shapes("=0.010,=2.,=1e-30,=-1e3")), "=0.01,=2.0,=1e-30,=-1000.0");
   for (const char* const bad :
        {"64x", "64 768", "4x-1", "4,,4", "=", "=[1,", "1.5", "99999999999999999999"})
     EXPECT_THAT(refusal([&] { parse_shapes(bad); }), HasSubstr("write a shape as 64x768")) << bad;

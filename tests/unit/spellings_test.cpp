@@ -270,5 +270,25 @@ TEST(Spellings, ABoundedDimensionIsDynamic) {
   EXPECT_THAT(refusal([&] { with(-1); }), HasSubstr("with the extent -1"));
 }
 
+TEST(RepeatedOps, AreBuiltOnceUnlessTheirBodiesOrAttributesDiffer) {
+  const auto module = [](const std::string& last) {
+    return str(R"(
+      !m = tensor<2x2xf32>
+      !v = tensor<2xf32>
+      func.func @main(%x: !m, %start: tensor<f32>) -> (!v, !v) {
+        %a = stablehlo.reduce(%x init: %start) applies stablehlo.add across dimensions = [0]
+            : (!m, tensor<f32>) -> !v
+        %b = stablehlo.reduce(%x init: %start) applies )",
+               last, " : (!m, tensor<f32>) -> !v\nreturn %a, %b : !v, !v\n}");
+  };
+  const Graph graph = import_text(module("stablehlo.add across dimensions = [0]"));
+  EXPECT_EQ(graph.results.at(0), graph.results.at(1));
+  const std::vector<Tensor> arguments = {floats({2, 2}, {1, 2, 3, 4}), floats({}, {0})};
+  EXPECT_EQ(results_of(module("stablehlo.add across dimensions = [1]"), arguments),
+            (Results{{4, 6}, {3, 7}}));
+  EXPECT_EQ(results_of(module("stablehlo.maximum across dimensions = [0]"), arguments),
+            (Results{{4, 6}, {3, 4}}));
+}
+
 }  // namespace
 }  // namespace stride0

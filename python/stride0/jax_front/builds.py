@@ -1,5 +1,6 @@
 """Finds machine code for a trace, and compiles only for a structure that it has not seen."""
 
+import math
 import re
 import sys
 from collections import defaultdict
@@ -8,6 +9,7 @@ from functools import partial
 from threading import Lock
 from typing import Any
 
+import jax.numpy as jnp
 from jax.extend import mlir
 from jax.extend.mlir.dialects import stablehlo
 
@@ -118,6 +120,13 @@ class Builds:
             why = builds[-1][0].obstacle_to(outline) if builds else "its ops or their types are new"
             located = partial(with_origins, template.text, outline.origins())
             function = self._compile(template.text, arrays + extra, why, located=located)
+            function._adapter.constants = {
+                place: float(own)
+                for place, own in enumerate(extra, len(arrays))
+                if own.shape == ()
+                and jnp.issubdtype(own.dtype, jnp.floating)
+                and math.isfinite(own)
+            }
         except CompileError:
             function = None
         builds.append((template, function))

@@ -1,4 +1,4 @@
-"""Calls a region's function from a graph, and finds the memory for its results."""
+"""Calls a subgraph's function from a graph, and finds the memory for its results."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from stride0.errors import CallError
 from stride0.torch_front.layouts import order_of
 from stride0.torch_front.module import shape_of
 from stride0.torch_front.nodes import Node, is_reshape, name_of, readers_of
-from stride0.torch_front.partition import Region
+from stride0.torch_front.partition import Subgraph
 from stride0.torch_front.rewriting import Call, in_pytorch
 from stride0.torch_front.rules import example
 
@@ -29,16 +29,18 @@ def _has_its_memory_alone(node: Node) -> bool:
     return name_of(node) in _GIVE_NEW_MEMORY
 
 
-def _donor_among(inputs: Sequence[Node], region: Region) -> int | None:
+def _donor_among(inputs: Sequence[Node], subgraph: Subgraph) -> int | None:
     """An input that nothing else reads can take the result. It is still in the cache."""
     # Autograd would forbid the caller to change a result that is a view.
-    if len(region.outputs) > 1 or any(own.op == "output" for own in readers_of(region.outputs[0])):
+    if len(subgraph.outputs) > 1 or any(
+        own.op == "output" for own in readers_of(subgraph.outputs[0])
+    ):
         return None
-    result = example(region.outputs[0])
+    result = example(subgraph.outputs[0])
     for index, node in enumerate(inputs):
         if (
             _has_its_memory_alone(node)
-            and set(node.users) <= set(region.nodes)
+            and set(node.users) <= set(subgraph.nodes)
             and (shape_of(example(node)), example(node).dtype) == (shape_of(result), result.dtype)
         ):
             return index
@@ -48,7 +50,7 @@ def _donor_among(inputs: Sequence[Node], region: Region) -> int | None:
 def caller(
     function: Function,
     inputs: Sequence[Node],
-    region: Region,
+    subgraph: Subgraph,
     targets: Sequence[Node],
     note: Callable[[Exception], None],
 ) -> Call:
@@ -57,10 +59,10 @@ def caller(
     PyTorch runs a call that the function refuses, and `note` hears why.
     """
     function._adapter.watches_gradients = False  # PyTorch records them around the whole graph
-    tensors = list(map(example, region.outputs))
+    tensors = list(map(example, subgraph.outputs))
     orders = list(map(order_of, tensors))
     dtypes = [own.dtype for own in tensors]
-    donor = None if any(targets) else _donor_among(inputs, region)
+    donor = None if any(targets) else _donor_among(inputs, subgraph)
     examples = list(map(example, inputs))
     varying = [
         i
@@ -72,11 +74,11 @@ def caller(
     layouts: dict[Any, tuple[tuple[int, ...], list[Callable[[], Any]]]] = {}
 
     count = len(inputs)
-    all_inputs = list(dict.fromkeys([*inputs, *region.inputs, *filter(None, targets)]))
+    all_inputs = list(dict.fromkeys([*inputs, *subgraph.inputs, *filter(None, targets)]))
     in_place = {i: all_inputs.index(own) for i, own in enumerate(targets) if own}
-    run_in_pytorch = in_pytorch(region, all_inputs)
+    run_in_pytorch = in_pytorch(subgraph, all_inputs)
 
-    def run_region(*all_arguments: Any) -> Any:
+    def run_subgraph(*all_arguments: Any) -> Any:
         arguments = all_arguments[:count]
         key = (*[arguments[i].shape for i in varying], *[arguments[i] for i in numbers])
         try:
@@ -106,4 +108,4 @@ def caller(
                 all_arguments[argument].copy_(results[output])
             return results
 
-    return Call(run_region, all_inputs)
+    return Call(run_subgraph, all_inputs)

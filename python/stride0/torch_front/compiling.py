@@ -1,4 +1,4 @@
-"""Compiles a graph's regions, and puts calls of them in their places."""
+"""Compiles a graph's subgraphs, and puts calls of them in their places."""
 
 import logging
 import operator
@@ -25,7 +25,7 @@ from stride0.torch_front.decomposing import decompositions, resizing_whole
 from stride0.torch_front.module import UnsupportedError
 from stride0.torch_front.mutations import destinations
 from stride0.torch_front.nodes import Node, name_of
-from stride0.torch_front.partition import Partition, Region
+from stride0.torch_front.partition import Partition, Subgraph
 from stride0.torch_front.races import Races
 from stride0.torch_front.rewriting import Call, rewritten
 from stride0.torch_front.simplifying import merge_repeats, simplify
@@ -41,7 +41,7 @@ torch.fx.node.has_side_effect(torch.ops.aten._assert_async.default)
 
 
 def _note_a_refusal(explain: Callable[[str], None], error: Exception) -> None:
-    explain(f"stride0 left a call of a region to PyTorch: {reason_for(error)}")
+    explain(f"stride0 left a call of a subgraph to PyTorch: {reason_for(error)}")
 
 
 class GraphCompiler:
@@ -53,24 +53,24 @@ class GraphCompiler:
         simplify(module.graph)
         self._symbols = Symbols(module.graph)
         self._kinds = Kinds(module.graph, self._symbols, Races(self._symbols, db, products))
-        self._calls: dict[Region, Call] = {}
-        regions = Partition(module.graph, self._kinds).regions
-        self._in_place = destinations(module.graph, regions)
-        self._compile(regions, db)
+        self._calls: dict[Subgraph, Call] = {}
+        subgraphs = Partition(module.graph, self._kinds).subgraphs
+        self._in_place = destinations(module.graph, subgraphs)
+        self._compile(subgraphs, db)
 
-    def _leave(self, region: Region, error: Exception) -> None:
+    def _leave(self, subgraph: Subgraph, error: Exception) -> None:
         if not isinstance(error, UnsupportedError | CompileError):  # such as a full disk
-            _log.warning("stride0 leaves a region to PyTorch: %s", reason_for(error))
-        reason = f"its region was refused: {reason_for(error)}"
-        self._kinds.reasons.update(dict.fromkeys(region.nodes, reason))
+            _log.warning("stride0 leaves a subgraph to PyTorch: %s", reason_for(error))
+        reason = f"its subgraph was refused: {reason_for(error)}"
+        self._kinds.reasons.update(dict.fromkeys(subgraph.nodes, reason))
 
-    def _compile(self, regions: Iterable[Region], db: Any) -> None:
+    def _compile(self, subgraphs: Iterable[Subgraph], db: Any) -> None:
         modules = {}
-        for region in regions:
+        for subgraph in subgraphs:
             try:
-                modules[region] = source_of(region.all_nodes, region.outputs, self._symbols)
+                modules[subgraph] = source_of(subgraph.all_nodes, subgraph.outputs, self._symbols)
             except Exception as error:
-                self._leave(region, error)
+                self._leave(subgraph, error)
         # Equal layers share a library.
         calls = {source.text: source for source in modules.values()}
         threads = compiling_threads()
@@ -82,18 +82,21 @@ class GraphCompiler:
                 for text, own in calls.items()
             }
         note = partial(_note_a_refusal, self._explain)
-        for region, (text, inputs, *_) in modules.items():
+        for subgraph, (text, inputs, *_) in modules.items():
             try:
                 targets = [
-                    own in self._in_place and self._in_place[own].args[0] for own in region.outputs
+                    own in self._in_place and self._in_place[own].args[0]
+                    for own in subgraph.outputs
                 ]
-                self._calls[region] = caller(builds[text].result(), inputs, region, targets, note)
+                self._calls[subgraph] = caller(
+                    builds[text].result(), inputs, subgraph, targets, note
+                )
             except Exception as error:
-                self._leave(region, error)
+                self._leave(subgraph, error)
 
     def rewritten(self) -> Callable[[list[Any]], Any]:
-        for region in self._calls:
-            for output in filter(self._in_place.__contains__, region.outputs):
+        for subgraph in self._calls:
+            for output in filter(self._in_place.__contains__, subgraph.outputs):
                 (copy := self._in_place[output]).replace_all_uses_with(copy.args[0])
                 self._module.graph.erase_node(copy)
         return rewritten(self._module, self._calls, self._kinds.light | self._symbols.nodes)
@@ -105,7 +108,7 @@ class GraphCompiler:
             )
             return ", ".join(name if n == 1 else f"{n} {name}" for name, n in counts.items())
 
-        taken = Counter(listed(region.nodes) for region in self._calls)
+        taken = Counter(listed(subgraph.nodes) for subgraph in self._calls)
         left: dict[str, list[Node]] = {}
         for node, reason in self._kinds.reasons.items():
             left.setdefault(reason, []).append(node)
@@ -148,7 +151,7 @@ def backend(
     if (db := options.get("db")) and not os.path.isfile(db):
         raise FileNotFoundError(f"stride0 finds no database at {db}")
 
-    # Weights that are mapped from a file may start at any byte, where no region can read them.
+    # Weights that are mapped from a file may start at any byte, where no subgraph can read them.
     for own in inputs:
         if _is_misaligned_parameter(own):
             own.data = own.data.clone()

@@ -1,6 +1,6 @@
-"""Finds regions: connected sets of supported ops that can each run as one call.
+"""Finds subgraphs: connected sets of supported ops that can each run as one call.
 
-PyTorch's ops stay where they are. A region runs where its last op stood, so its other ops wait
+PyTorch's ops stay where they are. A subgraph runs where its last op stood, so its other ops wait
 until then. They wait only where no effect shows it, and where it costs little memory.
 """
 
@@ -23,9 +23,9 @@ from stride0.torch_front.nodes import (
 from stride0.torch_front.rules import RAISING
 from stride0.torch_front.scratch import Scratch
 
-# Of a region's ops and their operands. It bounds the parameters, and the time to compile.
+# Of a subgraph's ops and their operands. It bounds the parameters, and the time to compile.
 _MOST_WEIGHT = 1000
-# How many of its largest tensor a region may store: three, and small values beside them.
+# How many of its largest tensor a subgraph may store: three, and small values beside them.
 _MOST_STORED = 3.5
 # The same for the inputs that it holds beside its results, where eager has one or the other.
 _MOST_HELD = 4
@@ -34,7 +34,7 @@ _SHORT_WAIT = 2
 
 
 @dataclass(eq=False)
-class Region:
+class Subgraph:
     nodes: list[Node]
     all_nodes: list[Node]  # with the views and fills that it computes, which others may use too
     inputs: list[Node]
@@ -73,7 +73,7 @@ class Partition:
         self._last_readers: dict[Node, Node] = {}
         self._last_write = self._last_effect = -1
         self._writes_before: list[int] = []
-        # The places of the latest ops and regions that made tensors.
+        # The places of the latest ops and subgraphs that made tensors.
         self._allocations = deque([-1] * (_SHORT_WAIT + 1), _SHORT_WAIT + 1)
         for place, node in enumerate(self._nodes):
             self._writes_before.append(self._last_write)
@@ -83,12 +83,12 @@ class Partition:
                 self._pass(node, place)
         for group in self._groups():
             self._advance(group)
-        self.regions: list[Region] = []
+        self.subgraphs: list[Subgraph] = []
         for group in self._groups():
             first = group.nodes[0]
             count = sum(node.target is not operator.getitem for node in group.nodes)
             if count > 1 or changes_an_input(first) or kinds.races.wins_alone(first):
-                self.regions.append(self._region_of(group))
+                self.subgraphs.append(self._subgraph_of(group))
             else:
                 kinds.reasons[first] = "there is nothing beside it to fuse it with"
 
@@ -257,11 +257,11 @@ class Partition:
                     inputs.append(own)
         return inlined, inputs
 
-    def _region_of(self, group: _Group) -> Region:
+    def _subgraph_of(self, group: _Group) -> Subgraph:
         place_of = self._places.__getitem__
         group.nodes.sort(key=place_of)
         inlined, inputs = self._surroundings(group.nodes, set(group.nodes).__contains__)
         all_nodes = sorted([*group.nodes, *inlined], key=place_of)
-        return Region(
+        return Subgraph(
             group.nodes, all_nodes, inputs, self._outputs_of(group), self._nodes[group.place]
         )

@@ -23,10 +23,10 @@ from stride0.torch_front.symbols import Symbols
 from stride0.torch_front.translation import Source, source_of
 from stride0.torch_front.trial import in_eager
 
-# Of its operands and its result. In a region, such an op costs less than a call of PyTorch's.
+# Of its operands and its result. In a subgraph, such an op costs less than a call of PyTorch's.
 _SMALL_BYTES = 1 << 16
-# The most that ours may take, over PyTorch's time. In a region it saves passes over memory.
-_MOST_ALONE, _MOST_FOR_A_PRODUCT, _MOST_IN_A_REGION = 0.9, 1.08, 1.25
+# The most that ours may take, over PyTorch's time. In a subgraph it saves passes over memory.
+_MOST_ALONE, _MOST_FOR_A_PRODUCT, _MOST_IN_A_SUBGRAPH = 0.9, 1.08, 1.25
 _CLEAR_LEAD = 1.5
 _ROUNDS = 7
 _MADE_UP_NUMBERS = 65521
@@ -75,7 +75,7 @@ class Races:
             raise UnsupportedError("it is a matrix product, a convolution or attention")
         if is_product or name_of(node) in CONTESTED:
             may_grow = is_product and tensors_of(node)[0]._has_symbolic_sizes_strides
-            most = _MOST_FOR_A_PRODUCT if is_product else _MOST_IN_A_REGION
+            most = _MOST_FOR_A_PRODUCT if is_product else _MOST_IN_A_SUBGRAPH
             if (may_grow or not _is_small(node)) and self._ratio(node) > most:
                 raise UnsupportedError("PyTorch's is faster on this machine")
 

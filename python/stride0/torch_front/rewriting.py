@@ -1,4 +1,4 @@
-"""Writes the graphs that run: the whole one with its regions as calls, and a region's own ops."""
+"""Writes the graphs that run: the whole one, which calls its subgraphs, and each of those."""
 
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from stride0.torch_front.nodes import Node, name_of
-from stride0.torch_front.partition import Region
+from stride0.torch_front.partition import Subgraph
 
 # A tensor's methods of these names take the ops' arguments, and a third of their time to call.
 _METHODS = {"view", "expand", "t", "transpose.int", "permute", "unsqueeze", "addmm", "mm", "bmm"}
@@ -21,44 +21,44 @@ class Call:
     inputs: Sequence[Node]
 
 
-def in_pytorch(region: Region, inputs: Sequence[Node]) -> Callable[..., Any]:
-    """A function of `inputs` that gives the region's outputs."""
+def in_pytorch(subgraph: Subgraph, inputs: Sequence[Node]) -> Callable[..., Any]:
+    """A function of `inputs` that gives the subgraph's outputs."""
     graph = torch.fx.Graph()
     copies = {node: graph.placeholder(f"input{index}") for index, node in enumerate(inputs)}
-    for node in region.all_nodes:
+    for node in subgraph.all_nodes:
         copies[node] = graph.node_copy(node, copies.__getitem__)
         copies[node].meta = {}
-    graph.output([copies[node] for node in region.outputs])
+    graph.output([copies[node] for node in subgraph.outputs])
     module = cache(partial(torch.fx.GraphModule, torch.nn.Module(), graph))  # seldom needed
     return lambda *arguments: module().forward(*arguments)
 
 
-def _steps(graph: Any, calls: Mapping[Region, Call], optional: Collection[Node]) -> list[Any]:
-    """Nodes and regions, in the order to run them."""
-    region_of = {node: region for region in calls for node in region.nodes}
+def _steps(graph: Any, calls: Mapping[Subgraph, Call], optional: Collection[Node]) -> list[Any]:
+    """Nodes and subgraphs, in the order to run them."""
+    subgraph_of = {node: subgraph for subgraph in calls for node in subgraph.nodes}
     places: dict[Any, float] = {node: place for place, node in enumerate(graph.nodes)}
-    places |= {node: places[region.anchor] for node, region in region_of.items()}
-    # By when each is needed. A region that runs early brings the views that it reads forward.
+    places |= {node: places[subgraph.anchor] for node, subgraph in subgraph_of.items()}
+    # By when each is needed. A subgraph that runs early brings the views that it reads forward.
     deadlines: dict[Node, float] = {}
 
     def need(nodes: Sequence[Node], place: float) -> None:
         deadlines.update({node: min(place, deadlines.get(node, place)) for node in nodes})
 
-    for region, call in calls.items():
-        need(call.inputs, places[region.anchor] - 0.5)
+    for subgraph, call in calls.items():
+        need(call.inputs, places[subgraph.anchor] - 0.5)
     for node in reversed(graph.nodes):
-        if node not in region_of and (node in deadlines or node not in optional):
+        if node not in subgraph_of and (node in deadlines or node not in optional):
             need([node], places[node])
             need(node.all_input_nodes, deadlines[node])
-    nodes = [node for node in graph.nodes if node in deadlines and node not in region_of]
-    for node in nodes:  # a view of a region's result waits for it
+    nodes = [node for node in graph.nodes if node in deadlines and node not in subgraph_of]
+    for node in nodes:  # a view of a subgraph's result waits for it
         places[node] = max([deadlines[node], *(places[own] for own in node.all_input_nodes)])
-    places |= {region: places[region.anchor] for region in calls}
+    places |= {subgraph: places[subgraph.anchor] for subgraph in calls}
     return sorted([*calls, *nodes], key=places.__getitem__)
 
 
 def rewritten(
-    module: Any, calls: Mapping[Region, Call], optional: Collection[Node]
+    module: Any, calls: Mapping[Subgraph, Call], optional: Collection[Node]
 ) -> Callable[[list[Any]], Any]:
     """Leaves out the nodes of `optional` that nothing reads.
 
@@ -72,7 +72,7 @@ def rewritten(
     }
     new.call_method("clear", (arguments,))
     for step in _steps(module.graph, calls, optional):
-        if isinstance(step, Region):
+        if isinstance(step, Subgraph):
             call = calls[step]
             results = new.call_function(call.function, tuple(copies[own] for own in call.inputs))
             for index, output in enumerate(step.outputs):

@@ -1,7 +1,7 @@
-"""Guesses a region's scratch memory.
+"""Guesses a subgraph's scratch memory.
 
 The compiler stores some inner values, and one loop may read all of them at once. So work that the
-program does chunk by chunk, to save memory, must not become one region.
+program does chunk by chunk, to save memory, must not become one subgraph.
 """
 
 from collections.abc import Iterable, Mapping

@@ -87,7 +87,7 @@ def _resolve_conjugates(graph: Any) -> None:
 
 
 def _take_bias(graph: Any, product: Node) -> None:
-    """`addmm` first fills its result with the bias, which the next region can add for nothing."""
+    """`addmm` first fills its result with the bias, which the next subgraph can add for nothing."""
     bias, *factors = product.args
     result, last = example(product), product
     if len(product.users) == 1 and is_reshape(user := next(iter(product.users))):
