@@ -23,6 +23,14 @@ from stride0.command import EXECUTABLE
 Drawn = tuple[Callable[..., Any], list[jax.ShapeDtypeStruct]]
 FLOATS = ("float32",) * 6 + ("float64", "float64", "bfloat16", "float16")
 TYPES = (*FLOATS, "int32", "uint8", "int16")
+INTEGER_STEPS = (
+    jnp.multiply,
+    jnp.remainder,
+    jnp.floor_divide,
+    jnp.minimum,
+    lambda x, y: (x >> 3) ^ y,
+    lambda x, y: x // 7 + y,
+)
 
 
 def between(draw: random.Random, least: float, most: float) -> int:
@@ -30,7 +38,7 @@ def between(draw: random.Random, least: float, most: float) -> int:
 
 
 def draw_elements(draw: random.Random) -> int:
-    return between(draw, 2e6, 2e7) if draw.random() < 0.04 else between(draw, 4e3, 3e5)
+    return between(draw, 3e6, 1.2e7) if draw.random() < 0.2 else between(draw, 4e3, 3e5)
 
 
 def draw_shape(draw: random.Random) -> tuple[int, int, int]:
@@ -76,6 +84,17 @@ def draw_movement(draw: random.Random) -> Drawn:
 def draw_broadcast(draw: random.Random) -> Drawn:
     formulas = [draw_formula(draw) for _ in range(draw.choice((1, 1, 1, 2, 3)))]
     return lambda *xs: [own(*xs) for own in formulas], draw_operands(draw, draw.choice(TYPES), 8)
+
+
+def draw_integers(draw: random.Random) -> Drawn:
+    steps = draw.choices(INTEGER_STEPS, k=draw.randint(1, 5))
+
+    def formula(x: Any, *others: Any) -> Any:
+        for step, other in zip(steps, itertools.cycle((*others, x))):
+            x = step(x, other)
+        return x
+
+    return formula, draw_operands(draw, draw.choice(("int32", "uint32", "int64", "int16")), 3)
 
 
 def draw_stencil(draw: random.Random) -> Drawn:
@@ -132,6 +151,7 @@ def draw_product(draw: random.Random) -> Drawn:
 KINDS = {
     draw_movement: 8,
     draw_broadcast: 6,
+    draw_integers: 2,
     draw_stencil: 2,
     draw_reduction: 6,
     draw_indexing: 2,

@@ -42,6 +42,15 @@ bool Problem::widens_every_third_byte() const {
   return false;
 }
 
+bool Problem::divides_integers() const {
+  return std::ranges::any_of(kernel.map().scalars, [&](const Scalar& scalar) {
+    return scalar.kind == Scalar::Apply &&
+           (scalar.op == Op::Divide || scalar.op == Op::Remainder) &&
+           !is(scalar.element, Inexact) &&
+           kernel.map().scalars[scalar.operands[1]].kind != Scalar::Constant;
+  });
+}
+
 Accesses Problem::any_rows() const {
   Accesses access = pattern.access;
   for (Access& operand : access) operand.across = Across::Any;

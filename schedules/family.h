@@ -47,6 +47,8 @@ struct Problem {
   /// Whether it takes a channel of 3-byte pixels to 32 bits with AVX2, which only `cells` does
   /// well.
   [[nodiscard]] bool widens_every_third_byte() const;
+  /// Other than by a constant.
+  [[nodiscard]] bool divides_integers() const;
   /// For code that assumes nothing.
   [[nodiscard]] Accesses any_access() const {
     return Accesses(pattern.access.size(), {Along::Any, Across::Any});

@@ -59,6 +59,7 @@ Numbers describe(const Problem& problem) {
   const auto& [kernel, pattern, target] = problem;
   traits["lanes"] = problem.lanes();
   traits["vector_bytes"] = target.vector_bytes;
+  traits["divides_integers"] = problem.divides_integers();
   traits["row"] = pattern.inner;
   traits["cell"] = pattern.cell.exists() ? pattern.cell.size() : 0;
   traits["cell_axes"] = pattern.cell.exists() ? pattern.cell.axes() : 0;

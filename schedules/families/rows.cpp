@@ -12,16 +12,6 @@ namespace {
 using Halide::TailStrategy;
 using Halide::Var;
 
-/// Other than by a constant.
-bool divides_integers(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.map().scalars, [&](const Scalar& scalar) {
-    return scalar.kind == Scalar::Apply &&
-           (scalar.op == Op::Divide || scalar.op == Op::Remainder) &&
-           !is(scalar.element, Inexact) &&
-           kernel.map().scalars[scalar.operands[1]].kind != Scalar::Constant;
-  });
-}
-
 class Rows final : public MapFamily {
   [[nodiscard]] std::string_view name() const override { return "rows"; }
   [[nodiscard]] std::string_view purpose() const override {
@@ -47,7 +37,7 @@ class Rows final : public MapFamily {
     if (inner != 0)
       return {.family = "rows", .vector = std::min<int>(lanes, std::bit_floor<unsigned>(inner))};
     // Integers are divided as doubles, for which AVX2 has registers for one vector only.
-    if (problem.target.vector_bytes == 32 && divides_integers(problem.kernel) && budget.allows(4))
+    if (problem.target.vector_bytes == 32 && problem.divides_integers() && budget.allows(4))
       return {.family = "rows", .vector = lanes, .unroll = 2};
     int vectors = std::max(budget.copies(4), budget.allows(1) ? 2 : 1);
     // Outputs wait to be interleaved, usually three or four of them.
