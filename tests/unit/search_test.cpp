@@ -85,7 +85,7 @@ TEST(CostModel, MakesTheUntunedChoiceOnProcessorsThatItKnows) {
     })"));
   const auto choice_for = [&](const char* name, const CostModel& model) {
     const Target target = Target::parse(name);
-    return untuned_schedules({program.kernels.at(0), *Pattern::parse("1p,1p/long"), target}, false,
+    return untuned_schedules({program.kernels.back(), *Pattern::parse("1p,1p/long"), target}, false,
                              model)
         .front()
         .text();

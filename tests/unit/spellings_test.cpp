@@ -282,7 +282,7 @@ TEST(RepeatedOps, AreBuiltOnceUnlessTheirBodiesOrAttributesDiffer) {
                last, " : (!m, tensor<f32>) -> !v\nreturn %a, %b : !v, !v\n}");
   };
   const Graph graph = import_text(module("stablehlo.add across dimensions = [0]"));
-  EXPECT_EQ(graph.results.at(0), graph.results.at(1));
+  EXPECT_EQ(std::ranges::count(graph.nodes, NodeKind::Reduce, &Node::kind), 1);
   const std::vector<Tensor> arguments = {floats({2, 2}, {1, 2, 3, 4}), floats({}, {0})};
   EXPECT_EQ(results_of(module("stablehlo.add across dimensions = [1]"), arguments),
             (Results{{4, 6}, {3, 7}}));
