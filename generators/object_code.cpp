@@ -89,6 +89,8 @@ std::string generate(std::string_view bitcode, const KernelEntry& kernel,
   for (llvm::Function& function : module) {
     if (function.isDeclaration()) continue;
     function.addFnAttr("probe-stack", "inline-asm");
+    // Only then does LLVM align the vectors that it spills. One across two pages halves the speed.
+    if (module.getTargetTriple().isX86()) function.addFnAttr("frame-pointer", "all");
     function.setAlignment(llvm::Align(function_alignment));
   }
   return machine_code(module, *machine, form);

@@ -315,6 +315,18 @@ def test_a_large_frame_touches_each_page_of_the_stack(tmp_path, target, objdump,
     assert re.search(r"movq\s\$0, \(%rsp\)|xzr, \[sp\]", kernel.with_suffix(".s").read_text())
 
 
+@on_x86
+def test_spilled_vectors_are_aligned(tmp_path):
+    options = ("--name=k", "--variants=0", "--shapes=16x4096,16x4096,4096", "-o", tmp_path)
+    dumping = {**os.environ, "STRIDE0_DUMP": str(tmp_path / "dump")}
+    module = WORKLOADS / "swiglu_bf16.mlir"
+    stride0("compile", module, "--target=x86-64-linux-avx2", *options, env=dumping)
+    code = "".join(path.read_text() for path in tmp_path.glob("dump/*.s"))
+    spills = set(re.findall(r"(\w+)\t%ymm.*32-byte Spill", code))
+    assert spills
+    assert spills <= {"vmovaps", "vmovapd", "vmovdqa"}
+
+
 def test_the_header_has_the_source_s_names_as_far_as_c_allows(tmp_path):
     names = ["p['w']", "p.w", "class", "I", "*/ x", "m_shape", "options", "tensors", "7", "é"]
     arguments = ", ".join(f'%arg{i}: tensor<f32> loc("{name}")' for i, name in enumerate(names))
