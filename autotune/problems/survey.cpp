@@ -18,6 +18,7 @@ void draw_candidates(TuningProblem& problem) {
   }
   std::mt19937 random(std::hash<std::string>()(problem.key.kernel + problem.key.pattern));
   std::vector<std::pair<int, const Schedule*>> order;
+  order.reserve(codes.size());
   for (const auto& [code, candidates] : codes) order.emplace_back(0, &code);
   std::ranges::shuffle(order, random);
   std::map<std::string, int> drawn;
