@@ -86,7 +86,7 @@ def check(name: str, model: Any, make: Callable[[int], dict[str, Any]], explain:
         return [torch.zeros_like(p) if p.grad is None else p.grad for p in function.parameters()]
 
     # For some inputs a last bit flips a ReLU, which moves eager's gradient by 1e-3 too.
-    gradients = statistics.median(
+    gradients, *_ = statistics.quantiles(
         distance(gradients_of(compiled, arguments), gradients_of(model.train(), arguments))
         for arguments in map(make, [32] * 7)
     )

@@ -8,6 +8,7 @@
 #include <memory>
 #include <numeric>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "python/interrupt.h"
@@ -101,6 +102,40 @@ int without_the_gil(Entries entries, Entry entry, Arguments... arguments) {
   return (entries.*entry)(arguments...);
 }
 
+std::vector<std::vector<int64_t>> as_lists(std::span<const stride0_shape> shapes) {
+  std::vector<std::vector<int64_t>> lists;
+  lists.reserve(shapes.size());
+  for (const stride0_shape& own : shapes) lists.emplace_back(own.shape, own.shape + own.ndim);
+  return lists;
+}
+
+/// What made the last call's results. Asking Python again would cost more than a small kernel.
+class Makers {
+ public:
+  Makers() = default;
+  Makers(nb::object each, std::span<const stride0_shape> shapes, const nb::args& arguments)
+      : each_(std::move(each)), shapes_(as_lists(shapes)) {
+    for (const nb::handle argument : arguments) types_.push_back(nb::borrow(argument.type()));
+  }
+
+  /// Null if they are for other shapes, or other kinds of arrays.
+  [[nodiscard]] nb::object find(std::span<const stride0_shape> shapes,
+                                const nb::args& arguments) const {
+    const auto same = [](const stride0_shape& own, const std::vector<int64_t>& known) {
+      return std::ranges::equal(std::span(own.shape, own.ndim), known);
+    };
+    if (!std::ranges::equal(shapes, shapes_, same) || types_.size() != arguments.size()) return {};
+    for (size_t i = 0; i < types_.size(); ++i)
+      if (!arguments[i].type().is(types_[i])) return {};
+    return each_;
+  }
+
+ private:
+  nb::object each_;
+  std::vector<std::vector<int64_t>> shapes_;
+  std::vector<nb::object> types_;  // of the arguments
+};
+
 class Function {
  public:
   Function(const Entries& entries, size_t arguments, size_t results, nb::object adapter)
@@ -110,7 +145,6 @@ class Function {
         given_(arguments),
         kept_(arguments),
         exporters_(nb::cast<nb::list>(adapter.attr("exporters"))),
-        allocate_(adapter.attr("allocate")),
         adapter_(std::move(adapter)) {
     std::iota(kept_.begin(), kept_.end(), 0);
   }
@@ -165,7 +199,9 @@ class Function {
     if (!frame.add_arguments(arguments))
       nb::raise_type_error("expected %zu arguments that are arrays, but got %zu", given_,
                            arguments.size());
-    return shapes_of(frame);
+    PerTensor<stride0_shape> found(results_);
+    find_shapes(frame, found);
+    return as_lists({found.data(), results_});
   }
 
   [[nodiscard]] nb::object adapter() const { return adapter_; }
@@ -239,21 +275,28 @@ class Function {
     if (status != 0) adapter_.attr("fail")(status, nb::bytes(entries_.last_error()));
   }
 
-  [[nodiscard]] std::vector<std::vector<int64_t>> shapes_of(Frame& frame) const {
-    std::vector<stride0_shape> found(results_);
+  void find_shapes(Frame& frame, PerTensor<stride0_shape>& found) const {
     PerTensor<stride0_shape*> places(results_);
     for (size_t i = 0; i < results_; ++i) places[i] = &found[i];
     check(without_the_gil(entries_, &Entries::shapes, frame.tensors.data(), places.data()));
-    std::vector<std::vector<int64_t>> shapes;
-    shapes.reserve(results_);
-    for (const stride0_shape& shape : found)
-      shapes.emplace_back(shape.shape, shape.shape + shape.ndim);
-    return shapes;
   }
 
   [[nodiscard]] nb::object allocate(Frame& frame, const nb::args& arguments) const {
-    return allocate_(shapes_of(frame), arguments,
-                     frame.on_device.is_valid() ? frame.on_device : nb::none());
+    PerTensor<stride0_shape> found(results_);
+    find_shapes(frame, found);
+    const std::span<const stride0_shape> shapes(found.data(), results_);
+    const bool is_on_the_cpu = !frame.on_device.is_valid();
+    nb::object makers = is_on_the_cpu ? makers_.find(shapes, arguments) : nb::object();
+    if (!makers.is_valid()) {
+      makers = adapter_.attr("makers")(as_lists(shapes), arguments,
+                                       is_on_the_cpu ? nb::none() : frame.on_device);
+      if (is_on_the_cpu) makers_ = Makers(makers, shapes, arguments);
+    }
+    const nb::object results = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(results_)));
+    if (!results.is_valid()) nb::raise_python_error();
+    for (Py_ssize_t i = 0; std::cmp_less(i, results_); ++i)
+      PyTuple_SetItem(results.ptr(), i, makers[i]().release().ptr());
+    return results;
   }
 
   Entries entries_;
@@ -261,9 +304,9 @@ class Function {
   size_t results_;
   size_t given_;
   std::vector<size_t> kept_;
-  nb::list exporters_;  // by tensor and type: what gives a capsule at once, or a lender
-  nb::object allocate_;
-  nb::object adapter_;  // arrays.Adapter, for everything else
+  nb::list exporters_;     // by tensor and type: what gives a capsule at once, or a lender
+  mutable Makers makers_;  // under the GIL
+  nb::object adapter_;     // arrays.Adapter, for everything else
 };
 
 /// The type's call slot itself: going through `__call__` costs more than a small kernel does.

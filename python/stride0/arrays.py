@@ -143,13 +143,6 @@ def _maker_for(element: str, *shape: int) -> Callable[[], Any]:
     return tensor_maker(shape, range(len(shape))[::-1], getattr(sys.modules["torch"], element))
 
 
-def _empty_tensor(like: Any, shape: Sequence[int], element: str) -> Any:
-    if like.is_cpu:
-        return _maker_for(element, *shape)()
-    torch = sys.modules["torch"]
-    return torch.empty(shape, dtype=getattr(torch, element), device=like.device)
-
-
 class Adapter:
     """Serves one function's calls in whatever its quick path leaves over."""
 
@@ -211,18 +204,19 @@ class Adapter:
                 stacklevel=3,
             )
 
-    def allocate(
+    def makers(
         self, shapes: Sequence[Sequence[int]], arguments: Sequence[Any], on_device: Any
-    ) -> tuple[Any, ...]:
-        """PyTorch tensors if an argument is one, and otherwise NumPy arrays."""
-        for array in (on_device, *arguments):
-            if (
-                array is not None
-                and type(array) is not np.ndarray
-                and is_a(array, "torch", "Tensor")
-            ):
-                return tuple(map(partial(_empty_tensor, array), shapes, self._results))
-        return tuple(map(np.empty, shapes, map(numpy_type, self._results)))
+    ) -> list[Callable[[], Any]]:
+        """Of the results: PyTorch tensors if an argument is one, and otherwise NumPy arrays."""
+        results = zip(shapes, self._results, strict=True)
+        tensors = [own for own in (on_device, *arguments) if is_a(own, "torch", "Tensor")]
+        if not tensors:
+            return [partial(np.empty, tuple(shape), numpy_type(own)) for shape, own in results]
+        if on_device is None:
+            return [_maker_for(element, *shape) for shape, element in results]
+        torch = sys.modules["torch"]
+        empty = partial(torch.empty, device=tensors[0].device)
+        return [partial(empty, shape, dtype=getattr(torch, element)) for shape, element in results]
 
     @staticmethod
     def stream_of(*arrays: Any) -> int:

@@ -208,6 +208,16 @@ def test_pytorch(add):
         assert torch.equal(add(x, x[:1]), x + x[:1])
 
 
+def test_each_call_gets_new_results_of_its_own_shape_and_kind(add):
+    torch = framework("torch")
+    tensor = torch.from_numpy(A)
+    calls = [(A, B), (A, B), (A[:1], B[:1]), (A, B), (tensor, B), (tensor, B), (A, B), (B, tensor)]
+    results = [add(x, y * (turn + 1)) for turn, (x, y) in enumerate(calls)]
+    for turn, ((x, y), result) in enumerate(zip(calls, results, strict=True)):
+        assert type(result) is (torch.Tensor if x is tensor or y is tensor else np.ndarray)
+        assert np.array_equal(result, np.asarray(x) + np.asarray(y) * (turn + 1))
+
+
 def test_jax(add, tmp_path):
     jax = framework("jax")
     assert "agrees with JAX" in run(sys.executable, EXAMPLES / "jax_to_library.py", tmp_path).stdout
