@@ -4,28 +4,12 @@
 #include "runtime/plan/tiles.h"
 
 namespace stride0::runtime {
-namespace {
 
-/// A stencil reads rows this far apart.
-constexpr int64_t neighbouring_rows = 4;
-
-/// Whether `leader` reads what `input` does, at the same time or a few rows earlier.
-bool leads(const Operand& leader, const Operand& input, int64_t most_rows) {
-  for (int64_t rows = 0; rows <= most_rows && leader.memory == input.memory; ++rows)
-    if (std::abs(leader.offset - input.offset - rows * input.strides[1]) < transfer_bytes)
-      return true;
-  return false;
-}
-
-}  // namespace
-
-bool Prefetcher::brings_in(const Step& step, const Operand& input) const {
-  return std::any_of(streams_, streams_ + stream_count_,
-                     [&](const Stream& stream) { return leads(*stream.operand, input, 0); }) ||
-         std::ranges::any_of(step.inputs(), [&](const Operand& other) {
-           return other.is_fetched && other.offset > input.offset &&
-                  leads(other, input, neighbouring_rows);
-         });
+bool Prefetcher::brings_in(const Operand& input) const {
+  return std::any_of(streams_, streams_ + stream_count_, [&](const Stream& stream) {
+    return stream.operand->memory == input.memory &&
+           std::abs(stream.operand->offset - input.offset) < transfer_bytes;
+  });
 }
 
 /// The first axis counts transfers.
@@ -42,7 +26,7 @@ void Prefetcher::list(const int64_t* extents, const int64_t* strides, int axis, 
 void Prefetcher::follow(const Step& step, int number, const int64_t* extents, int key) {
   const Operand& operand = step.operands[number];
   if (!operand.is_fetched || operand.memory->kind == Memory::Local ||
-      stream_count_ == most_streams || brings_in(step, operand))
+      stream_count_ == most_streams || brings_in(operand))
     return;
   // From the smallest stride up, axes that leave no large gap make one stretch.
   int order[STRIDE0_MAX_RANK];

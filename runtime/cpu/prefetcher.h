@@ -41,7 +41,7 @@ class Prefetcher {
     int transfers;
     std::intptr_t origin;
   };
-  [[nodiscard]] bool brings_in(const Step& step, const Operand& input) const;
+  [[nodiscard]] bool brings_in(const Operand& input) const;
   void list(const int64_t* extents, const int64_t* strides, int axis, int64_t first);
 
   TransferQueue& queue_;

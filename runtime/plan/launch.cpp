@@ -217,7 +217,8 @@ void choose_fetched_operands(Step& step, const Step& whole) {
     const Operand& operand = whole.operands[i];
     step.operands[i].is_fetched =
         step.bytes_touched > machine().cache_bytes / 2 && operand.memory->kind != Memory::Counter &&
-        !operand.spread.exists() && distinct_bytes(whole, operand) >= least_fetched_bytes;
+        !operand.spread.exists() && distinct_bytes(whole, operand) >= least_fetched_bytes &&
+        !trails_a_shift(whole, i);
   }
 }
 

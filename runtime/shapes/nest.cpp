@@ -24,16 +24,20 @@ bool refine(Step& step, std::span<const View> views) {
   return !step.kernel->counts || step.rank <= 1;
 }
 
-/// Whether an input takes nearly the same elements as an earlier one.
+/// Whether two inputs take nearly the same elements.
+bool are_shifts(const Step& step, const Operand& own, const Operand& other) {
+  return other.memory == own.memory &&
+         std::equal(own.strides, own.strides + step.rank, other.strides) &&
+         std::abs(other.offset - own.offset) < distinct_bytes(step, own) / 8 &&
+         Footprint({}, step, own).may_meet({{}, step, other});
+}
+
+/// Of an earlier input.
 bool is_a_shift(const Step& step, int input) {
-  if (input >= step.kernel->inputs) return false;
-  const Operand& own = step.operands[input];
-  return std::ranges::any_of(step.inputs().first(input), [&](const Operand& other) {
-    return other.memory == own.memory &&
-           std::equal(own.strides, own.strides + step.rank, other.strides) &&
-           std::abs(other.offset - own.offset) < distinct_bytes(step, own) / 8 &&
-           Footprint({}, step, own).may_meet({{}, step, other});
-  });
+  return input < step.kernel->inputs &&
+         std::ranges::any_of(
+             step.inputs().first(input),
+             [&](const Operand& other) { return are_shifts(step, step.operands[input], other); });
 }
 
 /// Gives the axes from the rank up to `end` an extent of 1. A nest has at least one axis.
@@ -103,6 +107,16 @@ int64_t touched_bytes(const Step& step, std::optional<Memory::Kind> left_out) {
 bool reads_shifts(const Step& step) {
   return std::ranges::any_of(std::views::iota(0, step.kernel->inputs),
                              [&](int input) { return is_a_shift(step, input); });
+}
+
+bool trails_a_shift(const Step& step, int input) {
+  const Operand& own = step.operands[input];
+  return input < step.kernel->inputs && std::ranges::any_of(
+                                            step.inputs(),
+                                            [&](const Operand& other) {
+                                              return other.offset > own.offset &&
+                                                     are_shifts(step, own, other);
+                                            });
 }
 
 Step* add_map(Planner& planner, StageKind kind, int kernel, std::span<View> operands) {

@@ -23,5 +23,7 @@ int64_t distinct_bytes(const Step& step, const Operand& operand);
 int64_t touched_bytes(const Step& step, std::optional<Memory::Kind> left_out = std::nullopt);
 /// Whether it has such inputs, as a stencil does.
 bool reads_shifts(const Step& step);
+/// Whether another input has read nearly all of this one's elements a little earlier.
+bool trails_a_shift(const Step& step, int input);
 
 }  // namespace stride0::runtime
