@@ -7,7 +7,7 @@ export CCACHE_NOHASHDIR := 1
 BUILD := cmake --build --preset release --target
 PYTHON := PYTHONPATH=$(CURDIR)/build/python python
 # The peers' best case: an allocator that keeps its pages.
-KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
+KEEP_PAGES := MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 MALLOC_ARENA_MAX=1
 
 .PHONY: all configure install demo test test-sanitize test-large test-suites test-install fuzz ulp lint \
         format cost-model bench bench-peers bench-tuner bench-random bench-stock bench-gpu gpu-check stock \
