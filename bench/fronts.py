@@ -1,5 +1,6 @@
 """Times `stride0.jit` at new sizes, and a direct call on PyTorch's tensors."""
 
+import operator
 import os
 import statistics
 import tempfile
@@ -72,6 +73,18 @@ def main() -> None:
         }
     )
     print_header("a direct call, µs", *times)
+    print_row("8x64 + 1x64", *times.values())
+
+    jitted, arrays = stride0.jit(operator.add), [jax.numpy.asarray(own) for own in (x, row)]
+    times = alternate(
+        {
+            "on NumPy arrays": partial(jitted, x, row),
+            "on tensors": partial(jitted, *tensors[:2]),
+            "on JAX arrays": partial(jitted, *arrays),
+            "jax.jit": partial(jax.jit(operator.add), *arrays),
+        }
+    )
+    print_header("stride0.jit, µs", *times)
     print_row("8x64 + 1x64", *times.values())
 
     print_header("a new size, ms", "stride0.jit", "jax.jit", "stride0.jit / jax.jit")
