@@ -43,6 +43,7 @@ class ItemReader {
     items_.back().text = earlier.take_front(token_.data() - earlier.data());
     items_.push_back({kind, earlier.drop_front(items_.back().text.size())});
     in_module_header_ = false;
+    for (Bracket& bracket : open_) bracket.op = -1;  // those were the earlier item's
   }
 
   /// `dialect.name`, or the same in quotes before a list of operands.

@@ -27,6 +27,11 @@ TEST(Importer, PrintedGenericAndOldFormsGiveOneProgram) {
       printed);
 }
 
+TEST(Importer, RefusesACallThatStraysBetweenFunctions) {
+  EXPECT_THROW(import_text("func.func @f() call @g\nfunc.func @main() call_target_name = \"g\""),
+               InputError);
+}
+
 TEST(Importer, ReadsTheOldFuncAndStringDirections) {
   const std::string text =
       one_op(R"(chlo.broadcast_compare %a0, %a1 {comparison_direction = "GT"})", {"2xf32", "f32"},
