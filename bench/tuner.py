@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import random
 import re
 import statistics
 import subprocess
@@ -36,14 +37,14 @@ def in_a_new_process(function: Callable[..., Any], *arguments: object) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def programs() -> dict[str, Callable[[Any], Work]]:
+def programs() -> dict[str, Callable[..., Work]]:
     for module in ("dense", "iterative", "stencils"):
         import_module(module)
     return dict(import_module("catalogue").PROGRAMS)
 
 
-def finished(name: str, jit: Any) -> Work:
-    call, wait = programs()[name](jit), import_module("jax").block_until_ready
+def finished(name: str, jit: Any, cut: float = 0) -> Work:
+    call, wait = programs()[name](jit, cut), import_module("jax").block_until_ready
     wait(call())
     return lambda: wait(call())
 
@@ -69,13 +70,29 @@ def tune(name: str, size: str, database: Path, budget: float) -> float:
     return announced(outcomes)
 
 
+def tuned_gain(measure: Callable[[], dict[str, float]]) -> float:
+    """The least of many timings is low by chance, so a low one is taken three times more."""
+    gain = measure().get("tuned", math.inf)
+    return gain if gain >= LEAST_GAIN else statistics.median(measure()["tuned"] for _ in range(3))
+
+
 def program_gains(name: str, _: str, databases: Databases) -> dict[str, float]:
-    calls = {who: finished(name, partial(stride0.jit, db=db)) for who, db in databases.items()}
+    def calls_at(cut: float) -> dict[str, Work]:
+        return {
+            who: finished(name, partial(stride0.jit, db=db), cut) for who, db in databases.items()
+        }
+
+    calls = calls_at(0)
     times = alternate(
         {"untuned": calls["untuned"], "XLA": finished(name, import_module("jax").jit)}, rounds=5
     )
-    gains = speeds_in_pairs(calls, 41 if times["untuned"] < 5000 else 15)
-    return gains | {"untuned / XLA": times["XLA"] / times["untuned"]}
+    rounds = 41 if times["untuned"] < 5000 else 15
+    return speeds_in_pairs(calls, rounds) | {
+        "untuned / XLA": times["XLA"] / times["untuned"],
+        "least elsewhere": min(
+            tuned_gain(partial(speeds_in_pairs, calls_at(cut), rounds)) for cut in (0.3, 0.7)
+        ),
+    }
 
 
 def resized(sizes: dict[str, str], size: str, factor: float) -> str:
@@ -85,6 +102,15 @@ def resized(sizes: dict[str, str], size: str, factor: float) -> str:
     return re.sub(rf"(?<!\d){extent}(?!\d)", str(math.ceil(extent * factor)), sizes[size])
 
 
+def moved(array: Any) -> Any:
+    """A copy that starts on a random cache line of a page."""
+    start = 64 * random.randrange(64)
+    room = definitions.aligned_empty((start + array.nbytes,), "uint8")
+    copy = room[start:].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 def compare(name: str, shapes: str, functions: dict[str, stride0.Function]) -> dict[str, float]:
     """Each one's speed over the first's. Empty if the call is refused."""
     arguments = definitions.make_arguments(name, shapes)
@@ -92,10 +118,14 @@ def compare(name: str, shapes: str, functions: dict[str, stride0.Function]) -> d
         results = definitions.as_tuple(next(iter(functions.values()))(*arguments))
     except stride0.CallError:
         return {}
-    out = tuple(definitions.aligned_empty(result.shape, result.dtype) for result in results)
-    contenders = {who: partial(own, *arguments, out=out) for who, own in functions.items()}
-    is_large = max(array.nbytes for array in (*arguments, *out)) > 1 << 24
-    return speeds_in_pairs(contenders, 15 if is_large else 41)
+    is_large = max(array.nbytes for array in (*arguments, *results)) > 1 << 24
+    timings = []
+    # The tensors' addresses move a ratio by a few percent.
+    for _ in range(1 if is_large else 7):
+        given, out = tuple(map(moved, arguments)), tuple(map(moved, results))
+        contenders = {who: partial(own, *given, out=out) for who, own in functions.items()}
+        timings.append(speeds_in_pairs(contenders, 15))
+    return {who: statistics.median(own[who] for own in timings) for who in functions}
 
 
 def workload_gains(name: str, size: str, databases: Databases) -> dict[str, float]:
@@ -104,15 +134,10 @@ def workload_gains(name: str, size: str, databases: Databases) -> dict[str, floa
         who: stride0.compile(module, db=db, shapes=[sizes[size]]) for who, db in databases.items()
     }
     timings = [compare(name, sizes[size], functions) for _ in range(3)]
-    elsewhere = []
-    for start, factor in (
-        [("odd", 1), ("odd", 1 / 3), ("odd", 4)] if size == "cache" else [(size, 0.7)]
-    ):
-        again = partial(compare, name, resized(sizes, start, factor), functions)
-        # The least of many timings is low by chance, so a low one is taken three times more.
-        if (gain := again().get("tuned", math.inf)) < LEAST_GAIN:
-            gain = statistics.median(again()["tuned"] for _ in range(3))
-        elsewhere.append(gain)
+    others = [("odd", 1), ("odd", 1 / 3), ("odd", 4)] if size == "cache" else [(size, 0.7)]
+    elsewhere = [
+        tuned_gain(partial(compare, name, resized(sizes, *other), functions)) for other in others
+    ]
     gains = {who: statistics.median(own[who] for own in timings) for who in functions}
     return gains | {"least elsewhere": min(elsewhere)}
 
