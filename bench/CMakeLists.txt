@@ -22,6 +22,7 @@ set(database "${CMAKE_CURRENT_BINARY_DIR}/workloads.db")
 add_custom_command(OUTPUT "${database}" USES_TERMINAL VERBATIM
   COMMAND "$<TARGET_FILE:stride0>" tune ${modules} ${all_shapes} --budget ${STRIDE0_BENCH_BUDGET}
           --db "${database}" --report workloads.html)
+add_custom_target(bench_database DEPENDS "${database}")
 stride0_add_library(untuned MODULES ${modules})
 stride0_add_library(tuned MODULES ${modules} DB "${database}")
 stride0_add_library(dynamic MODULES dynamic.mlir)

@@ -32,7 +32,7 @@ inline void contest(benchmark::State& state, const std::vector<Contender>& conte
   std::vector<std::vector<double>> times(contenders.size());
   while (state.KeepRunning()) {
     for (size_t i = 0; i < contenders.size(); ++i) {
-      seconds_each(contenders[i], calls / 4 + 1);
+      seconds_each(contenders[i], calls / 4 + 4);  // a large cache takes a few calls to settle
       times[i].push_back(seconds_each(contenders[i], calls));
     }
     state.SetIterationTime(times[0].back());
