@@ -101,7 +101,8 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(Kind{"Skylake", 6, 85, Streaming::Off, Streaming::Off},
                       Kind{"IceLake", 6, 106, Streaming::Paced, Streaming::Paced, true},
                       Kind{"EarlyZen", 23, 49, Streaming::Bursts, Streaming::Bursts},
-                      Kind{"Zen3", 25, 1, Streaming::Paced, Streaming::Bursts},
+                      Kind{"Zen3", 25, 1, Streaming::Paced, Streaming::Off},
+                      Kind{"Zen4", 25, 17, Streaming::Paced, Streaming::Bursts},
                       Kind{"Unknown", 99, 1, Streaming::Paced, Streaming::Paced}),
     ::testing::PrintToStringParamName());
 
