@@ -25,10 +25,9 @@ if(STRIDE0_TARGET_FILES_ONLY)
   return()
 endif()
 
-# Each folder may use only those above it.
+# Each folder may use only those above it, and the runtime.
 stride0_folder(support)
 target_link_libraries(stride0_support PRIVATE stride0_llvm)
-stride0_folder(runtime stride0_runtime_headers)
 stride0_folder(graph)
 if(STRIDE0_SANITIZE)
   # The tests spend their time in these two. The rest compiles much sooner unoptimised.

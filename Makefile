@@ -40,7 +40,8 @@ test: build/tests.stamp setup-test
 	$(BUILD) all
 	ctest --preset release --parallel 2
 
-test-sanitize: setup-build setup-test
+test-sanitize: build/tests.stamp
+	$(BUILD) stride0_target_files
 	cmake --preset sanitize
 	cmake --build --preset sanitize --target unit_tests
 	ctest --test-dir build/sanitize --output-on-failure --parallel 2
@@ -56,10 +57,11 @@ test-suites: build/tests.stamp setup-frameworks
 
 test-install: build/tests.stamp
 	$(BUILD) all
-	tests/install.sh $(INSTALL_FLAGS)
+	tests/install.sh
 
 FUZZ_SECONDS := 600
-fuzz: setup-build setup-test
+fuzz: build/tests.stamp
+	$(BUILD) stride0_target_files
 	cmake --preset fuzz
 	cmake --build --preset fuzz --target fuzzers
 	tests/fuzz/run.sh build/fuzz $(FUZZ_SECONDS)
@@ -83,7 +85,9 @@ format: setup-lint
 	ruff check --fix --quiet --exit-zero .
 	ruff format .
 
-bench: configure
+# The tuner goes first and alone, or it would find the machine busy.
+bench: all
+	$(BUILD) bench_database
 	$(BUILD) bench_cliffs bench_dynamic bench_workloads
 	build/bin/bench_cliffs
 	build/bin/bench_dynamic

@@ -20,6 +20,9 @@ if(STRIDE0_SANITIZE)
   target_compile_options(stride0_options INTERFACE -fsanitize=${STRIDE0_SANITIZE}
     -fno-sanitize=vptr,function -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_link_options(stride0_options INTERFACE -fsanitize=${STRIDE0_SANITIZE})
+  # Unoptimised, a file takes most of its time for these. Other builds would lose ccache's hits.
+  target_precompile_headers(stride0_options INTERFACE <algorithm> <cmath> <functional> <map> <memory>
+    <numeric> <optional> <ranges> <set> <span> <sstream> <variant> <vector>)
 endif()
 
 # A library of a folder's sources, except its programs.
@@ -31,9 +34,9 @@ function(stride0_folder folder)
 endfunction()
 
 # Kernels that are loaded at run time call back into the runtime, so all of it is linked and exported.
-function(stride0_export_runtime target runtime)
-  target_link_libraries(${target} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${runtime}>")
-  set_property(TARGET ${target} PROPERTY LINK_LIBRARY_OVERRIDE_${runtime} WHOLE_ARCHIVE)
+function(stride0_export_runtime target)
+  target_link_libraries(${target} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,stride0_runtime>")
+  set_property(TARGET ${target} PROPERTY LINK_LIBRARY_OVERRIDE_stride0_runtime WHOLE_ARCHIVE)
   target_link_options(${target} PRIVATE
     "LINKER:--export-dynamic-symbol=halide_*" "LINKER:--export-dynamic-symbol=stride0_*")
 endfunction()
@@ -41,6 +44,6 @@ endfunction()
 function(stride0_executable name sources)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ${ARGN})
-  stride0_export_runtime(${name} stride0_runtime)
+  stride0_export_runtime(${name})
   add_dependencies(${name} stride0_target_files)
 endfunction()

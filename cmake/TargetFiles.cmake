@@ -15,36 +15,46 @@ add_library(stride0_runtime_headers INTERFACE)
 target_include_directories(stride0_runtime_headers SYSTEM INTERFACE "${STRIDE0_FILES}/include")
 
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
-add_library(stride0_shipped_runtime STATIC ${runtime_sources})
-target_link_libraries(stride0_shipped_runtime PUBLIC stride0_warnings stride0_runtime_headers)
+set(folder "${STRIDE0_FILES}/${CMAKE_SYSTEM_PROCESSOR}")
+if(STRIDE0_SANITIZE)
+  # Users' programs link these files, so they are never sanitized. The enclosing build has them.
+  file(CREATE_LINK "${PROJECT_BINARY_DIR}/../lib/stride0/${CMAKE_SYSTEM_PROCESSOR}" "${folder}" SYMBOLIC)
+  add_custom_target(stride0_target_files)
+  stride0_folder(runtime stride0_runtime_headers)
+  return()
+endif()
+
+add_library(stride0_runtime STATIC ${runtime_sources})
+target_link_libraries(stride0_runtime PUBLIC stride0_warnings stride0_runtime_headers)
 # It must link without libstdc++.
-target_compile_options(stride0_shipped_runtime PRIVATE
+target_compile_options(stride0_runtime PRIVATE
   -O2 -g0 -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
 
 # Their loops are left to the compiler's vectoriser.
-if(NOT STRIDE0_SANITIZE)
-  set_source_files_properties(runtime/cpu/solver.cpp runtime/cpu/sorter.cpp PROPERTIES COMPILE_OPTIONS -O3)
-endif()
+set_source_files_properties(runtime/cpu/solver.cpp runtime/cpu/sorter.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
+# As a library, they get the flags that they have in their own folders, and ccache compiles each once.
 file(GLOB sweep_sources CONFIGURE_DEPENDS autotune/measure/*.cpp autotune/search/*.cpp)
-add_executable(stride0_sweep_runner ${sweep_sources}
-  autotune/bundle/manifest.cpp autotune/bundle/runner_main.cpp
+add_library(stride0_sweep OBJECT ${sweep_sources}
+  autotune/bundle/manifest.cpp
   autotune/problems/made_up_data.cpp autotune/report/progress.cpp
   graph/ir/element.cpp graph/ir/tensor.cpp program/calls/call_shapes.cpp program/calls/calls.cpp
   schedules/boosting.cpp schedules/cell.cpp schedules/cost_model.cpp schedules/database.cpp
   schedules/schedule.cpp)
-stride0_export_runtime(stride0_sweep_runner stride0_shipped_runtime)
+target_link_libraries(stride0_sweep PUBLIC stride0_runtime)
+set_target_properties(stride0_sweep PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_executable(stride0_sweep_runner autotune/bundle/runner_main.cpp)
+target_link_libraries(stride0_sweep_runner PRIVATE stride0_sweep)
+stride0_export_runtime(stride0_sweep_runner)
 target_link_options(stride0_sweep_runner PRIVATE -static-libstdc++ -static-libgcc -s)
 
-set(folder "${STRIDE0_FILES}/${CMAKE_SYSTEM_PROCESSOR}")
-set_target_properties(stride0_shipped_runtime PROPERTIES
-  OUTPUT_NAME stride0_runtime ARCHIVE_OUTPUT_DIRECTORY "${folder}" EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(stride0_runtime PROPERTIES ARCHIVE_OUTPUT_DIRECTORY "${folder}")
 set_target_properties(stride0_sweep_runner PROPERTIES
   OUTPUT_NAME sweep RUNTIME_OUTPUT_DIRECTORY "${folder}")
-add_custom_target(stride0_target_files DEPENDS stride0_shipped_runtime stride0_sweep_runner)
+add_custom_target(stride0_target_files DEPENDS stride0_runtime stride0_sweep_runner)
 
 find_program(STRIDE0_ARM_COMPILER aarch64-linux-gnu-g++)
-if(STRIDE0_ARM_COMPILER AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND NOT STRIDE0_SANITIZE)
+if(STRIDE0_ARM_COMPILER AND NOT CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   include(ExternalProject)
   string(REPLACE "g++" "gcc" arm_c_compiler "${STRIDE0_ARM_COMPILER}")
   ExternalProject_Add(stride0_arm_files

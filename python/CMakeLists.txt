@@ -10,7 +10,7 @@ nanobind_add_module(_call NOMINSIZE NB_SUPPRESS_WARNINGS
 stride0_find_wheel(jaxlib jaxlib_root)  # for the header of XLA's foreign functions
 target_include_directories(_call SYSTEM PRIVATE "${jaxlib_root}/include")
 # Its copy of the runtime runs what Python compiles, and lends threads and memory to libraries.
-target_link_libraries(_call PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,stride0_shipped_runtime>")
+target_link_libraries(_call PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,stride0_runtime>")
 target_link_options(_call PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
                     "LINKER:-Bsymbolic")
 

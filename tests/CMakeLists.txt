@@ -17,6 +17,7 @@ foreach(shard 0 1)
 endforeach()
 
 if(STRIDE0_SANITIZE)
+  target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h>)
   add_custom_target(fuzzers)
   foreach(name module npy database shapes calls)
     stride0_executable(fuzz_${name} fuzz/${name}.cpp test_support)
