@@ -40,9 +40,10 @@ test: build/tests.stamp setup-test
 	$(BUILD) all
 	ctest --preset release --parallel 2
 
+SHARDS := 2
 test-sanitize: build/tests.stamp
 	$(BUILD) stride0_target_files
-	cmake --preset sanitize
+	cmake --preset sanitize -DSTRIDE0_SHARDS=$(SHARDS)
 	cmake --build --preset sanitize --target unit_tests
 	ctest --test-dir build/sanitize --output-on-failure --parallel 2
 

@@ -8,10 +8,13 @@ add_library(test_support STATIC random_reductions.cpp random_indexing.cpp gpu_mo
 target_link_libraries(test_support PUBLIC stride0_cli GTest::gmock)
 target_compile_definitions(test_support PUBLIC STRIDE0_SOURCE="${PROJECT_SOURCE_DIR}")
 stride0_executable(unit_tests "${unit_sources}" test_support cuda_stand_in GTest::gtest_main)
+# The tests' own code takes longer to optimise than to run.
+target_compile_options(unit_tests PRIVATE -O0)
+set(STRIDE0_SHARDS 2 CACHE STRING "The number of parts of the unit tests. Two of them run.")
 foreach(shard 0 1)
   add_test(NAME unit_${shard} COMMAND unit_tests --gtest_brief=1)
   set_property(TEST unit_${shard} PROPERTY ENVIRONMENT
-    GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=${shard}
+    GTEST_TOTAL_SHARDS=${STRIDE0_SHARDS} GTEST_SHARD_INDEX=${shard}
     ASAN_OPTIONS=detect_leaks=1:allocator_may_return_null=1:allow_user_poisoning=0
     "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
 endforeach()

@@ -6,7 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-export STRIDE0_CACHE=$work/cache
+export STRIDE0_CACHE=$work/cache PATH=$root/.venv/bin:$PATH
 unset PYTHONPATH  # or pip would take the build folder for an installation
 expected=$'11 12 13\n21 22 23'
 
