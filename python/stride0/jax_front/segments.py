@@ -53,6 +53,11 @@ def _plain(like: Any) -> Any:
     return jax.core.ShapedArray(like.shape, like.dtype, like.weak_type)
 
 
+def _is_under_shard_map(equation: Any) -> bool:
+    with equation.ctx.manager:
+        return bool(jax.sharding.get_abstract_mesh().manual_axes)
+
+
 class Segment:
     def __init__(
         self, jaxpr: Any, equations: list[Any], outputs: list[Any], constants: Mapping[Any, Any]
@@ -105,7 +110,7 @@ class Segment:
         try:
             return Traced(flat, list(map(plain_type, types)), builds), flat
         except ValueError as error:
-            if not any(own.ctx.cur_abstract_mesh.manual_axes for own in self.equations):
+            if not any(map(_is_under_shard_map, self.equations)):
                 raise
             raise CompileError("under shard_map, its types depend on the shard") from error
 
