@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs from the CPack package, a wheel and a git URL into empty folders. In each, it imports a
 # module, tunes briefly, compiles, and runs the result. It tests the last commit.
-# With --quick it leaves out the git URL, which compiles everything again.
+# With --quick it leaves out the newest JAX, and the git URL, which compiles everything again.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -76,6 +76,12 @@ if command -v micromamba >/dev/null; then
   micromamba create --quiet --yes --prefix "$work/newest" --channel conda-forge python=3.15 >/dev/null
   echo "== The same wheel in $("$work/newest/bin/python" --version)"
   use_python "$work/from_wheel_in_newest" dist/stride0-*.whl "$work/newest/bin/python"
+  if [ "${1:-}" != --quick ]; then
+    echo "== With the newest JAX"
+    newest=$work/from_wheel_in_newest/bin/python
+    "$newest" -m pip install --quiet --disable-pip-version-check "$(echo dist/stride0-*.whl)[jax]" pytest absl-py
+    STRIDE0_BUILD=$root/build "$newest" -m pytest -q -p no:cacheprovider "$root"/tests/end_to_end/test_jax_*.py
+  fi
 else
   echo "== Not the same wheel in the newest Python, which would come from micromamba"
 fi
