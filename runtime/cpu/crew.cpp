@@ -27,7 +27,17 @@ void relax() {
 
 }  // namespace
 
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 void Crew::wake_all() {
+  wakers_core_.store(sched_getcpu(), std::memory_order_relaxed);
   syscall(SYS_futex, &round_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
@@ -55,6 +65,9 @@ int Crew::await_change(int seen) {
     ++sleeping_;
     syscall(SYS_futex, &round_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
     --sleeping_;
+    // Linux may wake a thread on its waker's core although another is idle, and does so again at
+    // each wake. There, its spinning would hold up the leader.
+    leave_core(wakers_core_.load(std::memory_order_relaxed));
   }
 }
 

@@ -16,6 +16,9 @@ inline std::int64_t now_ns() {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
+/// Moves this thread off that core, if it is there and may run elsewhere. Its affinity stays.
+void leave_core(int core);
+
 struct Work {
   void (*task)(void* closure, std::int64_t index);
   void* closure;
@@ -43,6 +46,7 @@ class Crew {
   Work work_{};
   alignas(64) std::atomic<int> helping_;
   alignas(64) std::atomic<int> sleeping_;
+  std::atomic<int> wakers_core_;
   std::atomic<bool> is_dismissed_;
   alignas(64) std::int64_t last_use_ns_ = 0;
   // A thread starts with its own share, so that repeated calls find their data in its cache.
