@@ -9,7 +9,7 @@ import copy
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -23,10 +23,11 @@ MODELS = (
     "sentence-transformers/all-MiniLM-L6-v2",
     "timm/resnet18.a1_in1k",
 )
+Arguments = dict[str, Any]
 Compile = Callable[[Any], Any]
 
 
-def load(name: str) -> tuple[Any, Callable[[int], dict[str, Any]]]:
+def load(name: str) -> tuple[Any, Callable[[int], Arguments]]:
     """The model, and what makes its arguments for a length or a side."""
     if name.startswith("timm/"):
         model = timm.create_model(f"hf_hub:{name}", pretrained=True)
@@ -43,7 +44,7 @@ def load(name: str) -> tuple[Any, Callable[[int], dict[str, Any]]]:
     return model, lambda length: {"input_ids": torch.randint(30000, (4, length))}
 
 
-def output_of(model: Any, arguments: dict[str, Any]) -> Any:
+def output_of(model: Any, arguments: Arguments) -> Any:
     output = model(**arguments)
     return getattr(output, "last_hidden_state", output)
 
@@ -54,7 +55,7 @@ def distance(got: list[Any], expected: list[Any]) -> float:
     return float((a - b).norm() / b.norm())
 
 
-def has_the_same_bits_in_any_batch(model: Any, arguments: dict[str, Any]) -> bool:
+def has_the_same_bits_in_any_batch(model: Any, arguments: Arguments) -> bool:
     torch.compiler.reset()
     compiled = torch.compile(model.eval(), backend="stride0", options={"products": True})
     with torch.no_grad():
@@ -65,7 +66,34 @@ def has_the_same_bits_in_any_batch(model: Any, arguments: dict[str, Any]) -> boo
     return all(torch.equal(own, rows[0]) for own in rows)
 
 
-def check(name: str, model: Any, make: Callable[[int], dict[str, Any]], explain: bool) -> None:
+def gradient_distance(model: Any, own: Any, compiled: Any, inputs: Iterable[Arguments]) -> float:
+    """The median over three inputs. `compiled` runs `own`, a copy of the model."""
+    signs: list[Any] = []
+    for layer in (*model.train().modules(), *own.train().modules()):
+        if isinstance(layer, torch.nn.ReLU):
+            layer.register_forward_hook(lambda _, __, output: signs.append(output > 0))
+
+    def run(function: Any, arguments: Arguments) -> tuple[list[Any], list[Any]]:
+        signs.clear()
+        function.zero_grad()
+        output = output_of(function, arguments)
+        (output * torch.linspace(-1, 1, output.numel()).view_as(output).sin()).sum().backward()
+        # torch.compile gives zeros for a parameter that the output does not need.
+        found = [torch.zeros_like(p) if p.grad is None else p.grad for p in function.parameters()]
+        return found, signs.copy()
+
+    distances = []
+    for arguments in inputs:
+        (ours, our_signs), (theirs, their_signs) = run(compiled, arguments), run(model, arguments)
+        # Where a last bit flips a ReLU, the gradients rightly differ, by about 1e-3.
+        if all(torch.equal(a, b) for a, b in zip(our_signs, their_signs, strict=True)):
+            distances.append(distance(ours, theirs))
+        if len(distances) == 3:
+            return statistics.median(distances)
+    raise SystemExit("nearly every input flips a ReLU")
+
+
+def check(name: str, model: Any, make: Callable[[int], Arguments], explain: bool) -> None:
     own = copy.deepcopy(model)
     compiled = torch.compile(own, backend="stride0", options={"explain": explain})
     with torch.no_grad():
@@ -76,20 +104,7 @@ def check(name: str, model: Any, make: Callable[[int], dict[str, Any]], explain:
             for arguments in map(make, (32, 48, 77))
         )
     torch.compiler.reset()
-    own.train()
-
-    def gradients_of(function: Any, arguments: dict[str, Any]) -> list[Any]:
-        function.zero_grad()
-        output = output_of(function, arguments)
-        (output * torch.linspace(-1, 1, output.numel()).view_as(output).sin()).sum().backward()
-        # torch.compile gives zeros for a parameter that the output does not need.
-        return [torch.zeros_like(p) if p.grad is None else p.grad for p in function.parameters()]
-
-    # For some inputs a last bit flips a ReLU, which moves eager's gradient by 1e-3 too.
-    gradients, *_ = statistics.quantiles(
-        distance(gradients_of(compiled, arguments), gradients_of(model.train(), arguments))
-        for arguments in map(make, [32] * 7)
-    )
+    gradients = gradient_distance(copy.deepcopy(model), own, compiled, map(make, [32] * 40))
     print_row(name, f"{outputs:.1e}", f"{gradients:.1e}")
     if not (outputs < 1e-5 and gradients < 1e-4):
         raise SystemExit(f"{name} disagrees with eager PyTorch")
