@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs from the CPack package, a wheel and a git URL into empty folders. In each, it imports a
 # module, tunes briefly, compiles, and runs the result. It tests the last commit.
-# With --quick it leaves out the newest JAX, and the git URL, which compiles everything again.
+# With --quick it tests only the package, which needs no other build.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -61,6 +61,8 @@ halide=$("$root/.venv/bin/python" -c 'import halide; print(halide.install_dir())
 build_example halide_generator -DCMAKE_PREFIX_PATH="$prefix" -DHalideHelpers_DIR="$halide/lib64/cmake/HalideHelpers"
 expect "$(halide_generator/app)" "3099 3099"
 
+if [ "${1:-}" = --quick ]; then exit 0; fi
+
 export TMPDIR=$work
 echo "== A wheel"
 git clone --quiet "$root" checkout
@@ -76,18 +78,14 @@ if command -v micromamba >/dev/null; then
   micromamba create --quiet --yes --prefix "$work/newest" --channel conda-forge python=3.15 >/dev/null
   echo "== The same wheel in $("$work/newest/bin/python" --version)"
   use_python "$work/from_wheel_in_newest" dist/stride0-*.whl "$work/newest/bin/python"
-  if [ "${1:-}" != --quick ]; then
-    echo "== With the newest JAX"
-    newest=$work/from_wheel_in_newest/bin/python
-    "$newest" -m pip install --quiet --disable-pip-version-check "$(echo dist/stride0-*.whl)[jax]" pytest absl-py
-    STRIDE0_BUILD=$root/build "$newest" -m pytest -q -p no:cacheprovider "$root"/tests/end_to_end/test_jax_*.py
-  fi
+  echo "== With the newest JAX"
+  newest=$work/from_wheel_in_newest/bin/python
+  "$newest" -m pip install --quiet --disable-pip-version-check "$(echo dist/stride0-*.whl)[jax]" pytest absl-py
+  STRIDE0_BUILD=$root/build "$newest" -m pytest -q -p no:cacheprovider "$root"/tests/end_to_end/test_jax_*.py
 else
   echo "== Not the same wheel in the newest Python, which would come from micromamba"
 fi
 
-if [ "${1:-}" != --quick ]; then
-  echo "== A git URL"
-  use_python "$work/from_git" "git+file://$root"
-fi
+echo "== A git URL"
+use_python "$work/from_git" "git+file://$root"
 echo "The installations work."
